@@ -1,0 +1,1 @@
+"""Streams simulated, recorded and degraded events to a daemon, and drills it."""

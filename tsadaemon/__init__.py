@@ -1,0 +1,1 @@
+"""A transient-stability monitor for PMU streams."""

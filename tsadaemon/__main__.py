@@ -1,0 +1,3 @@
+from tsadaemon.cli.main import main
+
+main()

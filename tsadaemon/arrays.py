@@ -1,0 +1,24 @@
+"""Array aliases, and the one way that kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Phasors = NDArray[np.complexfloating[Any, Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Array = NDArray[Any]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile with numba: cached on disk, free of the GIL, and with NaN intact, since NaN means missing."""
+    import numba
+
+    relaxed = {"contract", "reassoc", "nsz", "arcp"}
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=relaxed)(function)
+    return cast(_Function, compiled)

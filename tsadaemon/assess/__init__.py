@@ -1,0 +1,1 @@
+"""From an event's measurements to a verdict, and the pipeline that joins the stages."""

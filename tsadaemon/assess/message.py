@@ -1,0 +1,93 @@
+"""The event message that consumers receive, and the assessment that it is made from."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+
+if TYPE_CHECKING:
+    from tsadaemon.arrays import Floats, Ints
+
+Verdict = Literal["stable", "unstable", "uncertain", "unassessable"]
+Severity = Literal["critical", "warning"]
+Outcome = Literal["slipped", "held", "unknown"]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def iso_time(t_ns: int) -> str:
+    return f"{_EPOCH + timedelta(microseconds=(int(t_ns) + 500) // 1000):%Y-%m-%dT%H:%M:%S.%f}Z"
+
+
+def time_ns(iso: str) -> int:
+    return (datetime.fromisoformat(iso) - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+class Scores(msgspec.Struct, frozen=True):
+    """Probabilities of instability; None where one did not run."""
+
+    fl_cnn: float | None = None
+    tcn_gru: float | None = None
+    ensemble: float | None = None
+    lookahead: float | None = None
+
+
+class Quality(msgspec.Struct, frozen=True):
+    missing: list[str] = []  # PMUs that sent nothing
+    set_aside: dict[str, str] = {}  # PMU: why its data was not used
+    repaired: dict[str, str] = {}  # PMU: what was corrected
+    frames_lost: int = 0
+    doubts: list[str] = []  # what lowered trust in the verdict
+
+
+class EventMessage(msgspec.Struct, kw_only=True):
+    instance: str | None = None
+    id: str
+    revision: int
+    verdict: Verdict
+    severity: Severity | None
+    p_unstable: float | None
+    scores: Scores
+    fault_time: str | None
+    clear_time: str | None
+    window_end: str | None
+    depth_pu: float | None
+    line: tuple[int, int] | None
+    circuit: str | None
+    peak_spread_deg: float | None
+    slip_time: str | None
+    machines: list[int] | None
+    outcome: Outcome | None
+    reason: str
+    quality: Quality
+    latency_ms: float | None = None
+    age_ms: float | None = None
+    late: bool = False
+    test: bool = False
+    bundle: str | None = None
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The look-ahead's rotor angles, from before the fault onwards."""
+
+    t_ns: "Ints"
+    angles_deg: "Floats"  # [instant, machine]
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the measurements up to some instant say will happen."""
+
+    verdict: Verdict
+    reason: str
+    p_unstable: float | None = None
+    scores: Scores = field(default_factory=Scores)
+    quality: Quality = field(default_factory=Quality)
+    line: tuple[int, int] | None = None
+    circuit: str | None = None
+    peak_spread_deg: float | None = None
+    slip_ns: int | None = None
+    machines: list[int] | None = None
+    forecast: Forecast | None = None

@@ -1,0 +1,42 @@
+"""The `tsadaemon` entry point."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from tsadaemon.cli import commands
+from tsadaemon.errors import InputError
+
+
+def new_app(summary: str) -> typer.Typer:
+    # Plain help: rendering it with Rich would double the start-up time.
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+
+
+def build_app() -> typer.Typer:
+    app = new_app("Watch PMU streams for faults, and say whether the generators will lose synchronism.")
+    app.callback()(lambda: None)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
+    return app
+
+
+def run_app(app: typer.Typer) -> None:
+    """Run a command; bad input ends it with one line and status 2."""
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def main() -> None:
+    run_app(build_app())

@@ -1,0 +1,27 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Config = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="The TOML configuration, with the channel map.")
+]
+Bundle = Annotated[
+    str | None,
+    Option("--bundle", metavar="DIR", help="A bundle's folder, or `none` to only detect faults."),
+]
+Broker = Annotated[
+    str | None, Option("--broker", metavar="URL", help="mqtt://host:port or mqtts://host:port.")
+]
+Grid = Annotated[
+    tuple[Path, Path] | None,
+    Option("--grid", metavar="RAW DYR", help="PSS/E files, in place of the bundle's grid."),
+]
+Simplify = Annotated[
+    list[str] | None,
+    Option(metavar="MODEL=OTHER", help="Stand OTHER (a model, or `load`) in for an unsupported MODEL."),
+]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]

@@ -1,0 +1,1 @@
+"""Wire and file formats: bytes in, frames out."""

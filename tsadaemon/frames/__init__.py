@@ -1,0 +1,1 @@
+"""The frame and recording types, the channel map and degradations."""

@@ -1,0 +1,1 @@
+"""Verdicts against truth, and the reports made from them."""

@@ -1,0 +1,1 @@
+"""PSS/E cases, power flow, machine models, the simulator and the PMU model."""

@@ -1,0 +1,119 @@
+"""A grid as its files describe it: in-service equipment only, per unit on the system base."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from tsadaemon.arrays import Flags, Floats, Ints, Phasors
+from tsadaemon.errors import InputError
+
+
+@dataclass(frozen=True)
+class Device:
+    """One DYR record: a model's name and its values, on the machine's own base, in the file's order."""
+
+    model: str
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Machine:
+    bus: int  # an index into the case's buses
+    id: str
+    power: complex
+    rating: float  # its own MVA base over the system's
+    source_impedance: complex  # ZR + jZX, on its own base
+    devices: tuple[Device, ...]  # the generator, and its controls
+
+
+@dataclass(frozen=True)
+class Branch:
+    start: int  # indices into the case's buses
+    end: int
+    circuit: str
+    impedance: complex
+    charging: float = 0.0
+    tap: complex = 1.0  # an ideal transformer at the start
+    shunts: tuple[complex, complex] = (0j, 0j)  # at each end, and switched with the branch
+    is_line: bool = True
+
+    @property
+    def admittance(self) -> Phasors:
+        """The 2 x 2 matrix from the end voltages to the currents leaving those buses."""
+        series = 1 / self.impedance
+        own = series + 0.5j * self.charging
+        return np.array(
+            [
+                [own / abs(self.tap) ** 2 + self.shunts[0], -series / self.tap.conjugate()],
+                [-series / self.tap, own + self.shunts[1]],
+            ]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    base_mva: float
+    nominal_hz: float
+    bus_numbers: Ints
+    base_kv: Floats
+    voltage: Phasors  # as stored: the power flow's start, and the set-point where a machine regulates
+    regulated: Flags  # buses whose machines hold the voltage
+    slack: int
+    load: Phasors  # by bus, the power drawn at the stored voltage
+    shunt: Phasors  # by bus, admittance
+    branches: tuple[Branch, ...]
+    machines: tuple[Machine, ...]
+    simplified: Mapping[str, str] = field(default_factory=dict)  # model in the file: what stands in for it
+
+    @cached_property
+    def ends(self) -> Ints:
+        """[branch, 2] bus indices."""
+        return np.array([(branch.start, branch.end) for branch in self.branches], np.int64)
+
+    @cached_property
+    def admittances(self) -> Phasors:
+        """[branch, 2, 2]."""
+        return np.array([branch.admittance for branch in self.branches])
+
+    @cached_property
+    def machine_buses(self) -> Ints:
+        return np.array([machine.bus for machine in self.machines], np.int64)
+
+    def bus_index(self, number: int) -> int:
+        found = np.flatnonzero(self.bus_numbers == number)
+        if not len(found):
+            raise InputError(f"{self.name} has no bus {number} in service")
+        return int(found[0])
+
+    def branch_buses(self, branch: int) -> tuple[int, int]:
+        start, end = self.bus_numbers[self.ends[branch]]
+        return int(start), int(end)
+
+    def circuits_between(self, a: int, b: int) -> list[int]:
+        """The branches that join two buses, given by index."""
+        return [int(k) for k in np.flatnonzero((np.sort(self.ends) == sorted((a, b))).all(axis=1))]
+
+    def branch_name(self, branch: int) -> str:
+        """`7-8`, or `7-8:2` where circuits are parallel."""
+        name = "{}-{}".format(*self.branch_buses(branch))
+        parallel = len(self.circuits_between(*self.ends[branch])) > 1
+        return f"{name}:{self.branches[branch].circuit}" if parallel else name
+
+    def find_branch(self, name: str) -> int:
+        """The branch that `branch_name` calls so, with the buses in either order."""
+        buses, _, circuit = name.partition(":")
+        try:
+            a, b = (self.bus_index(int(number)) for number in buses.split("-"))
+        except ValueError:
+            raise InputError(f"{name!r} is not a line: write two bus numbers, like 7-8 or 7-8:2") from None
+        between = self.circuits_between(a, b)
+        found = [k for k in between if not circuit or self.branches[k].circuit == circuit.strip().upper()]
+        if len(found) == 1:
+            return found[0]
+        if between:
+            choices = ", ".join(self.branch_name(k) for k in between)
+            raise InputError(f"{name} {'is ambiguous' if found else 'does not exist'}: choose from {choices}")
+        raise InputError(f"no branch of {self.name} joins buses {buses.replace('-', ' and ')}")

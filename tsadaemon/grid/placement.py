@@ -1,0 +1,46 @@
+"""Where PMUs stand on a grid, and what each of their channels measures."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from tsadaemon.frames.recording import Layout
+from tsadaemon.grid.case import Case
+
+VOLTAGE, BRANCH_CURRENT, MACHINE_CURRENT = 0, 1, 2
+
+
+class Placement:
+    """A PMU at each of `buses` (numbers; all by default), with its voltage and every current at that bus.
+
+    The arrays hold one entry for each column of `layout`.
+    """
+
+    def __init__(self, case: Case, buses: Iterable[int] | None = None) -> None:
+        self.case = case
+        self.buses = tuple(sorted({int(number) for number in (case.bus_numbers if buses is None else buses)}))
+        names, sources = [], []
+        for number in self.buses:
+            bus = case.bus_index(number)
+            for name, kind, element, end in _channels_at(case, bus):
+                names.append((f"BUS{number}", name))
+                sources.append((kind, bus, element, end))
+        self.layout = Layout(tuple(names))
+        self.sources = np.array(sources, np.int64)
+        # `element` is the index of the bus, branch or machine; `end` is 1 at a branch's far end.
+        self.kind, self.bus, self.element, self.end = self.sources.T
+        volts = case.base_kv[self.bus] * 1e3 / 3**0.5
+        self.base = np.where(self.kind == VOLTAGE, volts, case.base_mva * 1e6 / 3 / volts)  # of 1 pu
+
+
+def _channels_at(case: Case, bus: int) -> Iterable[tuple[str, int, int, int]]:
+    yield "V", VOLTAGE, bus, 0
+    attached = np.argwhere(case.ends == bus)
+    far_buses = [case.bus_numbers[case.ends[branch, 1 - end]] for branch, end in attached]
+    for far, (branch, end) in sorted(zip(far_buses, attached.tolist(), strict=True)):
+        suffix = f"_{case.branches[branch].circuit}" if far_buses.count(far) > 1 else ""
+        yield f"I_{far}{suffix}", BRANCH_CURRENT, branch, end
+    machines = np.flatnonzero(case.machine_buses == bus).tolist()
+    for machine in machines:
+        suffix = f"_{case.machines[machine].id}" if len(machines) > 1 else ""
+        yield f"I_GEN{suffix}", MACHINE_CURRENT, machine, 0

@@ -1,0 +1,1 @@
+"""Alignment, ring buffers, triggers and events. No I/O and no clock: time is passed in."""
