@@ -1,0 +1,236 @@
+"""What goes wrong with phasor data, for training, grading, replays and drills alike. All of it is seeded."""
+
+import heapq
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tsadaemon.arrays import Array, Flags, Floats, Ints, Phasors
+from tsadaemon.frames.frame import Frame
+from tsadaemon.frames.recording import MISSING, NS, Layout, Recording
+
+_STAMP_SLACK_S = 1e-3  # stamps may be cut to milliseconds
+_DEAD_VT_LEAK = 1e-3  # what a blown fuse still lets through
+_M_CLASS_REACH_S = 82 / 960  # the reference filter of IEC/IEEE 60255-118-1 for 60 fps, to each side
+_M_CLASS_CORNER_HZ = 8.19
+_HELD_BACK_S = (0.02, 0.05)  # a reordered frame is overtaken by the next one to three
+_MESSAGE_NS = 2_000_000  # frames that fall due this close together travel together
+
+
+@dataclass(frozen=True)
+class Degradation:
+    """Faults of the measurements. Each count is of PMUs, drawn at random and apart from the other counts."""
+
+    missing_pmus: int = 0  # silent throughout
+    packet_loss: float = 0.0  # the share of frames lost
+    late_pmus: int = 0  # report values `time_offset_s` old under current stamps
+    time_offset_s: float = 0.1
+    off_clock_pmus: int = 0  # clocks off by up to `clock_error_s`, which turns all their phasors
+    clock_error_s: float = 1e-3
+    frozen_pmus: int = 0  # repeat the values that they had at `onset_s`
+    dead_vts: int = 0  # read no voltage from `onset_s` on
+    dropouts: int = 0  # silent from `onset_s` on
+    onset_s: float = 0.0  # after the first instant
+    rate_divisor: int = 1  # 2 keeps every second instant
+    m_class: bool = False
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Faults of the network that change when frames arrive, and never what they say."""
+
+    jitter_s: float = 0.0  # each frame is delayed by up to this
+    duplicates: float = 0.0  # the share of frames sent twice
+    reordering: float = 0.0  # the share of frames that later ones overtake
+
+
+class _Damage:
+    """The PMUs that a degradation strikes, drawn anew for each recording of a batch."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        how: Degradation,
+        rng: np.random.Generator,
+        nominal_hz: float,
+        batch: tuple[int, ...] = (),
+    ) -> None:
+        self.layout, self.how, self.rng = layout, how, rng
+        shape = (*batch, 1, len(layout.pmus))
+
+        def some(count: int) -> Flags:
+            return rng.random(shape).argsort(axis=-1) < count
+
+        self.silent, self.late, self.frozen = (
+            some(how.missing_pmus),
+            some(how.late_pmus),
+            some(how.frozen_pmus),
+        )
+        self.dead, self.dropped = some(how.dead_vts), some(how.dropouts)
+        clock_s = how.clock_error_s * rng.uniform(-1, 1, shape) * some(how.off_clock_pmus)
+        self.turn = np.exp(2j * np.pi * nominal_hz * clock_s).astype(np.complex64)
+
+    def source_rows(self, t_s: Floats) -> Ints | None:
+        """[..., instant, PMU]: the row whose values are reported; None where each is its own."""
+        if not (self.how.late_pmus or self.how.frozen_pmus):
+            return None
+        own = np.arange(len(t_s))[:, None]
+        rows = np.where(self.late, _row_at(t_s, t_s - self.how.time_offset_s)[:, None], own)
+        return np.where(self.frozen, np.minimum(rows, _row_at(t_s, self.how.onset_s)), rows)
+
+    def begun(self, t_s: Floats) -> Flags:
+        return (t_s >= self.how.onset_s - _STAMP_SLACK_S)[:, None]
+
+    def lost_frames(self, t_s: Floats) -> Flags:
+        """[..., instant, PMU]."""
+        lost: Flags = self.silent | (self.dropped & self.begun(t_s))
+        if self.how.packet_loss:
+            lost |= self.rng.random(lost.shape, np.float32) < self.how.packet_loss
+        return lost
+
+    def on_phasors(self, phasors: Phasors, t_s: Floats, rows: Ints | None, lost: Flags) -> Phasors:
+        pmu_of = self.layout.pmu_of
+        if rows is not None:
+            phasors = np.take_along_axis(phasors, rows[..., pmu_of], axis=-2)
+        phasors = phasors * self.turn[..., pmu_of]
+        if self.how.dead_vts:
+            phasors[self.dead[..., pmu_of] & self.layout.is_voltage & self.begun(t_s)] *= _DEAD_VT_LEAK
+        np.putmask(phasors, lost[..., pmu_of], MISSING)
+        return phasors
+
+    def on_recording(self, recording: Recording, t_s: Floats) -> Recording:
+        rows, lost = self.source_rows(t_s), self.lost_frames(t_s)
+        no_frequency = lost | (self.dead & self.begun(t_s))
+
+        def reported(values: Floats) -> Floats:
+            values = values if rows is None else np.take_along_axis(values, rows, axis=0)
+            return np.where(no_frequency, np.nan, values)
+
+        return replace(
+            recording,
+            phasors=self.on_phasors(recording.phasors, t_s, rows, lost),
+            freq=reported(recording.freq),
+            rocof=reported(recording.rocof),
+            stat=np.where(lost, 0, recording.stat),
+        )
+
+
+def degrade_phasors(
+    phasors: Phasors,
+    layout: Layout,
+    degradation: Degradation,
+    rng: np.random.Generator,
+    rate_fps: float = 60.0,
+    nominal_hz: float = 60.0,
+) -> Phasors:
+    """A degraded copy of [..., instant, column], in any units. Each recording of a batch has its own draw.
+
+    The shape stays: instants that a lower rate drops are NaN. A late PMU repeats the first row until
+    it has older values to report, so give the batch that much lead-in.
+    """
+    t_s = np.arange(phasors.shape[-2]) / rate_fps
+    if degradation.m_class:
+        phasors = _m_class_filtered(phasors, 1 / rate_fps)
+    damage = _Damage(layout, degradation, rng, nominal_hz, phasors.shape[:-2])
+    skipped = np.arange(len(t_s))[:, None] % degradation.rate_divisor > 0
+    return damage.on_phasors(phasors, t_s, damage.source_rows(t_s), damage.lost_frames(t_s) | skipped)
+
+
+def degrade(
+    recording: Recording, degradation: Degradation, rng: np.random.Generator, nominal_hz: float = 60.0
+) -> Recording:
+    """A degraded copy, in the same layout: a silent PMU's columns are NaN."""
+    parts = list(degrade_chunks([recording], degradation, rng, nominal_hz))
+    return parts[0] if len(parts) == 1 else Recording.joined(parts or [recording])
+
+
+def degrade_chunks(
+    chunks: Iterable[Recording], degradation: Degradation, rng: np.random.Generator, nominal_hz: float = 60.0
+) -> Iterator[Recording]:
+    """`degrade` for a recording of any length, in constant memory. The first chunk sets the channels."""
+    chunks = filter(len, chunks)
+    first = next(chunks, None)
+    if first is None:
+        return
+    chunks = (chunk.in_layout(first.layout) for chunk in itertools.chain([first], chunks))
+    damage = _Damage(first.layout, degradation, rng, nominal_hz)
+    past, done = first[:0], 0
+    for chunk in _m_class_chunks(chunks) if degradation.m_class else chunks:
+        rows = Recording.joined([past, chunk]) if len(past) else chunk
+        t_s = (rows.t_ns - first.t_ns[0]) / NS
+        skipped = -done % degradation.rate_divisor
+        yield damage.on_recording(rows, t_s)[len(past) + skipped :: degradation.rate_divisor]
+        done += len(chunk)
+        # Late PMUs will need the latest rows, and frozen ones the row at the onset.
+        needed = np.arange(len(rows)) >= _row_at(t_s, t_s[-1] - degradation.time_offset_s)
+        needed[_row_at(t_s, degradation.onset_s)] = True
+        past = rows[needed]
+
+
+def deliver(
+    instants: Iterable[list[Frame]], delivery: Delivery, rng: np.random.Generator
+) -> Iterator[tuple[int, list[Frame]]]:
+    """(when, in data time; the frames that arrive then), in the order of arrival."""
+    instants = filter(None, instants)
+    if delivery == Delivery():
+        yield from ((frames[0].t, frames) for frames in instants)
+        return
+    waiting: list[tuple[int, int, list[Frame]]] = []
+    for count, frames in enumerate(instants):
+        now_ns = frames[0].t
+        while waiting and waiting[0][0] <= now_ns:
+            yield heapq.heappop(waiting)[::2]
+        copies = frames + list(itertools.compress(frames, rng.random(len(frames)) < delivery.duplicates))
+        held_back_s = rng.uniform(*_HELD_BACK_S, len(copies)) * (
+            rng.random(len(copies)) < delivery.reordering
+        )
+        delay_s = rng.uniform(0, delivery.jitter_s, len(copies)) + held_back_s
+        messages: dict[int, list[Frame]] = {}
+        for slot, frame in zip((delay_s * NS // _MESSAGE_NS).tolist(), copies, strict=True):
+            messages.setdefault(now_ns + int(slot) * _MESSAGE_NS, []).append(frame)
+        for due_ns, message in messages.items():
+            heapq.heappush(waiting, (due_ns, count, message))
+    yield from ((due_ns, message) for due_ns, _, message in sorted(waiting))
+
+
+def _row_at(t_s: Floats, when_s: Floats | float) -> Ints:
+    """The last row at or before each time, or else the first row."""
+    rows: Ints = np.maximum(np.searchsorted(t_s, when_s + _STAMP_SLACK_S) - 1, 0)
+    return rows
+
+
+def _m_class_filtered(values: Array, step_s: float) -> Array:
+    """Through the M-class low-pass along the instants. Stamps mark its centre, so it reaches both ways."""
+    reach = int(_M_CLASS_REACH_S / step_s)
+    offset_s = np.arange(-reach, reach + 1) * step_s
+    hamming = 0.54 + 0.46 * np.cos(np.pi * offset_s / _M_CLASS_REACH_S)
+    weights = hamming * np.sinc(4 * _M_CLASS_CORNER_HZ * offset_s)
+    rows = np.arange(values.shape[-2])
+    filtered = np.zeros_like(values)
+    for offset, weight in enumerate((weights / weights.sum()).tolist(), -reach):
+        filtered += weight * values.take(rows + offset, axis=-2, mode="clip")
+    return filtered
+
+
+def _m_class_chunks(chunks: Iterable[Recording]) -> Iterator[Recording]:
+    """Each chunk's last rows wait for the next chunk, since the filter looks ahead."""
+
+    def filtered(rows: Recording) -> Recording:
+        step_s = float(np.median(np.diff(rows.t_ns))) / NS if len(rows) > 1 else 0.0
+        step_s = max(step_s, _STAMP_SLACK_S)
+        phasors, freq, rocof = (_m_class_filtered(v, step_s) for v in (rows.phasors, rows.freq, rows.rocof))
+        return replace(rows, phasors=phasors, freq=freq, rocof=rocof)
+
+    rows, sent = None, 0
+    for chunk in chunks:
+        if rows is not None:
+            t_s = (rows.t_ns - rows.t_ns[-1]) / NS
+            kept, ready = _row_at(t_s, np.array([-3, -1]) * _M_CLASS_REACH_S).tolist()
+            if ready > sent:
+                yield filtered(rows)[sent:ready]
+            rows, sent = rows[kept:], max(ready, sent) - kept
+        rows = chunk if rows is None else Recording.joined([rows, chunk])
+    if rows is not None:
+        yield filtered(rows)[sent:]
