@@ -9,6 +9,9 @@ import numpy as np
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
 from tsadaemon.errors import InputError
 
+# Above any number that a file may use: star points, and the terminals behind implicit step-up transformers.
+FIRST_INTERNAL_BUS = 1_000_000
+
 
 @dataclass(frozen=True)
 class Device:

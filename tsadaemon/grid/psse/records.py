@@ -1,0 +1,89 @@
+"""PSS/E's free format: fields set apart by commas or blanks, quoted text, and a slash that ends the data."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tsadaemon.errors import InputError
+
+MAX_FILE_MB = 200
+
+# Tabs count as blanks. Semicolons are what a spreadsheet puts for commas.
+_TOKEN = re.compile(r"""'([^']*)'|"([^"]*)"|([,;])|(/)|([^\s,;/'"]+)|['"]""")
+
+
+@dataclass(frozen=True)
+class Record:
+    """A line's fields, with the names that the format gives them."""
+
+    where: str
+    fields: tuple[str, ...]
+    ended: bool = False  # by a slash
+    names: tuple[str, ...] = ()
+
+    def named(self, names: str) -> "Record":
+        return Record(self.where, self.fields, self.ended, tuple(names.split()))
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.where}: {problem}")
+
+    def text(self, name: str, default: str = "") -> str:
+        """A field that is empty, left off, or not in this version of the format has its default."""
+        given = dict(zip(self.names, self.fields, strict=False))
+        return given.get(name, "").upper() or default
+
+    def number(self, name: str, default: float | None = None) -> float:
+        text = self.text(name)
+        return default if not text and default is not None else self.parse(text, name)
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        value = self.number(name, default)
+        if value != int(value):
+            raise self.error(f"{name} must be a whole number, not {value}")
+        return int(value)
+
+    def positive(self, name: str, default: float | None = None) -> float:
+        value = self.number(name, default)
+        if value < 1e-9:
+            raise self.error(f"{name} must be above zero, not {value}")
+        return value
+
+    def pair(self, real: str, imaginary: str) -> complex:
+        return complex(self.number(real, 0), self.number(imaginary, 0))
+
+    def parse(self, text: str, name: str) -> float:
+        try:
+            value = float(text.upper().replace("D", "E"))  # Fortran's exponent
+        except ValueError:
+            value = math.nan
+        if not abs(value) < 1e20:
+            raise self.error(f"{name} must be a number, not {text!r}" if text else f"{name} is missing")
+        return value
+
+
+def read_lines(path: Path) -> Iterator[Record]:
+    """Every line but the `@!` comments, blank ones included: a RAW file's titles may be blank."""
+    if path.stat().st_size > MAX_FILE_MB * 1e6:
+        raise InputError(f"{path} is larger than {MAX_FILE_MB} MB")
+    # Only names and titles stray from ASCII, and neither is used.
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            if "\0" in line:
+                raise InputError(f"{path} is not plain text: export it from PSS/E, or save it as UTF-8")
+            if not line.lstrip().startswith("@!"):
+                yield _split(f"{path}:{number}", line)
+
+
+def _split(where: str, line: str) -> Record:
+    fields: list[str] = []
+    awaited = True  # nothing since the last comma, so that another would leave a field empty
+    for token in _TOKEN.finditer(line):
+        single, double, comma, slash, bare = token.groups()
+        if slash:
+            return Record(where, tuple(fields), ended=True)
+        if awaited or not comma:
+            fields.append((single or double or bare or "").strip())
+        awaited = bool(comma)
+    return Record(where, tuple(fields))
