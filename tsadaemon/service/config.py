@@ -1,0 +1,238 @@
+"""The configuration: one TOML file, validated whole before any of it is used."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from tsadaemon.errors import InputError
+from tsadaemon.frames.channel_map import ChannelMap
+from tsadaemon.service.addresses import host_and_port, is_loopback
+from tsadaemon.service.paths import credential, default_state_dir
+
+MAX_FILE_BYTES = 8 << 20
+_MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+
+
+def _located(path: Path, info: ValidationInfo) -> Path:
+    """A relative path starts at the file that names it, so that it means the same from any folder."""
+    scheme, _, name = str(path).partition(":")
+    if scheme == "credential":
+        return credential(name)
+    if not path.parts and info.field_name != "state_dir":
+        raise ValueError("expected a path")
+    folder: Path = info.context or Path.cwd()
+    return folder / path.expanduser()
+
+
+def _topic_levels(text: str) -> str:
+    if not all(text.split("/")) or not text.isprintable() or text[0] == "$" or {"+", "#"} & set(text):
+        raise ValueError("expected topic levels such as `tsa` or `east/tsa`, with no wildcard or empty level")
+    return text
+
+
+Location = Annotated[Path, AfterValidator(_located)]
+Count = Annotated[int, Field(strict=True, gt=0)]
+Amount = Annotated[float, Field(strict=True, gt=0, le=1e9)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class BrokerSettings(Section):
+    url: str = "mqtt://127.0.0.1:1883"
+    username: str | None = None
+    password_file: Location | None = None
+    ca_file: Location | None = None  # default: the system's authorities
+    cert_file: Location | None = None
+    key_file: Location | None = None
+    allow_plaintext_password: bool = False
+
+    @field_validator("url")
+    @classmethod
+    def _is_mqtt_url(cls, url: str) -> str:
+        scheme, _, address = url.strip().rstrip("/").partition("://")
+        if "@" in address:
+            raise ValueError("keep credentials out of the URL: set broker.username and broker.password_file")
+        try:
+            host_and_port(address, _MQTT_PORTS[scheme.lower()])
+        except (KeyError, ValueError):
+            raise ValueError("expected mqtt://host:port or mqtts://host:port") from None
+        return f"{scheme.lower()}://{address}"
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.password_file and not self.username:
+            raise ValueError("password_file needs a username")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs a cert_file")
+        if not self.tls and (self.ca_file or self.cert_file):
+            raise ValueError("ca_file and cert_file need an mqtts:// URL")
+        in_the_clear = not self.tls and not is_loopback(self.address[0])
+        if self.password_file and in_the_clear and not self.allow_plaintext_password:
+            raise ValueError(
+                "the password would cross the network unencrypted: use mqtts://, or set "
+                "allow_plaintext_password = true"
+            )
+        return self
+
+    @property
+    def tls(self) -> bool:
+        return self.url.startswith("mqtts")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        scheme, _, address = self.url.partition("://")
+        return host_and_port(address, _MQTT_PORTS[scheme])
+
+
+class HttpSettings(Section):
+    listen: str = "127.0.0.1:8139"
+    token_file: Location | None = None
+    hosts: tuple[str, ...] = ()  # the names by which browsers reach the daemon, besides its addresses
+
+    @field_validator("listen")
+    @classmethod
+    def _is_address(cls, listen: str) -> str:
+        host_and_port(listen, 0)
+        return listen
+
+    @model_validator(mode="after")
+    def _is_guarded(self) -> Self:
+        if not self.token_file and (self.hosts or not is_loopback(self.address[0])):
+            raise ValueError("serving other machines needs http.token_file")
+        return self
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return host_and_port(self.listen, 8139)
+
+
+class StoreSettings(Section):
+    max_age_days: Amount = 400.0
+    max_size_mb: Amount = 2000.0
+    test_size_mb: Amount = 200.0  # test events have a budget of their own, so they displace no live one
+
+
+class WebhookSettings(Section):
+    url: str
+    token_file: Location | None = None
+    ca_file: Location | None = None
+    send: Literal["alarms", "events"] = "alarms"
+    tests: bool = False
+
+    @field_validator("url")
+    @classmethod
+    def _is_http_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("expected an http:// or https:// URL")
+        if parts.username:
+            raise ValueError("keep credentials out of the URL: set token_file")
+        return url
+
+    @model_validator(mode="after")
+    def _keeps_its_token(self) -> Self:
+        parts = urlsplit(self.url)
+        if self.token_file and parts.scheme == "http" and not is_loopback(parts.hostname or ""):
+            raise ValueError("the token would cross the network unencrypted: use https://")
+        return self
+
+
+class Limits(Section):
+    payload_kb: Count = 4096
+    pmus: Count = 4096
+    test_runs: Count = 16
+
+
+class LogSettings(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["text", "json"] = "text"
+
+
+class Config(Section):
+    prefix: Annotated[str, Field(max_length=200), AfterValidator(_topic_levels)] = "tsa"
+    instance: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")] | None = None
+    bundle: Literal["none"] | Location | None = Field(None, union_mode="left_to_right")  # None: shipped
+    snapshot: Location | None = None  # a state estimator's RAW file
+    state_dir: Location = Field(default_factory=default_state_dir)
+    broker: BrokerSettings = Field(default_factory=BrokerSettings)
+    http: HttpSettings = Field(default_factory=HttpSettings)
+    store: StoreSettings = Field(default_factory=StoreSettings)
+    webhooks: tuple[WebhookSettings, ...] = Field((), max_length=32)
+    limits: Limits = Field(default_factory=Limits)
+    log: LogSettings = Field(default_factory=LogSettings)
+    channel_map: ChannelMap = Field(default_factory=ChannelMap)
+
+
+def load_config(path: Path | None, overrides: Mapping[str, object] | None = None) -> Config:
+    """The file's settings, or the defaults. `overrides` has dotted keys; a value of None overrides none."""
+    document = _read_toml(path) if path else {}
+    for key, value in (overrides or {}).items():
+        section, _, name = key.rpartition(".")
+        if value is not None and isinstance(table := _table(document, section), dict):
+            table[name] = value
+    try:
+        return Config.model_validate(document, context=path.absolute().parent if path else None)
+    except ValidationError as error:
+        problems = "; ".join(_described(problem) for problem in error.errors()[:5])
+        raise InputError(f"{path}: {problems}" if path else problems) from None
+
+
+def _table(document: dict[str, Any], section: str) -> object:
+    return document.setdefault(section, {}) if section else document
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise InputError(f"{path}: a configuration may have at most {MAX_FILE_BYTES >> 20} MB")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the configuration {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{path}: nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
+def _described(problem: Mapping[str, Any]) -> str:
+    """Names the key, and never repeats the value: it may be a secret typed in the wrong place."""
+    where = problem["loc"]
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in where)[1:]
+    if problem["type"] != "extra_forbidden":
+        return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
+    near = difflib.get_close_matches(str(where[-1]).lower(), _keys_at(where[:-1]), n=1)
+    return f"{key}: unknown key" + (f" (did you mean {near[0]}?)" if near else "")
+
+
+def _keys_at(where: Sequence[str | int]) -> list[str]:
+    model: type[BaseModel] = Config
+    for part in where:
+        if part in model.model_fields:
+            model = _model_in(model.model_fields[str(part)].annotation) or model
+    return list(model.model_fields)
+
+
+def _model_in(annotation: object) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
