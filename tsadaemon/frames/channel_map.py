@@ -1,0 +1,138 @@
+"""The `[channel_map]` of the configuration: a site's names and scales, in the bundle's terms."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+def folded(name: str) -> str:
+    """A name as it is compared: devices pad names, and people change their case."""
+    return " ".join(name.split()).casefold()
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False, populate_by_name=True
+    )
+
+
+class ChannelEntry(_Section):
+    """One channel of the bundle. A bare name or list stands for `{from = ...}`."""
+
+    # One site channel, or phases A, B and C, or the voltages AB and BC. By default, the channel's own name.
+    sources: tuple[Name, ...] = Field((), alias="from", max_length=3)
+    scale: float = Field(1.0, gt=0)
+    shift_deg: float = 0.0
+    reversed: bool = False
+    line_to_line: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_shorthand(cls, value: Any) -> Any:
+        value = {"from": value} if isinstance(value, str | list) else value
+        if isinstance(value, dict) and isinstance(value.get("from"), str):
+            return {**value, "from": [value["from"]]}
+        return value
+
+    @field_validator("sources")
+    @classmethod
+    def _distinct(cls, sources: tuple[str, ...]) -> tuple[str, ...]:
+        _refuse_repeats(list(sources), "is listed twice")
+        return sources
+
+
+class Units(_Section):
+    """How to read numbers whose source does not say. A PMU's entry overrides the site's."""
+
+    voltage_unit: Literal["V", "kV"] | None = None
+    current_unit: Literal["A", "kA"] | None = None
+    angle_unit: Literal["deg", "rad"] | None = None
+    frequency_unit: Literal["Hz", "Hz-deviation", "mHz-deviation"] | None = None
+    nominal_hz: Literal[50, 60] | None = None
+    line_to_line: bool | None = None
+
+
+class PmuEntry(Units):
+    name: Name | None = None  # in the bundle
+    channels: dict[Name, ChannelEntry] = {}  # by the bundle's name: `V`, or `BUS17.V` for another PMU's
+    ignore: tuple[Name, ...] = ()
+
+
+class TopicEntry(_Section):
+    """An MQTT topic outside the daemon's own, and what is sent on it."""
+
+    topic: Name  # a filter: `+` and `#` work
+    format: Name
+    pmu: Name | None = None  # for payloads that name none; by default, the topic's last level
+    columns: tuple[str, ...] = ()  # what each position of a positional payload holds
+
+    @field_validator("topic")
+    @classmethod
+    def _is_a_filter(cls, topic: str) -> str:
+        *levels, last = topic.split("/")
+        if "#" in levels or any(len(level) > 1 and {*level} & {*"+#"} for level in (*levels, last)):
+            raise ValueError("`+` must be a whole level of the topic, and `#` its whole last level")
+        return topic
+
+
+class ChannelMap(Units):
+    pmus: dict[Name, PmuEntry] = {}  # by the site's name
+    topics: tuple[TopicEntry, ...] = ()
+    columns: dict[str, Name] = {}  # a CSV heading, and what its column holds
+    timezone: str = "UTC"  # of time stamps that state none
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal_mark: Literal[".", ","] | None = None
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"no time zone is called {zone!r}; write one like 'Europe/Oslo'") from None
+        return zone
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        _refuse_repeats(list(self.pmus), "has two entries under `pmus`")
+        targets = [
+            channel if "." in channel else f"{entry.name or site_name}.{channel}"
+            for site_name, entry in self.pmus.items()
+            for channel in entry.channels
+        ]
+        _refuse_repeats(targets, "is mapped twice")
+        for entry in (self._site_entry, *self._entries.values()):
+            if entry.frequency_unit not in (None, "Hz") and entry.nominal_hz is None:
+                raise ValueError(f"frequency_unit = {entry.frequency_unit!r} needs `nominal_hz` too")
+        return self
+
+    @cached_property
+    def _site_entry(self) -> PmuEntry:
+        return PmuEntry(**{field: getattr(self, field) for field in Units.model_fields})
+
+    @cached_property
+    def _entries(self) -> dict[str, PmuEntry]:
+        return {
+            folded(name): self._site_entry.model_copy(update={k: v for k, v in entry if v is not None})
+            for name, entry in self.pmus.items()
+        }
+
+    def entry(self, pmu: str) -> PmuEntry:
+        """What applies to a site's PMU, with the site's units filled in."""
+        return self._entries.get(folded(pmu), self._site_entry)
+
+    @property
+    def changes_frames(self) -> bool:
+        return bool(self.pmus) or any(getattr(self, field) for field in Units.model_fields)
+
+
+def _refuse_repeats(names: list[str], complaint: str) -> None:
+    counts = Counter(map(folded, names))
+    for name in names:
+        if counts[folded(name)] > 1:
+            raise ValueError(f"{name!r} {complaint}")
