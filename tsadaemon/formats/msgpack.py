@@ -1,0 +1,121 @@
+"""The native payload: one msgpack map for a frame, or an array of them.
+
+Only the shape is judged here. Values that cannot be real (a negative or absurd magnitude, a stamp in
+1970) are the aligner's business, since every format can carry them.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from tsadaemon.errors import InputError
+from tsadaemon.frames.frame import Frame
+from tsadaemon.frames.recording import Recording
+
+MAX_PAYLOAD_BYTES = 4 * 2**20
+MAX_FRAMES = 50_000
+
+# A float below this is a count of seconds: as nanoseconds it would be in the first minutes of 1970.
+_LEAST_FLOAT_NS = 1e12
+_AT_MOST = msgspec.Meta(max_length=MAX_FRAMES)
+
+
+class _LooseFrame(msgspec.Struct):
+    """A frame as languages with one number type write it, with nil for whatever is missing."""
+
+    pmu: str
+    t: int | float
+    phasors: dict[str, tuple[float | None, float | None] | None]
+    stat: int | None = None
+    freq: float | None = None
+    rocof: float | None = None
+    test: bool | None = None
+
+
+_decode_exact = msgspec.msgpack.Decoder(Frame | Annotated[list[Frame], _AT_MOST]).decode
+_decode_loose = msgspec.msgpack.Decoder(_LooseFrame).decode
+_split_array = msgspec.msgpack.Decoder(Annotated[list[msgspec.Raw], _AT_MOST]).decode
+_encode = msgspec.msgpack.Encoder().encode
+# Nesting can only hide under an unknown key, and msgspec stops following it at Python's recursion limit.
+_MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def decode(payload: bytes, skipped: Callable[[str], None] | None = None) -> list[Frame]:
+    """The frames in a payload. Raises `InputError` if it is malformed.
+
+    Given `skipped`, bad frames in an array that also has good ones cost only themselves: it is called once,
+    with the first one's fault.
+    """
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise InputError(f"a payload of {len(payload):,} bytes is over the limit of {MAX_PAYLOAD_BYTES:,}")
+    try:
+        decoded = _decode_exact(payload)
+    except _MALFORMED:
+        return _decode_one_by_one(payload, skipped)
+    return decoded if type(decoded) is list else [decoded]
+
+
+def _decode_one_by_one(payload: bytes, skipped: Callable[[str], None] | None) -> list[Frame]:
+    is_array = payload[:1] in (b"\xdc", b"\xdd") or b"\x90" <= payload[:1] <= b"\x9f"
+    try:
+        items = _split_array(payload) if is_array else [payload]
+    except _MALFORMED as error:
+        raise InputError(_explain(error)) from None
+    frames, fault = [], ""
+    for item in items:
+        try:
+            frames.append(_tidy(_decode_loose(item)))
+        except _MALFORMED as error:
+            fault = fault or _explain(error)
+    if fault:
+        if not frames or skipped is None:
+            raise InputError(fault)
+        skipped(f"{len(items) - len(frames)} of {len(items)} frames skipped: {fault}")
+    return frames
+
+
+def _tidy(loose: _LooseFrame) -> Frame:
+    if isinstance(loose.t, float) and not _LEAST_FLOAT_NS <= loose.t < math.inf:
+        raise msgspec.ValidationError(f"`t` is {loose.t}, but must be UTC nanoseconds")
+    phasors = {}
+    for name, pair in loose.phasors.items():
+        magnitude, angle = pair or (None, None)
+        phasors[name] = (math.nan, math.nan) if magnitude is None or angle is None else (magnitude, angle)
+    return Frame(
+        loose.pmu, round(loose.t), phasors, loose.stat or 0, loose.freq, loose.rocof, bool(loose.test)
+    )
+
+
+def _explain(error: Exception) -> str:
+    cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
+    return f"not a msgpack frame: {cause}"
+
+
+def encode(frames: Frame | list[Frame]) -> bytes:
+    """One frame as a map, or a list of them as an array."""
+    return _encode(frames)
+
+
+def frames_of(recording: Recording) -> Iterator[list[Frame]]:
+    """Each instant's frames. A lost value is left out, and so is a PMU that has none."""
+    layout = recording.layout
+    columns: list[list[tuple[str, int]]] = [[] for _ in layout.pmus]
+    for column, (pmu, name) in enumerate(layout.channels):
+        columns[layout.pmu_index[pmu]].append((name, column))
+    for row, t_ns in enumerate(recording.t_ns.tolist()):
+        phasors = recording.phasors[row].astype(np.complex128)
+        pairs = list(zip(np.abs(phasors).tolist(), np.angle(phasors).tolist(), strict=True))
+        present = np.isfinite(phasors).tolist()
+        scalars = (recording.stat[row].tolist(), recording.freq[row].tolist(), recording.rocof[row].tolist())
+        yield [
+            Frame(pmu, t_ns, values, stat, _or_none(freq), _or_none(rocof), recording.test)
+            for pmu, channels, stat, freq, rocof in zip(layout.pmus, columns, *scalars, strict=True)
+            if (values := {name: pairs[column] for name, column in channels if present[column]})
+        ]
+
+
+def _or_none(value: float) -> float | None:
+    return value if math.isfinite(value) else None
