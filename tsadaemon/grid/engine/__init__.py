@@ -1,0 +1,1 @@
+"""Turns the models' block diagrams into SIMD code, and integrates it."""

@@ -1,0 +1,166 @@
+"""A case's machines as compiled code, and their states for a batch of scenarios."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Ints, Phasors
+from tsadaemon.errors import InputError
+from tsadaemon.grid.case import Case, Machine
+from tsadaemon.grid.engine import integrate
+from tsadaemon.grid.engine.codegen import ANGLE, EMF, LANES, SPEED, VOLTAGE, UnitCode, compile_unit
+from tsadaemon.grid.engine.signals import Signal, Value
+from tsadaemon.grid.engine.unit import Parameters, Unit
+from tsadaemon.grid.models import MODELS
+
+
+def to_lanes(values: Floats) -> Floats:
+    """[scenario, ...] as [block, ..., lane], the last block filled with copies of the last scenario."""
+    blocks = -(-len(values) // LANES)
+    filled = values[np.minimum(np.arange(blocks * LANES), len(values) - 1)]
+    lanes = aligned((blocks, *values.shape[1:], LANES))
+    lanes[:] = np.moveaxis(filled.reshape(blocks, LANES, *values.shape[1:]), 1, -1)
+    return lanes
+
+
+def from_lanes(lanes: Floats, count: int) -> Floats:
+    return np.moveaxis(lanes, -1, 1).reshape(-1, *lanes.shape[1:-1])[:count]
+
+
+def aligned(shape: tuple[int, ...]) -> Floats:
+    """Zeros whose rows each fill one cache line."""
+    size = int(np.prod(shape))
+    spare = np.zeros(size + LANES, np.float32)
+    skip = -spare.ctypes.data // 4 % LANES
+    return spare[skip : skip + size].reshape(shape)
+
+
+@dataclass
+class Machines:
+    """The state of every machine in `count` scenarios."""
+
+    dynamics: "Dynamics"
+    count: int
+    memory: Floats  # [block, row, lane]
+    terminals: Floats  # [block, machine, 4, lane]
+    admittance: Phasors  # [scenario, machine], of the source, on the system base
+
+    @property
+    def emf(self) -> Phasors:
+        parts = from_lanes(self.terminals[:, :, EMF : EMF + 2], self.count)
+        return parts[..., 0] + 1j * parts[..., 1]
+
+    @property
+    def angle(self) -> Floats:
+        return from_lanes(self.memory[:, self.dynamics.first_rows + ANGLE], self.count)
+
+    @property
+    def speed(self) -> Floats:
+        return from_lanes(self.memory[:, self.dynamics.first_rows + SPEED], self.count)
+
+    def copy(self) -> "Machines":
+        memory, terminals = aligned(self.memory.shape), aligned(self.terminals.shape)
+        memory[:], terminals[:] = self.memory, self.terminals
+        return Machines(self.dynamics, self.count, memory, terminals, self.admittance)
+
+    def nudge(self, angle: Floats, speed: Floats) -> None:
+        """Add [scenario, machine] radians and per-unit speeds to the rotors."""
+        table = self.dynamics.table
+        integrate.nudge(table, self.memory, self.terminals, to_lanes(angle), to_lanes(speed))
+
+
+class Dynamics:
+    """Get one from `dynamics_of`."""
+
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self.step_s = 1 / 60
+        self._values: list[float] = []  # each unit's inputs: two places for its current, then parameters
+        self._groups: list[int] = []  # for each, which of the independent errors it has; 0 is none
+        self.error_names: list[tuple[int, str]] = []  # the machine and the parameters of each error
+        inputs, codes = [], []
+        for index, machine in enumerate(case.machines):
+            inputs.append(len(self._values))
+            codes.append(self._compile(index, machine))
+        self.rows = sum(code.rows for code in codes)
+        self.first_rows = np.cumsum([0] + [code.rows for code in codes[:-1]])
+        self.first_inputs = np.array(inputs)
+        self.ratings = np.array([machine.rating for machine in case.machines])
+        columns = ([c.start for c in codes], [c.stage for c in codes], self.first_rows, inputs)
+        self.table: Ints = np.column_stack([*columns, [code.states for code in codes]])
+        self._input_values = np.array(self._values, np.float32)
+        self._input_groups = np.array(self._groups)
+
+    def values_of(self, name: str) -> Floats:
+        """A parameter of each machine's generator model, such as `h`; NaN where the model has none."""
+        found = np.full(len(self.case.machines), np.nan)
+        for index, machine in enumerate(self.case.machines):
+            for device in machine.devices:
+                model = MODELS[device.model]
+                if model.role == "generator" and name in model.parameters.split():
+                    found[index] = device.values[model.parameters.split().index(name)]
+        return found
+
+    def start(self, voltage: Phasors, current: Phasors, errors: Floats | None = None) -> Machines:
+        """The steady state with these [scenario, machine] terminal phasors, on the system base.
+
+        `errors` [scenario, error] are the logarithms of true over filed values, as in `error_names`.
+        """
+        count = len(voltage)
+        values = np.tile(self._input_values, (count, 1))
+        if errors is not None:
+            values *= np.exp(np.column_stack([np.zeros(count), errors]), dtype=np.float32)[
+                :, self._input_groups
+            ]
+        own_base = current / self.ratings
+        values[:, self.first_inputs], values[:, self.first_inputs + 1] = own_base.real, own_base.imag
+        terminals = np.zeros((*voltage.shape, 4), np.float32)
+        terminals[..., VOLTAGE], terminals[..., VOLTAGE + 1] = voltage.real, voltage.imag
+        inputs, terminal_lanes = to_lanes(values), to_lanes(terminals)
+        memory = aligned((len(inputs), self.rows, LANES))
+        integrate.start(self.table, memory, terminal_lanes, inputs)
+        resistance, reactance = (from_lanes(inputs[:, self.first_inputs + k], count) for k in (0, 1))
+        admittance = self.ratings / (resistance + 1j * reactance.astype(float))
+        return Machines(self, count, memory, terminal_lanes, admittance)
+
+    def _compile(self, index: int, machine: Machine) -> UnitCode:
+        first = len(self._values) + 2
+        self._values += [0.0, 0.0]
+        self._groups += [0, 0]
+
+        def parameter(value: float, group: int = 0) -> Value:
+            if not value:
+                return 0.0
+            self._values.append(value)
+            self._groups.append(group)
+            return Signal("parameter", label=len(self._values) - 1 - first)
+
+        models = [MODELS[device.model] for device in machine.devices]
+        groups: list[dict[str, int]] = [{} for _ in models]
+        for model, group_of in zip(models, groups, strict=True):
+            for names in filter(None, model.uncertain.split(",")):
+                self.error_names.append((index, names.strip()))
+                group_of |= dict.fromkeys(names.split(), len(self.error_names))
+        source, zx_group = machine.source_impedance, max(group_of.get("zx", 0) for group_of in groups)
+        unit = Unit(self.case.nominal_hz, parameter(source.real), parameter(source.imag, zx_group))
+        for device, model, group_of in zip(machine.devices, models, groups, strict=True):
+            where = f"{model.name} at bus {self.case.bus_numbers[machine.bus]}"
+            names = model.parameters.split()
+            if len(device.values) != len(names):
+                raise InputError(f"{where} has {len(device.values)} values, and needs {len(names)}")
+            in_file = dict(zip(names, device.values, strict=True))
+            signals = {name: parameter(value, group_of.get(name, 0)) for name, value in in_file.items()}
+            try:
+                model.equations(Parameters(in_file, signals), unit)
+            except ZeroDivisionError:
+                zeros = ", ".join(name.upper() for name, value in in_file.items() if not value)
+                raise InputError(f"{where} divides by a value that is zero: check {zeros}") from None
+            except InputError as error:
+                raise InputError(f"{where}: {error}") from None
+        return compile_unit(unit)
+
+
+@lru_cache(maxsize=8)
+def dynamics_of(case: Case) -> Dynamics:
+    return Dynamics(case)

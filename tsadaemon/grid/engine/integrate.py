@@ -1,0 +1,240 @@
+"""The Runge-Kutta loops. Each works on blocks of `LANES` scenarios, and each lane keeps its own time.
+
+The network is linear between switchings: terminal voltages = `network` x EMFs (+ `drive`).
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
+from tsadaemon.grid.engine.codegen import ANGLE, EMF, LANES, SIGNATURE, SPEED, VECTOR, VOLTAGE
+
+# The columns of `Dynamics.table`, which has one row a machine.
+_START, _STAGE, _FIRST_ROW, _FIRST_INPUT, _STATES = range(5)
+SLIP_RAD = 2 * np.pi
+
+
+def _rows(context: Any, builder: Any, kind: Any, array: Any, skip: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, VECTOR.as_pointer()), [skip])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(
+    _: Any, address: Any, a: Any, row_a: Any, b: Any, row_b: Any, c: Any, row_c: Any, stage: Any
+) -> Any:
+    """Call a unit's function on the given rows of three arrays."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        rows = [_rows(context, builder, signature.args[k], values[k], values[k + 1]) for k in (1, 3, 5)]
+        builder.call(builder.inttoptr(values[0], SIGNATURE.as_pointer()), [*rows, values[7]])
+
+    index = types.int64
+    return types.void(index, a, index, b, index, c, index, index), write
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _solve_network(_: Any, network: Any, drive: Any, first: Any, terminals: Any, count: Any) -> Any:
+    """The complex product in every lane, with the sums held in registers."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        count = values[4]
+
+        def row(argument: int, index: Any, width: int, offset: int) -> Any:
+            skip = builder.add(builder.mul(index, count.type(width)), count.type(offset))
+            return _rows(context, builder, signature.args[argument], values[argument], skip)
+
+        sums = [[cgutils.alloca_once(builder, VECTOR) for _ in range(2)] for _ in range(2)]
+        with cgutils.for_range(builder, count) as to:
+            for part in range(2):
+                given = row(1, builder.add(values[2], to.index), 2, part)
+                builder.store(builder.load(given, align=4), sums[0][part])
+                builder.store(ir.Constant(VECTOR, None), sums[1][part])
+            with cgutils.for_range(builder, count) as source:
+                entry = builder.add(builder.mul(to.index, count), source.index)
+                for z_part, e_part in ((0, 0), (0, 1), (1, 0), (1, 1)):
+                    z = builder.load(row(0, entry, 2, z_part), align=4)
+                    emf = builder.load(row(3, source.index, 4, EMF + e_part), align=4)
+                    total = sums[z_part][e_part]
+                    product = builder.fmul(z, emf, flags=["contract"])
+                    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+            (rr, ri), (ir_, ii) = ([builder.load(total) for total in pair] for pair in sums)
+            builder.store(builder.fsub(rr, ii), row(3, to.index, 4, VOLTAGE), align=4)
+            builder.store(builder.fadd(ri, ir_), row(3, to.index, 4, VOLTAGE + 1), align=4)
+
+    return types.void(network, drive, types.int64, terminals, types.int64), write
+
+
+@kernel
+def _step(table: Ints, memory: Floats, terminals: Floats, network: Floats, drive: Floats, h: Floats) -> None:
+    """`drive` is [3, machine, 2, lane], for the step's start, middle and end."""
+    count = len(table)
+    for stage in range(4):
+        _solve_network(network, drive, (stage + 1) // 2 * count, terminals, count)
+        for m in range(count):
+            _call(table[m, _STAGE], memory, table[m, _FIRST_ROW], terminals, 4 * m, h, 0, stage)
+
+
+@kernel
+def _set_network(lanes: Floats, lane: int, matrix: Phasors) -> None:
+    for to in range(len(lanes)):
+        for source in range(len(lanes)):
+            lanes[to, source, 0, lane] = matrix[source, to].real
+            lanes[to, source, 1, lane] = matrix[source, to].imag
+
+
+@kernel
+def _lane_zeros(rows: int) -> Floats:
+    spare = np.zeros((rows + 1) * LANES, np.float32)
+    skip = -np.int64(spare.ctypes.data // 4) % LANES
+    return spare[skip : skip + rows * LANES]
+
+
+@kernel
+def start(table: Ints, memory: Floats, terminals: Floats, inputs: Floats) -> None:
+    for block in range(len(memory)):
+        for m in range(len(table)):
+            row, given = table[m, _FIRST_ROW], table[m, _FIRST_INPUT]
+            _call(table[m, _START], memory[block], row, terminals[block], 4 * m, inputs[block], given, 0)
+
+
+@kernel
+def nudge(table: Ints, memory: Floats, terminals: Floats, angle: Floats, speed: Floats) -> None:
+    no_time = np.zeros(LANES, np.float32)
+    for block in range(len(memory)):
+        for m in range(len(table)):
+            base = table[m, _FIRST_ROW] + table[m, _STATES]
+            for lane in range(LANES):
+                memory[block, base + ANGLE, lane] += angle[block, m, lane]
+                memory[block, base + SPEED, lane] += speed[block, m, lane]
+            # A stage of no length brings the states and the EMF up to date.
+            _call(
+                table[m, _STAGE], memory[block], table[m, _FIRST_ROW], terminals[block], 4 * m, no_time, 0, 0
+            )
+
+
+@kernel
+def _keep(trace: Floats, table: Ints, memory: Floats, terminals: Floats, lane: int) -> None:
+    for m in range(len(table)):
+        trace[m, 0] = terminals[m, EMF, lane]
+        trace[m, 1] = terminals[m, EMF + 1, lane]
+        trace[m, 2] = memory[table[m, _FIRST_ROW] + ANGLE, lane]
+
+
+@kernel
+def play(
+    table: Ints,
+    memory: Floats,
+    terminals: Floats,
+    networks: Phasors,
+    drives: Phasors,
+    steps_s: Floats,
+    trace: Floats,
+) -> None:
+    """Drive every scenario with the same measurements.
+
+    Step k uses `networks[k]` [source, terminal] and `drives[k]` [3, terminal]. `trace`
+    [scenario, step + 1, machine, 3] gets the EMF's two parts and the rotor angle.
+    """
+    count = len(table)
+    network = _lane_zeros(count * count * 2).reshape(count, count, 2, LANES)
+    drive = _lane_zeros(3 * count * 2).reshape(3, count, 2, LANES)
+    h = _lane_zeros(1)
+    for block in range(len(memory)):
+        for step in range(len(steps_s) + 1):
+            for lane in range(min(LANES, len(trace) - block * LANES)):
+                _keep(trace[block * LANES + lane, step], table, memory[block], terminals[block], lane)
+            if step == len(steps_s):
+                break
+            for lane in range(LANES):
+                h[lane] = steps_s[step]
+                _set_network(network, lane, networks[step])
+                for moment in range(3):
+                    for m in range(count):
+                        drive[moment, m, 0, lane] = drives[step, moment, m].real
+                        drive[moment, m, 1, lane] = drives[step, moment, m].imag
+            _step(table, memory[block], terminals[block], network, drive, h)
+
+
+@kernel
+def run(
+    table: Ints,
+    memory: Floats,
+    terminals: Floats,
+    networks: Phasors,
+    connected: Flags,
+    bounds_s: Floats,
+    step_s: float,
+    keep_s: Floats,
+    times: Floats,
+    trace: Floats,
+    peak: Floats,
+    slip_s: Floats,
+    slip_angles: Floats,
+) -> None:
+    """Run each scenario from `bounds_s[0]` to `bounds_s[-1]`, or until it has slipped and passed `keep_s`.
+
+    Between bounds k and k + 1 it has `networks[k]` [source, terminal first] and `connected[k]`. Steps end
+    exactly on the bounds. They go into `times` and `trace`, as for `play`, for as long as those have room.
+    `peak` is the largest angle spread, or NaN where the run failed numerically.
+    """
+    count = len(table)
+    network = _lane_zeros(count * count * 2).reshape(count, count, 2, LANES)
+    drive = _lane_zeros(3 * count * 2).reshape(3, count, 2, LANES)
+    hidden = _lane_zeros(count).reshape(count, LANES)  # infinite for a machine that is off the grid
+    h, high, low, total = _lane_zeros(1), _lane_zeros(1), _lane_zeros(1), _lane_zeros(1)
+    now, previous = np.zeros(LANES), np.zeros(LANES)
+    segment, running = np.zeros(LANES, np.int64), np.zeros(LANES, np.bool_)
+    last = bounds_s.shape[1] - 1
+    for block in range(len(memory)):
+        rows, ends, first = memory[block], terminals[block], block * LANES
+        for lane in range(LANES):
+            running[lane] = first + lane < len(peak)
+            now[lane], segment[lane], h[lane] = bounds_s[min(first + lane, len(peak) - 1), 0], -1, 0
+        step = 0
+        while running.any():
+            high[:], low[:], total[:] = -np.inf, np.inf, 0
+            for m in range(count):
+                angle = rows[table[m, _FIRST_ROW] + ANGLE]
+                for lane in range(LANES):
+                    high[lane] = max(high[lane], angle[lane] - hidden[m, lane])
+                    low[lane] = min(low[lane], angle[lane] + hidden[m, lane])
+                    total[lane] += angle[lane]
+            for lane in range(LANES):
+                if not running[lane]:
+                    continue
+                k = first + lane
+                if step < times.shape[1]:
+                    times[k, step] = now[lane]
+                    _keep(trace[k, step], table, rows, ends, lane)
+                spread = high[lane] - low[lane] if step else 0.0
+                if spread >= SLIP_RAD > peak[k]:
+                    past = (spread - SLIP_RAD) / (spread - previous[lane])
+                    slip_s[k] = now[lane] - past * h[lane]
+                    for m in range(count):
+                        row = table[m, _FIRST_ROW]
+                        slip_angles[k, m] = rows[row + ANGLE, lane] if hidden[m, lane] == 0 else np.nan
+                peak[k] = max(peak[k], spread) if np.isfinite(total[lane]) else np.nan
+                previous[lane] = spread
+                while segment[lane] < last and bounds_s[k, segment[lane] + 1] - now[lane] < 1e-9:
+                    segment[lane] += 1
+                    if segment[lane] < last:
+                        _set_network(network, lane, networks[k, segment[lane]])
+                        for m in range(count):
+                            hidden[m, lane] = 0 if connected[k, segment[lane], m] else np.inf
+                over = segment[lane] == last or (peak[k] >= SLIP_RAD and now[lane] >= keep_s[k])
+                running[lane] = not over and not np.isnan(peak[k])
+                length = 0.0
+                if running[lane]:
+                    # Equal steps to the next bound, so that none is a sliver.
+                    left = bounds_s[k, segment[lane] + 1] - now[lane]
+                    length = left / np.ceil(left / step_s - 1e-6) if left > step_s else left
+                h[lane] = length
+                now[lane] += length
+            _step(table, rows, ends, network, drive, h)
+            step += 1

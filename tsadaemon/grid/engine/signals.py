@@ -1,0 +1,100 @@
+"""Signals: arithmetic on them records a graph, which `codegen` turns into machine code."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+Value: TypeAlias = "Signal | float"
+
+
+class Signal:
+    """The result of `operation` on `inputs`. A leaf's `label` says which input or parameter it is."""
+
+    def __init__(self, operation: str, *inputs: Value, label: Any = None) -> None:
+        self.operation, self.inputs, self.label = operation, inputs, label
+
+    # Parameters that are zero in the file arrive as plain zeros, so their terms vanish here.
+    def __add__(self, other: Value) -> Value:
+        return Signal("add", self, other) if other else self
+
+    def __sub__(self, other: Value) -> Value:
+        return Signal("subtract", self, other) if other else self
+
+    def __rsub__(self, other: Value) -> Value:
+        return Signal("subtract", other, self)
+
+    def __mul__(self, other: Value) -> Value:
+        if other == 1:
+            return self
+        return Signal("multiply", self, other) if other else 0.0
+
+    def __truediv__(self, other: Value) -> Value:
+        # A parameter's reciprocal is then taken once, not at every step.
+        return self * (1.0 / other)
+
+    def __rtruediv__(self, other: Value) -> Value:
+        return Signal("divide", other, self) if other else 0.0
+
+    def __neg__(self) -> Value:
+        return 0.0 - self
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+class State(Signal):
+    """An integrator: give it a `rate`. It stays within its limits, which widen to hold its start."""
+
+    def __init__(self, start: Value, low: "Value | None" = None, high: "Value | None" = None) -> None:
+        super().__init__("state")
+        self.start = start
+        self.rate: Value = 0.0
+        self.low = None if low is None else minimum(low, at_start(start))
+        self.high = None if high is None else maximum(high, at_start(start))
+
+
+class Wire(Signal):
+    """A signal that is used before it is defined: `connect` it later."""
+
+    def __init__(self, default: Value = 0.0) -> None:
+        super().__init__("wire", default)
+
+    def connect(self, source: Value) -> None:
+        self.inputs = (source,)
+
+
+def _function(operation: str, on_numbers: Callable[..., float]) -> Callable[..., Value]:
+    def apply(*inputs: Value) -> Value:
+        if any(isinstance(value, Signal) for value in inputs):
+            return Signal(operation, *inputs)
+        return float(on_numbers(*inputs))
+
+    return apply
+
+
+at_start = _function("at_start", float)  # a signal's value in the steady state before the run
+minimum = _function("minimum", min)
+maximum = _function("maximum", max)
+sqrt = _function("sqrt", math.sqrt)
+nearest_integer = _function("rint", round)
+atan2 = _function("atan2", math.atan2)  # slow: for start values
+if_positive = _function("if_positive", lambda test, then, otherwise: then if test > 0 else otherwise)
+
+
+def hypot(a: Value, b: Value) -> Value:
+    return sqrt(a * a + b * b)
+
+
+def cos_sin(angle: Value) -> tuple[Value, Value]:
+    """Taylor series of the half angle, exact to single precision: a library's sine is not vectorised."""
+    turns = angle / math.tau
+    half = (turns - nearest_integer(turns)) * math.pi
+    square = half * half
+    cos: Value = 0.0
+    sin: Value = 0.0
+    for order in range(5, -1, -1):
+        cos = cos * square + (-1) ** order / math.factorial(2 * order)
+        sin = sin * square + (-1) ** order / math.factorial(2 * order + 1)
+    sin = sin * half
+    twice = sin + sin
+    return 1.0 - twice * sin, twice * cos

@@ -1,0 +1,206 @@
+"""Operating points, and the faults to try on them."""
+
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from tsadaemon.arrays import Array, Flags, Floats, Ints, Phasors
+from tsadaemon.errors import InputError
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.grid.powerflow import solve_power_flows
+from tsadaemon.grid.switching import BOLTED_PU, fault_line, open_line, timeline
+
+LEAD_IN_S = 0.6  # enough quiet data to arm the triggers
+_MOST_REDRAWS = 50
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """What random scenarios are drawn from. The defaults are the field distribution."""
+
+    load_level: tuple[float, float] = (0.8, 1.2)
+    scatter: float = 0.1  # of each load, and of each machine's share
+    outage_share: float = 0.3  # of scenarios that start with `lines_out` lines out
+    lines_out: int = 1
+    outages: tuple[str, ...] = ()  # lines that are out in every scenario
+    offline_share: float = 0.0  # of scenarios with one machine offline
+    position: tuple[float, float] = (0.02, 0.98)
+    duration_s: tuple[float, float] = (0.05, 0.35)
+    bolted_share: float = 0.7
+    x_fault: tuple[float, float] = (0.005, 0.04)  # of the others
+    parameter_error: float = 0.0  # the machines' true parameters against the file's, as a relative σ
+
+
+FIELD = Ranges()
+
+
+@dataclass(frozen=True)
+class Scenarios:
+    """One row a scenario. `switchings` is what is simulated; the fields after it describe the fault."""
+
+    level: Floats
+    in_service: Flags  # [scenario, branch]
+    online: Flags  # [scenario, machine]
+    voltage: Phasors  # [scenario, bus]
+    load: Phasors  # [scenario, bus]
+    generation: Phasors  # [scenario, machine]
+    errors: Floats  # [scenario, error], see `Dynamics.start`
+    switchings: Array  # [scenario, change], see `switching.timeline`
+    line: Ints
+    position: Floats
+    x_fault: Floats
+    start_s: Floats
+    clear_s: Floats
+
+    def __len__(self) -> int:
+        return len(self.level)
+
+    def __getitem__(self, rows: slice | Ints | Flags) -> "Scenarios":
+        return Scenarios(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def joined(cls, parts: list["Scenarios"]) -> "Scenarios":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def faulted(
+        self, case: Case, line: Ints, position: Floats, x_fault: Floats, start_s: Floats, clear_s: Floats
+    ) -> "Scenarios":
+        """The same operating points, each with a line fault that both ends clear together."""
+        switchings = timeline(fault_line(case, start_s, line, position, x_fault), open_line(clear_s, line))
+        described = {"line": line, "position": position, "x_fault": x_fault, "start_s": start_s}
+        return replace(self, switchings=switchings, clear_s=clear_s, **described)  # type: ignore[arg-type]
+
+
+def line_fault(
+    case: Case,
+    branch: int | Ints,
+    duration_s: float | Floats,
+    position: float | Floats = 0.5,
+    x_fault: float | Floats = BOLTED_PU,
+    start_s: float | Floats = 0.5,
+) -> Scenarios:
+    """Faults on the case's own operating point: one, or as many as the arrays hold."""
+    line, duration, at, x, start = (
+        np.array(values)
+        for values in np.broadcast_arrays(np.atleast_1d(branch), duration_s, position, x_fault, start_s)
+    )
+    dispatch = np.array([[machine.power.real for machine in case.machines]])
+    in_service, online = np.ones((1, len(case.branches)), bool), np.ones(dispatch.shape, bool)
+    point, converged = operating_points(case, np.ones(1), case.load[None], dispatch, in_service, online)
+    if not converged[0]:
+        raise InputError(f"the power flow of {case.name} does not converge")
+    return point[np.zeros(len(line), int)].faulted(case, line, at, x, start, start + duration)
+
+
+def operating_points(
+    case: Case, level: Floats, load: Phasors, dispatch: Floats, in_service: Flags, online: Flags
+) -> tuple[Scenarios, Flags]:
+    """Undisturbed scenarios, and which of them have a power flow."""
+    flows = solve_power_flows(case, load, dispatch, in_service, online)
+    count, never = len(level), np.full(len(level), np.nan)
+    errors = np.zeros((count, len(dynamics_of(case).error_names)), np.float32)
+    state = (level, in_service, online, flows.voltage, load, flows.generation, errors)
+    no_switchings = timeline(open_line(never, 0))[:, :0]
+    return Scenarios(*state, no_switchings, np.full(count, -1), never, never, never, never), flows.converged
+
+
+def draw(
+    case: Case, count: int, seed: int | list[int], ranges: Ranges = FIELD, lead_in_s: float = LEAD_IN_S
+) -> Scenarios:
+    """Random faults, each starting between frames, just after `lead_in_s`."""
+    rng = np.random.default_rng(seed)
+    parts: list[Scenarios] = []
+    for _ in range(_MOST_REDRAWS):
+        missing = count - sum(map(len, parts))
+        parts.append(_draw_solvable(case, max(missing, 16), rng, ranges, lead_in_s)[:missing])
+        if len(parts[-1]) == missing:
+            return Scenarios.joined(parts)
+    low, high = ranges.load_level
+    raise InputError(f"{case.name} rarely has a power flow and a line to lose at load levels {low} to {high}")
+
+
+@lru_cache(maxsize=4096)
+def losable_lines(case: Case, out: frozenset[int] = frozenset()) -> Ints:
+    """The lines whose loss, with `out` already gone, leaves the grid in one piece."""
+    links: list[list[tuple[int, int]]] = [[] for _ in case.bus_numbers]
+    for branch, (a, b) in enumerate(case.ends.tolist()):
+        if branch not in out:
+            links[a].append((b, branch))
+            links[b].append((a, branch))
+    # Each link that a spanning tree leaves out closes a loop, and every branch on a loop may be lost.
+    parent, depth, on_loop = {case.slack: (-1, -1)}, {case.slack: 0}, set()
+    for bus in (queue := [case.slack]):
+        for far, branch in links[bus]:
+            if far not in parent:
+                parent[far], depth[far] = (bus, branch), depth[bus] + 1
+                queue.append(far)
+            elif branch != parent[bus][1] and branch not in on_loop:
+                on_loop.add(branch)
+                a, b = bus, far
+                while a != b:
+                    a, b = (a, b) if depth[a] >= depth[b] else (b, a)
+                    a, upwards = parent[a]
+                    on_loop.add(upwards)
+    return np.array(sorted(branch for branch in on_loop if case.branches[branch].is_line), np.int64)
+
+
+def islands(case: Case, in_service: Flags) -> Ints:
+    """For each bus, the number of the piece of the grid that it is in."""
+    a, b = case.ends[in_service].T
+    graph = coo_array((np.ones(len(a)), (a, b)), shape=(len(case.bus_numbers),) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def _draw_solvable(
+    case: Case, count: int, rng: np.random.Generator, ranges: Ranges, lead_in_s: float
+) -> Scenarios:
+    def scattered(width: int) -> Floats:
+        return rng.uniform(1 - ranges.scatter, 1 + ranges.scatter, (count, width))
+
+    level = rng.uniform(*ranges.load_level, count)
+    load = case.load * level[:, None] * scattered(len(case.load))
+    online = np.ones((count, len(case.machines)), bool)
+    if len(spare := np.flatnonzero(case.machine_buses != case.slack)):
+        online[np.arange(count), rng.choice(spare, count)] = rng.random(count) >= ranges.offline_share
+    base = np.array([machine.power.real for machine in case.machines])
+    shares = base * scattered(len(base)) * online
+    needed = base.sum() * load.real.sum(axis=1) / case.load.real.sum()
+    dispatch = shares * (needed / shares.sum(axis=1))[:, None]
+    in_service, line = _draw_lines(case, count, rng, ranges)
+    points, converged = operating_points(case, level, load, dispatch, in_service, online)
+
+    errors = rng.standard_normal(points.errors.shape, np.float32) * ranges.parameter_error
+    x_fault = np.where(
+        rng.random(count) < ranges.bolted_share, BOLTED_PU, rng.uniform(*ranges.x_fault, count)
+    )
+    start_s = lead_in_s + rng.uniform(0, 2 / case.nominal_hz, count)
+    clear_s = start_s + rng.uniform(*ranges.duration_s, count)
+    position = rng.uniform(*ranges.position, count)
+    scenarios = replace(points, errors=errors).faulted(case, line, position, x_fault, start_s, clear_s)
+    # Newton's method can also land on a collapsed solution that no grid is operated at.
+    normal = (abs(points.voltage) > 0.7 * abs(case.voltage)).all(axis=1)
+    return scenarios[converged & normal & (line >= 0)]
+
+
+def _draw_lines(case: Case, count: int, rng: np.random.Generator, ranges: Ranges) -> tuple[Flags, Ints]:
+    """The lines in service, and the one to fault: -1 where none is left to lose."""
+    always_out = frozenset(map(case.find_branch, ranges.outages))
+    in_service = np.ones((count, len(case.branches)), bool)
+    in_service[:, list(always_out)] = False
+    if always_out and islands(case, in_service[0]).any():
+        raise InputError(f"with {', '.join(ranges.outages)} out, {case.name} is no longer in one piece")
+    faulted = np.empty(count, np.int64)
+    extra = (rng.random(count) < ranges.outage_share) * ranges.lines_out
+    for k, picks in enumerate(rng.random((count, ranges.lines_out + 1)).tolist()):
+        out = always_out
+        for turn, pick in enumerate(picks[: extra[k] + 1]):
+            lines = losable_lines(case, out)
+            faulted[k] = line = int(lines[int(pick * len(lines))]) if len(lines) else -1
+            if turn < extra[k]:
+                in_service[k, line] = False
+                out |= {line}
+    return in_service, faulted

@@ -1,0 +1,90 @@
+"""LU factors for many small matrices with one pattern, callable from kernels.
+
+SciPy's solver analyses each matrix anew, which costs fifty times the arithmetic on a grid of this size.
+Network matrices are dominated by their diagonals, so one elimination order serves them all, unpivoted.
+"""
+
+import heapq
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from tsadaemon.arrays import Array, Ints, kernel
+
+
+class Pattern(NamedTuple):
+    """A matrix is a flat array: the diagonal, then for each link its upper and its lower entry."""
+
+    order: Ints  # of elimination
+    first_link: Ints  # of each pivot, in that order
+    linked: Ints  # the later variable of each link
+    updates: Ints  # the entries that elimination changes, in turn
+    size: int
+
+
+def analyse(count: int, pairs: Iterable[Iterable[int]]) -> tuple[Pattern, dict[tuple[int, int], int]]:
+    """The minimum-degree pattern that joins `pairs`, and the place of each (row, column) in it."""
+    neighbours: list[set[int]] = [set() for _ in range(count)]
+    for a, b in pairs:
+        if a != b:
+            neighbours[a].add(int(b))
+            neighbours[b].add(int(a))
+    heap = sorted((len(near), k) for k, near in enumerate(neighbours))
+    later: dict[int, list[int]] = {}
+    while heap:
+        degree, pivot = heapq.heappop(heap)
+        if pivot not in later and degree == len(neighbours[pivot]):
+            later[pivot] = sorted(neighbours[pivot])
+            for k in later[pivot]:
+                neighbours[k] = (neighbours[k] | neighbours[pivot]) - {k, pivot}
+                heapq.heappush(heap, (len(neighbours[k]), k))
+    place = {(k, k): k for k in range(count)}
+    for pivot, others in later.items():
+        for k in others:
+            place[pivot, k] = len(place)
+            place[k, pivot] = len(place)
+    pattern = Pattern(
+        np.array(list(later), np.int64),
+        np.cumsum([0] + [len(others) for others in later.values()]),
+        np.array([k for others in later.values() for k in others], np.int64),
+        np.array([place[i, j] for others in later.values() for i in others for j in others], np.int64),
+        len(place),
+    )
+    return pattern, place
+
+
+@kernel
+def factor(pattern: Pattern, matrix: Array) -> None:
+    """In place. The diagonal is left inverted."""
+    count, update = len(pattern.order), 0
+    for step in range(count):
+        pivot = pattern.order[step]
+        value = matrix[pivot]
+        inverse = matrix[pivot] = np.conj(value) * (1 / (value.real**2 + value.imag**2))
+        links = range(pattern.first_link[step], pattern.first_link[step + 1])
+        for row in links:
+            multiple = matrix[count + 2 * row + 1] = matrix[count + 2 * row + 1] * inverse
+            for column in links:
+                matrix[pattern.updates[update]] -= multiple * matrix[count + 2 * column]
+                update += 1
+
+
+@kernel
+def solve(pattern: Pattern, factors: Array, sides: Array) -> None:
+    """Replace the right-hand `sides` [variable, side] by the solutions."""
+    count, width = sides.shape
+    for step in range(count):
+        pivot = pattern.order[step]
+        for link in range(pattern.first_link[step], pattern.first_link[step + 1]):
+            row, multiple = pattern.linked[link], factors[count + 2 * link + 1]
+            for side in range(width):
+                sides[row, side] -= multiple * sides[pivot, side]
+    for step in range(count - 1, -1, -1):
+        pivot = pattern.order[step]
+        for link in range(pattern.first_link[step], pattern.first_link[step + 1]):
+            column, entry = pattern.linked[link], factors[count + 2 * link]
+            for side in range(width):
+                sides[pivot, side] -= entry * sides[column, side]
+        for side in range(width):
+            sides[pivot, side] *= factors[pivot]
