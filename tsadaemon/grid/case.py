@@ -70,6 +70,7 @@ class Case:
     branches: tuple[Branch, ...]
     machines: tuple[Machine, ...]
     simplified: Mapping[str, str] = field(default_factory=dict)  # model in the file: what stands in for it
+    simplified_share: float = 0.0  # of the generation, by MW
 
     @cached_property
     def ends(self) -> Ints:

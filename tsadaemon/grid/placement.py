@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tsadaemon.frames.recording import Layout
-from tsadaemon.grid.case import Case
+from tsadaemon.grid.case import FIRST_INTERNAL_BUS, Case
 
 VOLTAGE, BRANCH_CURRENT, MACHINE_CURRENT = 0, 1, 2
 
@@ -18,7 +18,8 @@ class Placement:
 
     def __init__(self, case: Case, buses: Iterable[int] | None = None) -> None:
         self.case = case
-        self.buses = tuple(sorted({int(number) for number in (case.bus_numbers if buses is None else buses)}))
+        real = case.bus_numbers[case.bus_numbers < FIRST_INTERNAL_BUS]
+        self.buses = tuple(sorted({int(number) for number in (real if buses is None else buses)}))
         names, sources = [], []
         for number in self.buses:
             bus = case.bus_index(number)

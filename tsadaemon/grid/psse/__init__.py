@@ -4,28 +4,25 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.psse.dyr import read_dyr
+from tsadaemon.grid.psse.assemble import assemble
+from tsadaemon.grid.psse.injections import add_injections
 from tsadaemon.grid.psse.machines import read_machines
 from tsadaemon.grid.psse.network import Network
 from tsadaemon.grid.psse.raw import read_raw
+from tsadaemon.grid.psse.simplify import Simplifier
 from tsadaemon.grid.psse.transformers import add_transformers
 
 
 def read_case(raw: Path | str, dyr: Path | str, simplify: Mapping[str, str] | None = None) -> Case:
+    """`simplify` maps a model to its stand-in: a related model, `load` or `none`."""
+    simplifier = Simplifier(simplify or {})
     network = Network(read_raw(Path(raw)))
     add_transformers(network)
-    machines = read_machines(network, read_dyr(Path(dyr)))
-    buses = network.buses
-    return Case(
-        Path(raw).stem, network.raw.base_mva, network.raw.nominal_hz,
-        np.array([b.number for b in buses]), np.array([b.base_kv for b in buses]),
-        np.array([b.voltage for b in buses]), np.array([b.kind in (2, 3) for b in buses]),
-        [b.kind for b in buses].index(3), np.array([b.load for b in buses]), np.array([b.shunt for b in buses]),
-        tuple(network.branches), tuple(machines),
-    )
+    fleet = read_machines(network, Path(dyr), simplifier)
+    add_injections(network, fleet.machines, simplifier)
+    simplifier.raise_unsupported(Path(raw).stem)
+    return assemble(network, fleet, simplifier.used)
 
 
 def shipped_files(classical: bool = False) -> tuple[Path, Path]:

@@ -46,7 +46,7 @@ _FIELDS = {
     },
     "switch": {34: f"I J CKT X {_RATINGS} STATUS"},
     "transformer": {30: "I J K CKT CW CZ CM MAG1 MAG2 - - STATUS - - - - - - - - - ZCOD"},
-    "impedances": {30: "R1-2 X1-2 SBASE1-2 R2-3 X2-3 SBASE2-3 R3-1 X3-1 SBASE3-1 VMSTAR ANSTAR"},
+    "impedances": {30: "R1-2 X1-2 SBASE1-2 R2-3 X2-3 SBASE2-3 R3-1 X3-1 SBASE3-1"},
     "winding": {
         30: "WINDV NOMV ANG - - - COD - - - - - - TAB",
         34: f"WINDV NOMV ANG {_RATINGS} COD - - - - - - TAB",

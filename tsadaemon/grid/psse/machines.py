@@ -1,30 +1,82 @@
 """Generator records, joined with their dynamic models."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from tsadaemon.grid.case import Branch, Device, Machine
-from tsadaemon.grid.psse.network import ISOLATED_BUS, LOAD_BUS, Network
+from tsadaemon.grid.case import Branch, Machine
+from tsadaemon.grid.psse.dyr import MachineKey, devices_of, read_dyr
+from tsadaemon.grid.psse.network import ISOLATED_BUS, LOAD_BUS, SWING_BUS, Network
 from tsadaemon.grid.psse.records import Record
+from tsadaemon.grid.psse.simplify import Simplifier
+
+_AT_LIMIT_MVAR = 0.01
 
 
-def read_machines(network: Network, dyr: Iterable[Record]) -> list[Machine]:
-    devices = defaultdict(list)
-    for record in dyr:
-        values = tuple(record.parse(text, "each value") for text in record.fields[3:])
-        devices[record.integer("IBUS"), record.text("ID")].append(Device(record.text("MODEL"), values))
-    machines = []
-    base_mva = network.raw.base_mva
-    for record in network.raw.in_service("machine"):
-        bus, name = network.index(record, "I"), record.text("ID", "1")
-        machines.append(
-            Machine(
-                bus,
-                name,
-                record.pair("PG", "QG") / base_mva,
-                record.positive("MBASE", base_mva) / base_mva,
-                complex(record.number("ZR", 0), record.number("ZX", 1)),
-                tuple(devices[record.integer("I"), name]),
-            )
-        )
-    return machines
+@dataclass
+class Fleet:
+    machines: list[Machine] = field(default_factory=list)
+    set_points: dict[int, float] = field(default_factory=dict)  # by bus, where machines hold the voltage
+    generation_mw: float = 0.0
+    simplified_mw: float = 0.0
+
+
+def read_machines(network: Network, dyr: Path, simplifier: Simplifier) -> Fleet:
+    fleet, base_mva = Fleet(), network.raw.base_mva
+    records = _by_key(network)
+    dynamics = read_dyr(dyr, records, simplifier)
+    for (number, name), record in records.items():
+        bus = network.index(record, "I")
+        if not record.integer("STATUS", 1) or network.buses[bus].kind == ISOLATED_BUS:
+            continue
+        power = record.pair("PG", "QG")
+        devices, simplified = devices_of(number, dynamics[number, name], simplifier)
+        fleet.generation_mw += abs(power.real)
+        fleet.simplified_mw += abs(power.real) * simplified
+        if not devices:
+            network.buses[bus].load -= power / base_mva
+            continue
+        rating = record.positive("MBASE", base_mva) / base_mva
+        impedance = complex(record.number("ZR", 0), record.number("ZX", 1))
+        if devices[0].model == "GENCLS":  # the others have reactances of their own
+            record.positive("ZX", 1)
+        machine = Machine(bus, name, power / base_mva, rating, impedance, devices)
+        held = _set_point(network, record, bus)
+        if record.pair("RT", "XT"):
+            machine = _behind_step_up(network, record, machine)
+            held = held and abs(network.buses[machine.bus].voltage)
+        if held:
+            fleet.set_points.setdefault(machine.bus, held)
+        fleet.machines.append(machine)
+    return fleet
+
+
+def _by_key(network: Network) -> dict[MachineKey, Record]:
+    records: dict[MachineKey, Record] = {}
+    for (record,) in network.raw.sections["machine"]:
+        key = record.integer("I"), record.text("ID", "1")
+        if records.setdefault(key, record) is not record:
+            raise record.error(f"bus {key[0]} already has a machine with the id {key[1]}")
+    return records
+
+
+def _set_point(network: Network, record: Record, index: int) -> float | None:
+    """The voltage that a machine holds at its own bus, whichever bus it regulates."""
+    bus = network.buses[index]
+    if bus.kind == LOAD_BUS:
+        return None
+    low, high = record.number("QB", -9999), record.number("QT", 9999)
+    if bus.kind != SWING_BUS and not low + _AT_LIMIT_MVAR < record.number("QG", 0) < high - _AT_LIMIT_MVAR:
+        return abs(bus.voltage)  # at a reactive limit it could not reach VS: keep what it did reach
+    regulated = network.buses[network.index(record, "IREG")] if record.integer("IREG", 0) else bus
+    return abs(bus.voltage) * record.positive("VS", 1) / abs(regulated.voltage)
+
+
+def _behind_step_up(network: Network, record: Record, machine: Machine) -> Machine:
+    """The record holds the step-up transformer too, and gives the power at its high side."""
+    high, tap = network.buses[machine.bus], record.positive("GTAP", 1)
+    impedance = record.pair("RT", "XT") / machine.rating
+    current = (machine.power / (high.voltage / tap)).conjugate()
+    voltage = high.voltage / tap + impedance * current
+    terminal = network.add_internal_bus(high.base_kv, voltage, high.kind)
+    network.connect(record, Branch(machine.bus, terminal, machine.id, impedance, tap=tap, is_line=False))
+    return replace(machine, bus=terminal, power=voltage * current.conjugate())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.grid.case import Branch
-from tsadaemon.grid.psse.network import Network, polar
+from tsadaemon.grid.psse.network import TIE_IMPEDANCE, Network, polar
 from tsadaemon.grid.psse.records import Record
 
 _WINDING_OUT = {2: 1, 3: 2, 4: 0}  # by status: the one winding that is out of service
@@ -30,25 +30,38 @@ def add_transformers(network: Network) -> None:
             if not 1 <= head.integer(code, 1) <= highest:
                 raise head.error(f"{code} must be from 1 to {highest}")
         windings = [_winding(network, head, line, end) for line, end in zip(lines, "IJK", strict=False)]
-        circuit = head.text("CKT", "1")
         core = _magnetising(network, head, impedances, windings[0])
         if len(windings) == 2:
             one, two = windings
             # The file's impedance lies between two ideal transformers; a branch has only the first.
             series = _impedance(network, head, impedances, "1-2") * one.correction * abs(two.tap) ** 2
-            tap = one.tap / abs(two.tap)
+            tap, circuit = one.tap / abs(two.tap), head.text("CKT", "1")
             network.connect(head, Branch(one.bus, two.bus, circuit, series, 0, tap, (core, 0j), False))
-            continue
-        sides = [_impedance(network, head, impedances, pair) for pair in ("2-3", "3-1", "1-2")]
-        if head.integer("ZCOD", 0):  # the tables apply between buses, not to each winding
-            sides = [z * windings[(k + 1) % 3].correction for k, z in enumerate(sides)]
-        voltage = polar(impedances.number("VMSTAR", 1) or 1, impedances.number("ANSTAR", 0))
-        star = network.add_internal_bus(network.buses[windings[0].bus].base_kv, voltage)
-        for k, winding in enumerate(windings):
-            if k != _WINDING_OUT.get(status):
-                series = (sum(sides) / 2 - sides[k]) * (1 if head.integer("ZCOD", 0) else winding.correction)
-                shunts = (core if k == 0 else 0j, 0j)
-                network.connect(head, Branch(winding.bus, star, circuit, series, 0, winding.tap, shunts, False))
+        else:
+            _add_star(network, head, impedances, windings, core)
+
+
+def _add_star(
+    network: Network, head: Record, impedances: Record, windings: list[_Winding], core: complex
+) -> None:
+    sides = np.array([_impedance(network, head, impedances, pair) for pair in ("2-3", "3-1", "1-2")])
+    corrections = np.array([winding.correction for winding in windings])
+    if head.integer("ZCOD", 0):  # the tables apply between buses, not to each winding
+        sides, corrections = sides * np.roll(corrections, -1), np.ones(3)
+    legs = (sides.sum() / 2 - sides) * corrections
+    live = [k for k in range(3) if k != _WINDING_OUT.get(head.integer("STATUS", 1))]
+    # Many writers leave the star point's stored voltage flat, which is too poor a start for a power flow.
+    inner = [network.buses[winding.bus].voltage / winding.tap for winding in windings]
+    pulls = [(inner[k], 1 / (legs[k] or TIE_IMPEDANCE)) for k in live]
+    voltage = sum(v * y for v, y in pulls) / (sum(y for _, y in pulls) or 1)
+    star = network.add_internal_bus(
+        network.buses[windings[0].bus].base_kv, voltage if 0.5 < abs(voltage) < 1.5 else inner[live[0]]
+    )
+    for k in live:
+        bus, tap, shunts = windings[k].bus, windings[k].tap, (core if k == 0 else 0j, 0j)
+        network.connect(
+            head, Branch(bus, star, head.text("CKT", "1"), complex(legs[k]), 0, tap, shunts, False)
+        )
 
 
 def _winding(network: Network, head: Record, line: Record, end: str) -> _Winding:
@@ -58,12 +71,16 @@ def _winding(network: Network, head: Record, line: Record, end: str) -> _Winding
     nominal = nominal_kv / base_kv if nominal_kv > 0 and base_kv else 1.0
     if code == 2:
         if not base_kv:
-            raise line.error(f"the winding is given in kV, but bus {network.buses[bus].number} has no base kV")
+            raise line.error(
+                f"the winding is given in kV, but bus {network.buses[bus].number} has no base kV"
+            )
         ratio = line.positive("WINDV", base_kv) / base_kv
     else:
         ratio = line.positive("WINDV", 1) * (nominal if code == 3 else 1)
     shift_deg = line.number("ANG", 0)
-    setting = shift_deg if abs(line.integer("COD", 0)) in _PHASE_CONTROL else ratio / (nominal if code > 1 else 1)
+    setting = (
+        shift_deg if abs(line.integer("COD", 0)) in _PHASE_CONTROL else ratio / (nominal if code > 1 else 1)
+    )
     return _Winding(bus, polar(ratio, shift_deg), nominal, _correction(network, line, setting))
 
 
