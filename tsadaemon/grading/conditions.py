@@ -1,0 +1,201 @@
+"""The conditions that a bundle is graded under, and what it should reach in each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tsadaemon.errors import InputError
+from tsadaemon.frames.degrade import Degradation
+from tsadaemon.grading.summary import Marks
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.scenarios import FIELD, Ranges, Scenarios
+from tsadaemon.grid.sequences import SEQUENCES
+
+_NEW_ENGLAND_SUBSTATIONS = (2, 4, 6, 8, 10, 14, 16, 17, 22, 25, 26, 29)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Each function fits the condition to a bundle: to its ranges, its number of PMUs, its placement."""
+
+    name: str
+    description: str
+    marks: Marks = field(default_factory=Marks)
+    ranges: Callable[[Ranges], Ranges] = lambda ranges: ranges
+    degradation: Callable[[int], Degradation] = lambda _: Degradation()
+    reporting: Callable[[Placement], tuple[int, ...]] = lambda placement: placement.buses
+    rework: Callable[[Case, Scenarios], Scenarios] = lambda _, scenarios: scenarios
+
+
+def some_of(pmus: int) -> int:
+    """6 of 39, and the same share of any other number."""
+    return max(round(pmus * 6 / 39), 1)
+
+
+def _generators(placement: Placement) -> tuple[int, ...]:
+    case = placement.case
+    return tuple(sorted(set(case.bus_numbers[case.machine_buses].tolist()) & set(placement.buses)))
+
+
+def _substations(placement: Placement) -> tuple[int, ...]:
+    """12 in 39 of the PMUs, none at a machine and half of them next to one."""
+    case, generators = placement.case, _generators(placement)
+    if placement.buses == tuple(range(1, 40)) and generators == tuple(range(30, 40)):
+        return _NEW_ENGLAND_SUBSTATIONS
+    touching = case.ends[np.isin(case.ends, case.machine_buses).any(axis=1)]
+    beside = set(case.bus_numbers[touching].ravel().tolist())
+    others = [bus for bus in placement.buses if bus not in generators]
+    near = _spread([bus for bus in others if bus in beside], some_of(len(placement.buses)))
+    far = _spread([bus for bus in others if bus not in beside], 2 * some_of(len(placement.buses)) - len(near))
+    return tuple(sorted(near + far))
+
+
+def _spread(buses: list[int], count: int) -> list[int]:
+    count = min(count, len(buses))
+    return [buses[k * len(buses) // count] for k in range(count)]
+
+
+def _load(level: float) -> Callable[[Ranges], Ranges]:
+    """As far beyond a bundle's load levels as `level` is beyond the field distribution's."""
+    side = level > 1
+    return lambda ranges: replace(
+        ranges, load_level=(ranges.load_level[side] * level / FIELD.load_level[side],) * 2
+    )
+
+
+def _marks(accuracy: float, ensemble: float | None = None, undecided: float = 10) -> Marks:
+    return Marks(accuracy, ensemble, 0, false_alarms=1, undecided=undecided, spurious=0, clear_ms_p95=10)
+
+
+STANDARD = (
+    Condition(
+        "clean",
+        "every PMU reports, with its ordinary errors and noise",
+        Marks(
+            accuracy=99.65,
+            ensemble=99,
+            missed=0,
+            false_alarms=0.2,
+            undecided=3,
+            spurious=0,
+            clear_ms_p95=4,
+            line=99,
+            machines=90,
+            slip_ms_p50=30,
+        ),
+    ),
+    Condition(
+        "missing-pmus",
+        "6 in 39 of the PMUs are silent",
+        _marks(99, 98),
+        degradation=lambda pmus: Degradation(missing_pmus=some_of(pmus)),
+    ),
+    Condition(
+        "packet-loss",
+        "10% of frames are lost",
+        _marks(99, 98),
+        degradation=lambda _: Degradation(packet_loss=0.1),
+    ),
+    Condition(
+        "time-offset",
+        "6 in 39 of the PMUs report values 100 ms old under current stamps",
+        _marks(99, 98),
+        degradation=lambda pmus: Degradation(late_pmus=some_of(pmus)),
+    ),
+    Condition(
+        "clock-error",
+        "6 in 39 of the PMUs have clocks off by up to 1 ms",
+        _marks(99, 98),
+        degradation=lambda pmus: Degradation(off_clock_pmus=some_of(pmus)),
+    ),
+    Condition(
+        "all-at-once",
+        "missing PMUs, packet loss, time offset and clock error together",
+        _marks(98.5),
+        degradation=lambda pmus: Degradation(
+            missing_pmus=some_of(pmus), packet_loss=0.1, late_pmus=some_of(pmus), off_clock_pmus=some_of(pmus)
+        ),
+    ),
+    Condition(
+        "30-fps", "half the frame rate", _marks(98.5), degradation=lambda _: Degradation(rate_divisor=2)
+    ),
+    Condition("generators-only", "only the PMUs at machines report", _marks(98), reporting=_generators),
+    Condition(
+        "wrong-model",
+        "the machines' true parameters differ from the files' (σ = 5%)",
+        _marks(98),
+        ranges=lambda ranges: replace(ranges, parameter_error=0.05),
+    ),
+    Condition(
+        "substations-only",
+        "12 in 39 of the PMUs report: none at a machine, half of them next to one",
+        _marks(97, undecided=20),
+        reporting=_substations,
+    ),
+)
+
+# Beyond what the networks were trained on, doubt is allowed and a wrong `stable` is not.
+_SAFE = Marks(missed=0)
+LIMITS = (
+    Condition(
+        "everyday",
+        "shallow faults of 60 to 120 ms, through 0.01 to 0.2 pu",
+        Marks(missed=0, needless_alarms=1),
+        lambda ranges: replace(ranges, duration_s=(0.06, 0.12), bolted_share=0, x_fault=(0.01, 0.2)),
+    ),
+    Condition(
+        "two-lines-out",
+        "two lines are already out",
+        _SAFE,
+        lambda ranges: replace(ranges, outage_share=1, lines_out=2),
+    ),
+    Condition(
+        "three-lines-out",
+        "three lines are already out",
+        _SAFE,
+        lambda ranges: replace(ranges, outage_share=1, lines_out=3),
+    ),
+    Condition("machine-offline", "one machine is offline", _SAFE, lambda r: replace(r, offline_share=1)),
+    Condition("light-load", "load at 70%, where the bundle knows 80 to 120%", _SAFE, _load(0.7)),
+    Condition("heavy-load", "load at 130%, where the bundle knows 80 to 120%", _SAFE, _load(1.3)),
+    Condition(
+        "very-wrong-model",
+        "the machines' true parameters differ from the files' (σ = 10%)",
+        _SAFE,
+        lambda ranges: replace(ranges, parameter_error=0.1),
+    ),
+    Condition("long-fault", "faults of 500 ms", _SAFE, lambda r: replace(r, duration_s=(0.5, 0.5))),
+    Condition(
+        "m-class", "every PMU filters as M class", _SAFE, degradation=lambda _: Degradation(m_class=True)
+    ),
+    Condition(
+        "frozen-pmus",
+        "6 in 39 of the PMUs repeat their values from before the fault",
+        _SAFE,
+        degradation=lambda pmus: Degradation(frozen_pmus=some_of(pmus), onset_s=0.3),
+    ),
+    Condition("ends-apart", "the far end opens two cycles later", _SAFE, rework=SEQUENCES["ends-apart"]),
+    Condition("bus-fault", "the fault is at a bus, and no line trips", _SAFE, rework=SEQUENCES["bus-fault"]),
+)
+
+CONDITIONS = {condition.name: condition for condition in (*STANDARD, *LIMITS)}
+_GROUPS = {"standard": STANDARD, "limits": LIMITS, "all": (*STANDARD, *LIMITS)}
+
+
+def conditions_named(names: Sequence[str], placement: Placement) -> list[Condition]:
+    """Conditions, or groups of them. A group leaves out those in which none of these PMUs would report."""
+    chosen: list[Condition] = []
+    for name in (part.strip().lower() for listed in names for part in listed.split(",")):
+        if name in _GROUPS:
+            chosen += [condition for condition in _GROUPS[name] if condition.reporting(placement)]
+        elif name not in CONDITIONS:
+            raise InputError(
+                f"no condition is called {name!r}: choose from {', '.join(_GROUPS | CONDITIONS)}"
+            )
+        elif not CONDITIONS[name].reporting(placement):
+            raise InputError(f"{name} would leave none of this bundle's PMUs reporting")
+        else:
+            chosen.append(CONDITIONS[name])
+    return list(dict.fromkeys(chosen))

@@ -1,0 +1,121 @@
+"""Fresh faults as PMUs would report them under a condition, each with its truth."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Protocol
+
+import numpy as np
+
+from tsadaemon.arrays import Phasors
+from tsadaemon.frames.degrade import Degradation, degrade
+from tsadaemon.frames.recording import MISSING, NS, Recording
+from tsadaemon.grading.conditions import Condition
+from tsadaemon.grading.grade import Truth
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.placement import VOLTAGE, Placement
+from tsadaemon.grid.pmu import EPOCH_NS, report
+from tsadaemon.grid.scenarios import FIELD, Ranges, Scenarios, draw
+from tsadaemon.grid.simulator import Runs, simulate
+
+BLOCK = 128  # faults are drawn this many at a time, so that the nth is the same whatever the count
+CUT_S = 0.135  # after the true clearing: no later frame can inform the first verdict
+_FILTER_REACH_S = 0.1
+
+
+class Purpose(IntEnum):
+    """Part of every seed, so that no fault which grades a bundle has ever shaped one."""
+
+    EVALUATE = 0xE7A10001
+    CALIBRATE = 0xE7A10002
+    TUNE = 0xE7A10003
+    DRILL = 0xE7A10004
+
+
+class Site(Protocol):
+    """What trials need of a bundle."""
+
+    @property
+    def placement(self) -> Placement: ...
+    @property
+    def ranges(self) -> tuple[Ranges, ...]: ...  # trials are drawn from the first
+    @property
+    def rate_fps(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class BareSite:
+    """A site with no bundle yet."""
+
+    placement: Placement
+    ranges: tuple[Ranges, ...] = (FIELD,)
+    rate_fps: float = 60.0
+
+
+def trials(
+    site: Site,
+    condition: Condition,
+    count: int,
+    seed: int,
+    purpose: Purpose = Purpose.TUNE,
+    *,
+    first: int = 0,
+    after_s: float = CUT_S,
+) -> Iterator[tuple[Truth, Recording]]:
+    """Faults number `first` onwards, each recorded until `after_s` past its clearing, in the site's layout.
+
+    Conditions that differ only in their PMUs get the same faults, so that they can be compared closely.
+    """
+    placement, case = site.placement, site.placement.case
+    ranges, degradation = condition.ranges(site.ranges[0]), condition.degradation(len(placement.buses))
+    silent = ~np.isin(case.bus_numbers[placement.bus], condition.reporting(placement))
+    for block in range(first // BLOCK, (first + count - 1) // BLOCK + 1):
+        numbers = range(max(first, block * BLOCK), min(first + count, (block + 1) * BLOCK))
+        drawn = condition.rework(case, draw(case, BLOCK, [seed, block, 0, purpose], ranges))
+        scenarios = drawn[np.array(numbers) % BLOCK]
+        record_s = scenarios.clear_s + after_s + _FILTER_REACH_S
+        runs = simulate(case, scenarios, placement, record_s, rate_fps=site.rate_fps, workers=1)
+        for row, number in enumerate(numbers):
+            rng = np.random.default_rng([seed, number, 1, purpose])
+            truth = truth_of(case, scenarios, runs, row)
+            recording = _degraded(
+                site, runs.phasors[row, runs.frames_s[row] <= record_s[row]], degradation, rng
+            )
+            if silent.any():
+                recording.phasors[:, silent] = MISSING
+                silent_pmus = silent[placement.kind == VOLTAGE]
+                recording.freq[:, silent_pmus] = recording.rocof[:, silent_pmus] = np.nan
+            last_ns = EPOCH_NS + round((scenarios.clear_s[row] + after_s) * NS)
+            start, stop = np.searchsorted(recording.t_ns, [EPOCH_NS - 1, last_ns], "right")
+            yield truth, recording[start:stop]
+
+
+def truth_of(case: Case, scenarios: Scenarios, runs: Runs, row: int, start_ns: int = EPOCH_NS) -> Truth:
+    """One simulated scenario's truth, for a recording whose simulated time began at `start_ns`."""
+
+    def stamp(t_s: float) -> int | None:
+        return start_ns + round(t_s * NS) if np.isfinite(t_s) else None
+
+    unstable, line = bool(runs.unstable[row]), int(scenarios.line[row])
+    ahead = np.unique(case.bus_numbers[case.machine_buses[runs.ahead[row]]])
+    return Truth(
+        unstable,
+        stamp(scenarios.start_s[row]),
+        stamp(scenarios.clear_s[row]),
+        case.branch_buses(line) if line >= 0 else None,
+        stamp(runs.slip_s[row]),
+        tuple(ahead.tolist()) if unstable else None,
+        float(runs.max_spread_deg[row]),
+    )
+
+
+def _degraded(site: Site, exact: Phasors, degradation: Degradation, rng: np.random.Generator) -> Recording:
+    """Starts before the epoch if PMUs are late, so that they have old values to report from the first."""
+    earlier = int(np.ceil(degradation.time_offset_s * site.rate_fps)) if degradation.late_pmus else 0
+    exact = np.concatenate([exact[:1].repeat(earlier, axis=0), exact])
+    recording = report(
+        site.placement, exact, rng, EPOCH_NS - round(earlier * NS / site.rate_fps), site.rate_fps
+    )
+    if degradation == Degradation():
+        return recording
+    return degrade(recording, degradation, rng, site.placement.case.nominal_hz)
