@@ -14,7 +14,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-from tsadaemon.grid.engine.signals import Signal, State, Value
+from tsadaemon.grid.engine.signals import Feedback, Signal, State, Value
 from tsadaemon.grid.engine.unit import Unit
 
 LANES = 16
@@ -186,7 +186,7 @@ def _write_stage(out: _Writer, unit: Unit, states: list[State]) -> list[Signal]:
 
 def _write_start(out: _Writer, unit: Unit, states: list[State], constants: list[Signal]) -> None:
     def leaf(signal: Signal) -> Any:
-        if isinstance(signal, State):
+        if isinstance(signal, State | Feedback):
             return steady(signal.start)
         if signal.operation in ("current", "parameter"):
             return out.load(out.inputs, signal.label + 2 * (signal.operation == "parameter"))

@@ -1,7 +1,7 @@
 """A case's machines as compiled code, and their states for a batch of scenarios."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tsadaemon.grid.case import Case, Machine
 from tsadaemon.grid.engine import integrate
 from tsadaemon.grid.engine.codegen import ANGLE, EMF, LANES, SPEED, VOLTAGE, UnitCode, compile_unit
 from tsadaemon.grid.engine.signals import Signal, Value
+from tsadaemon.grid.engine.step import LONGEST_STEP_S, SHORTEST_STEP_S, longest_steps
 from tsadaemon.grid.engine.unit import Parameters, Unit
 from tsadaemon.grid.models import MODELS
 
@@ -75,7 +76,6 @@ class Dynamics:
 
     def __init__(self, case: Case) -> None:
         self.case = case
-        self.step_s = 1 / 60
         self._values: list[float] = []  # each unit's inputs: two places for its current, then parameters
         self._groups: list[int] = []  # for each, which of the independent errors it has; 0 is none
         self.error_names: list[tuple[int, str]] = []  # the machine and the parameters of each error
@@ -91,6 +91,25 @@ class Dynamics:
         self.table: Ints = np.column_stack([*columns, [code.states for code in codes]])
         self._input_values = np.array(self._values, np.float32)
         self._input_groups = np.array(self._groups)
+
+    @cached_property
+    def step_s(self) -> float:
+        """The longest step that follows every machine. Raises where a machine's values make no sense."""
+        case, lanes = self.case, self.table[:, integrate.STATES].max() + 1
+        voltage = np.tile(case.voltage[case.machine_buses], (lanes, 1))
+        # Half the rating stands in for the file's output, which an unsolved case may have far wrong.
+        steady = self.start(voltage, (0.5 + 0.1j) * self.ratings * voltage)
+        with np.errstate(invalid="ignore"):
+            steps = longest_steps(self.table, steady.memory, steady.terminals)
+        for machine, step in zip(case.machines, steps, strict=True):
+            if not step >= SHORTEST_STEP_S:
+                models = ", ".join(device.model for device in machine.devices)
+                problem = "give no steady state" if np.isnan(step) else f"need a step of {step * 1e3:.2g} ms"
+                raise InputError(
+                    f"the models at bus {case.bus_numbers[machine.bus]} ({models}) {problem}: "
+                    "check their values, and write a negligible time constant as 0"
+                )
+        return float(LONGEST_STEP_S / np.ceil(LONGEST_STEP_S / steps.min()))
 
     def values_of(self, name: str) -> Floats:
         """A parameter of each machine's generator model, such as `h`; NaN where the model has none."""
@@ -143,13 +162,15 @@ class Dynamics:
                 self.error_names.append((index, names.strip()))
                 group_of |= dict.fromkeys(names.split(), len(self.error_names))
         source, zx_group = machine.source_impedance, max(group_of.get("zx", 0) for group_of in groups)
-        unit = Unit(self.case.nominal_hz, parameter(source.real), parameter(source.imag, zx_group))
+        number = int(self.case.bus_numbers[machine.bus])
+        unit = Unit(number, self.case.nominal_hz, parameter(source.real), parameter(source.imag, zx_group))
         for device, model, group_of in zip(machine.devices, models, groups, strict=True):
-            where = f"{model.name} at bus {self.case.bus_numbers[machine.bus]}"
-            names = model.parameters.split()
-            if len(device.values) != len(names):
-                raise InputError(f"{where} has {len(device.values)} values, and needs {len(names)}")
-            in_file = dict(zip(names, device.values, strict=True))
+            where = f"{model.name} at bus {number}"
+            in_file = dict(zip(model.parameters.split(), device.values, strict=True))
+            # Times, reactances and inertia. Only a governor's T2 may be negative: it imitates a water column.
+            for name, value in in_file.items():
+                if value < 0 and name[0] in "txh" and (model.role, name) != ("governor", "t2"):
+                    raise InputError(f"{where}: {name.upper()} is {value:g}, and cannot be negative")
             signals = {name: parameter(value, group_of.get(name, 0)) for name, value in in_file.items()}
             try:
                 model.equations(Parameters(in_file, signals), unit)

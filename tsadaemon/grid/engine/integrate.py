@@ -15,7 +15,7 @@ from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
 from tsadaemon.grid.engine.codegen import ANGLE, EMF, LANES, SIGNATURE, SPEED, VECTOR, VOLTAGE
 
 # The columns of `Dynamics.table`, which has one row a machine.
-_START, _STAGE, _FIRST_ROW, _FIRST_INPUT, _STATES = range(5)
+START, STAGE, FIRST_ROW, FIRST_INPUT, STATES = range(5)
 SLIP_RAD = 2 * np.pi
 
 
@@ -25,7 +25,7 @@ def _rows(context: Any, builder: Any, kind: Any, array: Any, skip: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _call(
+def call_unit(
     _: Any, address: Any, a: Any, row_a: Any, b: Any, row_b: Any, c: Any, row_c: Any, stage: Any
 ) -> Any:
     """Call a unit's function on the given rows of three arrays."""
@@ -77,7 +77,7 @@ def _step(table: Ints, memory: Floats, terminals: Floats, network: Floats, drive
     for stage in range(4):
         _solve_network(network, drive, (stage + 1) // 2 * count, terminals, count)
         for m in range(count):
-            _call(table[m, _STAGE], memory, table[m, _FIRST_ROW], terminals, 4 * m, h, 0, stage)
+            call_unit(table[m, STAGE], memory, table[m, FIRST_ROW], terminals, 4 * m, h, 0, stage)
 
 
 @kernel
@@ -99,8 +99,8 @@ def _lane_zeros(rows: int) -> Floats:
 def start(table: Ints, memory: Floats, terminals: Floats, inputs: Floats) -> None:
     for block in range(len(memory)):
         for m in range(len(table)):
-            row, given = table[m, _FIRST_ROW], table[m, _FIRST_INPUT]
-            _call(table[m, _START], memory[block], row, terminals[block], 4 * m, inputs[block], given, 0)
+            row, given = table[m, FIRST_ROW], table[m, FIRST_INPUT]
+            call_unit(table[m, START], memory[block], row, terminals[block], 4 * m, inputs[block], given, 0)
 
 
 @kernel
@@ -108,13 +108,13 @@ def nudge(table: Ints, memory: Floats, terminals: Floats, angle: Floats, speed: 
     no_time = np.zeros(LANES, np.float32)
     for block in range(len(memory)):
         for m in range(len(table)):
-            base = table[m, _FIRST_ROW] + table[m, _STATES]
+            base = table[m, FIRST_ROW] + table[m, STATES]
             for lane in range(LANES):
                 memory[block, base + ANGLE, lane] += angle[block, m, lane]
                 memory[block, base + SPEED, lane] += speed[block, m, lane]
             # A stage of no length brings the states and the EMF up to date.
-            _call(
-                table[m, _STAGE], memory[block], table[m, _FIRST_ROW], terminals[block], 4 * m, no_time, 0, 0
+            call_unit(
+                table[m, STAGE], memory[block], table[m, FIRST_ROW], terminals[block], 4 * m, no_time, 0, 0
             )
 
 
@@ -123,7 +123,7 @@ def _keep(trace: Floats, table: Ints, memory: Floats, terminals: Floats, lane: i
     for m in range(len(table)):
         trace[m, 0] = terminals[m, EMF, lane]
         trace[m, 1] = terminals[m, EMF + 1, lane]
-        trace[m, 2] = memory[table[m, _FIRST_ROW] + ANGLE, lane]
+        trace[m, 2] = memory[table[m, FIRST_ROW] + ANGLE, lane]
 
 
 @kernel
@@ -200,7 +200,7 @@ def run(
         while running.any():
             high[:], low[:], total[:] = -np.inf, np.inf, 0
             for m in range(count):
-                angle = rows[table[m, _FIRST_ROW] + ANGLE]
+                angle = rows[table[m, FIRST_ROW] + ANGLE]
                 for lane in range(LANES):
                     high[lane] = max(high[lane], angle[lane] - hidden[m, lane])
                     low[lane] = min(low[lane], angle[lane] + hidden[m, lane])
@@ -217,7 +217,7 @@ def run(
                     past = (spread - SLIP_RAD) / (spread - previous[lane])
                     slip_s[k] = now[lane] - past * h[lane]
                     for m in range(count):
-                        row = table[m, _FIRST_ROW]
+                        row = table[m, FIRST_ROW]
                         slip_angles[k, m] = rows[row + ANGLE, lane] if hidden[m, lane] == 0 else np.nan
                 peak[k] = max(peak[k], spread) if np.isfinite(total[lane]) else np.nan
                 previous[lane] = spread

@@ -49,8 +49,8 @@ class State(Signal):
         super().__init__("state")
         self.start = start
         self.rate: Value = 0.0
-        self.low = None if low is None else minimum(low, at_start(start))
-        self.high = None if high is None else maximum(high, at_start(start))
+        self.low = None if low is None else widened(low, start, minimum)
+        self.high = None if high is None else widened(high, start, maximum)
 
 
 class Wire(Signal):
@@ -61,6 +61,14 @@ class Wire(Signal):
 
     def connect(self, source: Value) -> None:
         self.inputs = (source,)
+
+
+class Feedback(Wire):
+    """A wire that closes a loop. Its start is given, since the blocks around the loop start from it."""
+
+    def __init__(self, start: Value) -> None:
+        super().__init__(start)
+        self.start = start
 
 
 def _function(operation: str, on_numbers: Callable[..., float]) -> Callable[..., Value]:
@@ -79,6 +87,11 @@ sqrt = _function("sqrt", math.sqrt)
 nearest_integer = _function("rint", round)
 atan2 = _function("atan2", math.atan2)  # slow: for start values
 if_positive = _function("if_positive", lambda test, then, otherwise: then if test > 0 else otherwise)
+
+
+def widened(bound: Value, u: Value, outer: Callable[..., Value]) -> Value:
+    """A limit, shifted by as much as `u` starts beyond it. It may still move, as with the terminal voltage."""
+    return bound + at_start(outer(u - bound, 0.0))
 
 
 def hypot(a: Value, b: Value) -> Value:

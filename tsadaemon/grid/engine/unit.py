@@ -21,8 +21,8 @@ class Parameters:
 class Unit:
     """The signals that a machine's models share, per unit on its own base. Each model connects its own."""
 
-    def __init__(self, nominal_hz: float, ra: Value, zx: Value) -> None:
-        self.nominal_hz = nominal_hz
+    def __init__(self, bus_number: int, nominal_hz: float, ra: Value, zx: Value) -> None:
+        self.bus_number, self.nominal_hz = bus_number, nominal_hz
         self.ra, self.zx = ra, zx  # the RAW file's source impedance
         # The terminal, in the network's frame.
         self.v_real, self.v_imag = Signal("voltage", label=0), Signal("voltage", label=1)
@@ -31,7 +31,8 @@ class Unit:
         # From the generator. The network sees it as an EMF behind ra + j x_source.
         self.emf_real, self.emf_imag, self.x_source = Wire(), Wire(), Wire()
         self.angle, self.speed = Wire(), Wire()  # radians, and per unit above nominal
-        self.id, self.iq, self.torque, self.field_current = Wire(), Wire(), Wire(), Wire()
+        self.vd, self.vq, self.id, self.iq = Wire(), Wire(), Wire(), Wire()
+        self.torque, self.field_current = Wire(), Wire()
         self.efd_start, self.pm_start = Wire(), Wire()
         # From the exciter, the governor and the stabiliser; constant without them.
         self.efd, self.pm, self.vs = Wire(self.efd_start), Wire(self.pm_start), Wire(0.0)
@@ -42,6 +43,6 @@ class Model:
     name: str
     role: Literal["generator", "exciter", "governor", "stabiliser"]
     parameters: str  # the DYR record's values, in order
-    # Those that real machines get wrong, with commas between groups that err together. `zx` is the RAW file's.
+    # Those that files get wrong, with commas between groups that err together. `zx` is the RAW file's.
     uncertain: str
     equations: Callable[[Parameters, Unit], None]

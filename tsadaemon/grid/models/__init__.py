@@ -1,5 +1,11 @@
-"""Machine, exciter, governor and stabiliser models. To add one, write its file and list it here."""
+"""Machine, exciter, governor and stabiliser models. Each is a file here that defines a `MODEL`."""
 
-from tsadaemon.grid.models import gencls, genrou, ieeest, sexs, tgov1
+import importlib
+import pkgutil
 
-MODELS = {module.MODEL.name: module.MODEL for module in (gencls, genrou, ieeest, sexs, tgov1)}
+from tsadaemon.grid.engine.unit import Model
+
+_MODULES = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+MODELS: dict[str, Model] = {
+    module.MODEL.name: module.MODEL for module in _MODULES if hasattr(module, "MODEL")
+}

@@ -1,11 +1,14 @@
 """Transfer functions. Each starts in its steady state, and one with no time constant passes its input."""
 
-from tsadaemon.grid.engine.signals import State, Value, at_start, maximum, minimum, sqrt
+from tsadaemon.grid.engine.signals import State, Value, maximum, minimum, sqrt, widened
+
+# Where a file closes a loop with no lag in it, this one keeps the loop from being algebraic.
+LEAST_LAG_S = 0.005
 
 
 def limit(u: Value, low: Value, high: Value) -> Value:
     """The limits widen to hold the start value, so that an undisturbed run stays flat."""
-    return minimum(maximum(u, minimum(low, at_start(u))), maximum(high, at_start(u)))
+    return minimum(maximum(u, widened(low, u, minimum)), widened(high, u, maximum))
 
 
 def lag(u: Value, t: Value, limits: tuple[Value, Value] | None = None) -> Value:

@@ -1,4 +1,4 @@
-"""What all synchronous machines share: the swing equation, and the stator behind one reactance."""
+"""What all synchronous machines share: the swing equation, the stator, and the field with its damper."""
 
 import math
 
@@ -21,7 +21,8 @@ class Rotor:
         real, imag = emf_at_start(unit, x_axis)
         angle, speed = State(atan2(imag, real)), State(0.0)
         angle.rate = math.tau * unit.nominal_hz * speed
-        speed.rate = (unit.pm - unit.torque - p.d * speed) / (2.0 * p.h)
+        if p.h:  # no inertia is how files write an infinite bus
+            speed.rate = (unit.pm - unit.torque - p.d * speed) / (2.0 * p.h)
         self.cos, self.sin = cos_sin(angle)
         unit.angle.connect(angle)
         unit.speed.connect(speed)
@@ -36,9 +37,35 @@ class Rotor:
         square = unit.ra * unit.ra + x * x
         g, b = unit.ra / square, x / square
         across_d, across_q = ed - vd, eq - vq
+        unit.vd.connect(vd)
+        unit.vq.connect(vq)
         unit.id.connect(g * across_d + b * across_q)
         unit.iq.connect(g * across_q - b * across_d)
         unit.torque.connect(ed * unit.id + eq * unit.iq)
         unit.emf_real.connect(ed * self.sin + eq * self.cos)
         unit.emf_imag.connect(eq * self.sin - ed * self.cos)
         unit.x_source.connect(x)
+
+
+class DirectAxis:
+    """The field winding and one damper, starting with `eq2_start` behind the subtransient reactance."""
+
+    def __init__(self, p: Parameters, rotor: Rotor, eq2_start: Value) -> None:
+        self._p, self._unit = p, rotor.unit
+        id0, _ = rotor.to_dq(rotor.unit.i_real_start, rotor.unit.i_imag_start)
+        self.eq1, damper_flux = (
+            State(eq2_start + (p.xd1 - p.xd2) * id0),
+            State(eq2_start - (p.xd2 - p.xl) * id0),
+        )
+        leak, gap = p.xd1 - p.xl, self.eq1 - damper_flux
+        mix, damper = (p.xd1 - p.xd2) / leak, gap - leak * rotor.unit.id
+        damper_flux.rate = damper / p.td2
+        self.eq2 = self.eq1 - mix * gap
+        self._unsaturated = self.eq1 + (p.xd - p.xd1) * (rotor.unit.id + mix / leak * damper)
+
+    def connect_field(self, saturation: Value) -> None:
+        """`saturation` is the further field current that the iron takes."""
+        current = self._unsaturated + saturation
+        self.eq1.rate = (self._unit.efd - current) / self._p.td1
+        self._unit.field_current.connect(current)
+        self._unit.efd_start.connect(at_start(current))

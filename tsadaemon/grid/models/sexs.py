@@ -1,12 +1,12 @@
 """SEXS: the simplified excitation system."""
 
-from tsadaemon.grid.engine.signals import at_start
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
 from tsadaemon.grid.models.blocks import lag, lead_lag
+from tsadaemon.grid.models.excitation import voltage_error
 
 
 def equations(p: Parameters, unit: Unit) -> None:
-    error = at_start(unit.v) - unit.v + unit.vs + unit.efd_start / p.k
+    error = voltage_error(unit, 0.0, unit.efd_start / p.k)
     unit.efd.connect(lag(p.k * lead_lag(error, p.ta_tb * p.tb, p.tb), p.te, (p.emin, p.emax)))
 
 

@@ -1,0 +1,17 @@
+"""EXDC2: the 1981 IEEE type DC2 excitation system, whose regulator is fed from the terminals."""
+
+from tsadaemon.grid.engine.unit import Model, Parameters, Unit
+from tsadaemon.grid.models.excitation import connect_dc_exciter
+
+
+def equations(p: Parameters, unit: Unit) -> None:
+    connect_dc_exciter(p, unit, (p.tc, p.tb), supply=unit.v)
+
+
+MODEL = Model(
+    "EXDC2",
+    "exciter",
+    "tr ka ta tb tc vrmax vrmin ke te kf tf switch e1 se1 e2 se2",
+    "ka, ta, te, vrmax",
+    equations,
+)

@@ -1,0 +1,17 @@
+"""IEEET1: the 1968 IEEE type 1 excitation system."""
+
+from tsadaemon.grid.engine.unit import Model, Parameters, Unit
+from tsadaemon.grid.models.excitation import connect_dc_exciter
+
+
+def equations(p: Parameters, unit: Unit) -> None:
+    connect_dc_exciter(p, unit, (0.0, 0.0), supply=1.0)
+
+
+MODEL = Model(
+    "IEEET1",
+    "exciter",
+    "tr ka ta vrmax vrmin ke te kf tf switch e1 se1 e2 se2",
+    "ka, ta, te, vrmax",
+    equations,
+)
