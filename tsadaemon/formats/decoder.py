@@ -1,24 +1,96 @@
 """MQTT payloads in, mapped frames out."""
 
+import re
+from collections.abc import Callable
+
+from tsadaemon.errors import InputError
 from tsadaemon.formats import msgpack
-from tsadaemon.frames.channel_map import ChannelMap
-from tsadaemon.frames.frame import Frame
-from tsadaemon.frames.recording import Recording
+from tsadaemon.formats.c37118.framing import CONFIGURATIONS, SYNC, kind_of
+from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.wire import c37118, native, sogno, villas
+from tsadaemon.formats.wire.reader import Decoded, PayloadReader
+from tsadaemon.frames.channel_map import ChannelMap, TopicEntry
+
+FORMATS: dict[str, type[PayloadReader]] = {
+    "msgpack": native.Reader,
+    "json": native.Reader,
+    "c37118": c37118.Reader,
+    "villas": villas.Reader,
+    "sogno": sogno.Reader,
+}
+_NOT_MSGPACK = native.JSON_STARTS | {SYNC}
 
 
 def subscriptions(channel_map: ChannelMap, prefix: str = "tsa") -> list[str]:
-    """The topic filters that live frames arrive on."""
-    return list(dict.fromkeys([f"{prefix}/frames/#", *(entry.topic for entry in channel_map.topics)]))
+    """The topic filters that live frames arrive on. None covers another, since brokers then send twice."""
+    filters = dict.fromkeys(
+        [f"{prefix}/frames/#", *(f for entry in channel_map.topics for f in _filters(entry))]
+    )
+    return [one for one in filters if not any(other != one and _covers(other, one) for other in filters)]
 
 
 def is_configuration(payload: bytes) -> bool:
-    """Whether this is a C37.118 configuration frame: the one payload that counts though retained."""
-    return len(payload) > 1 and payload[0] == 0xAA and payload[1] >> 4 in (2, 3, 5)
+    """Whether this is a C37.118 configuration: the one payload that counts though retained."""
+    return len(payload) > 1 and payload[0] == SYNC and kind_of(payload) in CONFIGURATIONS
 
 
 class Decoder:
-    def __init__(self, channel_map: ChannelMap, prefix: str = "tsa") -> None:
-        self._channel_map = channel_map
+    """On the daemon's own topics a payload's first byte gives its format; on others, the channel map does.
 
-    def decode(self, topic: str, payload: bytes) -> list[Frame] | Recording:
-        return msgpack.decode(payload)
+    `skipped` hears of bad frames in a payload that also has good ones. Without it the whole payload fails.
+    """
+
+    def __init__(
+        self, channel_map: ChannelMap, prefix: str = "tsa", skipped: Callable[[str], None] | None = None
+    ) -> None:
+        def own(format_name: str, channel_map: ChannelMap) -> PayloadReader:
+            return _reader(TopicEntry(topic="#", format=format_name), channel_map, skipped)
+
+        self._skipped, self._test_topics = skipped, f"{prefix}/test/"
+        self._unmapped = not channel_map.changes_frames and not channel_map.topics
+        self._live, self._raw = own("msgpack", channel_map), own("c37118", channel_map)
+        self._replayed = own("msgpack", ChannelMap())  # a replay has applied the map already
+        self._configured = [
+            (re.compile("|".join(map(_pattern, _filters(entry)))), _reader(entry, channel_map, skipped))
+            for entry in channel_map.topics
+        ]
+
+    def decode(self, topic: str, payload: bytes) -> Decoded:
+        """Raises `InputError` if the payload is malformed."""
+        if self._unmapped and payload and payload[0] not in _NOT_MSGPACK:
+            return msgpack.decode(payload, self._skipped)
+        is_test = topic.startswith(self._test_topics)
+        for pattern, reader in () if is_test else self._configured:
+            if pattern.fullmatch(topic):
+                return reader.decode(topic, payload)
+        if payload and payload[0] == SYNC:
+            return self._raw.decode(topic, payload)
+        return (self._replayed if is_test else self._live).decode(topic, payload)
+
+
+def _reader(
+    entry: TopicEntry, channel_map: ChannelMap, skipped: Callable[[str], None] | None
+) -> PayloadReader:
+    try:
+        if entry.format.lower() not in FORMATS:
+            raise InputError(f"no format is called {entry.format!r}; there are {', '.join(FORMATS)}")
+        return FORMATS[entry.format.lower()](entry, Reading(channel_map), skipped)
+    except InputError as error:
+        raise InputError(f"channel_map.topics, {entry.topic!r}: {error}") from None
+
+
+def _filters(entry: TopicEntry) -> list[str]:
+    if entry.format.lower() == "c37118" and not entry.topic.endswith("#"):
+        return [entry.topic, entry.topic + c37118.CONFIGURATION_LEVEL]
+    return [entry.topic]
+
+
+def _pattern(topic_filter: str) -> str:
+    pattern = "/".join(
+        {"+": "[^/]*", "#": "#"}.get(level, re.escape(level)) for level in topic_filter.split("/")
+    )
+    return re.sub(r"^#$", ".*", re.sub(r"/#$", "(?:/.*)?", pattern))
+
+
+def _covers(wide: str, narrow: str) -> bool:
+    return bool(re.fullmatch(_pattern(wide), narrow)) and (wide.endswith("#") or not narrow.endswith("#"))

@@ -1,33 +1,74 @@
-"""Read any recording."""
+"""Read any recording: find its format, apply the channel map, and merge several files by time."""
 
-import csv
-from collections.abc import Iterable, Iterator
-from itertools import islice
+import gzip
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from pathlib import Path
+from typing import BinaryIO, cast
 
-import numpy as np
-
+from tsadaemon.errors import InputError
+from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.merging import merge
 from tsadaemon.frames.channel_map import ChannelMap
-from tsadaemon.frames.recording import Layout, Recording
+from tsadaemon.frames.recording import Recording
+
+# The first that claims a file, by its extension and first bytes, reads it with `read(path, file, reading)`.
+_READERS: dict[str, Callable[[str, bytes], bool]] = {
+    "c37118.captures": lambda _, start: start[:4].hex() in _CAPTURE_MAGIC,
+    "comtrade.reader": lambda suffix, start: (
+        suffix in (".cfg", ".cff") or start[:18].lower() == b"--- file type: cfg"
+    ),
+    "c37118.files": lambda suffix, start: (
+        b"\xaa" in start and b"\0" in start and suffix not in (".csv", ".txt")
+    ),
+    "tables.reader": lambda *_: True,
+}
+_CAPTURE_MAGIC = ("a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a")
+_COMTRADE_COMPANIONS = (".dat", ".hdr", ".inf")
 
 
 def read_recording(
-    paths: Path | str | Iterable[Path | str], channel_map: ChannelMap | None = None, every_channel: bool = False
+    paths: Path | str | Iterable[Path | str],
+    channel_map: ChannelMap | None = None,
+    every_channel: bool = False,
 ) -> Iterator[Recording]:
-    for path in [paths] if isinstance(paths, Path | str) else paths:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            names = next(csv.reader(file))
-            at = {name: index for index, name in enumerate(names)}
-            layout = Layout(tuple((n.split(".")[0], n.split(".")[1]) for n in names if n.endswith(".mag")))
-            while rows := list(islice(csv.reader(file), 600)):
-                stamps = np.array([row[at["time"]].rstrip("Z") for row in rows], "M8[ns]").astype(np.int64)
-                values = np.array([[float(c) if c and "T" not in c else np.nan for c in row] for row in rows])
-                chunk = Recording.blank(layout, stamps)
-                mag, deg = ([at[f"{p}.{c}.{part}"] for p, c in layout.channels] for part in ("mag", "deg"))
-                chunk.phasors[:] = values[:, mag] * np.exp(1j * np.radians(values[:, deg]))
-                for index, pmu in enumerate(layout.pmus):
-                    for part in ("freq", "rocof", "stat"):
-                        if f"{pmu}.{part}" in at:
-                            column = values[:, at[f"{pmu}.{part}"]]
-                            getattr(chunk, part)[:, index] = np.nan_to_num(column) if part == "stat" else column
-                yield chunk
+    """Chunks in time order; a later one may have more channels. `every_channel` keeps single phases too."""
+    reading = Reading(channel_map or ChannelMap(), every_channel)
+    files = dict.fromkeys(
+        _main_file(Path(path)) for path in ([paths] if isinstance(paths, Path | str) else paths)
+    )
+    return merge([_read_file(path, reading) for path in files])
+
+
+def _main_file(path: Path) -> Path:
+    """A COMTRADE record is named by any of its files."""
+    if path.suffix.lower() in _COMTRADE_COMPANIONS and path.exists():
+        return next((cfg for cfg in map(path.with_suffix, (".cfg", ".CFG", ".Cfg")) if cfg.exists()), path)
+    return path
+
+
+def _read_file(path: Path, reading: Reading) -> Iterator[Recording]:
+    found = False
+    try:
+        with path.open("rb") as stored:
+            file = gzip.GzipFile(fileobj=stored) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
+            suffix, start = Path(path.name.lower().removesuffix(".gz")).suffix, file.peek(2**16)
+            module = next(module for module, claims in _READERS.items() if claims(suffix, start))
+            for chunk in import_module(f"tsadaemon.formats.{module}").read(
+                path, cast(BinaryIO, file), reading
+            ):
+                if len(chunk) and chunk.layout.channels:
+                    found = True
+                    yield chunk
+        if not found:
+            raise InputError(
+                "it holds no positive-sequence phasors, and no three phases to make them from. `tsadaemon convert` "
+                "shows its channels; name those to use in the channel map"
+            )
+    except (InputError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        orphan = path.suffix.lower() == ".dat" and not found
+        hint = f" (if this is COMTRADE, {path.stem}.cfg must be beside it)" * orphan
+        raise InputError(f"{path}: {error}{hint}") from None
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror}") from None

@@ -1,6 +1,7 @@
 """The `[channel_map]` of the configuration: a site's names and scales, in the bundle's terms."""
 
 from collections import Counter
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -81,7 +82,7 @@ class TopicEntry(_Section):
 
 
 class ChannelMap(Units):
-    pmus: dict[Name, PmuEntry] = {}  # by the site's name
+    pmus: dict[Name, PmuEntry] = {}  # by the site's name, in which `*` stands for any text
     topics: tuple[TopicEntry, ...] = ()
     columns: dict[str, Name] = {}  # a CSV heading, and what its column holds
     timezone: str = "UTC"  # of time stamps that state none
@@ -101,7 +102,7 @@ class ChannelMap(Units):
     def _is_consistent(self) -> Self:
         _refuse_repeats(list(self.pmus), "has two entries under `pmus`")
         targets = [
-            channel if "." in channel else f"{entry.name or site_name}.{channel}"
+            f"{site_name}: {channel if '.' in channel else f'{entry.name or site_name}.{channel}'}"
             for site_name, entry in self.pmus.items()
             for channel in entry.channels
         ]
@@ -124,7 +125,9 @@ class ChannelMap(Units):
 
     def entry(self, pmu: str) -> PmuEntry:
         """What applies to a site's PMU, with the site's units filled in."""
-        return self._entries.get(folded(pmu), self._site_entry)
+        name = folded(pmu)
+        patterns = (entry for key, entry in self._entries.items() if "*" in key and fnmatchcase(name, key))
+        return self._entries.get(name) or next(patterns, self._site_entry)
 
     @property
     def changes_frames(self) -> bool:

@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from tsadaemon.cli import options
+
+
+def command(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Recordings; several merge by time.")],
+    out: Annotated[Path, Argument(metavar="OUT.csv")],
+    config: options.Config = None,
+    bundle: options.Bundle = None,
+) -> None:
+    """Rewrite a recording (CSV, COMTRADE, pcap or C37.118 frames) as native CSV, with every phasor channel."""
+    from tsadaemon.cli.context import settings
+    from tsadaemon.errors import InputError
+    from tsadaemon.formats.native_csv import write_csv
+    from tsadaemon.formats.recordings import read_recording
+
+    # With the output's name forgotten, the last recording would be taken for it.
+    if out.is_file() and (
+        out.suffix.lower() != ".csv" or any(file.exists() and out.samefile(file) for file in files)
+    ):
+        raise InputError(f"{out} exists and looks like an input; give the name of a CSV file to write")
+    channel_map = settings(config, bundle=bundle).channel_map
+    write_csv(out, read_recording(files, channel_map, every_channel=True), mapped=channel_map.changes_frames)

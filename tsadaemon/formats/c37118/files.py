@@ -1,0 +1,97 @@
+"""Read a file of raw frames."""
+
+import logging
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, BinaryIO
+
+from tsadaemon.errors import InputError
+from tsadaemon.formats.c37118.configuration import Assembler
+from tsadaemon.formats.c37118.framing import CONFIGURATIONS, Kind, Splitter, idcode_of, kind_of
+from tsadaemon.formats.c37118.stream import UNCONFIGURED, Stream
+from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.merging import merge
+from tsadaemon.frames.recording import Recording
+
+MAX_STREAMS = 500
+_CHUNK_BYTES = 2**18
+_log = logging.getLogger(__name__)
+
+
+def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
+    return read_frames(path, ((None, frame) for frame in _split(path, file)), reading)
+
+
+def _split(path: Path, file: IO[bytes]) -> Iterator[bytes]:
+    splitter = Splitter()
+    while data := file.read(_CHUNK_BYTES):
+        yield from splitter.feed(data)
+    if splitter.skipped_bytes:
+        _log.warning("%s: left out %d bytes that are not intact frames", path, splitter.skipped_bytes)
+
+
+def read_frames(
+    path: Path, frames: Iterable[tuple[Hashable, bytes]], reading: Reading
+) -> Iterator[Recording]:
+    """Intact frames, each with its sender. Streams are taken apart first, since each may run late or early."""
+    with ExitStack() as spools:
+        streams: dict[tuple[Hashable, int], _Spooled] = {}
+        for sender, frame in frames:
+            if kind_of(frame) in (Kind.DATA, *CONFIGURATIONS):
+                if (key := (sender, idcode_of(frame))) not in streams:
+                    if len(streams) == MAX_STREAMS:
+                        raise InputError(f"it holds more than {MAX_STREAMS} C37.118 streams")
+                    streams[key] = _Spooled(spools.enter_context(SpooledTemporaryFile(_CHUNK_BYTES)))
+                streams[key].add(frame)
+        with_data = {key: stream for key, stream in streams.items() if stream.has_data}
+        if not with_data:
+            raise InputError("it holds no C37.118 data frames")
+        if not any(stream.first_configuration for stream in with_data.values()):
+            raise InputError(UNCONFIGURED)
+        sources = [
+            stream.chunks(f"{path}, stream {idcode}", reading) for (_, idcode), stream in with_data.items()
+        ]
+        yield from merge(sources)
+
+
+class _Spooled:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.has_data = False
+        self.first_configuration: list[bytes] = []
+        self._file, self._assembler = file, Assembler()
+        self._recent: deque[bytes] = deque(maxlen=16)
+
+    def add(self, frame: bytes) -> None:
+        if kind_of(frame) == Kind.DATA:
+            if frame in self._recent:  # captured on its way to a second client
+                return
+            self.has_data = True
+            self._recent.append(frame)
+        elif not self.first_configuration and self._assembler.add(frame):
+            self.first_configuration = self._assembler.frames
+        self._file.write(frame)
+
+    def chunks(self, name: str, reading: Reading) -> Iterator[Recording]:
+        stream, batch, misfits = Stream(reading), [], 0
+        for frame in self.first_configuration:  # a capture often starts before the configuration is sent
+            stream.configure(frame)
+        self._file.seek(0)
+        while start := self._file.read(4):
+            frame = start + self._file.read(int.from_bytes(start[2:]) - 4)
+            is_data = kind_of(frame) == Kind.DATA
+            if batch and (not is_data or len(batch) * len(frame) > _CHUNK_BYTES):
+                yield stream.decode(batch)
+                batch = []
+            if not is_data:
+                stream.configure(frame)
+            elif len(frame) == stream.data_frame_bytes:
+                batch.append(frame)
+            else:
+                misfits += 1
+        if batch:
+            yield stream.decode(batch)
+        if misfits:
+            _log.warning("%s: left out %d data frames that no configuration describes", name, misfits)

@@ -1,0 +1,208 @@
+"""Turn columns of plain numbers, each with a meaning, into phasors: for CSV and for positional payloads."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Ints, Phasors
+from tsadaemon.errors import InputError
+from tsadaemon.formats.headings import AMPERES, PHASOR_PARTS, PMU_PARTS, VOLTS, Meaning, is_voltage
+from tsadaemon.formats.mapping import Mapping, Reading, frequency_reading
+from tsadaemon.formats.phases import SiteChannel
+from tsadaemon.frames.channel_map import folded
+from tsadaemon.frames.recording import MISSING, Recording
+
+BAD_DATA = 0x8000  # in STAT
+_PARTNER = {"mag": "angle", "angle": "mag", "re": "im", "im": "re"}
+_PART_NAMES = {"mag": "magnitude", "angle": "angle", "re": "real part", "im": "imaginary part"}
+
+
+def quoted(name: str) -> str:
+    """As a TOML string."""
+    return json.dumps(name, ensure_ascii=False)
+
+
+def ask_for_columns(problem: str, entries: dict[str, str]) -> InputError:
+    lines = "".join(f"\n  {quoted(heading)} = {quoted(meaning)}" for heading, meaning in entries.items())
+    return InputError(
+        f'{problem}. Say what it holds (or "ignore") in the file given to --config, for example:\n'
+        f"  [channel_map.columns]{lines}"
+    )
+
+
+class Columns:
+    """`headings` only name the columns in messages. `default_pmu` owns those whose meaning names no PMU."""
+
+    def __init__(
+        self, headings: Sequence[str], meanings: Sequence[Meaning], default_pmu: str, reading: Reading
+    ) -> None:
+        self._headings, self._reading = headings, reading
+        self._meanings = meanings = _with_implied_parts(meanings)
+        self._channels: list[SiteChannel] = []
+        pairs, spellings = [], dict[str, str]()
+        for parts in self._phasor_columns():
+            first, second = (parts["mag"], parts["angle"]) if "mag" in parts else (parts["re"], parts["im"])
+            pmu = meanings[first].pmu or default_pmu
+            self._channels.append(self._channel(spellings.setdefault(folded(pmu), pmu), first, second))
+            pairs.append((first, second))
+        if not pairs:
+            unknown = [
+                heading for heading, m in zip(headings, meanings, strict=True) if not m.part and heading
+            ]
+            if not unknown:
+                raise InputError("no column holds the magnitude and angle of a voltage or current")
+            problem = f"no column is recognisable as a phasor, and the meaning of {unknown[0]!r} is unknown"
+            raise ask_for_columns(problem, dict(zip(unknown, ("BUS1.V.mag", "BUS1.V.deg"), strict=False)))
+        self._first, self._second = np.array(pairs).T
+        self._rectangular = np.array([meanings[first].part == "re" for first, _ in pairs])
+        self._pmus = list(spellings.values())
+        self._scalars = {part: self._pmu_columns(part) for part in PMU_PARTS}
+        self._mapping: Mapping | None = None
+
+    @property
+    def used(self) -> list[int]:
+        scalars = (column for columns in self._scalars.values() for column in columns.tolist() if column >= 0)
+        return sorted({*self._first.tolist(), *self._second.tolist(), *scalars})
+
+    def _phasor_columns(self) -> list[dict[str, int]]:
+        found: dict[tuple[str, str], dict[str, int]] = {}
+        for column, meaning in enumerate(self._meanings):
+            if meaning.part in PHASOR_PARTS:
+                parts = found.setdefault((folded(meaning.pmu), folded(meaning.channel)), {})
+                if (other := parts.setdefault(meaning.part, column)) != column:
+                    raise self._twice(other, column)
+        complete = []
+        for parts in found.values():
+            part, column = next(iter(parts.items()))
+            meaning = self._meanings[column]
+            if pair := next((p for p in (("mag", "angle"), ("re", "im")) if set(p) <= parts.keys()), None):
+                complete.append({part: parts[part] for part in pair})
+            elif is_voltage(meaning.channel, meaning.unit) is not None:
+                heading = self._headings[column]
+                problem = f"column {heading!r} has no column for its {_PART_NAMES[_PARTNER[part]]}"
+                raise ask_for_columns(problem, {heading: "ignore"})
+        return complete
+
+    def _twice(self, one: int, other: int) -> InputError:
+        first, second = self._headings[one], self._headings[other]
+        if folded(first) == folded(second):
+            return InputError(f"two columns are called {first!r}: rename or remove one")
+        return ask_for_columns(f"column {second!r} seems to hold the same as {first!r}", {second: "ignore"})
+
+    def _channel(self, pmu: str, first: int, second: int) -> SiteChannel:
+        meaning = self._meanings[first]
+        voltage = is_voltage(meaning.channel, meaning.unit)
+        if voltage is None:
+            entry = self._reading.channel_map.entry(pmu)
+            for key, channel in entry.channels.items():
+                if folded(meaning.channel) in map(folded, channel.sources):
+                    voltage = key.rpartition(".")[2].upper().startswith("V")
+        if voltage is None:
+            parts = ("re", "im") if meaning.part == "re" else ("mag", self._meanings[second].unit or "deg")
+            owner = f"{meaning.pmu}." if meaning.pmu else ""
+            raise ask_for_columns(
+                f"column {self._headings[first]!r} could be a voltage or a current",
+                {
+                    self._headings[c]: f"{owner}V.{part}"
+                    for c, part in zip((first, second), parts, strict=True)
+                },
+            )
+        scale = VOLTS.get(meaning.unit) or AMPERES.get(meaning.unit)
+        return SiteChannel(pmu, meaning.channel or ("V" if voltage else "I"), voltage, scale)
+
+    def _pmu_columns(self, part: str) -> Ints:
+        """Each PMU's column, or -1. A column that names no PMU serves those that have none."""
+        owners: dict[str, int] = {}
+        for column, meaning in enumerate(self._meanings):
+            if meaning.part == part and (other := owners.setdefault(folded(meaning.pmu), column)) != column:
+                raise self._twice(other, column)
+        return np.array([owners.get(folded(pmu), owners.get("", -1)) for pmu in self._pmus])
+
+    def recording(self, t_ns: Ints, values: Floats) -> Recording:
+        """`values` is [instant, column]. The first call's values settle the units that nothing states."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            if self._mapping is None:
+                self._radians = self._radians_per_unit(values)
+                self._hertz = self._frequency_readings(values)
+                self._mapping = Mapping(self._channels, self._phasors(values), self._reading)
+            freq, rocof, stat = (np.where(at < 0, np.nan, values[:, at]) for at in self._scalars.values())
+            freq = freq * self._hertz[0] + self._hertz[1]
+            stat = np.where((stat < -0x8000) | (stat > 0xFFFF), BAD_DATA, np.nan_to_num(stat)).astype(
+                np.int64
+            )
+            scalars = freq.astype(np.float32), rocof.astype(np.float32), stat.astype(np.uint16)
+            return self._mapping.apply(t_ns, self._phasors(values), *scalars)
+
+    def _phasors(self, values: Floats) -> Phasors:
+        first, second = values[:, self._first], values[:, self._second]
+        angles = second * self._radians
+        phasors = np.empty(first.shape, np.complex64)
+        phasors.real = np.where(self._rectangular, first, first * np.cos(angles))
+        phasors.imag = np.where(self._rectangular, second, first * np.sin(angles))
+        phasors[~np.isfinite(phasors) | ((first < 0) & ~self._rectangular)] = MISSING
+        return phasors
+
+    def _radians_per_unit(self, values: Floats) -> Floats:
+        units = [
+            "rad"
+            if rectangular
+            else self._meanings[at].unit or self._reading.channel_map.entry(c.pmu).angle_unit
+            for c, at, rectangular in zip(self._channels, self._second, self._rectangular, strict=True)
+        ]
+        if unstated := [at for at, unit in zip(self._second.tolist(), units, strict=True) if not unit]:
+            guess = _evident_angle_unit(values[:, unstated])
+            if guess is None:
+                raise InputError(
+                    f"column {self._headings[unstated[0]]!r} could be in degrees or radians. Say which in the "
+                    'file given to --config:\n  [channel_map]\n  angle_unit = "deg"  # or "rad"'
+                )
+            units = [unit or guess for unit in units]
+        return np.where(np.array(units) == "deg", np.pi / 180, 1.0)
+
+    def _frequency_readings(self, values: Floats) -> Floats:
+        readings = []
+        for pmu, column in zip(self._pmus, self._scalars["freq"].tolist(), strict=True):
+            entry = self._reading.channel_map.entry(pmu)
+            readings.append(frequency_reading(entry))
+            if column < 0 or entry.frequency_unit:
+                continue
+            given = values[:, column][np.isfinite(values[:, column]) & (values[:, column] != 0)]
+            typical, in_mhz = (given[0] if len(given) else 50), self._meanings[column].unit == "mhz"
+            if in_mhz and typical > 40_000:
+                readings[-1] = 1e-3, 0.0
+            elif in_mhz or (typical < 10 and np.median(given) < 10):
+                raise InputError(
+                    f"column {self._headings[column]!r} looks like a deviation, not a frequency. Say so in the file "
+                    'given to --config:\n  [channel_map]\n  frequency_unit = "mHz-deviation"  # or "Hz-deviation"'
+                    "\n  nominal_hz = 60"
+                )
+        return np.array(readings).T
+
+
+def _evident_angle_unit(angles: Floats) -> str | None:
+    """Radians show themselves only by wrapping; unwrapped radians look like degrees that never do."""
+    angles = np.where(np.isfinite(angles), angles, np.nan)
+    if (np.abs(angles) > 360.5).any():
+        return None
+    if (np.abs(angles) > 2 * np.pi + 0.01).any():
+        return "deg"
+    return "rad" if (np.abs(np.abs(np.diff(angles, axis=0)) - 2 * np.pi) < 0.1).any() else None
+
+
+def _with_implied_parts(meanings: Sequence[Meaning]) -> list[Meaning]:
+    """`Va [kV]` is a magnitude beside `Va angle`, and `VA` is an angle beside `VM`."""
+    stated = {(m.part, folded(m.pmu), folded(m.channel)) for m in meanings}
+    result = []
+    for meaning in meanings:
+        pmu, channel = folded(meaning.pmu), folded(meaning.channel)
+        if not meaning.part and channel:
+            if ("angle", pmu, channel) in stated and ("mag", pmu, channel) not in stated:
+                meaning = replace(meaning, part="mag")
+            elif channel.endswith("a"):
+                stem = channel[:-1].rstrip(" _")
+                if ("mag", pmu, stem) in stated and ("angle", pmu, stem) not in stated:
+                    meaning = replace(meaning, part="angle", channel=stem, unit="")
+        result.append(meaning)
+    return result

@@ -1,0 +1,139 @@
+"""Tell a record's waveforms from its phasors, frequencies and STAT bits."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Ints, Phasors
+from tsadaemon.formats.comtrade.cfg import Analog, Cfg
+from tsadaemon.formats.comtrade.dat import Samples
+from tsadaemon.formats.headings import AMPERES, ANGLE_UNITS, VOLTS, read_heading
+from tsadaemon.formats.phases import SiteChannel, distinct_names
+from tsadaemon.frames.channel_map import folded
+
+_SCALES = {**VOLTS, **AMPERES, "mv": 1e-3, "ma": 1e-3}
+_PHASES = {name: name for name in ("a", "b", "c", "ab", "bc", "ca", "+", "-", "0")}
+_PHASES |= {
+    "an": "a",
+    "bn": "b",
+    "cn": "c",
+    "l1": "a",
+    "l2": "b",
+    "l3": "c",
+    "p": "+",
+    "z": "0",
+    "n": "0",
+    "g": "0",
+}
+# The names that the standard's schema for phasor data gives the bits of STAT.
+_STAT_BITS = {"DTVLD": 15, "PMUERR": 14, "SYNC": 13, "PMUSYNC": 13, "SORT": 12, "PMUTR": 11, "CFGCH": 10}
+
+
+@dataclass(frozen=True, slots=True)
+class _Pair:
+    first: int
+    second: int
+    radians: float | None  # for a unit of the second; None if the two are real and imaginary parts
+
+
+class Channels:
+    """`site` lists the waveforms, then the phasors. `can_hold_waveforms`: the sampling is fast enough."""
+
+    def __init__(self, cfg: Cfg, station: str, can_hold_waveforms: bool) -> None:
+        self._cfg, self._station = cfg, station
+        self._pairs = _pairs(cfg.analogs)
+        paired = {column for pair in self._pairs for column in (pair.first, pair.second)}
+        self.waveforms = [
+            column
+            for column, analog in enumerate(cfg.analogs)
+            if can_hold_waveforms and column not in paired and _is_waveform(analog)
+        ]
+        self.site = [self._describe(cfg.analogs[column], True) for column in self.waveforms]
+        # A relay's own phasors lag behind its waveforms by the length of its filter.
+        sampled = {channel.is_voltage for channel in self.site}
+        for pair in self._pairs:
+            channel = self._describe(cfg.analogs[pair.first], False)
+            self.site.append(replace(channel, spare=channel.is_voltage in sampled))
+        names = distinct_names([(f"{c.pmu}\0{c.name}", place) for place, c in enumerate(self.site, 1)])
+        self.site = [
+            replace(c, name=name.partition("\0")[2]) for c, name in zip(self.site, names, strict=True)
+        ]
+        self._pmus = list(dict.fromkeys(channel.pmu for channel in self.site))
+
+    def _owner(self, name: str) -> tuple[str, str]:
+        """In phasor records, a channel is called `station:name`."""
+        pmu, _, own = name.rpartition(":")
+        return pmu.strip() or self._station, own.strip()
+
+    def _describe(self, analog: Analog, is_waveform: bool) -> SiteChannel:
+        is_voltage, scale = analog.unit.lstrip("km").startswith("v"), _SCALES[analog.unit]
+        if is_waveform:
+            repeated = sum(other.name == analog.name for other in self._cfg.analogs) > 1
+            name = f"{analog.name} {analog.circuit}".strip() if repeated else analog.name
+            phase = _PHASES.get(analog.phase, "?") if analog.phase[:1].isalpha() else "?"
+            return SiteChannel(self._station, name, is_voltage, scale, phase)
+        phase = _PHASES.get(analog.phase[:-1] if analog.phase[-1:] in ("m", "r") else analog.phase, "")
+        if (meaning := read_heading(analog.name)).part and ":" in analog.name:
+            return SiteChannel(meaning.pmu or self._station, meaning.channel, is_voltage, scale, phase)
+        pmu, name = self._owner(analog.name)
+        name = f"{meaning.pmu} {meaning.channel}".strip() if meaning.part else name
+        return SiteChannel(pmu, name, is_voltage, scale, phase)
+
+    def phasors(self, samples: Samples, estimated: Phasors, nominal_hz: float) -> Phasors:
+        skews_s = np.array([self._cfg.analogs[column].skew_s for column in self.waveforms])
+        columns = [estimated * np.exp(-2j * np.pi * nominal_hz * skews_s)]
+        for pair in self._pairs:
+            first, second = samples.analog[:, [pair.first]], samples.analog[:, [pair.second]]
+            columns.append(
+                first + 1j * second if pair.radians is None else first * np.exp(1j * pair.radians * second)
+            )
+        return np.hstack(columns).astype(np.complex64)
+
+    def scalars(self, samples: Samples, nominal_hz: float) -> tuple[Floats, Floats, Ints]:
+        """Frequency (nominal, where the record has none), its rate of change, and STAT."""
+        shape = (len(samples.t_s), len(self._pmus))
+        freq, rocof = np.full(shape, nominal_hz or np.nan, np.float32), np.full(shape, np.nan, np.float32)
+        stat = np.zeros(shape, np.uint16)
+        for column, analog in reversed(list(enumerate(self._cfg.analogs))):
+            if analog.unit in ("hz", "hz/s") and (pmu := self._owner(analog.name)[0]) in self._pmus:
+                values, at = samples.analog[:, column], self._pmus.index(pmu)
+                if analog.unit == "hz/s":
+                    rocof[:, at] = values
+                else:  # a relay that has lost track writes zero
+                    freq[:, at] = np.where(values > 10, values, freq[:, at])
+        for column, name in enumerate(self._cfg.digitals):
+            found = re.fullmatch(r"(.+?) *[:_] *([A-Z]+)", name)
+            if found and found[2] in _STAT_BITS and found[1] in self._pmus and not self.waveforms:
+                stat[samples.digital[:, column], self._pmus.index(found[1])] |= 1 << _STAT_BITS[found[2]]
+        return freq, rocof, stat
+
+
+def _is_waveform(analog: Analog) -> bool:
+    return analog.unit in _SCALES and not re.search(r"(?i)rms|mag(n|\b)|(?<![a-z])v?dc|batt", analog.name)
+
+
+def _pairs(analogs: list[Analog]) -> list[_Pair]:
+    """A phasor's second half is the channel with the matching name or, failing that, the next one."""
+    meanings = [read_heading(analog.name) for analog in analogs]
+    keys = [(m.part, folded(m.pmu), folded(m.channel)) for m in meanings]
+    by_name = {key: column for column, key in enumerate(keys)}
+    is_named_once = len(by_name) == len(keys)
+    pairs = []
+    for column, (analog, (part, *owner)) in enumerate(zip(analogs, keys, strict=True)):
+        if analog.unit not in _SCALES:
+            continue
+        following = analogs[column + 1] if column + 1 < len(analogs) else None
+        wanted = ("im" if part == "re" else "angle", *owner)
+        named = by_name.get(wanted) if part in ("", "mag", "re") else None
+        if following and (keys[column + 1] == wanted or (named is None and following.unit in ANGLE_UNITS)):
+            named = column + 1
+        elif not is_named_once and keys.count(wanted) > 1:
+            named = None
+        if named is not None and part == "re":
+            pairs.append(_Pair(column, named, None))
+        elif named is not None and (unit := ANGLE_UNITS.get(analogs[named].unit)):
+            pairs.append(_Pair(column, named, np.pi / 180 if unit == "deg" else 1.0))
+        elif following and analog.phase[1:] == "r" and following.phase == f"{analog.phase[0]}i":
+            pairs.append(_Pair(column, column + 1, None))
+    return pairs

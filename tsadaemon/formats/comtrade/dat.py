@@ -1,0 +1,106 @@
+"""The data file: blocks of samples, scaled and timed."""
+
+import io
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from tsadaemon.arrays import Flags, Floats
+from tsadaemon.errors import InputError
+from tsadaemon.formats.comtrade.cfg import Cfg
+
+_BLOCK_BYTES = 2**20
+_MAX_SECONDS = 1e7
+# The stored type, and the value that marks a missing sample.
+_BINARY = {
+    "binary": ("<i2", -(2**15)),
+    "binary32": ("<i4", -(2**31)),
+    "float32": ("<f4", np.finfo(np.float32).min),
+}
+_Raw = tuple[Floats, Floats, Flags]  # stamps, analog values, status bits
+_log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Samples:
+    t_s: Floats  # after the record's start
+    analog: Floats  # [sample, channel]
+    digital: Flags
+
+
+def read_samples(file: BinaryIO, cfg: Cfg, name: str) -> Iterator[Samples]:
+    scale, offset = np.array([(analog.scale, analog.offset) for analog in cfg.analogs]).T
+    count, last_s = 0, -np.inf
+    for stamps, values, digital in _ascii(file, cfg) if cfg.data_type == "ascii" else _binary(file, cfg):
+        with np.errstate(invalid="ignore", over="ignore"):
+            t_s = _by_rates(cfg.rates, count + np.arange(len(values))) if cfg.rates else stamps * cfg.stamp_s
+            values = values * scale + offset
+            wrong = ~((np.diff(t_s, prepend=last_s) >= 0) & (np.abs(t_s) < _MAX_SECONDS))
+        if wrong.any():
+            raise InputError(
+                f"the time of sample {count + wrong.argmax() + 1} is missing, absurd or out of order"
+            )
+        count, last_s = count + len(values), t_s[-1]
+        yield Samples(t_s, np.where(np.abs(values) < 1e30, values, np.nan), digital)
+    if cfg.rates and count < cfg.rates[-1][1]:
+        _log.warning("%s: the data ends after %d of its %d samples", name, count, cfg.rates[-1][1])
+
+
+def _by_rates(rates: list[tuple[float, int]], samples: Floats) -> Floats:
+    """`samples` counts from 0. The last rate goes on, since devices miscount their samples by one."""
+    ends = [max(last - 1, 0) for _, last in rates[:-1]]
+    spans = zip(rates, [0, *ends], [*ends, np.inf], strict=True)
+    return np.sum([(samples.clip(first, last) - first) / rate for (rate, _), first, last in spans], axis=0)
+
+
+def _binary(file: BinaryIO, cfg: Cfg) -> Iterator[_Raw]:
+    stored, missing = _BINARY[cfg.data_type]
+    status_bytes = 2 * -(-len(cfg.digitals) // 16)
+    row = np.dtype(
+        [
+            ("n", "<u4"),
+            ("stamp", "<u4"),
+            ("analog", stored, (len(cfg.analogs),)),
+            ("digital", "u1", (status_bytes,)),
+        ]
+    )
+    last_stamp, first = np.int64(0), True
+    while len(data := file.read((_BLOCK_BYTES // row.itemsize + 1) * row.itemsize)) >= row.itemsize:
+        rows = np.frombuffer(data, row, len(data) // row.itemsize)
+        # Rows of the wrong length would read as noise; their sample numbers give that away.
+        if first and len(rows) > 4 and np.median(np.diff(rows["n"].astype(np.int64))) not in (0, 1):
+            raise InputError(
+                f"the data is not {cfg.data_type.upper()} with the channels that the CFG file lists"
+            )
+        steps = np.diff(rows["stamp"].astype(np.int64), prepend=last_stamp)
+        stamps = last_stamp + np.cumsum((steps + 2**31) % 2**32 - 2**31)  # they wrap after 71 minutes
+        last_stamp, first = stamps[-1], False
+        with np.errstate(invalid="ignore"):
+            values = np.where(rows["analog"] == missing, np.nan, rows["analog"].astype(np.float64))
+        bits = np.unpackbits(rows["digital"], axis=1, count=len(cfg.digitals), bitorder="little")
+        yield stamps.astype(np.float64), values, bits.astype(bool)
+
+
+def _ascii(file: BinaryIO, cfg: Cfg) -> Iterator[_Raw]:
+    text, analogs = io.TextIOWrapper(file, "latin-1"), len(cfg.analogs)
+    width = 2 + analogs + len(cfg.digitals)
+    while block := text.read(_BLOCK_BYTES) + text.readline(_BLOCK_BYTES):
+        lines = (
+            block.replace("\x1a", "").replace(" ", "").replace(",,", ",nan,").replace(",,", ",nan,").split()
+        )
+        if lines and lines[-1].count(",") < width - 1 and not block.endswith("\n"):
+            lines.pop()  # cut short
+        if not lines:
+            continue
+        lines = [line + "nan" * line.endswith(",") for line in lines]
+        try:
+            table = np.loadtxt(lines, delimiter=",", usecols=range(width), comments=None, ndmin=2)
+        except ValueError as error:
+            raise InputError(f"the data is not ASCII with {width} numbers a line: {error}") from None
+        values = table[:, 2 : 2 + analogs]
+        if cfg.edition < 2013 or (values == np.rint(values))[np.isfinite(values)].all():
+            values[values == (999_999 if cfg.edition == 1991 else 99_999)] = np.nan
+        yield table[:, 1], values, table[:, 2 + analogs :] > 0

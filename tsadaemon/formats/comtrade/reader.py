@@ -1,0 +1,85 @@
+"""Read a COMTRADE record: a CFG file with its DAT file, or both in one CFF file."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from tsadaemon.errors import InputError
+from tsadaemon.formats.comtrade.cfg import MAX_BYTES, Cfg, parse
+from tsadaemon.formats.comtrade.channels import Channels
+from tsadaemon.formats.comtrade.dat import read_samples
+from tsadaemon.formats.comtrade.waveforms import LEAST_SAMPLES_A_CYCLE, each_cycle
+from tsadaemon.formats.mapping import Mapping, Reading
+from tsadaemon.frames.recording import NS, Recording
+
+_SECTION = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?--- *file type: *(\w+)[^\r\n]*---[ \t]*\r?\n")
+_FASTEST_PMU_FPS = 250
+
+
+def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
+    text = file.read(MAX_BYTES)
+    if _SECTION.match(text):
+        text, data_start = _split_cff(text)
+        file.seek(data_start)
+        yield from _chunks(path, _parse(text, reading), file, reading)
+        return
+    cfg = _parse(text, reading)
+    data_path = next((dat for dat in map(path.with_suffix, (".dat", ".DAT", ".Dat")) if dat.exists()), None)
+    if data_path is None:
+        raise InputError(f"its data file, {path.with_suffix('.dat').name}, is not beside it")
+    with data_path.open("rb") as data:
+        yield from _chunks(path, cfg, data, reading)
+
+
+def _parse(text: bytes, reading: Reading) -> Cfg:
+    return parse(text.decode("utf-8-sig", errors="replace"), reading.channel_map)
+
+
+def _split_cff(text: bytes) -> tuple[bytes, int]:
+    """The first section, which is the configuration, and where the data starts."""
+    sections = []
+    for section in _SECTION.finditer(text):
+        sections.append(section)
+        if section[1].upper() == b"DAT" and len(sections) > 1:
+            return text[sections[0].end() : sections[1].start()], section.end()
+    raise InputError("the CFF file has no DAT section")
+
+
+def _chunks(path: Path, cfg: Cfg, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
+    if not cfg.analogs:
+        raise InputError("the record has no analog channels")
+    station = cfg.station or cfg.device or path.stem
+    nominal_hz = cfg.nominal_hz or reading.channel_map.entry(station).nominal_hz or 0
+    blocks = read_samples(file, cfg, str(path))
+    first = next(blocks, None)
+    if first is None or len(first.t_s) < 2 or not (step_s := np.median(np.diff(first.t_s))) > 0:
+        raise InputError("the data has fewer than two samples, or they all have the same time")
+    channels = Channels(cfg, station, step_s * (nominal_hz or 50) <= 1 / LEAST_SAMPLES_A_CYCLE)
+    if not channels.site:
+        raise InputError(
+            "the record has no phasors, and no waveforms in volts or amperes with four or more samples a cycle"
+        )
+    if channels.waveforms or step_s < 1 / _FASTEST_PMU_FPS:
+        if not 15 <= nominal_hz <= 65:
+            raise InputError(
+                f"the line frequency is {nominal_hz:g} Hz. If the record gives none, write in the file given to "
+                "--config:\n  [channel_map]\n  nominal_hz = 50  # or 60"
+            )
+        frames = each_cycle(chain([first], blocks), channels.waveforms, nominal_hz, cfg.start_ns % NS / NS)
+    else:
+        frames = ((block, np.empty((len(block.t_s), 0), complex)) for block in chain([first], blocks))
+    mapping = None
+    for samples, estimated in frames:
+        if len(samples.t_s):
+            phasors = channels.phasors(samples, estimated, nominal_hz)
+            mapping = mapping or Mapping(channels.site, phasors, reading)
+            t_ns = cfg.start_ns + np.rint(samples.t_s * NS).astype(np.int64)
+            yield mapping.apply(t_ns, phasors, *channels.scalars(samples, nominal_hz))
+    if mapping is None:
+        raise InputError(
+            f"the record lasts {1e3 * np.ptp(first.t_s):.1f} ms, and a phasor takes a whole cycle"
+        )

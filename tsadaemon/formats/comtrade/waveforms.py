@@ -1,0 +1,71 @@
+"""Turn waveforms into phasors, one a cycle, as a P-class PMU would."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Phasors
+from tsadaemon.formats.comtrade.dat import Samples
+from tsadaemon.frames.recording import MISSING
+
+LEAST_SAMPLES_A_CYCLE = 3.9
+
+
+def each_cycle(
+    blocks: Iterable[Samples], waveforms: list[int], nominal_hz: float, start_s: float
+) -> Iterator[tuple[Samples, Phasors]]:
+    """The samples nearest to each whole cycle of the clock, with the phasors of the columns `waveforms` there.
+
+    `start_s` is the record's start, after the whole second that the angles refer to.
+    """
+    held, done = None, -np.inf
+    for block in blocks:
+        if held is None:
+            held = block
+            continue
+        cycles = (held.t_s + start_s) * nominal_hz
+        if len(due := _whole_cycles(cycles, done, cycles[-1] - 1)) > 1:
+            yield _report(held, cycles, due, waveforms, nominal_hz, start_s)
+            done = due[-1]
+        keep = slice(max(int(np.searchsorted(cycles, done)) - 1, 0), None)
+        held = Samples(
+            np.concatenate([held.t_s[keep], block.t_s]),
+            np.concatenate([held.analog[keep], block.analog]),
+            np.concatenate([held.digital[keep], block.digital]),
+        )
+    if held is not None:
+        cycles = (held.t_s + start_s) * nominal_hz
+        if cycles[-1] - cycles[0] >= 1:
+            yield _report(
+                held, cycles, _whole_cycles(cycles, done, cycles[-1]), waveforms, nominal_hz, start_s
+            )
+
+
+def _whole_cycles(cycles: Floats, after: float, until: float) -> Floats:
+    whole = np.unique(np.rint(cycles))
+    return whole[(whole > after) & (whole >= cycles[0] - 1e-6) & (whole <= until + 1e-6)]
+
+
+def _report(
+    samples: Samples, cycles: Floats, due: Floats, waveforms: list[int], nominal_hz: float, start_s: float
+) -> tuple[Samples, Phasors]:
+    nearest = np.searchsorted((cycles[1:] + cycles[:-1]) / 2, due)
+    phasors = np.full((len(due), len(waveforms)), MISSING)
+    values, spacing = samples.analog[:, waveforms], np.gradient(cycles)
+    turn = 2 * np.pi * cycles
+    basis = np.stack([np.cos(turn), -np.sin(turn), np.ones(len(turn))])
+    for row, centre in enumerate(due.tolist() if waveforms else ()):
+        # The reference filter is a triangle over two cycles. At a record's ends, one plain cycle has to do.
+        low, high = centre - 1, centre + 1
+        if at_end := low < cycles[0] or high > cycles[-1]:
+            low = cycles[0] if low < cycles[0] else cycles[-1] - 1
+            high = low + 1
+        window = slice(*np.searchsorted(cycles, [low - 1e-6, high - 1e-6]))
+        gaps = spacing[window]
+        if len(gaps) < 4 or gaps.max() > 1 / LEAST_SAMPLES_A_CYCLE or gaps.sum() < 0.7 * (high - low):
+            continue
+        # A least-squares fit, since sampling is often uneven or no multiple of the nominal frequency.
+        weighted = basis[:, window] * gaps * (1 if at_end else 1 - np.abs(cycles[window] - centre))
+        real, imaginary, _ = np.linalg.solve(weighted @ basis[:, window].T, weighted) @ values[window]
+        phasors[row] = (real + 1j * imaginary) / np.sqrt(2)
+    return Samples(due / nominal_hz - start_s, samples.analog[nearest], samples.digital[nearest]), phasors

@@ -1,0 +1,136 @@
+"""What a column holds, judged from its heading. The map's entries are read the same way."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from tsadaemon.formats.phases import NATIVE_NAME
+
+VOLTS = {"v": 1.0, "kv": 1e3, "volt": 1.0, "volts": 1.0}
+AMPERES = {"a": 1.0, "ka": 1e3, "amp": 1.0, "amps": 1.0, "ampere": 1.0, "amperes": 1.0}
+ANGLE_UNITS = {"deg": "deg", "degree": "deg", "degrees": "deg", "°": "deg", "rad": "rad", "radians": "rad"}
+TIME_UNITS_NS = {"s": 10**9, "sec": 10**9, "seconds": 10**9, "ms": 10**6, "us": 1000, "µs": 1000, "ns": 1}
+UNITS = {
+    *VOLTS,
+    *AMPERES,
+    *ANGLE_UNITS,
+    *TIME_UNITS_NS,
+    "hz",
+    "mhz",
+    "hz/s",
+    "pu",
+    "utc",
+    "w",
+    "mw",
+    "mvar",
+    "va",
+}
+PHASOR_PARTS = ("mag", "angle", "re", "im")
+PMU_PARTS = ("freq", "rocof", "stat")
+
+_WHOLE_HEADINGS = {
+    "time": r"t|ts|(utc|unix|epoch|sample|local)?(date)?time(stamp)?(utc|s|ms|us|ns)?|utc|epoch|seconds",
+    "date": r"date|day",
+    "pmu": r"(pmu|term|terminal|station|substation|stn|device|site|bus)(id|name|no|number)?|idcode",
+    "channel": r"(channel|phasor)(id|name)?",
+    "tag": r"(tag|point|pointtag|signal|measurement)(id|name)?",
+    "value": r"value",
+    "ignore": r"ignore",
+    "mapped": r"mapped",
+}
+_PARTS = {
+    "rocof": r"rocof|df ?[/_ ]?dt|dfreq|rate of change of frequency",
+    "freq": r"freq(uency)?|fq|f$",
+    "stat": r"stat(us)?([ _]?(word|flags?))?$|flags?$",
+    "mag": r"mag(nitude)?|ampl(itude)?|abs|(?<=[vi])ph?m$|m$",
+    "angle": r"(phase[ _]?)?ang(le)?|deg(rees)?|rad(ians)?|arg|phase$|(?<=[vi])ph?a$",
+    "re": r"re(al)?$",
+    "im": r"im(ag(inary)?)?$",
+}
+_WORD_START = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?<=(?<![A-Za-z])[VIvi]))"
+_WORD_END = r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+_PART_PATTERNS = {part: re.compile(f"{_WORD_START}(?i:{words}){_WORD_END}") for part, words in _PARTS.items()}
+# Without a word's start to go by, as in VOLTAGEMAG.
+_RUN_TOGETHER = {"mag": re.compile(r"(?i)mag(nitude)?$"), "angle": re.compile(r"(?i)ang(le)?$")}
+_SUFFIX = r"_?([abc]{1,2}[ng]?|[ngxop+]|pos|neg|l?\d+|gen)?(lpm)?(?![a-z])"
+_VOLTAGE = re.compile(rf"(?i)volt|(?<![a-z])([vu]{_SUFFIX})")
+_CURRENT = re.compile(rf"(?i)curr|(?<![a-z])(amps?(?![a-z])|3?i{_SUFFIX})")
+_PHASE_WORD = re.compile(r"(?i)(?<![a-z])(phase|pos(itive)?|neg(ative)?|zero|l[123])(?![a-z\d])")
+_BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]\s*$|[ _](k[va]|m?hz)$", re.IGNORECASE)
+_PADDING = " \t_-:./!|"
+
+
+@dataclass(frozen=True, slots=True)
+class Meaning:
+    """`part` is one of PHASOR_PARTS or PMU_PARTS, a role such as `time`, or empty where nothing says."""
+
+    part: str = ""
+    pmu: str = ""
+    channel: str = ""
+    unit: str = ""
+
+
+def plain_unit(text: str) -> str:
+    return re.sub(r"[\s\[\]().]|_?rms", "", text.lower())
+
+
+def is_voltage(name: str, unit: str = "") -> bool | None:
+    """True for a voltage, False for a current, None where neither the unit nor the name says."""
+    if unit in VOLTS or unit in AMPERES:
+        return unit in VOLTS
+    voltage, current = _VOLTAGE.search(name), _CURRENT.search(name)
+    if voltage and current:
+        return voltage.start() < current.start()
+    if voltage or current:
+        return bool(voltage)
+    return {"V": True, "I": False}.get(name[:1].upper())
+
+
+@lru_cache(maxsize=8192)
+def read_heading(heading: str) -> Meaning:
+    text, unit = heading.strip().removeprefix("'")[:300], ""
+    if (found := _BRACKETED.search(text)) and plain_unit(found[1] or found[2] or "") in UNITS:
+        text, unit = text[: found.start()].strip(), plain_unit(found[1] or found[2])
+    elif found and re.match(r"(?i)(date|time)", text):
+        text, unit = text[: found.start()].strip(), plain_unit(found[1] or "")
+    bare = re.sub(r"[\W_]", "", text.lower())
+    for role, pattern in _WHOLE_HEADINGS.items():
+        if re.fullmatch(pattern, bare):
+            suffix = re.search(r"(?<=[ep])(ms|us|ns|s)$", bare)
+            return Meaning(role, unit=unit or (suffix[0] if suffix and role == "time" else ""))
+    part, word, stem = _last_part(text)
+    if not part and unit in ANGLE_UNITS:
+        part = "angle"
+    if part == "angle":
+        unit = ANGLE_UNITS.get(word.lower()) or ANGLE_UNITS.get(unit, "")
+    if part in PMU_PARTS:
+        return Meaning(part, stem, unit=unit)
+    return Meaning(part, *_pmu_and_channel(stem), unit)
+
+
+def _last_part(text: str) -> tuple[str, str, str]:
+    """The part that the heading names, the word that names it, and the rest of the heading."""
+    for patterns in (_PART_PATTERNS, _RUN_TOGETHER):
+        words = [(found, part) for part, pattern in patterns.items() for found in pattern.finditer(text)]
+        if words:
+            found, part = max(words, key=lambda word: (word[0].end(), -word[0].start()))
+            before, after = text[: found.start()].strip(_PADDING), text[found.end() :].strip(_PADDING)
+            if part == "angle" and found[0].lower() in ANGLE_UNITS:  # as in `V angle deg`
+                before = re.sub(r"(?i)[ _.:-]*(ang(le)?|phase)$", "", before)
+            return part, found[0], f"{before} {after}".strip()
+    return "", "", text
+
+
+def _pmu_and_channel(stem: str) -> tuple[str, str]:
+    if split := re.fullmatch(r"(.*\S)\s*[.:!|]\s*(.+)", stem):
+        pmu, channel = split.groups()
+    else:
+        starts = [
+            found.start() for pattern in (_VOLTAGE, _CURRENT, _PHASE_WORD) if (found := pattern.search(stem))
+        ]
+        start = min(starts, default=0)
+        pmu, channel = stem[:start].strip(_PADDING), stem[start:]
+    native = channel.upper().replace(" ", "_")
+    if NATIVE_NAME.fullmatch(native):
+        return pmu, native
+    return pmu, {"voltage": "V", "current": "I"}.get(channel.lower(), channel)

@@ -1,0 +1,55 @@
+"""Merge the recordings of several devices by time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tsadaemon.formats.tables.ordering import SAME_INSTANT_NS, instants
+from tsadaemon.frames.recording import Layout, Recording
+
+
+def merge(sources: Sequence[Iterator[Recording]]) -> Iterator[Recording]:
+    """One row an instant, holding about one chunk of each source at a time."""
+    if len(sources) == 1:
+        yield from sources[0]
+        return
+    waiting = {source: chunk for source in sources if (chunk := next(source, None)) is not None}
+    layout, ended = Layout(()), set()
+    while waiting:
+        open_sources = [source for source in waiting if source not in ended]
+        if not open_sources:
+            yield one_row_an_instant(list(waiting.values()), layout)
+            return
+        slowest = min(open_sources, key=lambda source: waiting[source].t_ns[-1])
+        horizon_ns = waiting[slowest].t_ns[-1] - 2 * SAME_INSTANT_NS
+        stamps = np.sort(np.concatenate([chunk.t_ns for chunk in waiting.values()]))
+        instant = instants(stamps)
+        cut_ns = stamps[np.searchsorted(instant, instant[np.searchsorted(stamps, horizon_ns)])]
+        if stamps[0] < cut_ns:
+            merged = one_row_an_instant([chunk[chunk.t_ns < cut_ns] for chunk in waiting.values()], layout)
+            layout = merged.layout
+            yield merged
+            waiting = {source: chunk[chunk.t_ns >= cut_ns] for source, chunk in waiting.items()}
+        if (more := next(slowest, None)) is None:
+            ended.add(slowest)
+        else:
+            waiting[slowest] = Recording.joined([waiting[slowest], more])
+
+
+def one_row_an_instant(parts: Sequence[Recording], layout: Layout) -> Recording:
+    """The parts' values in one recording that has the columns of `layout` first. Lost values hide nothing."""
+    channels = dict.fromkeys([*layout.channels, *(name for part in parts for name in part.layout.channels)])
+    layout = layout if len(channels) == len(layout.channels) else Layout(tuple(channels))
+    stamps = np.sort(np.concatenate([part.t_ns for part in parts]))
+    t_ns = stamps[np.diff(instants(stamps), prepend=-1) > 0]
+    merged = Recording.blank(layout, t_ns)
+    for part in parts:
+        rows = np.searchsorted(t_ns, part.t_ns, side="right") - 1
+        columns = np.array([layout.column[name] for name in part.layout.channels], np.intp)
+        pmus = np.array([layout.pmu_index[name] for name in part.layout.pmus], np.intp)
+        for name, at in (("phasors", columns), ("freq", pmus), ("rocof", pmus)):
+            values = getattr(part, name)
+            row, column = np.nonzero(np.isfinite(values))
+            getattr(merged, name)[rows[row], at[column]] = values[row, column]
+        merged.stat[np.ix_(rows, pmus)] |= part.stat
+    return merged

@@ -1,0 +1,133 @@
+"""Time stamps as people and programs spell them, to UTC nanoseconds."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
+from itertools import pairwise
+from statistics import median
+from zoneinfo import ZoneInfo
+
+from tsadaemon.errors import InputError
+from tsadaemon.formats.headings import TIME_UNITS_NS
+from tsadaemon.frames.channel_map import ChannelMap
+from tsadaemon.frames.recording import NS
+
+_CLOCK = re.compile(
+    r"(?:(?P<date>.{6,30}?)[ T_,]+)?(?P<hour>\d\d?):(?P<minute>\d\d):(?P<second>[0-5]\d|60)"
+    r"(?:[.,](?P<fraction>\d{1,30}))? ?(?P<half>[AP]M)? ?(?P<zone>Z|(?:UTC|GMT)?(?:[+-]\d\d?(?::?\d\d)?)?)",
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(r"[+-]?\d{1,30}([.,]\d{0,30})?([eE][+-]?\d\d?)?")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DAY_NS = 86_400 * NS
+_DOTNET_EPOCH_NS, _SPREADSHEET_EPOCH_NS = -719_162 * _DAY_NS, -25_569 * _DAY_NS
+
+
+class NotAStamp(InputError):
+    """The text is no time at all, as opposed to one that could mean two things."""
+
+
+class StampReader:
+    """Reads one source's stamps. `sample` is its first few; `unit` is whatever its heading states."""
+
+    def __init__(self, channel_map: ChannelMap, sample: Sequence[str] = (), unit: str = "") -> None:
+        self._zone = zone_of(unit) or ZoneInfo(channel_map.timezone)
+        self._date_order = channel_map.date_order or _evident_date_order(sample)
+        numbers = [_decimal(text) for text in map(str.strip, sample) if _NUMBER.fullmatch(text)]
+        self._counts = _count_scale(numbers, unit) if 2 * len(numbers) > len(sample) else None
+        self._minute: tuple[str | None, ...] = ()
+        self._minute_s = 0
+
+    def __call__(self, text: str) -> int:
+        text = text.strip()
+        if self._counts and _NUMBER.fullmatch(text):
+            t_ns = round(_decimal(text) * self._counts[0]) + self._counts[1]
+        elif found := _CLOCK.fullmatch(text):
+            minute = found.group("date", "hour", "minute", "half", "zone")
+            if minute != self._minute:
+                self._minute_s, self._minute = self._start_of(found), minute
+            t_ns = (self._minute_s + int(found["second"])) * NS + int(
+                f"{found['fraction'] or ''}000000000"[:9]
+            )
+        else:
+            raise NotAStamp(f"{text[:40]!r} is not a time stamp; write one like 2026-01-31T08:15:00.016667Z")
+        if abs(t_ns) >= 2**62:
+            raise NotAStamp(f"{text[:40]!r} is too far from the present to be a time stamp")
+        return t_ns
+
+    def _start_of(self, found: re.Match[str]) -> int:
+        hour = int(found["hour"])
+        if found["half"]:
+            hour = hour % 12 + 12 * (found["half"].upper() == "PM")
+        try:
+            date = self._date(found["date"]) if found["date"] else (1970, 1, 1)
+            moment = datetime(*date, hour, int(found["minute"]), tzinfo=zone_of(found["zone"]) or self._zone)
+            # When summer time ends an hour comes twice: take the pass nearer to the last stamp.
+            passes = [int(moment.replace(fold=fold).timestamp()) for fold in (0, 1)]
+        except (ValueError, OverflowError):
+            raise NotAStamp(f"{found[0]!r} is not a date and time") from None
+        return min(passes, key=lambda start_s: abs(start_s - self._minute_s))
+
+    def _date(self, text: str) -> tuple[int, int, int]:
+        fields = re.findall(r"\d+|[a-z]+", text.lower())
+        if len(fields) == 1 and len(text) == 8:
+            fields = [text[:4], text[4:6], text[6:]]
+        first, second, third = (_MONTHS.index(f[:3]) + 1 if f.isalpha() else int(f) for f in fields)
+        if len(fields[0]) == 4 and fields[0].isdigit():
+            return first, second, third
+        if fields[0].isalpha() or fields[1].isalpha():
+            order = "mdy" if fields[0].isalpha() else "dmy"
+        else:
+            order = self._date_order or ("dmy" if first == second or "." in text else "")
+        if not order:
+            raise InputError(
+                f"the date {text!r} could have its day or its month first. Say which in the file given to "
+                '--config:\n  [channel_map]\n  date_order = "dmy"  # or "mdy"'
+            )
+        year = full_year(third)
+        return (year, second, first) if order == "dmy" else (year, first, second)
+
+
+def full_year(year: int) -> int:
+    return year if year >= 100 else year + (1900 if year >= 70 else 2000)
+
+
+def zone_of(text: str) -> tzinfo | None:
+    found = re.fullmatch(r"(?i)z|(utc|gmt)?(?:([+-])([01]?\d)[:h]?(\d\d)?)?", text) if text else None
+    if not found or not found[2]:
+        return found and UTC
+    offset = timedelta(hours=int(found[3]), minutes=int(found[4] or 0))
+    return timezone(-offset if found[2] == "-" else offset)
+
+
+def _decimal(text: str) -> Decimal:
+    return Decimal(text.replace(",", "."))
+
+
+def _evident_date_order(sample: Sequence[str]) -> str | None:
+    for text in sample:
+        if (found := re.match(r"\s*(\d\d?)[/.-](\d\d?)[/.-]\d", text)) and max(map(int, found.groups())) > 12:
+            return "dmy" if int(found[1]) > 12 else "mdy"
+    return None
+
+
+def _count_scale(numbers: list[Decimal], unit: str) -> tuple[int, int]:
+    """(nanoseconds a count, the time of count zero). Counts since 1970 show their unit by their size."""
+    if unit in TIME_UNITS_NS:
+        return TIME_UNITS_NS[unit], 0
+    typical = median(numbers)
+    if 62 * 10**16 < typical < 66 * 10**16:
+        return 100, _DOTNET_EPOCH_NS
+    for step_ns in (1, 1000, 10**6, NS):
+        if typical * step_ns > 10**17:
+            return step_ns, 0
+    step = median([later - earlier for earlier, later in pairwise(sorted(set(numbers)))] or [Decimal("0.02")])
+    if step < Decimal("1e-5") and typical > 20_000:
+        return _DAY_NS, _SPREADSHEET_EPOCH_NS
+    if step < 1:
+        return NS, 0
+    raise InputError(
+        f"the time column counts in steps of {step}, in no stated unit. Add the unit to its heading, as in "
+        '`time [ms]`, or write in the file given to --config:\n  [channel_map.columns]\n  "HEADING" = "time [ms]"'
+    )

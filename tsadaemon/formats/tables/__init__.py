@@ -1,0 +1,1 @@
+"""CSV recordings: the native layout, and what historians and spreadsheets export."""

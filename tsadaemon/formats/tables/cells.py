@@ -1,0 +1,173 @@
+"""Read a table's blocks as time stamps, keys and numbers."""
+
+import logging
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Ints
+from tsadaemon.errors import InputError
+from tsadaemon.formats.columns import BAD_DATA
+from tsadaemon.formats.stamps import NotAStamp, StampReader
+from tsadaemon.formats.tables.text import Block, Table
+from tsadaemon.frames.channel_map import ChannelMap
+
+_MAX_FOOTER_ROWS = 10
+_SPACES = "    '’"
+# Numbers that can only have this decimal mark, and numbers with it and with marks between thousands.
+_SHOWS_MARK = {
+    mark: re.compile(
+        rf"[+-]?(0?|\d{{4,}}|\d.*[^\d{mark}]\d{{3}})[{mark}]\d+|[+-]?\d+[{mark}](\d\d?|\d{{4,}}|\d+[eE].*)"
+    )
+    for mark in ".,"
+}
+_GROUPED = {
+    mark: re.compile(rf"[+-]?\d{{1,3}}([{other}{_SPACES}]\d{{3}})+([{mark}]\d*)?")
+    for mark, other in (".,", ",.")
+}
+
+
+@dataclass(slots=True)
+class Rows:
+    t_ns: Ints
+    keys: list[tuple[str, ...]]
+    values: Floats  # [row, wanted column]
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """Column numbers."""
+
+    stamp: Sequence[int]  # a date's and a time's, or one for both
+    keys: Sequence[int]
+    numbers: Sequence[int]
+    status: Sequence[int]  # those of the numbers that are STAT words
+
+
+class CellReader:
+    def __init__(
+        self, table: Table, wanted: Wanted, stamp_unit: str, channel_map: ChannelMap, name: str
+    ) -> None:
+        self._table, self._wanted, self._name = table, wanted, name
+        self._width = len(table.headings)
+        self._named_width = (
+            max(c for c, heading in enumerate(table.headings) if heading or c in wanted.stamp) + 1
+        )
+        first = table.first_block
+        sample = [
+            cells
+            for _, cells in table.rows(Block(first.first_line, first.lines[: 2000 : 1 + self._width // 8]))
+        ]
+        sample = [cells for cells in sample if len(cells) >= self._named_width]
+        self._read_stamp = StampReader(channel_map, [self._stamp_text(cells) for cells in sample], stamp_unit)
+        self._mark = channel_map.decimal_mark or self._evident_mark(sample)
+        words = [word for cells in sample for column in wanted.status if (word := cells[column].strip())]
+        four_digits = all(re.fullmatch(r"[\dA-Fa-f]{4}", word) for word in words)
+        self._hexadecimal = four_digits and any(word[0] == "0" or not word.isdigit() for word in words)
+        self._footer: list[InputError] = []
+
+    def __iter__(self) -> Iterator[Rows]:
+        for block in self._table.blocks():
+            rows = self._read_plain(block) or self._read_any(block)
+            if len(rows.t_ns):
+                yield rows
+        # Totals, a closing note, or a last line that was cut short.
+        for error in self._footer:
+            logging.getLogger(__name__).warning("%s: left out %s", self._name, error)
+
+    def _stamp_text(self, cells: Sequence[str]) -> str:
+        return " ".join([cells[column].strip() for column in self._wanted.stamp])
+
+    def _evident_mark(self, sample: list[list[str]]) -> str:
+        numbers = [cells[column].strip() for cells in sample for column in self._wanted.numbers]
+        with_comma = [number for number in numbers if "," in number]
+        for mark in ",." if with_comma else ():
+            if any(map(_SHOWS_MARK[mark].fullmatch, numbers)):
+                return mark
+        if with_comma:
+            raise InputError(
+                f"in {with_comma[0][:30]!r} the comma could mark decimals or thousands. Say which in the file "
+                'given to --config:\n  [channel_map]\n  decimal_mark = ","  # or "."'
+            )
+        return "."
+
+    def _read_plain(self, block: Block) -> Rows | None:
+        """The fast way, for a block with nothing unusual in it."""
+        separator, wanted, lines = self._table.separator, self._wanted, block.lines
+        if self._mark != "." or self._hexadecimal or self._footer or not lines:
+            return None
+        if any(line.count(separator) != self._width - 1 or '"' in line for line in lines):
+            return None
+        last_text = max(*wanted.stamp, *wanted.keys, 0)
+        texts = [line.split(separator, last_text + 1) for line in lines]
+        empty, lost = separator * 2, f"{separator}nan{separator}"
+        filled = [f"{separator}{line}{separator}".replace(empty, lost).replace(empty, lost) for line in lines]
+        try:
+            columns = [column + 1 for column in wanted.numbers]
+            values = np.loadtxt(filled, delimiter=separator, usecols=columns, comments=None, ndmin=2)
+            t_ns = [self._read_stamp(self._stamp_text(cells)) for cells in texts]
+        except (ValueError, InputError):
+            return None
+        return Rows(np.array(t_ns, np.int64), self._keys(texts), values)
+
+    def _keys(self, rows: list[list[str]]) -> list[tuple[str, ...]]:
+        return list(
+            zip(*([cells[column].strip() for cells in rows] for column in self._wanted.keys), strict=True)
+        )
+
+    def _read_any(self, block: Block) -> Rows:
+        stamps, kept, values = [], [], []
+        for number, cells in self._table.rows(block):
+            if cells == self._table.header_cells:
+                continue  # files that were joined end to end
+            try:
+                if len(cells) < self._named_width or any(map(str.strip, cells[self._width :])):
+                    raise NotAStamp(f"it has {len(cells)} cells, but there are {self._named_width} headings")
+                stamps.append(self._read_stamp(self._stamp_text(cells)))
+            except NotAStamp as error:
+                self._footer.append(InputError(f"line {number}: {error}"))
+                if len(self._footer) > _MAX_FOOTER_ROWS:
+                    raise self._footer[0] from None
+                continue
+            if self._footer:
+                raise self._footer[0]
+            kept.append(cells)
+            values.append(self._numbers(number, cells))
+        table = np.array(values, np.float64).reshape(len(kept), len(self._wanted.numbers))
+        if self._footer and not kept and block is self._table.first_block:
+            raise self._footer[0]
+        return Rows(np.array(stamps, np.int64), self._keys(kept), table)
+
+    def _numbers(self, line: int, cells: list[str]) -> list[float]:
+        numbers, status = [], set(self._wanted.status)
+        for column in self._wanted.numbers:
+            text = cells[column].strip()
+            try:
+                numbers.append(self._status(text) if column in status else self._number(text))
+            except ValueError:
+                heading = self._table.headings[column]
+                raise InputError(f"line {line}, column {heading!r}: {text[:40]!r} is not a number") from None
+        return numbers
+
+    def _number(self, text: str) -> float:
+        try:
+            if "_" not in text and (self._mark == "." or "." not in text):
+                return float(text.replace(self._mark, ".").replace("−", "-"))
+        except ValueError:
+            pass
+        if _GROUPED[self._mark].fullmatch(text):
+            return float(re.sub(rf"[^\d{self._mark}-]", "", text).replace(",", "."))
+        if text.startswith("#") or not any(map(str.isdigit, text)):  # n/a, Bad, I/O Timeout, #DIV/0!
+            return math.nan
+        raise ValueError(text)
+
+    def _status(self, text: str) -> float:
+        if text.lower() in ("", "good", "ok", "valid", "nan"):
+            return 0
+        if self._hexadecimal or text.lower().startswith("0x"):
+            return min(int(text, 16), 2**32)
+        word = self._number(text)
+        return BAD_DATA if math.isnan(word) else word

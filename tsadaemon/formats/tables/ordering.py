@@ -1,0 +1,62 @@
+"""Put rows that come in any order into time order, without holding their values in memory."""
+
+from collections.abc import Iterable, Iterator
+from tempfile import TemporaryFile
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Ints
+from tsadaemon.errors import InputError
+from tsadaemon.formats.tables.cells import Rows
+
+# Devices round or cut the stamp of one instant differently; the fastest PMUs report every 4 ms.
+SAME_INSTANT_NS = 1_500_000
+MAX_KEYS = 50_000
+_CHUNK_CELLS = 500_000
+
+
+def instants(sorted_ns: Ints) -> Ints:
+    """For stamps in order, the number of the instant that each belongs to."""
+    starts = np.diff(sorted_ns, prepend=sorted_ns[:1]) > SAME_INSTANT_NS
+    return np.cumsum(starts)
+
+
+def refuse_repeated_stamps(distinct: int, rows: int) -> None:
+    if rows > 10 and 3 * distinct < rows:
+        raise InputError(
+            f"{rows:,} rows have only {distinct:,} different time stamps. Either the stamps lost their fractions "
+            "of a second (export them again, with milliseconds), or a column names each row's PMU, which the "
+            'file given to --config can say:\n  [channel_map.columns]\n  "HEADING" = "pmu"'
+        )
+
+
+class Pivot:
+    """Rows, each with a key, as one row an instant with a run of columns for each key."""
+
+    def __init__(self, blocks: Iterable[Rows], width: int) -> None:
+        self.keys: dict[tuple[str, ...], int] = {}
+        stamps, owners = [], []
+        with TemporaryFile() as spool:
+            for rows in blocks:
+                stamps.append(rows.t_ns)
+                keys = rows.keys or [()] * len(rows.t_ns)
+                owners.append(np.array([self.keys.setdefault(key, len(self.keys)) for key in keys], np.int32))
+                if len(self.keys) > MAX_KEYS:
+                    raise InputError(f"the rows name more than {MAX_KEYS:,} different PMUs or channels")
+                spool.write(rows.values.tobytes())
+            spool.flush()
+            self._t_ns, self._owners = np.concatenate(stamps), np.concatenate(owners)
+            self._values = np.memmap(spool, np.float64, "r", shape=(len(self._t_ns), width))
+
+    def __iter__(self) -> Iterator[tuple[Ints, Floats]]:
+        order = np.argsort(self._t_ns, kind="stable")
+        instant = instants(self._t_ns[order])
+        count, width = int(instant[-1]) + 1, self._values.shape[1]
+        refuse_repeated_stamps(count * len(self.keys), len(order))
+        step = _CHUNK_CELLS // (width * len(self.keys)) + 1
+        for first in range(0, count, step):
+            start, stop = np.searchsorted(instant, [first, first + step])
+            rows, at = order[start:stop], instant[start:stop] - first
+            values = np.full((at[-1] + 1, len(self.keys), width), np.nan)
+            values[at, self._owners[rows]] = self._values[rows]
+            yield self._t_ns[rows[np.diff(at, prepend=-1) > 0]], values.reshape(len(values), -1)

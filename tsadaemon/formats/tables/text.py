@@ -1,0 +1,118 @@
+"""Find the table in a CSV file: its separator, its headings, and its rows in blocks."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate, zip_longest
+from typing import TextIO
+
+from tsadaemon.errors import InputError
+from tsadaemon.formats.headings import UNITS, Meaning, plain_unit
+
+MAX_LINE_CHARACTERS = 8 * 2**20
+MAX_COLUMNS = 100_000
+_BLOCK_CHARACTERS = 2**20
+_PREAMBLE_LINES = 200
+_NUMERIC = re.compile(r"[\s.,+-]*\d[\d\s.,:/+eETZ-]*")
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    first_line: int  # counted from 1
+    lines: list[str]
+
+
+class Table:
+    def __init__(self, file: TextIO, meaning_of: Callable[[str], Meaning]) -> None:
+        self._file = file
+        lines = self._read_lines()
+        if not any(line.strip() for line in lines):
+            raise InputError("the file is empty")
+        if "\0" in "".join(lines[:3]):
+            raise InputError("not a recording in a known format. If it is CSV in UTF-16, save it as UTF-8")
+        self.separator = _separator(lines[:_PREAMBLE_LINES])
+        above = []
+        for _, cells in self.rows(Block(1, lines[:_PREAMBLE_LINES])):
+            if _is_data(cells):
+                break
+            above.append((_, cells))
+        if not above:
+            raise InputError("there is no row of column headings above the data")
+        at = max(range(len(above)), key=lambda at: _heading_score(above[at][1], meaning_of))
+        last_line, self.header_cells = above[at]
+        self.headings = _with_groups(self.header_cells, above[at - 1][1] if at else [])
+        self.units = [""] * len(self.headings)
+        for number, cells in above[at + 1 :]:
+            if any(re.match(r"\s*\d", cell) for cell in cells):
+                break
+            last_line = number
+            stated = zip_longest(self.units, map(plain_unit, cells[: len(self.units)]), fillvalue="")
+            self.units = [new if new in UNITS else old for old, new in stated]
+        self.first_block = Block(last_line + 1, lines[last_line:])
+
+    def blocks(self) -> Iterator[Block]:
+        block = self.first_block
+        yield block
+        while lines := self._read_lines():
+            block = Block(block.first_line + len(block.lines), lines)
+            yield block
+
+    def rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not blank, with the number of its last line."""
+        reader = csv.reader(block.lines, delimiter=self.separator, skipinitialspace=True)
+        try:
+            for cells in reader:
+                if len(cells) > MAX_COLUMNS:
+                    raise InputError(f"there are more than {MAX_COLUMNS:,} columns")
+                if any(map(str.strip, cells)) and not cells[0].startswith("```"):
+                    yield block.first_line + reader.line_num - 1, cells
+        except csv.Error as error:
+            raise InputError(f"line {block.first_line + reader.line_num - 1}: {error}") from None
+
+    def _read_lines(self) -> list[str]:
+        text = self._file.read(_BLOCK_CHARACTERS)
+        rest = self._file.readline(MAX_LINE_CHARACTERS)
+        if len(rest) == MAX_LINE_CHARACTERS:
+            raise InputError(f"a line is longer than {MAX_LINE_CHARACTERS:,} characters")
+        text += rest
+        if text.count('"') % 2:  # a quoted cell with line breaks in it goes on
+            for _ in range(100):
+                text += (line := self._file.readline(MAX_LINE_CHARACTERS // 100))
+                if line.count('"') % 2:
+                    break
+        return text.removesuffix("\n").split("\n") if text else []
+
+
+def _separator(lines: list[str]) -> str:
+    """The comma comes last, since files with other separators have commas in their numbers."""
+    recent = [line for line in lines if line.strip()][-9:]
+    counts = {mark: sum(line.count(mark) >= 2 for line in recent) for mark in "\t;|,"}
+    return next(
+        (mark for mark, count in counts.items() if 2 * count > len(recent)),
+        max(counts, key=counts.__getitem__),
+    )
+
+
+def _is_data(cells: list[str]) -> bool:
+    filled = [cell for cell in cells[:40] if cell.strip()]
+    numbers = sum(bool(_NUMERIC.fullmatch(cell)) for cell in filled)
+    return len(filled) >= 3 and numbers >= 2 and 2 * numbers > len(filled)
+
+
+def _heading_score(cells: list[str], meaning_of: Callable[[str], Meaning]) -> tuple[int, int]:
+    named = [cell for cell in cells if cell.strip() and plain_unit(cell) not in UNITS - {"va", "v"}]
+    return sum(bool(meaning_of(cell).part) for cell in named), len(named)
+
+
+def _with_groups(cells: list[str], groups: list[str]) -> list[str]:
+    """Headings that repeat belong to the PMU named in the row above, in a cell merged over its columns."""
+    headings = [cell.strip() for cell in cells]
+    named = [heading for heading in headings if heading]
+    if len(set(named)) == len(named) or sum(bool(group.strip()) for group in groups) < 2:
+        return headings
+    spread = accumulate(map(str.strip, groups + [""] * len(headings)), lambda last, group: group or last)
+    return [
+        f"{group}:{heading}" if group and heading and column else heading
+        for column, (group, heading) in enumerate(zip(spread, headings, strict=False))
+    ]

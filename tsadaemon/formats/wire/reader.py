@@ -1,0 +1,44 @@
+"""What every payload format provides."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from tsadaemon.errors import InputError
+from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.msgpack import MAX_PAYLOAD_BYTES
+from tsadaemon.frames.channel_map import TopicEntry
+from tsadaemon.frames.frame import Frame
+from tsadaemon.frames.recording import Recording
+
+Decoded = list[Frame] | Recording
+MAX_SOURCES = 4096  # that one reader remembers
+
+
+class PayloadReader(ABC):
+    """Reads the payloads of one entry of `channel_map.topics`. `skipped` hears of bad parts of good ones."""
+
+    def __init__(self, entry: TopicEntry, reading: Reading, skipped: Callable[[str], None] | None) -> None:
+        self.entry, self.reading, self.skipped = entry, reading, skipped
+
+    @abstractmethod
+    def decode(self, topic: str, payload: bytes) -> Decoded:
+        """Mapped frames. Raises `InputError` if the payload is malformed."""
+
+
+def parse_json(payload: bytes) -> Any:
+    """With the standard library's parser, which takes the NaN that many gateways write."""
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise InputError(f"a payload of {len(payload):,} bytes is over the limit of {MAX_PAYLOAD_BYTES:,}")
+    try:
+        return json.loads(payload)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not JSON: {str(error)[:200]}") from None
+
+
+def remember(known: dict[Any, Any], key: Any, value: Any) -> None:
+    """Past the limit the oldest goes, so that a flood of new names cannot use up memory."""
+    if key not in known and len(known) >= MAX_SOURCES:
+        del known[next(iter(known))]
+    known[key] = value
