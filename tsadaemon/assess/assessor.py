@@ -1,0 +1,136 @@
+"""From one event's recording to a verdict."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+from scipy.special import expit
+
+from tsadaemon.assess import reasons
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.estimate.lead_in import lead_in_end_ns
+from tsadaemon.assess.evidence import Evidence, Examiner, TooLittleData
+from tsadaemon.assess.fusion import Fusion, Signs, signs_of
+from tsadaemon.assess.message import Assessment, Forecast, Scores, Verdict
+from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.grid import pmu
+from tsadaemon.grid.scenarios import line_fault, losable_lines
+from tsadaemon.grid.simulator import simulate
+from tsadaemon.stream.fault import Fault
+
+_SURE = 0.995  # two opinions conflict when each is this sure of the opposite
+_POOR_FIT = 0.05  # of `Fusion.doubt`: worth telling the operator
+
+
+class Assessor:
+    """One for each event. Recordings are in the bundle's layout, and run from the lead-in."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle, self._fusion = bundle, Fusion.of(bundle.fusion)
+        self._examiner: Examiner | None = None
+        self._prepared_for = 0
+
+    def prepare(self, recording: Recording, faults: list[Fault]) -> None:
+        """Do ahead of time what needs only the lead-in. The verdict is the same without it."""
+        try:
+            self._examiner_for(recording, faults[0])
+        except TooLittleData:
+            self._examiner = None
+
+    def assess(self, recording: Recording, faults: list[Fault]) -> Assessment:
+        try:
+            evidence, scores = self.gather(recording, faults)
+        except TooLittleData as lack:
+            return Assessment("unassessable", f"The fault cannot be assessed: {lack}.")
+        return self._decide(evidence, scores, faults)
+
+    def assess_clearing_now(self, recording: Recording, faults: list[Fault]) -> Assessment:
+        """What would happen if the last fault, which is still on, cleared at the last row."""
+        return self.assess(recording, [*faults[:-1], replace(faults[-1], clear_ns=None)])
+
+    def gather(self, recording: Recording, faults: list[Fault]) -> tuple[Evidence, Scores]:
+        evidence = self._examiner_for(recording, faults[0]).examine(recording, faults)
+        seen, clear_ns = evidence.observation, faults[-1].clear_ns
+        if clear_ns is None:
+            return evidence, Scores()
+        after_s = seen.t_s - evidence.before.lead_in.seconds(clear_ns)
+        return evidence, self._bundle.ensemble.score(after_s, seen.phasors)
+
+    def _examiner_for(self, recording: Recording, first: Fault) -> Examiner:
+        # The triggers refine the start as frames arrive; only the rows that it puts in the lead-in matter.
+        end_ns = lead_in_end_ns(recording, first, self._bundle.case.nominal_hz)
+        if self._examiner is None or end_ns != self._prepared_for:
+            self._examiner = Examiner(self._bundle.placement, self._bundle.snapshot, recording, end_ns)
+            self._prepared_for = end_ns
+        return self._examiner
+
+    def _decide(self, evidence: Evidence, scores: Scores, faults: list[Fault]) -> Assessment:
+        case, seen, outlook = self._bundle.case, evidence.observation, evidence.outlook
+        # The networks know one fault, seen just after its clearing; anything later is the look-ahead's.
+        in_window = len(faults) == 1 and seen.t_s[-1] - seen.edges_s[-1] < 2 * self._bundle.window_s
+        signs = signs_of(evidence, scores.ensemble if in_window else None)
+        lookahead, p = (float(expit(odds)) for odds in self._fusion.log_odds(signs))
+        doubts = self._doubts(evidence, signs, lookahead, faults)
+        verdict: Verdict = "uncertain"
+        if p > self._fusion.unstable_above and not _conflict(signs, lookahead):
+            verdict = "unstable"
+        elif p < self._fusion.stable_below and not doubts:
+            verdict = "stable"
+        if self._fusion.doubt(signs) > _POOR_FIT:
+            doubts.append("the grid's model fits these measurements poorly")
+
+        topology, origin_ns = seen.topologies[0], evidence.before.lead_in.origin_ns
+        after = reasons.aftermath(case, topology.tripped, faults[-1].clear_ns is None)
+        ahead = reasons.buses_of(case, outlook.ahead)
+        peak_deg = float(np.degrees(outlook.peak_rad))
+        if verdict == "stable":
+            reason = reasons.will_hold(peak_deg, after)
+        elif verdict == "unstable" and outlook.slip_s is not None:
+            behind = reasons.buses_of(case, ~outlook.ahead & topology.online)
+            reason = reasons.will_slip(ahead, behind, outlook.slip_s - seen.t_s[-1], after)
+        elif verdict == "unstable":
+            reason = f"The machines will probably lose synchronism, {after}."
+        else:
+            why = doubts[0] if doubts else "the swing is too close to the limit to call"
+            reason = f"The machines may lose synchronism {after}: {why}."
+        return Assessment(
+            verdict,
+            reason,
+            p,
+            Scores(scores.fl_cnn, scores.tcn_gru, scores.ensemble, lookahead),
+            msgspec.structs.replace(seen.quality, doubts=doubts),
+            None if topology.tripped is None else case.branch_buses(topology.tripped),
+            None if topology.tripped is None else case.branches[topology.tripped].circuit,
+            round(peak_deg, 1),
+            None if outlook.slip_s is None else origin_ns + round(outlook.slip_s * NS),
+            ahead or None,
+            Forecast(origin_ns + (outlook.times_s * NS).astype(np.int64), np.degrees(outlook.angles_rad)),
+        )
+
+    def _doubts(self, evidence: Evidence, signs: Signs, lookahead: float, faults: list[Fault]) -> list[str]:
+        """What rules out `stable`, however small the probability."""
+        seen = evidence.observation
+        unseen = np.count_nonzero(evidence.sight < 0.05)
+        found = {
+            "the networks and the look-ahead disagree": _conflict(signs, lookahead),
+            "the PMUs settle too slowly for this window, as M-class ones do": faults[0].slow_filter,
+            "too few frames came after the clearing": faults[-1].clear_ns is not None
+            and seen.is_last.sum() < 2,
+            f"the PMUs that report see nothing of {unseen} machines": unseen > len(evidence.sight) / 2,
+        }
+        return [doubt for doubt, holds in found.items() if holds]
+
+
+def _conflict(signs: Signs, lookahead: float) -> bool:
+    ensemble = expit(signs.ensemble)
+    return bool(min(ensemble, lookahead) < 1 - _SURE and max(ensemble, lookahead) > _SURE)
+
+
+def warm_up(bundle: Bundle) -> None:
+    """Assess one simulated fault, so that the first real one finds every kernel loaded."""
+    case, placement = bundle.case, bundle.placement
+    lines = losable_lines(case)
+    scenario = line_fault(case, int(lines[0]) if len(lines) else 0, 0.1)
+    runs = simulate(case, scenario, placement, 0.6 + bundle.window_s, rate_fps=bundle.rate_fps)
+    recording = pmu.report(placement, runs.phasors[0], np.random.default_rng(0), 0, bundle.rate_fps)
+    Assessor(bundle).assess(recording, [Fault(NS // 2, 6 * NS // 10, 0.0)])

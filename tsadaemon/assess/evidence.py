@@ -1,0 +1,90 @@
+"""Gathers what is known of one event, from the measurements to both opinions, and decides nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsadaemon.arrays import Floats
+from tsadaemon.assess.estimate import tracking
+from tsadaemon.assess.estimate.equations import equations_of
+from tsadaemon.assess.estimate.lead_in import lead_in
+from tsadaemon.assess.estimate.observation import Before, Observation, calibration, observe
+from tsadaemon.assess.estimate.snapshot import Snapshot
+from tsadaemon.assess.estimate.steady import estimate_steady
+from tsadaemon.assess.lookahead.copies import Outlook, look_ahead
+from tsadaemon.assess.lookahead.fitting import Fit, fit_machines, probes
+from tsadaemon.assess.lookahead.playback import course_through
+from tsadaemon.frames.recording import Recording
+from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.simulator import HORIZON_S
+from tsadaemon.stream.fault import Fault
+
+_MODEL_EMF_SIGMA_PU = 0.05
+_NOISE_AFTER_PU, _NOISE_DURING_PU = 0.002, 0.004
+
+
+class TooLittleData(Exception):
+    """Its message says what is lacking."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    before: Before
+    observation: Observation
+    fit: Fit
+    outlook: Outlook
+    sight: Floats  # by machine, 0 to 1: how far the last frames show it, and not its own model
+
+
+class Examiner:
+    """For one event. Making it does the work that needs only the lead-in."""
+
+    def __init__(
+        self, placement: Placement, snapshot: Snapshot | None, recording: Recording, lead_in_end_ns: int
+    ) -> None:
+        case = placement.case
+        self._equations, self._dynamics = equations_of(placement), dynamics_of(case)
+        self._cycle_s = 1 / case.nominal_hz
+        quiet = lead_in(recording, placement, lead_in_end_ns)
+        if np.isnan(quiet.phasors).all():
+            raise TooLittleData("no PMU reported just before the fault")
+        states = estimate_steady(self._equations, quiet.phasors, snapshot)
+        best = states[0]
+        if not np.isfinite(best.cost) or best.online.sum() < 2:
+            raise TooLittleData("the readings before the fault do not fit the grid's model")
+        self._probes = probes(self._dynamics, best.voltage[case.machine_buses], best.current)
+        gains = calibration(self._equations, best, quiet.phasors)
+        self.before = Before(quiet, states, 1 / self._probes.admittance[0], gains)
+
+    def examine(self, recording: Recording, faults: list[Fault]) -> Evidence:
+        """A fault that is still on is taken to clear at the last row."""
+        equations, before = self._equations, self.before
+        seen = observe(equations, before, recording, faults)
+        topology = seen.topologies[0]
+        intact = tracking.network_of(equations, topology.before, before.impedances, _MODEL_EMF_SIGMA_PU)
+        during = tracking.freed(equations, intact, topology.faulted_branches, topology.faulted_buses)
+        final = equations.coefficients(topology.in_service, topology.before.loads, before.impedances)
+        rows = np.flatnonzero(~np.isnan(seen.phasors).all(axis=1))
+        if len(rows) < 3:
+            raise TooLittleData("almost no frames came during and after the fault")
+        t_s, is_last = seen.t_s[rows], seen.is_last[rows]
+        networks = (during, tracking.Network(final, intact.weights))
+        voltages, currents = tracking.track(
+            equations.rows, *networks, is_last, seen.phasors[rows], equations.machines
+        )
+
+        course = course_through(t_s, voltages, seen.edges_s, self._cycle_s, self._dynamics.step_s)
+        settled = min(np.searchsorted(t_s, seen.edges_s[-1] + self._cycle_s), len(t_s) - 1)
+        kick_step = int(course.frame_steps[settled])
+        noise = np.where(seen.is_smeared[rows], np.inf, np.where(is_last, _NOISE_AFTER_PU, _NOISE_DURING_PU))
+        noise_pu = noise[:, None] * np.where(topology.online, 1, np.inf)
+        coarseness = max(1.0, float(np.median(np.diff(t_s))) / self._cycle_s) ** 2
+        fit = fit_machines(self._probes.copy(), course, kick_step, currents, noise_pu, coarseness)
+        end_s = before.lead_in.seconds(faults[-1].start_ns) + HORIZON_S
+        outlook = look_ahead(self._dynamics, seen.topologies, fit, course, kick_step, end_s)
+        if not np.isfinite(outlook.peak_rad):
+            raise TooLittleData("the readings do not fit the grid's model")
+        own_model = np.diagonal(voltages[-3:, 1:] + currents[-3:, 1:] * before.impedances, axis1=1, axis2=2)
+        sight = np.where(topology.online, 1 - own_model.real.min(axis=0), 1.0)
+        return Evidence(before, seen, fit, outlook, sight)

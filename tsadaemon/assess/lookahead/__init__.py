@@ -1,0 +1,1 @@
+"""The physical look-ahead: machines fitted to the event, and simulated on."""

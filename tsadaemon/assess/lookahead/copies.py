@@ -1,0 +1,114 @@
+"""Simulates perturbed copies of the fitted machines on, to see how near the edge the grid is.
+
+Half the copies form a ladder: the best estimate, with its swing made a little or much larger or smaller.
+The other half are drawn from what the fit left uncertain, on the topologies that remain possible.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from tsadaemon.arrays import Flags, Floats
+from tsadaemon.assess.estimate.topology import Topology
+from tsadaemon.assess.lookahead.fitting import Fit, error_slots
+from tsadaemon.assess.lookahead.playback import Course
+from tsadaemon.grid.engine.dynamics import Dynamics
+from tsadaemon.grid.network import transfers
+from tsadaemon.grid.simulator import swing
+from tsadaemon.grid.switching import SWITCHING
+
+# By how much each rung scales the rotors' swing about their centre of inertia.
+LADDER = np.array(
+    [0, -0.3, -0.15, -0.08, -0.04, -0.02, -0.007, 0.007, 0.02, 0.04, 0.07, 0.11, 0.17, 0.25, 0.37, 0.55]
+)
+DRAWN = 16
+_WIDENING = 2.0  # the fit's own idea of its error is too hopeful
+_LOAD_SIGMA = 0.005
+
+
+@dataclass(frozen=True)
+class Outlook:
+    rungs: Flags  # which of `LADDER` slip
+    drawn: Flags  # which of the drawn copies slip
+    # The rest is of the best estimate.
+    peak_rad: float
+    slip_s: float | None
+    ahead: Flags
+    times_s: Floats
+    angles_rad: Floats  # [time, machine]
+
+
+def look_ahead(
+    dynamics: Dynamics, topologies: list[Topology], fit: Fit, course: Course, kick_step: int, end_s: float
+) -> Outlook:
+    best, rungs = topologies[0], len(LADDER)
+    count, before = rungs + DRAWN, best.before
+    normal, load_errors = _draws(*fit.mean.shape, len(before.loads))
+    unknowns = np.tile(fit.mean, (count, 1, 1))
+    unknowns[rungs:] += np.moveaxis(fit.spread @ normal, -1, 0)
+    terminal = np.tile(before.voltage[dynamics.case.machine_buses], (count, 1))
+    machines = dynamics.start(
+        terminal, np.tile(before.current, (count, 1)), unknowns[:, *error_slots(dynamics)]
+    )
+    lead = course.play(machines, 0, kick_step)
+    machines.nudge(unknowns[..., -2], unknowns[..., -1])
+    played = np.concatenate([lead[0, :-1, :, 2], course.play(machines, kick_step)[0, :, :, 2]])
+
+    inertia = _inertia(dynamics) * best.online
+    swung = np.stack([played[-1] - played[0], machines.speed[0]])
+    swung -= (swung @ inertia / inertia.sum())[:, None]
+    machines.nudge(*(swung[:, None] * np.r_[LADDER, np.zeros(DRAWN)][:, None]))
+
+    # The rungs share one network, and so one reduction.
+    chosen = [best, *(topologies[k] for k in _share_out(np.array([each.cost for each in topologies])))]
+    loads = np.array([each.before.loads for each in chosen])
+    loads[1:] *= load_errors
+    networks, connected = transfers(
+        dynamics.case,
+        np.array([each.in_service for each in chosen]),
+        loads,
+        machines.admittance[rungs - 1 :] * best.online,
+        np.zeros((len(chosen), 0), SWITCHING),
+    )
+    network_of = np.maximum(np.arange(count) - rungs + 1, 0)
+    now_s = course.times_s[-1]
+    bounds_s = np.tile([now_s, max(end_s, now_s + 1.0)], (count, 1))
+    keep_s = np.where(np.arange(count) == 0, bounds_s[:, 1], 0.0)
+    swings = swing(machines, networks[network_of], connected[network_of], bounds_s, dynamics.step_s, keep_s)
+    slips = ~(swings.peak < 2 * np.pi)
+    kept = np.isfinite(swings.times[0])
+    return Outlook(
+        slips[:rungs],
+        slips[rungs:],
+        float(np.maximum(swings.peak[0], np.ptp(played[:, best.online], axis=1).max())),
+        None if np.isnan(swings.slip_s[0]) else float(swings.slip_s[0]),
+        swings.ahead[0],
+        np.concatenate([course.times_s[:-1], swings.times[0, kept]]),
+        np.concatenate([played[:-1], swings.trace[0, kept, :, 2]]),
+    )
+
+
+def _share_out(costs: Floats) -> list[int]:
+    """A topology for each drawn copy. Odds are flattened, so that an unlikely one is still tried."""
+    shares = np.cumsum(np.exp((costs[0] - costs) / 4))
+    return list(np.searchsorted(shares, (np.arange(DRAWN) + 0.5) / DRAWN * shares[-1]))
+
+
+@lru_cache(maxsize=8)
+def _draws(machines: int, unknowns: int, buses: int) -> tuple[Floats, Floats]:
+    """The same for every event, so that the same data gives the same verdict; and in opposite pairs."""
+    rng = np.random.default_rng(0)
+    normal, loads = (
+        rng.standard_normal((machines, unknowns, DRAWN // 2)),
+        rng.standard_normal((DRAWN // 2, buses)),
+    )
+    return _WIDENING * np.concatenate([normal, -normal], -1), 1 + _LOAD_SIGMA * np.concatenate(
+        [loads, -loads]
+    )
+
+
+@lru_cache(maxsize=8)
+def _inertia(dynamics: Dynamics) -> Floats:
+    inertia: Floats = np.nan_to_num(dynamics.values_of("h")) * dynamics.ratings
+    return inertia

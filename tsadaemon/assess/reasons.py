@@ -1,0 +1,43 @@
+"""The sentences that tell an operator what to expect."""
+
+from tsadaemon.arrays import Flags
+from tsadaemon.grid.case import Case
+
+_MOST_NAMED = 6
+
+
+def buses_of(case: Case, machines: Flags) -> list[int]:
+    return sorted(set(case.bus_numbers[case.machine_buses[machines]].tolist()))
+
+
+def aftermath(case: Case, tripped: int | None, still_on: bool) -> str:
+    if still_on:
+        return "even if the fault is cleared now"
+    if tripped is None:
+        return "after a fault that tripped no line"
+    kind = "line" if case.branches[tripped].is_line else "transformer"
+    return f"after the loss of {kind} {case.branch_name(tripped)}"
+
+
+def will_slip(ahead: list[int], behind: list[int], in_s: float, after: str) -> str:
+    if len(ahead) > _MOST_NAMED >= len(behind):
+        who = f"The other machines will slip against {_machines(behind)}"
+    else:
+        named = _machines(ahead)
+        who = f"{named[0].upper()}{named[1:]} will slip"
+    if in_s < 0.005:
+        return f"{who} at once, {after}."
+    delay = f"{round(in_s * 1e3, -1):.0f} ms" if in_s < 0.995 else f"{in_s:.1f} s"
+    return f"{who} in about {delay}, {after}."
+
+
+def will_hold(peak_deg: float, after: str) -> str:
+    return f"The machines will stay in step {after}, with a peak spread of about {peak_deg:.0f}°."
+
+
+def _machines(buses: list[int]) -> str:
+    if len(buses) == 1:
+        return f"machine {buses[0]}"
+    if len(buses) > _MOST_NAMED:
+        return f"machines {', '.join(map(str, buses[:_MOST_NAMED]))} and {len(buses) - _MOST_NAMED} more"
+    return f"machines {', '.join(map(str, buses[:-1]))} and {buses[-1]}"
