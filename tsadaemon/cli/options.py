@@ -25,3 +25,13 @@ Simplify = Annotated[
 ]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
+Loads = Annotated[
+    str | None,
+    Option(
+        metavar="Z:I:P",
+        help="Shares of constant impedance, current and power in the loads; Z:I:P,Z:I:P for P and Q apart.",
+    ),
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Simulate on this Dask scheduler's cluster.")
+]

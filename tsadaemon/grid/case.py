@@ -86,6 +86,12 @@ class Case:
     def machine_buses(self) -> Ints:
         return np.array([machine.bus for machine in self.machines], np.int64)
 
+    @cached_property
+    def machine_names(self) -> list[str]:
+        """`30`, or `30:2` where machines share a bus."""
+        shared = np.bincount(self.machine_buses) > 1
+        return [f"{self.bus_numbers[m.bus]}{f':{m.id}' * int(shared[m.bus])}" for m in self.machines]
+
     def bus_index(self, number: int) -> int:
         found = np.flatnonzero(self.bus_numbers == number)
         if not len(found):

@@ -22,8 +22,7 @@ def report(
     nominal_hz = placement.case.nominal_hz
     rate = rate_fps or nominal_hz
     frames = np.arange(len(phasors))
-    turning = np.exp(2j * np.pi * (rng.normal(0, FREQUENCY_OFFSET_HZ) * frames / rate + rng.random()))
-    exact = (phasors * turning[:, None].astype(np.complex64)) * placement.base.astype(np.float32)
+    exact = _as_sent(placement, phasors, frames / rate, rng)
     voltages = exact[:, placement.kind == VOLTAGE]
     slope = np.angle(voltages[1:] * voltages[:-1].conj()) * np.float32(rate / (2 * np.pi))
     freq = nominal_hz + np.concatenate([slope[:1], slope])
@@ -32,6 +31,19 @@ def report(
     t_ns = start_ns + np.round(frames * (NS / rate)).astype(np.int64)
     measured = with_errors(exact, rng, NOISE_FLOOR)
     return Recording(placement.layout, t_ns, measured, freq, rocof, np.zeros(freq.shape, np.uint16))
+
+
+def measure(placement: Placement, phasors: Phasors, times_s: Floats, rng: np.random.Generator) -> Phasors:
+    """The phasors alone of `report`, for many runs: [..., frame, column] at [..., frame] times."""
+    return with_errors(_as_sent(placement, phasors, times_s, rng), rng, NOISE_FLOOR)
+
+
+def _as_sent(placement: Placement, phasors: Phasors, times_s: Floats, rng: np.random.Generator) -> Phasors:
+    """In volts and amperes, against an arbitrary reference, and a little off the nominal frequency."""
+    runs = (*times_s.shape[:-1], 1)
+    turning = np.exp(2j * np.pi * (rng.normal(0, FREQUENCY_OFFSET_HZ, runs) * times_s + rng.random(runs)))
+    sent: Phasors = phasors * turning[..., None].astype(np.complex64) * placement.base.astype(np.float32)
+    return sent
 
 
 def with_errors(exact: Phasors, rng: np.random.Generator, floor: float | Floats = 0.0) -> Phasors:
@@ -64,47 +76,35 @@ def _add_interpolation(
 
 @kernel
 def filtered(
-    transfers: Phasors,
     bounds_s: Floats,
     times: Floats,
     trace: Floats,
     frames_s: Floats,
     cycle_s: float,
-    phasors: Phasors,
+    sources: Phasors,
     angles: Floats,
 ) -> None:
-    """Fill `phasors` [scenario, frame, column] and the rotor `angles` from the steps of a run.
+    """Fill `sources` [scenario, segment, frame, source] and the rotor `angles` from the steps of a run.
 
-    The filter is a triangle two cycles wide. Within one network a phasor is linear in the EMFs, so those are
-    averaged, and the filter sees each switching at its exact instant. Frames after the run's end stay NaN.
+    The filter is a triangle two cycles wide. Within one network a phasor is linear in the sources, so each
+    network gets its share of their average, and the filter sees a switching at its exact instant.
     """
-    machines, columns = trace.shape[2], phasors.shape[2]
     weights = np.zeros(times.shape[1])
-    edges = np.zeros(bounds_s.shape[1], np.int64)
     gauss = 0.5 / np.sqrt(3.0)
     for k in range(len(times)):
         t, bounds = times[k], bounds_s[k]
         steps = np.searchsorted(t, np.inf)
-        for bound in range(len(bounds)):
-            edges[bound] = min(np.searchsorted(t, bounds[bound] - 1e-8), steps - 1)
-        for frame in range(frames_s.shape[1]):
-            centre, out = frames_s[k, frame], phasors[k, frame]
-            if centre + cycle_s > t[steps - 1] + 1e-8:
-                break
-            if frame and centre + cycle_s <= bounds[0]:
-                for column in range(columns):
-                    out[column] = phasors[k, 0, column]
-                for m in range(machines):
-                    angles[k, frame, m] = trace[k, 0, m, 2]
-                continue
-            out[:] = 0
-            for segment in range(len(bounds)):
-                opens = bounds[segment - 1] if segment else -np.inf
-                first, last = edges[max(segment - 1, 0)], edges[segment]
-                if bounds[segment] <= centre - cycle_s or opens >= centre + cycle_s:
+        for segment in range(len(bounds)):
+            opens, closes = bounds[segment - 1] if segment else -np.inf, bounds[segment]
+            last = min(np.searchsorted(t, closes - 1e-8), steps - 1)
+            first = min(max(np.searchsorted(t, opens + 1e-8) - 1, 0), last)
+            width = sources.shape[3] if segment else angles.shape[2]  # undisturbed loads inject nothing
+            for frame in range(frames_s.shape[1]):
+                centre = frames_s[k, frame]
+                if closes <= centre - cycle_s or opens >= centre + cycle_s:
                     continue
                 for side in (centre - cycle_s, centre):
-                    a, b = max(side, opens), min(side + cycle_s, bounds[segment])
+                    a, b = max(side, opens), min(side + cycle_s, closes)
                     for node in (0.5 - gauss, 0.5 + gauss):
                         at = a + (b - a) * node
                         if b > a:
@@ -112,17 +112,15 @@ def filtered(
                             _add_interpolation(weights, t, first, last, at, weight)
                 near = np.searchsorted(t, centre - cycle_s)
                 span = range(max(first, near - 4), min(last, np.searchsorted(t, centre + cycle_s) + 4) + 1)
-                for m in range(machines):
-                    emf = 0j
+                for source in range(width):
+                    mean = 0j
                     for step in span:
-                        emf += weights[step] * complex(trace[k, step, m, 0], trace[k, step, m, 1])
-                    mean, row = np.complex64(emf), transfers[k, segment, m, machines:]
-                    for column in range(columns):
-                        out[column] += mean * row[column]
+                        mean += weights[step] * complex(trace[k, step, source, 0], trace[k, step, source, 1])
+                    sources[k, segment, frame, source] = mean
                 weights[span.start : span.stop] = 0
-                if opens <= centre < bounds[segment]:
+                if opens <= centre < closes:
                     _add_interpolation(weights, t, first, last, centre, 1.0)
-                    for m in range(machines):
+                    for m in range(angles.shape[2]):
                         angle = 0.0
                         for step in span:
                             angle += weights[step] * trace[k, step, m, 2]

@@ -11,6 +11,7 @@ from tsadaemon.arrays import Array, Flags, Floats, Ints, Phasors
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.grid.loads import LoadMix
 from tsadaemon.grid.powerflow import solve_power_flows
 from tsadaemon.grid.switching import BOLTED_PU, fault_line, open_line, timeline
 
@@ -33,6 +34,7 @@ class Ranges:
     bolted_share: float = 0.7
     x_fault: tuple[float, float] = (0.005, 0.04)  # of the others
     parameter_error: float = 0.0  # the machines' true parameters against the file's, as a relative σ
+    load_mixes: tuple[LoadMix, ...] = ()  # each scenario has a random blend of these; else impedances
 
 
 FIELD = Ranges()
@@ -49,6 +51,7 @@ class Scenarios:
     load: Phasors  # [scenario, bus]
     generation: Phasors  # [scenario, machine]
     errors: Floats  # [scenario, error], see `Dynamics.start`
+    load_mix: Floats  # [scenario, 4], see `loads.LoadMix`
     switchings: Array  # [scenario, change], see `switching.timeline`
     line: Ints
     position: Floats
@@ -65,6 +68,9 @@ class Scenarios:
     @classmethod
     def joined(cls, parts: list["Scenarios"]) -> "Scenarios":
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def with_loads(self, mix: LoadMix | Floats) -> "Scenarios":
+        return replace(self, load_mix=np.broadcast_to(mix, (len(self), 4)))
 
     def faulted(
         self, case: Case, line: Ints, position: Floats, x_fault: Floats, start_s: Floats, clear_s: Floats
@@ -88,12 +94,35 @@ def line_fault(
         np.array(values)
         for values in np.broadcast_arrays(np.atleast_1d(branch), duration_s, position, x_fault, start_s)
     )
+    return own_point(case)[np.zeros(len(line), int)].faulted(case, line, at, x, start, start + duration)
+
+
+def named_fault(
+    case: Case, name: str, duration_s: float, position: float = 0.5, x_fault: float = BOLTED_PU
+) -> Scenarios:
+    """A fault as a user names it: on line `A-B` or `A-B:circuit`, `position` of the way from A."""
+    branch = case.find_branch(name)
+    if not case.branches[branch].is_line:
+        raise InputError(f"{name} is a transformer or a switch, and faults go on lines")
+    if not 0 <= position <= 1:
+        raise InputError(f"a fault's position is from 0 to 1 of the line's length, not {position}")
+    if not 0 < duration_s <= 5:
+        raise InputError(f"a fault's duration is in seconds, above 0 and up to 5, not {duration_s}")
+    from_start = int(name.split("-")[0]) == case.branch_buses(branch)[0]
+    return line_fault(case, branch, duration_s, position if from_start else 1 - position, x_fault)
+
+
+@lru_cache(maxsize=8)
+def own_point(case: Case) -> Scenarios:
+    """The file's loads and dispatch, solved."""
     dispatch = np.array([[machine.power.real for machine in case.machines]])
     in_service, online = np.ones((1, len(case.branches)), bool), np.ones(dispatch.shape, bool)
     point, converged = operating_points(case, np.ones(1), case.load[None], dispatch, in_service, online)
     if not converged[0]:
-        raise InputError(f"the power flow of {case.name} does not converge")
-    return point[np.zeros(len(line), int)].faulted(case, line, at, x, start, start + duration)
+        raise InputError(
+            f"the power flow of {case.name} does not converge: solve the case, and save it again"
+        )
+    return point
 
 
 def operating_points(
@@ -103,7 +132,7 @@ def operating_points(
     flows = solve_power_flows(case, load, dispatch, in_service, online)
     count, never = len(level), np.full(len(level), np.nan)
     errors = np.zeros((count, len(dynamics_of(case).error_names)), np.float32)
-    state = (level, in_service, online, flows.voltage, load, flows.generation, errors)
+    state = (level, in_service, online, flows.voltage, load, flows.generation, errors, np.zeros((count, 4)))
     no_switchings = timeline(open_line(never, 0))[:, :0]
     return Scenarios(*state, no_switchings, np.full(count, -1), never, never, never, never), flows.converged
 
@@ -121,6 +150,18 @@ def draw(
             return Scenarios.joined(parts)
     low, high = ranges.load_level
     raise InputError(f"{case.name} rarely has a power flow and a line to lose at load levels {low} to {high}")
+
+
+def solvable_ranges(case: Case, ranges: Ranges = FIELD) -> Ranges:
+    """`ranges`, with load level and scatter narrowed until most operating points have a power flow."""
+    low, high = ranges.load_level
+    middle = (low + high) / 2
+    for share in (1, 0.5, 0.25, 0.1, 0.05, 0):
+        level = (round(middle + (low - middle) * share, 9), round(middle + (high - middle) * share, 9))
+        narrowed = replace(ranges, load_level=level, scatter=ranges.scatter * share)
+        if len(_draw_solvable(case, 64, np.random.default_rng(0), narrowed, LEAD_IN_S)) >= 32:
+            return narrowed
+    return ranges
 
 
 @lru_cache(maxsize=4096)
@@ -168,7 +209,9 @@ def _draw_solvable(
         online[np.arange(count), rng.choice(spare, count)] = rng.random(count) >= ranges.offline_share
     base = np.array([machine.power.real for machine in case.machines])
     shares = base * scattered(len(base)) * online
-    needed = base.sum() * load.real.sum(axis=1) / case.load.real.sum()
+    in_shunts = case.shunt.real @ abs(case.voltage) ** 2  # equivalents hold much of their load there
+    growth = load.real.sum(axis=1) / case.load.real.sum() if case.load.real.sum() else 1.0
+    needed = in_shunts + (base.sum() - in_shunts) * growth
     dispatch = shares * (needed / shares.sum(axis=1))[:, None]
     in_service, line = _draw_lines(case, count, rng, ranges)
     points, converged = operating_points(case, level, load, dispatch, in_service, online)
@@ -181,8 +224,11 @@ def _draw_solvable(
     clear_s = start_s + rng.uniform(*ranges.duration_s, count)
     position = rng.uniform(*ranges.position, count)
     scenarios = replace(points, errors=errors).faulted(case, line, position, x_fault, start_s, clear_s)
+    if ranges.load_mixes:
+        blend = rng.dirichlet(np.ones(len(ranges.load_mixes)), count)
+        scenarios = scenarios.with_loads(blend @ np.array(ranges.load_mixes))
     # Newton's method can also land on a collapsed solution that no grid is operated at.
-    normal = (abs(points.voltage) > 0.7 * abs(case.voltage)).all(axis=1)
+    normal = (abs(points.voltage) > 0.7 * abs(own_point(case).voltage)).all(axis=1)
     return scenarios[converged & normal & (line >= 0)]
 
 

@@ -13,12 +13,16 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.engine import integrate
 from tsadaemon.grid.engine.codegen import LANES
 from tsadaemon.grid.engine.dynamics import Machines, dynamics_of
-from tsadaemon.grid.network import NO_CHANNELS, transfers
+from tsadaemon.grid.engine.sparse_network import REDUCED, SparseNetwork
+from tsadaemon.grid.loads import injection_code, load_parameters
+from tsadaemon.grid.network import NO_CHANNELS, NO_LOADS, Networks, admittance_pattern, factorise
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.scenarios import Scenarios
+from tsadaemon.grid.switching import add_shunt, timeline
 
 HORIZON_S = 5.0  # a fault is unstable when two rotors are 360 degrees apart within this time of its start
-_BATCH_BYTES = 8e6
+_BATCH_BYTES = 4e6
+_SPARSE_ENTRY_COST = 3  # in entries of a reduced network, as measured
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Runs:
     frames_s: Floats  # [scenario, frame]
     angles_deg: Floats  # [scenario, frame, machine]
     phasors: Phasors  # [scenario, frame, column], per unit, filtered but free of error
+    before: Phasors  # [scenario, column], the same in the steady state
 
     @property
     def unstable(self) -> Flags:
@@ -45,7 +50,7 @@ class Swings:
     slip_s: Floats
     ahead: Flags
     times: Floats  # [scenario, step], infinite after the last
-    trace: Floats  # [scenario, step, machine, (EMF real, EMF imaginary, angle)]
+    trace: Floats  # [scenario, step, source, (real, imaginary, rotor angle)]: EMFs, then loads' currents
 
 
 def simulate(
@@ -68,8 +73,8 @@ def simulate(
     first = np.ceil(np.broadcast_to(record_from_s, len(scenarios)) * rate - 1e-9)
     count = int(np.max(np.floor(np.asarray(record_s) * rate + 1e-9) - first)) + 1 if np.any(record_s) else 0
     frames_s = (first[:, None] + np.arange(count)) / rate
-    machines, columns = len(case.machines), len(placement.base) if placement else 0
-    each = 8 * (scenarios.switchings.shape[1] + 1) * machines * (machines + columns) + 12 * count * machines
+    entries = admittance_pattern(case)[0].size + 4 * len(case.branches) + count * len(case.machines)
+    each = 16 * (scenarios.switchings.shape[1] + 1) * entries
     size = int(np.clip(_BATCH_BYTES / each // LANES, 1, 32)) * LANES
     step = step_s or dynamics_of(case).step_s
 
@@ -85,15 +90,24 @@ def simulate(
 
 
 def swing(
-    machines: Machines, networks: Phasors, connected: Flags, bounds_s: Floats, step_s: float, keep_s: Floats
+    machines: Machines,
+    networks: Phasors,
+    connected: Flags,
+    bounds_s: Floats,
+    step_s: float,
+    keep_s: Floats,
+    grid: SparseNetwork = REDUCED,
 ) -> Swings:
-    """Advance `machines` through `networks`, as `integrate.run` describes, keeping the steps up to `keep_s`."""
+    """Advance `machines` through `networks`, as `integrate.run` describes. Keeps the steps to `keep_s`."""
     count, width = machines.admittance.shape
     kept_s = np.max(np.minimum(keep_s, bounds_s[:, -1]) - bounds_s[:, 0])
-    steps = int(kept_s / step_s * 1.02) + 2 * bounds_s.shape[1] + 4 if kept_s > 0 else 1
-    times, trace = np.full((count, steps), np.inf), np.zeros((count, steps, width, 3), np.float32)
+    steps = int(kept_s / step_s * 1.02) + 3 * bounds_s.shape[1] + 4 if kept_s > 0 else 1
+    times, trace = (
+        np.full((count, steps), np.inf),
+        np.zeros((count, steps, width + len(grid.load_buses), 3), np.float32),
+    )
     peak, slip_s, angles = np.zeros(count), np.full(count, np.nan), np.full((count, width), np.nan)
-    state = (machines.dynamics.table, machines.memory, machines.terminals)
+    state = (machines.dynamics.table, machines.memory, machines.terminals, grid)
     course = (np.ascontiguousarray(networks), np.ascontiguousarray(connected), bounds_s, step_s, keep_s)
     integrate.run(*state, *course, times, trace, peak, slip_s, angles)
     return Swings(peak, slip_s, ahead_of_largest_gap(angles), times, trace)
@@ -106,42 +120,64 @@ def ahead_of_largest_gap(angles: Floats) -> Flags:
     return np.asarray(angles > np.take_along_axis(ordered, gaps.argmax(axis=-1)[..., None], -1))
 
 
+def for_stepping(
+    networks: Networks, admittance: Phasors, voltage: Phasors, load_mix: Floats
+) -> tuple[SparseNetwork, Phasors]:
+    """The `grid` and `networks` that `swing` takes: reduced to the machines where that is right and faster.
+
+    `admittance` and `voltage` [scenario, bus] are the loads' at the start.
+    """
+    case, pattern = networks.case, admittance_pattern(networks.case)[0]
+    buses = np.flatnonzero(admittance.any(axis=0)) if load_mix.any() else NO_LOADS
+    if not len(buses) and len(case.machines) ** 2 < _SPARSE_ENTRY_COST * pattern.size:
+        return REDUCED, networks.transfers()
+    count, segments, _ = networks.sources.shape
+    loads = load_parameters(admittance[:, buses], voltage[:, buses], load_mix).reshape(count, 1, -1)
+    entries = np.concatenate(
+        [networks.factors, networks.sources, loads.repeat(segments, 1)], -1, dtype=np.complex64
+    )
+    code = np.array([injection_code(1.0), injection_code(0.3)])
+    return SparseNetwork(*pattern[:3], case.machine_buses, buses, code), entries[:, :, None]
+
+
 def _simulate_batch(
     case: Case, scenarios: Scenarios, placement: Placement | None, frames_s: Floats, step_s: float
 ) -> Runs:
     terminal = scenarios.voltage[:, case.machine_buses]
     machines = dynamics_of(case).start(terminal, (scenarios.generation / terminal).conj(), scenarios.errors)
-    networks, connected = transfers(
-        case,
-        scenarios.in_service,
-        scenarios.load.conj() / abs(scenarios.voltage) ** 2,
-        machines.admittance * scenarios.online,
-        scenarios.switchings,
-        placement.sources if placement else NO_CHANNELS,
+    emf = machines.emf
+    loads = scenarios.load.conj() / abs(scenarios.voltage) ** 2
+    switchings = scenarios.switchings
+    if not switchings.shape[1]:  # an undisturbed run starts with a change that changes nothing
+        switchings = timeline(add_shunt(np.zeros(len(scenarios)), 0, 0))
+    networks = factorise(
+        case, scenarios.in_service, loads, machines.admittance * scenarios.online, switchings
     )
+    grid, entries = for_stepping(networks, loads, scenarios.voltage, scenarios.load_mix)
     count, cycle_s = len(scenarios), 1 / case.nominal_hz
-    bounds_s = scenarios.switchings["time_s"]
-    if not bounds_s.shape[1]:
-        bounds_s = np.zeros((count, 1))
-        networks, connected = networks.repeat(2, axis=1), connected.repeat(2, axis=1)
+    bounds_s = switchings["time_s"]
     # Nothing moves before the first switching, so the run starts there.
     label_s = bounds_s[:, 0] + HORIZON_S
     keep_s = frames_s[:, -1] + cycle_s + 2 * step_s if frames_s.size else np.zeros(count)
     end_s = np.maximum(label_s, keep_s)
     bounds_s = np.minimum(np.column_stack([bounds_s, end_s]), end_s[:, None])
-    swings = swing(
-        machines, networks[:, 1:, :, : len(case.machines)], connected[:, 1:], bounds_s, step_s, keep_s
-    )
+    swings = swing(machines, entries[:, 1:], networks.connected[:, 1:], bounds_s, step_s, keep_s, grid)
     if np.isnan(swings.peak).any():
         line = scenarios.line[np.isnan(swings.peak)][0]
         what = f"a fault on {case.branch_name(line)}" if line >= 0 else "a scenario"
         raise InputError(f"the simulation of {what} failed numerically: check the models of {case.name}")
 
-    phasors = np.full((*frames_s.shape, networks.shape[3] - len(case.machines)), np.nan, np.complex64)
-    angles = np.full((*frames_s.shape, len(case.machines)), np.nan, np.float32)
-    if frames_s.size:
-        pmu.filtered(networks, bounds_s, swings.times, swings.trace, frames_s, cycle_s, phasors, angles)
+    frames, channels = frames_s.shape[1], placement.sources if placement else NO_CHANNELS
+    sources = np.zeros((count, bounds_s.shape[1], frames, swings.trace.shape[2]), np.complex64)
+    angles = np.full((count, frames, len(case.machines)), np.nan, np.float32)
+    pmu.filtered(bounds_s, swings.times, swings.trace, frames_s, cycle_s, sources, angles)
+    steady = np.zeros((count, bounds_s.shape[1], 1, len(case.machines)), np.complex64)
+    steady[:, 0, 0] = emf
+    phasors, before = (
+        networks.respond(sources, channels, grid.load_buses),
+        networks.respond(steady, channels)[:, 0],
+    )
     in_time = swings.slip_s <= label_s
     slip_s = np.where(in_time, swings.slip_s, np.nan)
     ahead = swings.ahead & in_time[:, None]
-    return Runs(np.degrees(swings.peak), slip_s, ahead, frames_s, np.degrees(angles), phasors)
+    return Runs(np.degrees(swings.peak), slip_s, ahead, frames_s, np.degrees(angles), phasors, before)

@@ -1,6 +1,6 @@
 """LU factors for many small matrices with one pattern, callable from kernels.
 
-SciPy's solver analyses each matrix anew, which costs fifty times the arithmetic on a grid of this size.
+SciPy's solver analyses each matrix anew, which costs far more than the arithmetic.
 Network matrices are dominated by their diagonals, so one elimination order serves them all, unpivoted.
 """
 

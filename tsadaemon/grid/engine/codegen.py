@@ -49,6 +49,18 @@ def compile_unit(unit: Unit) -> UnitCode:
     return UnitCode(start, stage, len(states), 3 * len(states) + len(constants))
 
 
+def compile_function(outputs: list[Value]) -> int:
+    """The address of a function with no states. It reads its currents from the memory, and writes there."""
+    module = ir.Module()
+    out = _Writer(module, "function")
+    rows = {"current": out.memory, "parameter": out.inputs}
+    evaluate = out.evaluator(lambda s: out.load(rows[s.operation], s.label) if s.operation in rows else None)
+    for row, value in enumerate([evaluate(output) for output in outputs]):
+        out.store(value, out.memory, row)
+    out.builder.ret_void()
+    return int(_machine_code(str(module)).get_function_address("function"))
+
+
 @cache
 def _machine_code(source: str) -> Any:
     """Units built alike share one copy, and the cache keeps it alive."""

@@ -141,7 +141,13 @@ class Dynamics:
         integrate.start(self.table, memory, terminal_lanes, inputs)
         resistance, reactance = (from_lanes(inputs[:, self.first_inputs + k], count) for k in (0, 1))
         admittance = self.ratings / (resistance + 1j * reactance.astype(float))
-        return Machines(self, count, memory, terminal_lanes, admittance)
+        machines = Machines(self, count, memory, terminal_lanes, admittance)
+        # The angle reference is arbitrary, so the rotors may start on both sides of ±180 degrees.
+        angle = machines.angle
+        if (np.ptp(angle, axis=1) > np.pi).any():
+            middle = np.angle(np.exp(1j * angle).sum(axis=1, keepdims=True))
+            machines.nudge(2 * np.pi * np.rint((middle - angle) / (2 * np.pi)), np.zeros_like(angle))
+        return machines
 
     def _compile(self, index: int, machine: Machine) -> UnitCode:
         first = len(self._values) + 2

@@ -1,6 +1,7 @@
 """The Runge-Kutta loops. Each works on blocks of `LANES` scenarios, and each lane keeps its own time.
 
-The network is linear between switchings: terminal voltages = `network` x EMFs (+ `drive`).
+Where loads are impedances, the network between switchings reduces to one matrix: terminal voltages =
+`network` x EMFs (+ `drive`). Otherwise `sparse_network` solves it whole.
 """
 
 from typing import Any
@@ -12,87 +13,62 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
-from tsadaemon.grid.engine.codegen import ANGLE, EMF, LANES, SIGNATURE, SPEED, VECTOR, VOLTAGE
+from tsadaemon.grid.engine.codegen import ANGLE, EMF, LANES, SPEED, VECTOR, VOLTAGE
+from tsadaemon.grid.engine.lanes import call_unit, lane_zeros, rows_of
+from tsadaemon.grid.engine.sparse_network import SparseNetwork, solve_sparse
 
 # The columns of `Dynamics.table`, which has one row a machine.
 START, STAGE, FIRST_ROW, FIRST_INPUT, STATES = range(5)
 SLIP_RAD = 2 * np.pi
 
 
-def _rows(context: Any, builder: Any, kind: Any, array: Any, skip: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, VECTOR.as_pointer()), [skip])
-
-
 @intrinsic  # type: ignore[untyped-decorator]
-def call_unit(
-    _: Any, address: Any, a: Any, row_a: Any, b: Any, row_b: Any, c: Any, row_c: Any, stage: Any
-) -> Any:
-    """Call a unit's function on the given rows of three arrays."""
-
-    def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        rows = [_rows(context, builder, signature.args[k], values[k], values[k + 1]) for k in (1, 3, 5)]
-        builder.call(builder.inttoptr(values[0], SIGNATURE.as_pointer()), [*rows, values[7]])
-
-    index = types.int64
-    return types.void(index, a, index, b, index, c, index, index), write
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _solve_network(_: Any, network: Any, drive: Any, first: Any, terminals: Any, count: Any) -> Any:
+def _solve_network(_: Any, network: Any, drive: Any, terminals: Any, count: Any) -> Any:
     """The complex product in every lane, with the sums held in registers."""
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        count = values[4]
+        count = values[3]
 
         def row(argument: int, index: Any, width: int, offset: int) -> Any:
             skip = builder.add(builder.mul(index, count.type(width)), count.type(offset))
-            return _rows(context, builder, signature.args[argument], values[argument], skip)
+            return rows_of(context, builder, signature.args[argument], values[argument], skip)
 
         sums = [[cgutils.alloca_once(builder, VECTOR) for _ in range(2)] for _ in range(2)]
         with cgutils.for_range(builder, count) as to:
             for part in range(2):
-                given = row(1, builder.add(values[2], to.index), 2, part)
+                given = row(1, to.index, 2, part)
                 builder.store(builder.load(given, align=4), sums[0][part])
                 builder.store(ir.Constant(VECTOR, None), sums[1][part])
             with cgutils.for_range(builder, count) as source:
                 entry = builder.add(builder.mul(to.index, count), source.index)
                 for z_part, e_part in ((0, 0), (0, 1), (1, 0), (1, 1)):
                     z = builder.load(row(0, entry, 2, z_part), align=4)
-                    emf = builder.load(row(3, source.index, 4, EMF + e_part), align=4)
+                    emf = builder.load(row(2, source.index, 4, EMF + e_part), align=4)
                     total = sums[z_part][e_part]
                     product = builder.fmul(z, emf, flags=["contract"])
                     builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
             (rr, ri), (ir_, ii) = ([builder.load(total) for total in pair] for pair in sums)
-            builder.store(builder.fsub(rr, ii), row(3, to.index, 4, VOLTAGE), align=4)
-            builder.store(builder.fadd(ri, ir_), row(3, to.index, 4, VOLTAGE + 1), align=4)
+            builder.store(builder.fsub(rr, ii), row(2, to.index, 4, VOLTAGE), align=4)
+            builder.store(builder.fadd(ri, ir_), row(2, to.index, 4, VOLTAGE + 1), align=4)
 
-    return types.void(network, drive, types.int64, terminals, types.int64), write
+    return types.void(network, drive, terminals, types.int64), write
 
 
 @kernel
-def _step(table: Ints, memory: Floats, terminals: Floats, network: Floats, drive: Floats, h: Floats) -> None:
-    """`drive` is [3, machine, 2, lane], for the step's start, middle and end."""
-    count = len(table)
-    for stage in range(4):
-        _solve_network(network, drive, (stage + 1) // 2 * count, terminals, count)
-        for m in range(count):
-            call_unit(table[m, STAGE], memory, table[m, FIRST_ROW], terminals, 4 * m, h, 0, stage)
+def _stage(
+    table: Ints, memory: Floats, terminals: Floats, network: Floats, drive: Floats, h: Floats, stage: int
+) -> None:
+    _solve_network(network, drive, terminals, len(table))
+    for m in range(len(table)):
+        call_unit(table[m, STAGE], memory, table[m, FIRST_ROW], terminals, 4 * m, h, 0, stage)
 
 
 @kernel
 def _set_network(lanes: Floats, lane: int, matrix: Phasors) -> None:
     for to in range(len(lanes)):
-        for source in range(len(lanes)):
+        for source in range(lanes.shape[1]):
             lanes[to, source, 0, lane] = matrix[source, to].real
             lanes[to, source, 1, lane] = matrix[source, to].imag
-
-
-@kernel
-def _lane_zeros(rows: int) -> Floats:
-    spare = np.zeros((rows + 1) * LANES, np.float32)
-    skip = -np.int64(spare.ctypes.data // 4) % LANES
-    return spare[skip : skip + rows * LANES]
 
 
 @kernel
@@ -128,37 +104,39 @@ def _keep(trace: Floats, table: Ints, memory: Floats, terminals: Floats, lane: i
 
 @kernel
 def play(
-    table: Ints,
-    memory: Floats,
-    terminals: Floats,
-    networks: Phasors,
-    drives: Phasors,
-    steps_s: Floats,
-    trace: Floats,
+    table: Ints, memory: Floats, terminals: Floats, voltages: Phasors, steps_s: Floats, trace: Floats
 ) -> None:
     """Drive every scenario with the same measurements.
 
-    Step k uses `networks[k]` [source, terminal] and `drives[k]` [3, terminal]. `trace`
-    [scenario, step + 1, machine, 3] gets the EMF's two parts and the rotor angle.
+    `voltages` [2 x step + 1, 1 + source, terminal] holds the drive and then the network, at each step's ends
+    and middle. `trace` [scenario, step + 1, machine, 3] gets the EMF's two parts and the rotor angle.
     """
     count = len(table)
-    network = _lane_zeros(count * count * 2).reshape(count, count, 2, LANES)
-    drive = _lane_zeros(3 * count * 2).reshape(3, count, 2, LANES)
-    h = _lane_zeros(1)
-    for block in range(len(memory)):
-        for step in range(len(steps_s) + 1):
-            for lane in range(min(LANES, len(trace) - block * LANES)):
-                _keep(trace[block * LANES + lane, step], table, memory[block], terminals[block], lane)
-            if step == len(steps_s):
-                break
+    given = lane_zeros((count + 1) * count * 2).reshape(count + 1, count, 2, LANES)
+    h = lane_zeros(1)
+    for step in range(len(steps_s) + 1):
+        for k in range(len(trace)):
+            _keep(trace[k, step], table, memory[k // LANES], terminals[k // LANES], k % LANES)
+        if step == len(steps_s):
+            break
+        h[:] = steps_s[step]
+        for stage in range(4):
+            if stage % 2 or step == stage == 0:
+                _broadcast(given, voltages[2 * step + (stage + 1) // 2])
+            for block in range(len(memory)):
+                _stage(table, memory[block], terminals[block], given[:count], given[count], h, stage)
+
+
+@kernel
+def _broadcast(lanes: Floats, voltages: Phasors) -> None:
+    """The same network, and after it the same drive, in every lane."""
+    count = voltages.shape[1]
+    for to in range(count):
+        for source in range(count + 1):
+            value = voltages[source, to]
+            into = lanes[to, source - 1] if source else lanes[count, to]
             for lane in range(LANES):
-                h[lane] = steps_s[step]
-                _set_network(network, lane, networks[step])
-                for moment in range(3):
-                    for m in range(count):
-                        drive[moment, m, 0, lane] = drives[step, moment, m].real
-                        drive[moment, m, 1, lane] = drives[step, moment, m].imag
-            _step(table, memory[block], terminals[block], network, drive, h)
+                into[0, lane], into[1, lane] = value.real, value.imag
 
 
 @kernel
@@ -166,6 +144,7 @@ def run(
     table: Ints,
     memory: Floats,
     terminals: Floats,
+    grid: SparseNetwork,
     networks: Phasors,
     connected: Flags,
     bounds_s: Floats,
@@ -179,15 +158,19 @@ def run(
 ) -> None:
     """Run each scenario from `bounds_s[0]` to `bounds_s[-1]`, or until it has slipped and passed `keep_s`.
 
-    Between bounds k and k + 1 it has `networks[k]` [source, terminal first] and `connected[k]`. Steps end
-    exactly on the bounds. They go into `times` and `trace`, as for `play`, for as long as those have room.
+    Between bounds k and k + 1 it has `connected[k]` and `networks[k]`: [source, terminal], or for a sparse
+    `grid` [1, entry]. Steps end exactly on the bounds. They go into `times` and `trace`, as for `play`, for
+    as long as those have room; ZIP loads' injections follow the machines there.
     `peak` is the largest angle spread, or NaN where the run failed numerically.
     """
     count = len(table)
-    network = _lane_zeros(count * count * 2).reshape(count, count, 2, LANES)
-    drive = _lane_zeros(3 * count * 2).reshape(3, count, 2, LANES)
-    hidden = _lane_zeros(count).reshape(count, LANES)  # infinite for a machine that is off the grid
-    h, high, low, total = _lane_zeros(1), _lane_zeros(1), _lane_zeros(1), _lane_zeros(1)
+    width, height = networks.shape[2:]
+    network = lane_zeros(height * width * 2).reshape(height, width, 2, LANES)
+    voltages = lane_zeros(len(grid.order) * 2).reshape(len(grid.order), 2, LANES)
+    loads = lane_zeros(len(grid.load_buses) * 3).reshape(len(grid.load_buses), 3, LANES)
+    drive = lane_zeros(count * 2).reshape(count, 2, LANES)
+    hidden = lane_zeros(count).reshape(count, LANES)  # infinite for a machine that is off the grid
+    h, high, low, total = lane_zeros(1), lane_zeros(1), lane_zeros(1), lane_zeros(1)
     now, previous = np.zeros(LANES), np.zeros(LANES)
     segment, running = np.zeros(LANES, np.int64), np.zeros(LANES, np.bool_)
     last = bounds_s.shape[1] - 1
@@ -196,7 +179,7 @@ def run(
         for lane in range(LANES):
             running[lane] = first + lane < len(peak)
             now[lane], segment[lane], h[lane] = bounds_s[min(first + lane, len(peak) - 1), 0], -1, 0
-        step = 0
+        step, loads[:] = 0, 0
         while running.any():
             high[:], low[:], total[:] = -np.inf, np.inf, 0
             for m in range(count):
@@ -209,7 +192,7 @@ def run(
                 if not running[lane]:
                     continue
                 k = first + lane
-                if step < times.shape[1]:
+                if step < times.shape[1] and keep_s[k] > 0:
                     times[k, step] = now[lane]
                     _keep(trace[k, step], table, rows, ends, lane)
                 spread = high[lane] - low[lane] if step else 0.0
@@ -221,7 +204,11 @@ def run(
                         slip_angles[k, m] = rows[row + ANGLE, lane] if hidden[m, lane] == 0 else np.nan
                 peak[k] = max(peak[k], spread) if np.isfinite(total[lane]) else np.nan
                 previous[lane] = spread
-                while segment[lane] < last and bounds_s[k, segment[lane] + 1] - now[lane] < 1e-9:
+                # ZIP loads' currents jump at a switching, so a step of no length first keeps the old ones.
+                waits = len(loads) > 0 and h[lane] > 0
+                while (
+                    not waits and segment[lane] < last and bounds_s[k, segment[lane] + 1] - now[lane] < 1e-9
+                ):
                     segment[lane] += 1
                     if segment[lane] < last:
                         _set_network(network, lane, networks[k, segment[lane]])
@@ -233,8 +220,23 @@ def run(
                 if running[lane]:
                     # Equal steps to the next bound, so that none is a sliver.
                     left = bounds_s[k, segment[lane] + 1] - now[lane]
-                    length = left / np.ceil(left / step_s - 1e-6) if left > step_s else left
+                    length = left / np.ceil(left / step_s - 1e-6) if left > step_s else left * (left >= 1e-9)
                 h[lane] = length
                 now[lane] += length
-            _step(table, rows, ends, network, drive, h)
+            for stage in range(4):
+                if not len(voltages):
+                    _stage(table, rows, ends, network, drive, h, stage)
+                    continue
+                solve_sparse(grid, network, ends, voltages, loads)
+                if stage == 0 and step < times.shape[1]:
+                    _keep_loads(trace[first : first + LANES, step, count:], loads)
+                for m in range(count):
+                    call_unit(table[m, STAGE], rows, table[m, FIRST_ROW], ends, 4 * m, h, 0, stage)
             step += 1
+
+
+@kernel
+def _keep_loads(trace: Floats, loads: Floats) -> None:
+    for lane in range(len(trace)):
+        for load in range(len(loads)):
+            trace[lane, load, 0], trace[lane, load, 1] = loads[load, 0, lane], loads[load, 1, lane]

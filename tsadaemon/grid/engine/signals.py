@@ -90,7 +90,7 @@ if_positive = _function("if_positive", lambda test, then, otherwise: then if tes
 
 
 def widened(bound: Value, u: Value, outer: Callable[..., Value]) -> Value:
-    """A limit, shifted by as much as `u` starts beyond it. It may still move, as with the terminal voltage."""
+    """A limit, shifted by as much as `u` starts beyond it. It may still follow the terminal voltage."""
     return bound + at_start(outer(u - bound, 0.0))
 
 

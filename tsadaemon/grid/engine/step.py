@@ -4,7 +4,8 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints, kernel
 from tsadaemon.grid.engine.codegen import EMF, LANES, VOLTAGE
-from tsadaemon.grid.engine.integrate import FIRST_ROW, STAGE, STATES, call_unit
+from tsadaemon.grid.engine.integrate import FIRST_ROW, STAGE, STATES
+from tsadaemon.grid.engine.lanes import call_unit
 
 LONGEST_STEP_S = 1 / 60
 SHORTEST_STEP_S = LONGEST_STEP_S / 64

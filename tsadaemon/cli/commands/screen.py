@@ -1,0 +1,22 @@
+import json
+
+from tsadaemon.cli import options
+
+
+def command(
+    grid: options.Grid = None,
+    simplify: options.Simplify = None,
+    loads: options.Loads = None,
+    config: options.Config = None,
+    bundle: options.Bundle = None,
+    as_json: options.Json = False,
+) -> None:
+    """Rank every line by the critical clearing time of a bolted fault on it, shortest first."""
+    from dataclasses import asdict
+
+    from tsadaemon.cli.grids import chosen_grid
+    from tsadaemon.grid.loads import parse_load_mix
+    from tsadaemon.grid.screening import screen, table
+
+    ranked = screen(chosen_grid(grid, simplify, config, bundle).case, parse_load_mix(loads))
+    print("\n".join(json.dumps(asdict(line)) for line in ranked) if as_json else table(ranked))

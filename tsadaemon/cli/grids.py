@@ -1,0 +1,34 @@
+"""The grid that a simulating command works on. Import it inside a command's function: it is not light."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tsadaemon.errors import InputError
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.psse import read_case, shipped_case
+from tsadaemon.grid.psse.simplify import parse_simplify
+from tsadaemon.grid.scenarios import FIELD, Ranges
+
+
+@dataclass(frozen=True)
+class Monitored:
+    case: Case
+    placement: Placement
+    rate_fps: float
+    ranges: Ranges
+
+
+def chosen_grid(
+    grid: tuple[Path, Path] | None, simplify: list[str] | None, config: Path | None, bundle: str | None
+) -> Monitored:
+    """`--grid`, with a PMU at every bus, or else the bundle's."""
+    if simplify and not grid:
+        raise InputError("--simplify applies to the files of --grid: a bundle keeps its own simplifications")
+    if not grid and (config or bundle):
+        from tsadaemon.cli.context import require_bundle, settings
+
+        found = require_bundle(settings(config, bundle=bundle))
+        return Monitored(found.case, found.placement, found.rate_fps, found.ranges[0])
+    case = read_case(*grid, parse_simplify(simplify)) if grid else shipped_case()
+    return Monitored(case, Placement(case), case.nominal_hz, FIELD)

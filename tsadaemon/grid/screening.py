@@ -1,0 +1,89 @@
+"""Critical clearing times: for each line, how long a bolted fault on it may last."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsadaemon.arrays import Floats
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.loads import CONSTANT_IMPEDANCE, LoadMix
+from tsadaemon.grid.scenarios import line_fault, losable_lines
+from tsadaemon.grid.simulator import simulate
+
+LONGEST_MS = 1000
+_POSITIONS = (0.0, 0.5, 1.0)
+# A longer fault can be stable where a shorter one is not, so durations are scanned upwards, not bisected.
+_SCAN_MS, _SCANNED_AT_ONCE = 25, 8
+
+
+@dataclass(frozen=True)
+class Criticality:
+    line: tuple[int, int]
+    circuit: str
+    name: str  # as `--line` takes it
+    cct_s: float | None  # None beyond `LONGEST_MS`; 0 where the line cannot be lost at all
+    position: float | None  # of the worst fault, from the line's first bus
+    machines: list[int] | None  # the buses of those that pull ahead
+    splits_grid: bool
+
+
+def screen(case: Case, loads: LoadMix = CONSTANT_IMPEDANCE) -> list[Criticality]:
+    """Every line, shortest time first. The time is the longest whole millisecond before the first slip."""
+    lines = np.flatnonzero([branch.is_line for branch in case.branches])
+    count = len(lines)
+    slips_ms = np.full(count, LONGEST_MS + 1)  # the shortest fault found to slip
+    position, ahead = np.full(count, np.nan), np.zeros((count, len(case.machines)), bool)
+
+    def attempt(rows: Floats, durations_ms: Floats) -> None:
+        """`durations_ms` is [row, attempt], each at every position."""
+        row, duration_ms, at = (
+            values.ravel()
+            for values in np.broadcast_arrays(rows[:, None, None], durations_ms[..., None], _POSITIONS)
+        )
+        if len(row):
+            runs = simulate(case, line_fault(case, lines[row], duration_ms / 1e3, at).with_loads(loads))
+            slipped = np.flatnonzero(runs.unstable)
+            # Longest and latest first, so that the worst is written last.
+            for k in slipped[np.lexsort((-runs.slip_s[slipped], -duration_ms[slipped]))]:
+                slips_ms[row[k]], position[row[k]], ahead[row[k]] = duration_ms[k], at[k], runs.ahead[k]
+
+    scan_ms = np.arange(0, LONGEST_MS + 1, _SCAN_MS)
+    for durations_ms in np.array_split(scan_ms, len(scan_ms) // _SCANNED_AT_ONCE):
+        attempt(np.flatnonzero(slips_ms > LONGEST_MS), durations_ms[None])
+    for stride_ms in (5, 1):
+        rows = np.flatnonzero((slips_ms > 0) & (slips_ms <= LONGEST_MS))
+        attempt(rows, slips_ms[rows, None] - stride_ms * np.arange(1, 5))
+
+    losable = set(losable_lines(case).tolist())
+    ranked = []
+    for k in np.argsort(slips_ms, kind="stable"):
+        line, slips = int(lines[k]), slips_ms[k] <= LONGEST_MS
+        ranked.append(
+            Criticality(
+                case.branch_buses(line),
+                case.branches[line].circuit,
+                case.branch_name(line),
+                cct_s=max(int(slips_ms[k]) - 1, 0) / 1e3 if slips else None,
+                position=float(position[k]) if slips else None,
+                machines=sorted(set(case.bus_numbers[case.machine_buses[ahead[k]]].tolist())) or None,
+                splits_grid=line not in losable,
+            )
+        )
+    return ranked
+
+
+def table(ranked: list[Criticality]) -> str:
+    rows = [("Line", "CCT, ms", "Worst at", "Machines ahead")]
+    for entry in ranked:
+        time = f">{LONGEST_MS}" if entry.cct_s is None else f"{entry.cct_s * 1e3:.0f}"
+        places = dict(
+            zip(_POSITIONS, (f"bus {entry.line[0]}", "midway", f"bus {entry.line[1]}"), strict=True)
+        )
+        where = places[entry.position] if entry.cct_s and entry.position is not None else "-"
+        ahead = entry.machines or []
+        buses = ", ".join(map(str, ahead[:10])) + f" and {len(ahead) - 10} more" * (len(ahead) > 10)
+        rows.append(
+            (entry.name, time, where, (buses or "-") + "  (its loss splits the grid)" * entry.splits_grid)
+        )
+    width = max(len(row[0]) for row in rows)
+    return "\n".join(f"{name:{width}}  {time:>7}  {where:10}  {buses}" for name, time, where, buses in rows)
