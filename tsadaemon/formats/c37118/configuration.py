@@ -18,6 +18,7 @@ from tsadaemon.formats.c37118.framing import (
 
 POLAR, FLOAT_PHASORS, FLOAT_ANALOGS, FLOAT_FREQUENCY = 1, 2, 4, 8  # the bits of FORMAT
 MAX_FRAGMENTS = 64
+TEST_LABEL = "TSA-REPLAY TEST"  # a digital bit of this name marks a stream as a replay
 _LAST_FRAGMENT = 0xFFFF
 _COMPONENTS = ("0", "+", "-", "", "a", "b", "c", "")
 _NAME_BYTES = 16
@@ -42,6 +43,7 @@ class Station:
     analogs: int = 0
     digital_words: int = 0
     change_count: int = 0
+    labels: tuple[str, ...] = ()  # of the analog values, then of each digital bit
 
     def field_bytes(self, float_flag: int) -> int:
         return 4 if self.format & float_flag else 2
@@ -63,6 +65,10 @@ class Configuration:
     @property
     def data_frame_bytes(self) -> int:
         return OVERHEAD_BYTES + sum(station.data_bytes for station in self.stations)
+
+    @property
+    def is_test(self) -> bool:
+        return any(TEST_LABEL in station.labels for station in self.stations)
 
 
 class Assembler:
@@ -138,15 +144,9 @@ def _parse_station(fields: _Fields) -> Station:
     # Not needed: the other channels' scales and, in configuration 3, the position, class and delays.
     unused_bytes = 4 * digital_words + (8 * analogs + 21 if fields.extended else 4 * analogs)
     is_50_hz, change_count = fields.take(f"{unused_bytes}xHH")
+    nominal_hz, labels = 50 if is_50_hz & 1 else 60, tuple(names[phasor_count:])
     return Station(
-        name,
-        idcode,
-        tuple(phasors),
-        50 if is_50_hz & 1 else 60,
-        form & 15,
-        analogs,
-        digital_words,
-        change_count,
+        name, idcode, tuple(phasors), nominal_hz, form & 15, analogs, digital_words, change_count, labels
     )
 
 
@@ -174,7 +174,8 @@ def _station_bytes(station: Station, extended: bool) -> bytes:
     counts = (station.idcode, station.format, len(station.phasors), station.analogs, station.digital_words)
     parts = [name(station.name), struct.pack(">H16x4H" if extended else ">5H", *counts)]
     parts += [name(phasor.name) for phasor in station.phasors]
-    parts += [name("")] * (station.analogs + 16 * station.digital_words)
+    parts += map(name, station.labels)
+    parts += [name("")] * (station.analogs + 16 * station.digital_words - len(station.labels))
     for phasor in station.phasors:
         if extended:
             kind = 8 * (not phasor.is_voltage) + _COMPONENTS.index(phasor.component or "+")

@@ -1,12 +1,14 @@
 """One stream's frames in, mapped recordings out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.configuration import Assembler, Configuration
 from tsadaemon.formats.c37118.data import DataFrames
 from tsadaemon.formats.mapping import Mapping, Reading, frequency_reading
 from tsadaemon.formats.phases import SiteChannel, distinct_names
+from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Recording
 
 UNCONFIGURED = "C37.118 data came without a configuration frame (2 or 3) to say what it holds"
@@ -18,6 +20,7 @@ class Stream:
         self._data: DataFrames | None = None
         self._channels: list[SiteChannel] = []
         self._mapping: Mapping | None = None
+        self._is_test = False
 
     @property
     def data_frame_bytes(self) -> int:
@@ -30,10 +33,14 @@ class Stream:
         self._data, self._mapping, self._channels = None, None, site_channels(configuration)
         if not self._channels:
             raise InputError(f"C37.118 stream {configuration.idcode} carries no phasors")
-        pmus = dict.fromkeys(channel.pmu for channel in self._channels)
-        self._data = DataFrames(
-            configuration, [frequency_reading(self._reading.channel_map.entry(p)) for p in pmus]
-        )
+        self._is_test = configuration.is_test
+        entries = map(self._current_reading.channel_map.entry, dict.fromkeys(c.pmu for c in self._channels))
+        self._data = DataFrames(configuration, [frequency_reading(entry) for entry in entries])
+
+    @property
+    def _current_reading(self) -> Reading:
+        """A replay has applied the map already."""
+        return replace(self._reading, channel_map=ChannelMap()) if self._is_test else self._reading
 
     def decode(self, frames: Sequence[bytes]) -> Recording:
         """Intact data frames. The layout is one object for as long as the configuration stands."""
@@ -41,8 +48,10 @@ class Stream:
             raise InputError(UNCONFIGURED)
         decoded = self._data.decode(frames)
         if self._mapping is None:
-            self._mapping = Mapping(self._channels, decoded[1], self._reading)
-        return self._mapping.apply(*decoded)
+            self._mapping = Mapping(self._channels, decoded[1], self._current_reading)
+        recording = self._mapping.apply(*decoded)
+        recording.test = self._is_test
+        return recording
 
 
 def site_channels(configuration: Configuration) -> list[SiteChannel]:

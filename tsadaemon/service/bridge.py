@@ -1,0 +1,175 @@
+"""Forward a C37.118 device's frames to MQTT as they are, and reconnect to either side for ever."""
+
+import asyncio
+import contextlib
+import re
+import signal
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import aiomqtt
+import structlog
+
+from tsadaemon.errors import InputError
+from tsadaemon.formats.c37118.framing import Command, Splitter, command_frame
+from tsadaemon.formats.c37118.session import SILENCE_S, Described, Session
+from tsadaemon.formats.wire.c37118 import CONFIGURATION_LEVEL
+from tsadaemon.service import backoff, mqtt
+from tsadaemon.service.addresses import host_and_port
+from tsadaemon.service.config import BrokerSettings
+from tsadaemon.service.feed import Feed
+from tsadaemon.service.logs import Throttle
+from tsadaemon.service.topics import Topics
+
+_DEFAULT_PORTS = {"tcp": 4712, "udp": 4713}
+_TICK_S = 0.1
+_BACKLOG_FRAMES = 1200
+# In case a daemon missed it: a broker drops messages for a subscriber that is behind.
+_REPEAT_CONFIGURATION_S = 10.0
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Device:
+    transport: str
+    host: str
+    port: int
+    idcode: int
+    data_port: int | None = None  # a UDP port of ours that it sends to
+
+    @classmethod
+    def at(cls, url: str, idcode: int, data_port: int | None = None) -> "Device":
+        transport, _, address = url.lower().removesuffix("/").partition("://")
+        try:
+            host, port = host_and_port(address, _DEFAULT_PORTS[transport])
+            host.encode("idna")
+        except (KeyError, ValueError):
+            raise InputError(f"{url!r} should be tcp://HOST:PORT or udp://HOST:PORT") from None
+        return cls(transport, host, port, idcode, data_port)
+
+    def topic(self, topics: Topics) -> str:
+        """With the address in it, since many devices are left with the same ID code."""
+        return f"{topics.frames}/c37118/{re.sub(r'[^a-z0-9.-]', '_', self.host)}_{self.port}/{self.idcode}"
+
+
+async def run(device: Device, broker: BrokerSettings, topics: Topics) -> None:
+    """Until SIGTERM or SIGINT."""
+    mqtt.client_options(broker)  # an unreadable secret or certificate is bad input, not an outage
+    frames = Feed[Described]()
+    work = asyncio.gather(_publish(frames, broker, device.topic(topics)), _read(device, frames))
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(stop, work.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await work
+
+
+async def _publish(frames: Feed[Described], broker: BrokerSettings, topic: str) -> None:
+    failures, trouble = 0, Throttle("no broker")
+    while True:
+        try:
+            with frames.subscribe(_BACKLOG_FRAMES) as waiting:
+                async with mqtt.client(broker) as client:
+                    log.info("publishing", broker=broker.url, topic=topic)
+                    published, repeat_s = b"", 0.0
+                    while True:
+                        configuration, data = await waiting.get()
+                        if configuration != published or time.monotonic() > repeat_s:
+                            # Only a change has to be at the broker before the data that follows it.
+                            quality = int(configuration != published)
+                            await client.publish(
+                                topic + CONFIGURATION_LEVEL, configuration, quality, retain=True
+                            )
+                            published, repeat_s = configuration, time.monotonic() + _REPEAT_CONFIGURATION_S
+                        await client.publish(topic, data)
+                        failures = 0
+        except (aiomqtt.MqttError, InputError) as error:
+            trouble.warn(
+                reason=mqtt.explain(error, broker) if isinstance(error, aiomqtt.MqttError) else str(error)
+            )
+        failures += 1
+        await asyncio.sleep(backoff.delay_s(failures, 0.1, 5))
+
+
+async def _read(device: Device, frames: Feed[Described]) -> None:
+    failures, trouble = 0, Throttle("no data from the device")
+    while True:
+        connection = _Connection(device, frames)
+        try:
+            await connection.run()
+        except (OSError, InputError) as error:
+            trouble.warn(device=f"{device.host}:{device.port}", reason=str(error) or "timed out")
+        failures = 1 if connection.has_forwarded else failures + 1
+        await asyncio.sleep(backoff.delay_s(failures, 0.1, 5))
+
+
+class _Connection(asyncio.Protocol, asyncio.DatagramProtocol):
+    def __init__(self, device: Device, frames: Feed[Described]) -> None:
+        self.has_forwarded = False
+        self._device, self._frames, self._splitter = device, frames, Splitter()
+        self._session = Session(device.idcode, time.monotonic())
+        self._send: Callable[[bytes], None] | None = None
+        self._device_address = ""
+        self._failure: Exception | None = None
+
+    async def run(self) -> None:
+        async with self._opened() as self._send:
+            try:
+                while self._failure is None:
+                    self._forward(self._session.tick(time.monotonic()))
+                    await asyncio.sleep(_TICK_S)
+                raise self._failure
+            finally:  # over UDP, a device would go on sending
+                self._session.commands = [Command.STOP] * (self._failure is None)
+                self._forward([])
+
+    @contextlib.asynccontextmanager
+    async def _opened(self) -> AsyncIterator[Callable[[bytes], None]]:
+        loop, device = asyncio.get_running_loop(), self._device
+        with contextlib.ExitStack() as transports:
+            async with asyncio.timeout(SILENCE_S):
+                link: Any
+                if device.transport == "tcp":
+                    link, _ = await loop.create_connection(lambda: self, device.host, device.port)
+                else:
+                    link, _ = await loop.create_datagram_endpoint(
+                        lambda: self, remote_addr=(device.host, device.port)
+                    )
+            transports.callback(link.close)
+            if (peer := link.get_extra_info("peername")) is None:
+                raise ConnectionError("it closed the connection")
+            self._device_address, own_address = peer[0], link.get_extra_info("sockname")[0]
+            if device.data_port:
+                data, _ = await loop.create_datagram_endpoint(lambda: self, (own_address, device.data_port))
+                transports.callback(data.close)
+            yield link.write if device.transport == "tcp" else link.sendto
+
+    def data_received(self, data: bytes) -> None:
+        self._receive(self._splitter.feed(data))
+
+    def datagram_received(self, data: bytes, addr: tuple[Any, ...]) -> None:
+        if addr[0] == self._device_address:
+            self._receive(Splitter().feed(data))
+
+    def error_received(self, exc: Exception) -> None:
+        self._failure = self._failure or exc
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.error_received(exc or ConnectionError("it closed the connection"))
+
+    def _receive(self, frames: list[bytes]) -> None:
+        try:
+            for frame in frames:
+                self._forward(self._session.receive(frame, time.monotonic()))
+        except InputError as error:
+            self.error_received(error)
+
+    def _forward(self, frames: list[Described]) -> None:
+        for frame in frames:
+            self._frames.publish(frame)
+        if frames and not self.has_forwarded and (configuration := self._session.configuration):
+            self.has_forwarded = True
+            log.info("receiving", pmus=len(configuration.stations), rate_fps=configuration.rate_fps)
+        while self._send and self._session.commands:
+            self._send(command_frame(self._device.idcode, self._session.commands.pop(0), int(time.time())))
