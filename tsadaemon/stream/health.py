@@ -1,10 +1,23 @@
-"""Each PMU's rate, loss, delay and clock."""
+"""Each PMU's rate, loss, delay and clock, worked out on request so that no frame pays for it."""
 
+from statistics import median
 from typing import Literal
 
 import msgspec
+import numpy as np
+
+from tsadaemon.arrays import Flags, Floats, Ints
+from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.stream import rows
+from tsadaemon.stream.align import Aligner
+from tsadaemon.stream.instants import members
+from tsadaemon.stream.timeline import LONGEST_STEP_NS
 
 Clock = Literal["locked", "unlocked", "arrival", "wrong"]
+
+SILENT_S = 1.0  # a PMU with no usable value for this long is not reporting
+
+_DELAY_ROWS = 16
 
 
 class PmuHealth(msgspec.Struct, frozen=True):
@@ -15,3 +28,87 @@ class PmuHealth(msgspec.Struct, frozen=True):
     clock: Clock = "locked"  # by its STAT word, or `wrong` where its stamps are far from the others'
     stamp_offset_s: float | None = None  # how far, when `wrong`
     bad_data: bool = False  # by its STAT word
+
+
+def rate_fps(t_ns: Ints) -> float | None:
+    """The rate that stamps were made at, in spite of gaps and of rounding to milliseconds."""
+    if len(t_ns) < 3:
+        return None
+    steps = np.sort(np.diff(t_ns))
+    unbroken = steps[steps < 1.5 * steps[len(steps) // 4]]
+    return float(NS / unbroken.mean()) if len(unbroken) else None
+
+
+def usable(recent: Recording) -> Flags:
+    """[instant, PMU]: whether there is at least one phasor."""
+    return rows.by_pmu(~np.isnan(recent.phasors), recent)
+
+
+def pmu_health(recent: Recording, aligner: Aligner, now_s: float, flowing: bool) -> dict[str, PmuHealth]:
+    """For every PMU of the roster. `recent` is the last few seconds of rows."""
+    recent = rows.conformed(recent, aligner.roster)
+    names = recent.layout.pmus
+    offsets_ns = _stamp_offsets_ns(aligner, now_s)
+    delays_s = _delays_s(aligner, len(names))
+    present = usable(recent)
+    latest = recent.t_ns > recent.t_ns.max(initial=0) - round(SILENT_S * NS)
+    reporting = present[latest].any(axis=0) & flowing
+    stat = np.bitwise_or.reduce(recent.stat[latest], axis=0).tolist()
+    rhythms: dict[bytes, tuple[float | None, float]] = {}  # most PMUs have been heard at the same instants
+    health = {}
+    for index, (name, heard) in enumerate(zip(names, np.ascontiguousarray(present.T), strict=True)):
+        if heard.tobytes() not in rhythms:
+            rhythms[heard.tobytes()] = _rate_and_loss(recent.t_ns, heard)
+        rate, loss = rhythms[heard.tobytes()] if reporting[index] else (None, 1.0)
+        delay_s = float(delays_s[index]) if flowing else np.nan
+        offset_ns = None if reporting[index] else offsets_ns.get(index)
+        if offset_ns is not None and -LONGEST_STEP_NS <= offset_ns <= 0:
+            delay_s, offset_ns = -offset_ns / NS if np.isnan(delay_s) else delay_s, None
+        health[name] = PmuHealth(
+            reporting=bool(reporting[index]),
+            rate_fps=rate and round(rate, 1),
+            loss=round(loss, 3),
+            delay_ms=None if np.isnan(delay_s) else round(1e3 * delay_s, 1),
+            clock=_clock(stat[index]) if offset_ns is None else "wrong",
+            stamp_offset_s=None if offset_ns is None else round(offset_ns / NS, 3),
+            bad_data=bool(stat[index] & rows.STAT_BAD_DATA),
+        )
+    return health
+
+
+def _rate_and_loss(t_ns: Ints, heard: Flags) -> tuple[float | None, float]:
+    rate = rate_fps(t_ns[heard])
+    if rate is None:
+        return None, 1 - float(heard.mean()) if len(heard) else 1.0
+    # Counted from its first frame, so that a PMU that has just come up has lost nothing.
+    due = int((t_ns[-1] - t_ns[heard][0]) * rate / NS + 0.25) + 1
+    return rate, max(0.0, 1 - int(heard.sum()) / due)
+
+
+def _clock(stat: int) -> Clock:
+    if stat & rows.STAT_STAMPED_ON_ARRIVAL:
+        return "arrival"
+    return "unlocked" if stat & rows.STAT_UNLOCKED else "locked"
+
+
+def _stamp_offsets_ns(aligner: Aligner, now_s: float) -> dict[int, int]:
+    """By PMU, how far from the timeline its last frame was, for those that lately did not fit."""
+    latest = {pmus: offset_ns for pmus, offset_ns, at_s in aligner.misdated if now_s - at_s <= SILENT_S}
+    return {index: offset_ns for pmus, offset_ns in latest.items() for index in members(pmus)}
+
+
+def _delays_s(aligner: Aligner, count: int) -> Floats:
+    history = aligner.timeline.history
+    # A late frame is added to its row afterwards, so rows are sampled from further back too.
+    sampled = [row for row in history[:: -max(1, len(history) // _DELAY_ROWS)] if row.arrivals]
+    delays: dict[int, list[float]] = {}
+    for row in sampled:
+        usual_s = row.most_arrived_s(row.pmus) or 0.0
+        for pmus, arrived_s in row.arrivals:
+            delays.setdefault(pmus, []).append(arrived_s - usual_s)
+    total_s, weight = np.zeros(count), np.zeros(count)
+    for pmus, seconds in delays.items():
+        indices = list(members(pmus))
+        total_s[indices] += median(seconds) * len(seconds)
+        weight[indices] += len(seconds)
+    return np.divide(total_s, weight, out=np.full(count, np.nan), where=weight > 0)

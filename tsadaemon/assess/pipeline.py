@@ -1,0 +1,190 @@
+"""From frames to revisions. The service, `assess`, `evaluate` and drills all drive this one object."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.checks.inspection import Inspection, inspect
+from tsadaemon.assess.checks.operating_range import outside_range
+from tsadaemon.assess.checks.reporting import channel_findings, delivery_findings, state_of
+from tsadaemon.assess.health import Health
+from tsadaemon.assess.message import time_ns
+from tsadaemon.assess.monitor import Monitor, Revision
+from tsadaemon.frames.frame import Frame
+from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.stream import rows
+from tsadaemon.stream.align import WAIT_S, Aligned, Aligner, StepBack
+from tsadaemon.stream.health import SILENT_S, pmu_health, rate_fps
+from tsadaemon.stream.roster import MAX_PMUS
+
+STOPPED_S = (
+    2.0  # a stream that is silent for this long has ended, and its events are judged on what they have
+)
+
+_FIRST_CHECK_NS = 300_000_000  # before the triggers are armed
+_CHECK_EVERY_NS = NS
+_HEALTH_SPAN_S = 3.0
+_PRIMING_S = 1.0
+
+
+class Pipeline:
+    """`now_s` is any monotonic clock, read when the data arrived. For a file, leave it out."""
+
+    def __init__(
+        self,
+        bundle: Bundle | None,
+        run: str | None = None,
+        wait_s: float = WAIT_S,
+        max_pmus: int = MAX_PMUS,
+    ) -> None:
+        self.bundle = bundle
+        self.inspection: Inspection | None = None  # the latest
+        self._run, self._wait_s = run, wait_s
+        self._aligner = Aligner(bundle and bundle.placement.layout, wait_s, max_pmus)
+        self._monitor = Monitor(bundle, run)
+        self._next_bundle = bundle
+        self._newest_ns: int | None = None
+        self._check_due_ns = 0
+        self._leap_ns = 0  # added to stamps, so that an event open at a leap second sees unbroken time
+        self._moved_s = float("-inf")
+
+    def push(self, data: list[Frame] | Recording, now_s: float | None = None) -> list[Revision]:
+        aligned = self._aligner.push(data, now_s)
+        return self._feed(aligned, now_s or 0.0) if aligned else []
+
+    def tick(self, now_s: float) -> list[Revision]:
+        """End the waits that have run out. Call it often, and only after taking in what has arrived."""
+        revisions = self._feed(self._aligner.tick(now_s), now_s)
+        if now_s - self._moved_s >= STOPPED_S and not self._monitor.idle:
+            revisions += self._monitor.finish()
+            self._renew_if_due()
+        return revisions
+
+    def finish(self) -> list[Revision]:
+        """The data has ended: assess any open event on the frames that it has."""
+        revisions = self._feed(self._aligner.finish(), self._moved_s)
+        return revisions + self._monitor.finish()
+
+    def swap(self, bundle: Bundle | None) -> list[Revision]:
+        """Go on with another bundle, without losing a frame. An open event is first finished with the old."""
+        self._next_bundle = bundle
+        self._renew_if_due()
+        return []
+
+    def recent(self, seconds: float) -> Recording:
+        return self._monitor.recent(seconds)
+
+    def arrival_s(self, revision: Revision) -> float | None:
+        """When the frame arrived that completed the instant behind a revision that has just been returned."""
+        history, message = self._aligner.timeline.history, revision.message
+        if not history:
+            return None
+        if message.revision == 1 and message.window_end:
+            end_ns = time_ns(message.window_end) - self._leap_ns - 1000  # messages round to microseconds
+            return next((row.closed_s for row in history if row.t_ns >= end_ns), history[-1].closed_s)
+        return history[-1].closed_s
+
+    def health(self, now_s: float | None = None) -> Health:
+        aligner, recent = self._aligner, self.recent(_HEALTH_SPAN_S)
+        flowing = len(recent) > 0 and (now_s is None or now_s - self._moved_s < SILENT_S)
+        pmus = pmu_health(recent, aligner, now_s or 0.0, flowing)
+        reporting = [name for name, pmu in pmus.items() if pmu.reporting]
+        unknown = list(aligner.roster.unknown)
+        findings = list(delivery_findings(pmus, unknown, self._wait_s))
+        adapt_command = None
+        if flowing and self.inspection:
+            findings += self.inspection.findings
+            if self.bundle:
+                findings += channel_findings(recent, reporting)
+                x = self.inspection.x
+                if x is not None and (change := outside_range(x, self.bundle)):
+                    findings, adapt_command = [change[0], *findings], change[1]
+        state, reason = state_of(pmus, findings, self.bundle is not None)
+        if state != "blind" and self.inspection is None:
+            state, reason = "blind", "The first frames are only now arriving."
+        return Health(
+            state=state,
+            reason=reason,
+            reporting=reporting,
+            missing=[name for name, pmu in pmus.items() if not pmu.reporting],
+            unknown=unknown,
+            pmus=pmus,
+            rate_fps=rate_fps(recent.t_ns) if flowing else None,
+            newest_ns=None if self._newest_ns is None else self._newest_ns - self._leap_ns,
+            frames=aligner.frames,
+            instants=aligner.instants,
+            dropped=dict(aligner.dropped),
+            findings=findings,
+            adapt_command=adapt_command,
+        )
+
+    def _feed(self, aligned: Aligned, now_s: float) -> list[Revision]:
+        revisions = []
+        for item in aligned:
+            if not isinstance(item, StepBack):
+                self._moved_s = now_s
+                revisions += self._watch(
+                    replace(item, t_ns=item.t_ns + self._leap_ns) if self._leap_ns else item
+                )
+            elif item.repeated_second:
+                self._leap_ns += NS
+            else:
+                revisions += self._monitor.finish()
+                self._monitor = Monitor(self.bundle, self._run)
+                self._newest_ns, self._leap_ns, self.inspection = None, 0, None
+        self._renew_if_due()
+        return revisions
+
+    def _watch(self, block: Recording) -> list[Revision]:
+        """Checks fall at set data times, so that how the rows are cut into blocks changes nothing."""
+        if self._newest_ns is None:
+            self._check_due_ns = int(block.t_ns[0]) + _FIRST_CHECK_NS
+        self._newest_ns = int(block.t_ns[-1])
+        revisions = []
+        while self._newest_ns >= self._check_due_ns:
+            end = int(np.searchsorted(block.t_ns, self._check_due_ns)) + 1
+            revisions += self._monitor.push(block[:end])
+            self._check(int(block.t_ns[end - 1]))
+            if end == len(block):
+                return revisions
+            block = block[end:]
+        return revisions + self._monitor.push(block)
+
+    def _check(self, t_ns: int) -> None:
+        self._check_due_ns = t_ns + _FIRST_CHECK_NS
+        if self.inspection and not self._monitor.idle:
+            return  # a fault is no time to judge scales, and the verdict needs the processor
+        recent = self.recent(1.0)
+        if recent.t_ns[-1] - recent.t_ns[0] < _FIRST_CHECK_NS // 2:
+            recent = self.recent(_HEALTH_SPAN_S)  # just after a gap, or stamps are a second or more apart
+            if len(recent) < 3 or self.inspection:
+                return
+        self._adopt(inspect(recent, self.bundle))
+        self._check_due_ns = t_ns + _CHECK_EVERY_NS
+
+    def _adopt(self, inspection: Inspection) -> None:
+        self.inspection = inspection
+        self._monitor.doubts = inspection.doubts
+        self._monitor.refusal = inspection.refusal
+
+    def _renew_if_due(self) -> None:
+        """Between events, put in a monitor for the new bundle or the new time, armed with the last rows."""
+        if (self._next_bundle is self.bundle and not self._leap_ns) or not self._monitor.idle:
+            return
+        lead_in = self.recent(_PRIMING_S)
+        if self._next_bundle is not self.bundle:
+            self.bundle = self._next_bundle
+            self._aligner.change_layout(self.bundle and self.bundle.placement.layout)
+        self._monitor = Monitor(self.bundle, self._run)
+        leap_ns, self._newest_ns, self._leap_ns, self.inspection = self._leap_ns, None, 0, None
+        if len(lead_in):
+            self._watch(rows.conformed(replace(lead_in, t_ns=lead_in.t_ns - leap_ns), self._aligner.roster))
+
+
+def assess_recording(bundle: Bundle | None, chunks: Iterable[Recording]) -> Iterator[Revision]:
+    pipeline = Pipeline(bundle)
+    for chunk in chunks:
+        yield from pipeline.push(chunk)
+    yield from pipeline.finish()

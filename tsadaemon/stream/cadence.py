@@ -1,0 +1,109 @@
+"""The rhythm of the timeline: it runs at the rate of most PMUs, and the others are fitted to it."""
+
+import operator
+from collections import Counter, deque
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
+
+from tsadaemon.stream.instants import SAME_INSTANT_NS, Instant, members
+
+MEMORY = 8  # instants
+
+_LONGEST_PERIOD_NS = 100_000_000
+_TIE_NS = 500_000  # a frame midway between two instants belongs to neither
+
+
+class Cadence:
+    """Decides which complete instants become rows.
+
+    An instant that few PMUs have, and that comes too soon after the last row, is a stray: from a faster PMU,
+    or one whose stamps are off the beat. It lends its frames to the nearest row that lacks them.
+    """
+
+    def __init__(self, dropped: Counter[str]) -> None:
+        self.last_row_ns: int | None = None
+        self.period_ns = _LONGEST_PERIOD_NS
+        self._dropped = dropped
+        self._recent: deque[int] = deque(maxlen=MEMORY)
+        self._well_attended_ns: deque[int] = deque(maxlen=4)
+        self._strays: list[Instant] = []
+
+    @property
+    def crowd(self) -> int:
+        """The PMUs heard in the last few instants."""
+        return reduce(operator.or_, self._recent, 0)
+
+    def admit(self, instant: Instant, following: Sequence[Instant]) -> bool:
+        """Whether `instant` becomes a row. If so, it is given the frames that strays can lend it."""
+        self._recent.append(instant.pmus)
+        crowd = self.crowd
+        since_ns = _LONGEST_PERIOD_NS if self.last_row_ns is None else instant.t_ns - self.last_row_ns
+        few = _is_few(instant.pmus, crowd)
+        too_soon = since_ns <= SAME_INSTANT_NS or (few and since_ns < self.period_ns - SAME_INSTANT_NS)
+        if too_soon or instant.lent:
+            self._strays.append(instant)
+            return False
+        if not few:
+            self._beat(instant.t_ns)
+        self.last_row_ns = instant.t_ns
+        if instant.pmus != crowd:
+            self._borrow(instant, following, crowd)
+        self.drop_strays()
+        return True
+
+    def note_rows(self, t_ns: Sequence[int], pmus: Sequence[int]) -> None:
+        """Take in the last `MEMORY` of some well-attended rows that needed no aligning."""
+        self._recent.extend(pmus)
+        for stamp in t_ns:
+            self._beat(stamp)
+        self.last_row_ns = t_ns[-1]
+        self.drop_strays()
+
+    def drop_strays(self) -> None:
+        while self._strays:
+            stray = self._strays.pop()
+            self._dropped["surplus"] += (stray.pmus & ~stray.lent).bit_count()
+
+    def _beat(self, t_ns: int) -> None:
+        self._well_attended_ns.append(t_ns)
+        # The shortest step, since the longer ones are gaps.
+        steps = [later - earlier for earlier, later in pairwise(self._well_attended_ns)]
+        self.period_ns = min([_LONGEST_PERIOD_NS, *steps])
+
+    def _borrow(self, instant: Instant, following: Sequence[Instant], crowd: int) -> None:
+        reach_ns = self.period_ns // 2 - _TIE_NS if len(self._well_attended_ns) > 1 else 0
+        neighbours = self._strays + [later for later in following if _is_few(later.pmus, crowd)]
+        for stray in sorted(neighbours, key=lambda other: abs(other.t_ns - instant.t_ns)):
+            wanted = stray.pmus & ~stray.lent & ~instant.pmus
+            if wanted and abs(stray.t_ns - instant.t_ns) <= reach_ns:
+                instant.parcels += [parcel for parcel in stray.parcels if parcel.pmus & wanted]
+                instant.pmus |= wanted
+                stray.lent |= wanted
+
+
+def _is_few(some: int, crowd: int) -> bool:
+    return 2 * some.bit_count() < crowd.bit_count()
+
+
+class SlowPmus:
+    """PMUs that skip instants regularly, and so need not be waited for between their frames."""
+
+    def __init__(self, rows: Sequence[Instant] = ()) -> None:
+        heard = reduce(operator.or_, (row.pmus for row in rows), 0)
+        twice_running = reduce(operator.or_, (a.pmus & b.pmus for a, b in pairwise(rows)), 0)
+        self._groups: dict[tuple[int, int], int] = {}  # by last stamp and period
+        for index in members(heard & ~twice_running):
+            stamps = [row.t_ns for row in rows if row.pmus >> index & 1]
+            if len(stamps) >= 4:
+                span_ns = stamps[-1] - stamps[0]
+                periods = round(span_ns / min(later - earlier for earlier, later in pairwise(stamps)))
+                rhythm = (stamps[-1], span_ns // periods)
+                self._groups[rhythm] = self._groups.get(rhythm, 0) | 1 << index
+
+    def resting_at(self, t_ns: int) -> int:
+        resting = 0
+        for (last_ns, period_ns), pmus in self._groups.items():
+            if SAME_INSTANT_NS < (t_ns - last_ns) % period_ns < period_ns - SAME_INSTANT_NS:
+                resting |= pmus
+        return resting

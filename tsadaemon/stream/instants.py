@@ -1,0 +1,71 @@
+"""What the timeline is made of. A set of PMUs is an integer with one bit for each: cheap at any number."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tsadaemon.frames.frame import Frame
+from tsadaemon.frames.recording import Recording
+
+# Stamps this close are one instant. It absorbs stamps cut to milliseconds, and keeps 240 fps apart.
+SAME_INSTANT_NS = 3_000_000
+
+DROP_REASONS = (
+    "duplicate",  # that PMU had already sent that stamp
+    "bunched",  # it had sent another stamp, too close to be another instant
+    "late",  # its instant had been released
+    "wrong_time",  # stamped far from the other PMUs
+    "surplus",  # between the instants of most PMUs
+    "unknown_pmu",  # not in the bundle, or beyond the limit
+    "bad_stat",  # its STAT word disowns the data
+    "bad_value",  # a magnitude that is negative, infinite or absurd
+)
+
+
+def is_most(some: int, everyone: int) -> bool:
+    return 2 * (some & everyone).bit_count() > everyone.bit_count()
+
+
+def members(pmus: int) -> Iterator[int]:
+    while pmus:
+        lowest = pmus & -pmus
+        yield lowest.bit_length() - 1
+        pmus ^= lowest
+
+
+@dataclass(slots=True, eq=False)
+class Parcel:
+    """Frames that arrived together with one stamp."""
+
+    t_ns: int
+    pmus: int
+    told: int  # a concentrator also answers for the PMUs that it has nothing from
+    content: list[Frame] | Recording
+    arrived_s: float
+
+
+@dataclass(slots=True, eq=False)
+class Instant:
+    t_ns: int
+    pmus: int = 0
+    told: int = 0
+    passed: int = 0  # have sent something later
+    lent: int = 0  # gave their frame to a neighbouring instant
+    quorum_s: float | None = None  # when most PMUs had got this far, which starts the wait for the rest
+    closed_s: float = 0.0  # when the last frame that it was released with arrived
+    parcels: list[Parcel] = field(default_factory=list)
+    arrivals: list[tuple[int, float]] = field(default_factory=list)  # PMUs and when, kept after release
+
+    def usual_stamp_ns(self) -> int:
+        """The stamp of the median PMU, so that no single PMU chooses it."""
+        if len({parcel.t_ns for parcel in self.parcels}) == 1:
+            return self.t_ns
+        stamps = sorted(parcel.t_ns for parcel in self.parcels for _ in range(parcel.pmus.bit_count()))
+        return stamps[len(stamps) // 2]
+
+    def most_arrived_s(self, everyone: int) -> float | None:
+        arrived = 0
+        for pmus, arrived_s in self.arrivals:
+            arrived |= pmus
+            if is_most(arrived, everyone):
+                return arrived_s
+        return None

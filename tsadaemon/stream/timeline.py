@@ -1,0 +1,204 @@
+"""Gathers parcels into instants, and releases each as soon as nothing more can be expected for it."""
+
+from bisect import bisect_left
+from collections import Counter
+from operator import attrgetter
+
+from tsadaemon.frames.recording import NS
+from tsadaemon.stream.cadence import Cadence, SlowPmus
+from tsadaemon.stream.instants import SAME_INSTANT_NS, Instant, Parcel, is_most
+
+LONGEST_STEP_NS = NS // 4  # a longer one is a jump, which takes most PMUs to make
+STALL_WAITS = 5  # when most PMUs fall silent, the rest go on after this many waits
+MAX_PENDING = 4096  # instants
+
+# An accelerated replay outruns the host's clock, so a wait also ends when most are this many instants on.
+_LONGEST_LAG = 256
+_HISTORY = 256  # instants
+_REVIEW_ROWS = 32
+_DISORDER_MEMORY_NS = 30 * NS
+
+_stamp = attrgetter("t_ns")
+
+
+class Timeline:
+    """One unbroken run of data time. `expected` is the PMUs to wait for at the start, if they are known."""
+
+    def __init__(self, wait_s: float, expected: int | None, dropped: Counter[str]) -> None:
+        self.live = 0  # the PMUs that are waited for
+        self.pending: list[Instant] = []
+        self.history: list[Instant] = []  # the latest rows
+        self.cadence = Cadence(dropped)
+        self.released_ns: int | None = None
+        self._wait_s = wait_s
+        self.expected = expected
+        self._dropped = dropped
+        self._by_stamp: dict[int, Instant] = {}
+        self._slow = SlowPmus()
+        self._rows_since_review = 0
+        self._disorder_ns = 0  # how far frames have lately overtaken those of the same PMU
+        self._disordered_ns = 0
+        self._released_s = self._heard_s = float("-inf")
+
+    @property
+    def newest_ns(self) -> int | None:
+        return self.pending[-1].t_ns if self.pending else self.released_ns
+
+    def add(self, parcel: Parcel, after_gap: bool = False) -> bool:
+        """False if the parcel's stamp is behind this timeline, or too far ahead of it."""
+        instant = self._by_stamp.get(parcel.t_ns) or self._instant_near(parcel.t_ns, after_gap)
+        if instant is None:
+            return False
+        repeated = parcel.pmus & instant.pmus
+        if repeated:
+            self._dropped[_repeat_reason(parcel, instant)] += repeated.bit_count()
+            if repeated == parcel.pmus:
+                return True
+        instant.parcels.append(parcel)
+        instant.arrivals.append((parcel.pmus, parcel.arrived_s))
+        instant.pmus |= parcel.pmus
+        instant.told |= parcel.told
+        self.live |= parcel.pmus
+        self._heard_s = parcel.arrived_s
+        if instant is not self.pending[0]:
+            self._pass_earlier(instant, parcel.told)
+        return True
+
+    def _instant_near(self, t_ns: int, after_gap: bool) -> Instant | None:
+        if self.released_ns is not None and t_ns <= self.released_ns + SAME_INSTANT_NS:
+            return None
+        newest_ns = self.newest_ns
+        if newest_ns is not None and t_ns > newest_ns + LONGEST_STEP_NS and not after_gap:
+            return None
+        at = bisect_left(self.pending, t_ns - SAME_INSTANT_NS, key=_stamp)
+        instant = Instant(t_ns)
+        if at < len(self.pending):
+            following = self.pending[at]
+            if following.t_ns <= t_ns + SAME_INSTANT_NS:
+                return following
+            if at == 0 and self.released_ns is None and t_ns < following.t_ns - LONGEST_STEP_NS:
+                return None
+            overtakes = following.t_ns - t_ns > self._disorder_ns
+            instant.passed = following.passed | (following.told if overtakes else 0)
+        if len(self.pending) > MAX_PENDING and at > 0:
+            return None
+        self.pending.insert(at, instant)
+        self._by_stamp[t_ns] = instant
+        return instant
+
+    def _pass_earlier(self, instant: Instant, pmus: int) -> None:
+        for at in reversed(range(bisect_left(self.pending, instant.t_ns - self._disorder_ns, key=_stamp))):
+            earlier = self.pending[at]
+            if not pmus & ~earlier.passed:
+                break
+            earlier.passed |= pmus
+
+    def note_late(self, parcel: Parcel) -> str:
+        """Learn from a parcel that `add` refused, and say why it cannot be used."""
+        at = bisect_left(self.history, parcel.t_ns - SAME_INSTANT_NS, key=_stamp)
+        if self.released_ns is None or not -5 * NS < parcel.t_ns - self.released_ns <= SAME_INSTANT_NS:
+            return "wrong_time"
+        if at == len(self.history):
+            return "late"
+        instant = self.history[at]
+        is_its_own = instant.t_ns - parcel.t_ns <= SAME_INSTANT_NS
+        if is_its_own and not parcel.pmus & ~instant.pmus:
+            return _repeat_reason(parcel, instant)
+        if is_its_own:
+            instant.pmus |= parcel.pmus
+            instant.arrivals.append((parcel.pmus, parcel.arrived_s))
+        if instant.quorum_s is not None and parcel.arrived_s - instant.quorum_s <= self._wait_s:
+            if parcel.pmus & (instant.passed if is_its_own else instant.told):
+                overtaken_ns = (self.newest_ns or 0) - parcel.t_ns + SAME_INSTANT_NS
+                self._disorder_ns = min(max(self._disorder_ns, overtaken_ns), round(self._wait_s * NS))
+                self._disordered_ns = parcel.t_ns
+            self.live |= parcel.pmus  # a little patience would have caught it
+        return "late"
+
+    def release(self, now_s: float | None) -> list[Instant]:
+        """The rows that are ready. With no clock, input is in time order, and nothing earlier is to come."""
+        rows: list[Instant] = []
+        while self.pending and self._is_ready(self.pending[0], now_s):
+            self._release_first(rows)
+            self._released_s = now_s or 0.0
+        return rows
+
+    def flush(self) -> list[Instant]:
+        rows: list[Instant] = []
+        while self.pending:
+            self._release_first(rows)
+        self.cadence.drop_strays()
+        return rows
+
+    def discard_unless_from_most(self, everyone: int) -> None:
+        """Forget the newest instants, where they come from a few PMUs that the rest have not followed."""
+        while self.pending and not is_most(self.pending[-1].told, everyone):
+            instant = self._by_stamp.pop(self.pending.pop().t_ns)
+            self._dropped["wrong_time"] += (instant.pmus & ~instant.lent).bit_count()
+
+    def _is_ready(self, instant: Instant, now_s: float | None) -> bool:
+        accounted = instant.told | instant.passed
+        awaited = self.live & ~accounted
+        # At the start, the first PMU to arrive would otherwise look like all of them.
+        starting = self.released_ns is None and self.live != self.expected
+        if not starting and (not awaited or not awaited & ~self._slow.resting_at(instant.t_ns)):
+            # A frame from a PMU that is off the beat may yet be borrowed, but only files wait for that.
+            return now_s is not None or not self.live & ~instant.pmus or self._is_left_behind(instant)
+        if now_s is None:
+            return self._is_left_behind(instant)
+        if instant.quorum_s is None:
+            if not is_most(accounted, self.live):
+                return self._ends_stall(instant, now_s)
+            most_s = instant.most_arrived_s(self.live)
+            instant.quorum_s = now_s if most_s is None else most_s
+        outrun = len(self.pending) > _LONGEST_LAG and is_most(self.pending[_LONGEST_LAG].passed, self.live)
+        if now_s - instant.quorum_s < self._wait_s and not outrun:
+            return False
+        later = self.pending[1 : _REVIEW_ROWS + 1]
+        for other in later:  # under disorder, a PMU can be alive without having passed
+            accounted |= other.told
+        self.live &= accounted
+        return True
+
+    def _is_left_behind(self, instant: Instant) -> bool:
+        return self.pending[-1].t_ns - instant.t_ns >= self.cadence.period_ns // 2
+
+    def _ends_stall(self, instant: Instant, now_s: float) -> bool:
+        """Most PMUs have not got this far. Either they have died, or the whole stream has stopped."""
+        stall_s = STALL_WAITS * self._wait_s
+        since_s = max(instant.parcels[0].arrived_s, self._released_s)
+        if now_s - self._heard_s >= stall_s:
+            return True
+        others_go_on = self._heard_s - since_s >= stall_s and len(self.pending) > 2
+        if not others_go_on and len(self.pending) <= MAX_PENDING:
+            return False
+        self.live &= instant.told | instant.passed
+        return True
+
+    def _release_first(self, rows: list[Instant]) -> None:
+        instant = self.pending.pop(0)
+        del self._by_stamp[instant.t_ns]
+        self.released_ns = instant.t_ns
+        instant.t_ns = instant.usual_stamp_ns()
+        instant.closed_s = instant.arrivals[-1][1]
+        if instant.quorum_s is None:
+            instant.quorum_s = instant.arrivals[len(instant.arrivals) // 2][1]
+        if not self.cadence.admit(instant, self.pending[:2]):
+            return
+        rows.append(instant)
+        self.history.append(instant)
+        self._rows_since_review += 1
+        if self._rows_since_review == _REVIEW_ROWS:
+            self._review()
+
+    def _review(self) -> None:
+        self._rows_since_review = 0
+        self._slow = SlowPmus(self.history[-_REVIEW_ROWS:])
+        del self.history[:-_HISTORY]
+        if self.history[-1].t_ns - self._disordered_ns > _DISORDER_MEMORY_NS:
+            self._disorder_ns = 0
+
+
+def _repeat_reason(parcel: Parcel, instant: Instant) -> str:
+    stamps = {other.t_ns for other in instant.parcels if other.pmus & parcel.pmus} or {instant.t_ns}
+    return "duplicate" if parcel.t_ns in stamps else "bunched"
