@@ -1,0 +1,164 @@
+"""A bundle: one folder with all that is needed to assess faults on one grid with one set of PMUs."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from tsadaemon.arrays import Floats, Phasors
+from tsadaemon.assess.ensemble import Ensemble
+from tsadaemon.assess.features import Features, Normalisation
+from tsadaemon.errors import InputError
+from tsadaemon.files import write_atomically
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.psse import read_case
+from tsadaemon.grid.scenarios import Ranges
+
+SHIPPED = Path(__file__).parents[1] / "bundles" / "ieee39"
+FORMAT = 1
+MANIFEST, RAW, DYR, NETWORKS, ARRAYS = "bundle.json", "grid.raw", "grid.dyr", "networks.onnx", "arrays.npz"
+WEIGHTS, REPORT = "weights.npz", "report.json"  # a verdict depends on neither
+_CHECK_TOLERANCE = 0.005  # of a probability: far above what processors differ by
+_HASH_DIGITS = 12
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """The contents of `bundle.json`."""
+
+    format: int = FORMAT
+    name: str
+    grid: str
+    nominal_hz: float
+    simplify: dict[str, str]
+    pmus: Annotated[tuple[int, ...], msgspec.Meta(min_length=1)]
+    rate_fps: Annotated[float, msgspec.Meta(ge=10, le=240)]
+    window_s: Annotated[float, msgspec.Meta(ge=0.05, le=0.5)]
+    ranges: Annotated[tuple[Ranges, ...], msgspec.Meta(min_length=1)]
+    seed: int
+    adapted_from: str | None = None
+    fusion: dict[str, float] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+    hash: str  # of every file that a verdict depends on
+    case: Case
+    placement: Placement
+    ensemble: Ensemble
+    ranges: tuple[Ranges, ...]  # the conditions it was trained for; it is graded on the first
+    fusion: dict[str, float]  # weights and thresholds of the verdict; defaults stand in for any it lacks
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.hash}"
+
+    @property
+    def rate_fps(self) -> float:
+        return self.manifest.rate_fps
+
+    @property
+    def window_s(self) -> float:
+        return self.manifest.window_s
+
+    @property
+    def grid_files(self) -> tuple[Path, Path]:
+        return self.folder / RAW, self.folder / DYR
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """Empty where the bundle was never graded."""
+        if not (self.folder / REPORT).exists():
+            return {}
+        with reading(self.folder, REPORT) as path:
+            return msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+
+
+def load_bundle(path: Path | str | None = None) -> Bundle:
+    """The shipped bundle by default. One that does not reproduce its own stored scores is refused."""
+    folder = SHIPPED if path is None else Path(path).absolute()
+    manifest = _read_manifest(folder)
+    digest = hashlib.sha256(msgspec.json.encode(manifest))
+    for name in (RAW, DYR, NETWORKS, ARRAYS):
+        with reading(folder, name) as file:
+            digest.update(file.read_bytes())
+    case = replace(read_case(folder / RAW, folder / DYR, manifest.simplify), name=manifest.grid)
+    placement = Placement(case, manifest.pmus)
+    features = Features(placement, manifest.window_s)
+    with reading(folder, ARRAYS) as file, np.load(file) as stored:
+        normalisation = Normalisation(stored["kept"], stored["mean"], stored["scale"])
+        calibration, t_s, phasors, expected = (
+            stored[key] for key in ("calibration", "check_t_s", "check_phasors", "check_scores")
+        )
+    with reading(folder, NETWORKS) as file:
+        ensemble = Ensemble(features, normalisation, file.read_bytes(), calibration)
+    if not _reproduces(ensemble, t_s, phasors, expected):
+        raise InputError(
+            f"the bundle in {folder} does not reproduce its stored scores, so one of its files was changed "
+            "or damaged: restore it, or for a changed grid run `tsadaemon adapt --grid RAW DYR`"
+        )
+    short_hash = digest.hexdigest()[:_HASH_DIGITS]
+    return Bundle(folder, manifest, short_hash, case, placement, ensemble, manifest.ranges, manifest.fusion)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    with write_atomically(folder / MANIFEST) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+
+def write_arrays(folder: Path, ensemble: Ensemble, check_t_s: Floats, check_phasors: Phasors) -> None:
+    """The normalisation and calibration, and a few windows with the scores that they must get."""
+    np.savez(
+        folder / ARRAYS,
+        **vars(ensemble.normalisation),
+        calibration=ensemble.calibration,
+        check_t_s=check_t_s,
+        check_phasors=check_phasors,
+        check_scores=ensemble.score_many(check_t_s, check_phasors),
+    )
+
+
+@contextmanager
+def reading(folder: Path, name: str) -> Iterator[Path]:
+    """Whatever goes wrong in reading one of a bundle's files is told as that file's fault."""
+    try:
+        yield folder / name
+    except FileNotFoundError:
+        raise InputError(f"the bundle in {folder} lacks {name}: copy the whole folder") from None
+    except Exception as error:  # onnxruntime's errors have no common class
+        raise InputError(f"{folder / name} cannot be read: {error}") from None
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    if not (folder / MANIFEST).is_file():
+        why = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{folder} is not a bundle: {why}. `tsadaemon train --out DIR` makes one")
+    with reading(folder, MANIFEST) as file:
+        stored = msgspec.json.decode(file.read_text("utf-8-sig"), type=dict)
+        if stored["format"] == FORMAT:
+            return msgspec.convert(stored, Manifest)
+    raise InputError(
+        f"the bundle in {folder} has format {stored['format']}, and this tsadaemon reads format {FORMAT}: "
+        "use the version that made it, or train it again"
+    )
+
+
+def _reproduces(ensemble: Ensemble, t_s: Floats, phasors: Phasors, expected: Floats) -> bool:
+    # The kernels do not check their indices, so the shapes come first.
+    features, kept = ensemble.features, ensemble.normalisation.kept
+    if phasors.shape != (*t_s.shape, features.columns) or not 0 <= kept.min() <= kept.max() < features.width:
+        return False
+    if ensemble.input_shape != (len(features.instants_s), len(kept)):
+        return False
+    return bool(np.all(np.abs(ensemble.score_many(t_s, phasors) - expected) < _CHECK_TOLERANCE))

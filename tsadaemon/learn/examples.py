@@ -1,0 +1,156 @@
+"""Labelled windows to learn from, made in numbered batches on any machine. Nothing here needs torch."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from pathlib import Path
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Ints
+from tsadaemon.assess.features import Normalisation
+from tsadaemon.grid.batches import Batch, run_batches
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.scenarios import Ranges, Scenarios, draw
+from tsadaemon.grid.simulator import simulate
+from tsadaemon.learn.margin import MarginScale, share_kept
+from tsadaemon.learn.views import Viewer
+
+# Given what is being done and its size, yields a function to call with how much more is done.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+Mixture = tuple[tuple[float, Ranges], ...]  # shares, which add up to 1
+
+_BATCH_CHANNEL_FAULTS = 4_000_000  # a batch's faults times the grid's channels, which bounds its memory
+_PILOT_FAULTS = 4000
+_SMALLEST_SCALE = 0.02  # per unit or radians: a channel that never moves must not have its noise blown up
+_LONGEST_FAULT_S = 0.6
+
+
+class Stream(IntEnum):
+    """Part of every seed, so that no fault serves two purposes. Grading has numbers of its own."""
+
+    PILOT = 0x7EA10001
+    TRAIN = 0x7EA10002
+    CALIBRATE = 0x7EA10003
+    TEST = 0x7EA10004
+
+
+def no_progress(doing: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda more: None)
+
+
+def with_variations(operating: Mixture) -> Mixture:
+    """Each range, and around it what the networks must also take in their stride."""
+    mixture: list[tuple[float, Ranges]] = []
+    for share, ranges in operating:
+        longest_s = max(_LONGEST_FAULT_S, ranges.duration_s[1])
+        mixture += [
+            (0.66 * share, ranges),
+            (0.18 * share, replace(ranges, parameter_error=0.05)),
+            (0.06 * share, replace(ranges, duration_s=(0.06, 0.12), bolted_share=0.1, x_fault=(0.005, 0.2))),
+            (
+                0.04 * share,
+                replace(ranges, duration_s=(ranges.duration_s[1], longest_s), x_fault=(0.005, 0.1)),
+            ),
+            (0.03 * share, replace(ranges, outage_share=1.0, lines_out=2)),
+            (0.03 * share, replace(ranges, offline_share=1.0)),
+        ]
+    return tuple(mixture)
+
+
+def draw_mixture(case: Case, mixture: Mixture, count: int, seed: list[int]) -> Scenarios:
+    counts = np.diff(np.round(np.cumsum([0, *(share for share, _ in mixture)]) * count)).astype(int).tolist()
+    return Scenarios.joined(
+        [draw(case, counts[k], [*seed, k], ranges) for k, (_, ranges) in enumerate(mixture) if counts[k]]
+    )
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: Floats  # [example, instant, channel], in half precision
+    margin: Floats  # positive where unstable
+
+    @property
+    def weight(self) -> Floats:
+        """How many faults each stands for, which undoes the preference for those near the boundary."""
+        return 1 / share_kept(self.margin)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Simulates faults, keeps mostly those near the stability boundary, and views each a few times."""
+
+    viewer: Viewer
+    mixture: Mixture
+    scale: MarginScale
+    normalisation: Normalisation
+    seed: int
+
+    @classmethod
+    def piloted(cls, viewer: Viewer, mixture: Mixture, seed: int, faults: int) -> "Source":
+        """With its margin's scale and its normalisation taken from a first few faults."""
+        rng = np.random.default_rng([seed, Stream.PILOT])
+        case = viewer.placement.case
+        scenarios = draw_mixture(case, mixture, min(faults, _PILOT_FAULTS), [seed, Stream.PILOT])
+        runs = simulate(case, scenarios)
+        scale = MarginScale.of(scenarios, runs)
+        scenarios = scenarios[_near_boundary(scale.margin(scenarios, runs), rng)]
+        features = viewer.mixed(scenarios, viewer.record(scenarios), rng)
+        kept = np.flatnonzero(~np.isnan(features).all(axis=(0, 1)))
+        mean, spread = (
+            np.nanmean(features[..., kept], axis=(0, 1)),
+            np.nanstd(features[..., kept], axis=(0, 1)),
+        )
+        return cls(
+            viewer, mixture, scale, Normalisation(kept, mean, np.maximum(spread, _SMALLEST_SCALE)), seed
+        )
+
+    def examples(
+        self,
+        faults: int,
+        stream: Stream,
+        views: int,
+        advance: Callable[[int], None],
+        scheduler: str | None = None,
+        keep_in: Path | None = None,
+    ) -> Examples:
+        batches = -(-faults * self.viewer.features.width // _BATCH_CHANNEL_FAULTS)
+        work = _Work(self, -(-faults // batches), stream, views)
+        shape = (len(self.viewer.features.instants_s), len(self.normalisation.kept))
+        inputs, margins, filled = np.empty((0, *shape), np.float16), [], 0
+        for number, batch in enumerate(run_batches(work, batches, scheduler, keep_in)):
+            count = len(batch["margin"])
+            inputs.resize((filled + count, *shape), refcheck=False)  # in place, where joining would copy
+            inputs[filled:], filled = batch["inputs"], filled + count
+            margins.append(batch["margin"])
+            advance(min(work.faults, faults - number * work.faults))
+        return Examples(inputs, np.concatenate(margins))
+
+
+@dataclass(frozen=True)
+class _Work:
+    source: Source
+    faults: int
+    stream: Stream
+    views: int
+
+    def __call__(self, number: int) -> Batch:
+        source, viewer = self.source, self.source.viewer
+        seed = [source.seed, self.stream, number]
+        rng = np.random.default_rng([*seed, len(source.mixture)])
+        scenarios = draw_mixture(viewer.placement.case, source.mixture, self.faults, seed)
+        # A label costs far less than a window, so the labels come first and choose which windows to make.
+        margin = source.scale.margin(scenarios, simulate(viewer.placement.case, scenarios, workers=1))
+        chosen = _near_boundary(margin, rng)
+        scenarios = scenarios[chosen]
+        runs = viewer.record(scenarios)
+        inputs = [source.normalisation(viewer.mixed(scenarios, runs, rng)) for _ in range(self.views)]
+        return {
+            "inputs": np.concatenate(inputs, dtype=np.float16),
+            "margin": np.tile(margin[chosen], self.views).astype(np.float32),
+        }
+
+
+def _near_boundary(margin: Floats, rng: np.random.Generator) -> Ints:
+    return np.flatnonzero(rng.random(len(margin)) < share_kept(margin))

@@ -1,0 +1,86 @@
+"""From a source of examples to a bundle that loads: the steps that `train` and `adapt` share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tsadaemon.assess.bundle import (
+    NETWORKS,
+    WEIGHTS,
+    Bundle,
+    Manifest,
+    load_bundle,
+    write_arrays,
+    write_manifest,
+)
+from tsadaemon.assess.ensemble import Ensemble
+from tsadaemon.learn.calibration import calibrate
+from tsadaemon.learn.examples import Progress, Source, Stream, draw_mixture
+from tsadaemon.learn.loop import Recipe, fit, predict
+from tsadaemon.learn.networks.pair import Pair, pair_loss
+from tsadaemon.learn.workshop import Workshop
+
+_VIEWS = 2  # of each fault
+_CALIBRATION_SHARE, _FEWEST_CALIBRATION_FAULTS = 0.05, 1000
+_CHECK_CANDIDATES, _CHECKS = 200, 6
+
+
+@dataclass(frozen=True)
+class Effort:
+    faults: int
+    recipe: Recipe
+    scheduler: str | None = None
+
+
+def make_bundle(
+    workshop: Workshop,
+    manifest: Manifest,
+    source: Source,
+    start: Pair | None,
+    effort: Effort,
+    progress: Progress,
+) -> Bundle:
+    """Train from `start`, or from nothing, and calibrate. The bundle stays in the workshop."""
+    torch.set_num_threads(
+        1
+    )  # the result then depends on the seed alone, and a busy machine does not stall it
+    torch.manual_seed(manifest.seed)
+    pair = start or Pair(len(source.normalisation.kept))
+    _learn(workshop, source, pair, effort, progress)
+    pair.save(workshop.bundle / WEIGHTS)
+
+    faults = max(round(_CALIBRATION_SHARE * effort.faults), _FEWEST_CALIBRATION_FAULTS)
+    with progress("Calibrating", faults) as advance:
+        examples = source.examples(faults, Stream.CALIBRATE, 1, advance, effort.scheduler)
+        calibration = calibrate(predict(pair, examples.inputs), examples)
+    features = source.viewer.features
+    networks = pair.to_onnx(len(features.instants_s))
+    (workshop.bundle / NETWORKS).write_bytes(networks)
+    ensemble = Ensemble(features, source.normalisation, networks, calibration)
+
+    # The windows nearest to even odds are the ones whose scores any change would move.
+    scenarios = draw_mixture(features.case, source.mixture, _CHECK_CANDIDATES, [source.seed, Stream.PILOT, 1])
+    runs = source.viewer.record(scenarios)
+    t_s = runs.frames_s - scenarios.clear_s[:, None]
+    checks = np.abs(ensemble.score_many(t_s, runs.phasors)[:, 2] - 0.5).argsort()[:_CHECKS]
+    rows = (t_s[checks] >= 0).any(axis=0)
+    write_arrays(workshop.bundle, ensemble, t_s[checks][:, rows], runs.phasors[checks][:, rows])
+    write_manifest(workshop.bundle, manifest)
+    return load_bundle(workshop.bundle)
+
+
+def _learn(workshop: Workshop, source: Source, pair: Pair, effort: Effort, progress: Progress) -> None:
+    with progress("Simulating faults", effort.faults) as advance:
+        kept_in = workshop.work / "examples"
+        examples = source.examples(effort.faults, Stream.TRAIN, _VIEWS, advance, effort.scheduler, kept_in)
+    done = 0
+
+    def on_step(step: int, loss: float) -> None:
+        nonlocal done
+        advance(step - done)
+        done = step
+
+    inputs, recipe, checkpoint = examples.inputs, effort.recipe, workshop.work / "checkpoint.npz"
+    with progress("Training steps", recipe.steps(len(inputs))) as advance:
+        fit(pair, inputs, examples.margin, pair_loss, recipe, source.seed, checkpoint, on_step)
