@@ -12,6 +12,7 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
 from tsadaemon.assess.ensemble import Ensemble
+from tsadaemon.assess.estimate.snapshot import Snapshot
 from tsadaemon.assess.features import Features, Normalisation
 from tsadaemon.errors import InputError
 from tsadaemon.files import write_atomically
@@ -55,6 +56,7 @@ class Bundle:
     ensemble: Ensemble
     ranges: tuple[Ranges, ...]  # the conditions it was trained for; it is graded on the first
     fusion: dict[str, float]  # weights and thresholds of the verdict; defaults stand in for any it lacks
+    snapshot: Snapshot | None = None  # the state estimator's latest word; not stored
 
     @property
     def name(self) -> str:
@@ -71,6 +73,10 @@ class Bundle:
     @property
     def window_s(self) -> float:
         return self.manifest.window_s
+
+    @property
+    def simplify(self) -> dict[str, str]:
+        return self.manifest.simplify
 
     @property
     def grid_files(self) -> tuple[Path, Path]:

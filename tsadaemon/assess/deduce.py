@@ -4,6 +4,7 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Ints, Phasors, kernel
 from tsadaemon.grid.placement import BRANCH_CURRENT, VOLTAGE, Placement
+from tsadaemon.grid.scenarios import own_point
 
 OPEN_PU = 0.01  # a branch that carries less is taken to be open
 _ERROR_SHARE = 0.01  # of the currents that meet at a bus: what their errors can add up to
@@ -31,12 +32,12 @@ class Deduction:
             case.admittances,
             buses + np.argsort(bus_of_current, kind="stable"),
             np.r_[0, np.cumsum(np.bincount(bus_of_current, minlength=buses))],
-            case.shunt + case.load.conj() / np.abs(case.voltage) ** 2,
+            case.shunt + case.load.conj() / np.abs(own_point(case).voltage[0]) ** 2,
             case.load != 0,
         )
 
     def __call__(self, used: Flags, phasors_pu: Phasors) -> Phasors:
-        """[event, row, column] to [event, row, slot], for the `used` rows. NaN stays where nothing follows."""
+        """[event, row, column] to [event, row, slot], for the `used` rows. NaN where nothing follows."""
         slots = np.empty((*used.shape, self.slot_count), np.complex64)
         _deduce(used, phasors_pu, self._slots, *self._grid, slots)
         return slots

@@ -14,6 +14,7 @@ from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
 from tsadaemon.assess.deduce import OPEN_PU, Deduction
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.scenarios import own_point
 
 _STEP_S = 0.025  # between instants, and the width of the smoothing
 _STAMP_SLACK_S = 1e-6
@@ -70,7 +71,7 @@ class Features:
             + _PER_MACHINE * len(case.machines)
             + len(self._loads)
         )
-        stored_angle = np.angle(case.voltage)
+        stored_angle = np.angle(own_point(case).voltage[0])
         dynamics, flat = dynamics_of(case), np.ones((1, len(case.machines)), complex)
         self._grid = (
             case.ends,

@@ -14,7 +14,7 @@ _FAR_SHARE = 0.04  # of the faults far from it, how many are still trained on
 
 @dataclass(frozen=True)
 class MarginScale:
-    """Ranks a fault among a sample of others: a wide swing is barely stable, and a late slip barely unstable."""
+    """Ranks a fault within a sample: a wide swing is barely stable, and a late slip barely unstable."""
 
     spreads_deg: Floats  # of the stable ones, sorted
     delays_s: Floats  # from clearing to the slip, sorted

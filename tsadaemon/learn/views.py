@@ -1,4 +1,4 @@
-"""Simulated faults as the networks will meet them: noisy, degraded, and with the clearing time a little off."""
+"""Simulated faults as the networks will meet them: noisy, degraded, their clearing time a little off."""
 
 from dataclasses import dataclass, replace
 

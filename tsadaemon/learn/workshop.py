@@ -1,4 +1,4 @@
-"""The folder in which a bundle is made: work that can be resumed, and nothing that loads until it is whole."""
+"""Where a bundle is made: work that can be resumed, and nothing that loads until it is whole."""
 
 import hashlib
 import shutil

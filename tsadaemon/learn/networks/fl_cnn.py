@@ -29,7 +29,7 @@ class MultiSizeConv(nn.Module):
 
 
 class FlCnn(nn.Module):
-    """The defaults are the paper's. `stem` mixes all channels into that many first; `hidden` deepens the head."""
+    """The paper's by default. `stem` first mixes all channels into that many; `hidden` deepens the head."""
 
     def __init__(
         self,

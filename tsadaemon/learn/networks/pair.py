@@ -50,7 +50,7 @@ class Pair(nn.Module):
     def to_onnx(self, instants: int) -> bytes:
         example, graph = torch.zeros(1, instants, self.stems[0].in_features), io.BytesIO()
         with warnings.catch_warnings():
-            # The tracing exporter is deprecated, but takes a tenth of a second where its successor takes many.
+            # The tracing exporter is deprecated, but takes only a fraction of a second.
             warnings.simplefilter("ignore")
             torch.onnx.export(
                 self.eval(),

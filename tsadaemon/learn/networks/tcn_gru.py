@@ -27,7 +27,7 @@ class ResidualBlock(nn.Module):
 
 
 class TcnGru(nn.Module):
-    """One block for each of `widths`, the dilation doubling. `stem` mixes the channels into that many first."""
+    """A block for each of `widths`, the dilation doubling. `stem` first mixes channels into that many."""
 
     def __init__(
         self,
