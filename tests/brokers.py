@@ -175,7 +175,8 @@ class Listener:
 
     def _collect(self, client, userdata, message):
         arrived_s = time.perf_counter()
-        self.received.append((message.topic, json.loads(message.payload or "null"), arrived_s))
+        with contextlib.suppress(ValueError):  # frames are not JSON
+            self.received.append((message.topic, json.loads(message.payload), arrived_s))
 
     def on(self, topic):
         """The messages so far on a topic or filter."""

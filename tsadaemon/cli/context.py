@@ -15,6 +15,7 @@ def settings(
     broker: str | None = None,
     state_dir: Path | None = None,
     http: str | None = None,
+    instance: str | None = None,
 ) -> Config:
     """The configuration, with the command line's options in place of the file's."""
     overrides = {
@@ -22,5 +23,6 @@ def settings(
         "broker.url": broker,
         "state_dir": state_dir and state_dir.absolute(),
         "http.listen": http,
+        "instance": instance,
     }
     return load_config(config, overrides)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 def host_and_port(address: str, default_port: int) -> tuple[str, int]:
     """Split `host`, `host:port` or `[::1]:port`. Raises ValueError."""
     parts = urlsplit(f"//{address}")
-    if not parts.hostname or parts.netloc != address or "@" in address:
+    if not parts.hostname or parts.netloc != address or address.isdigit() or {"@", " "} & set(address):
         raise ValueError("expected HOST:PORT")
     return parts.hostname, default_port if parts.port is None else parts.port
 

@@ -1,6 +1,7 @@
 """The configuration: one TOML file, validated whole before any of it is used."""
 
 import difflib
+import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PlainValidator,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -25,6 +27,11 @@ from tsadaemon.service.paths import credential, default_state_dir
 
 MAX_FILE_BYTES = 8 << 20
 _MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_IN_TOML_TERMS = {
+    "model_type": "expected a table",
+    "tuple_type": "expected an array (for tables, write [[name]])",
+    "path_type": "expected a path",
+}
 
 
 def _located(path: Path, info: ValidationInfo) -> Path:
@@ -32,10 +39,16 @@ def _located(path: Path, info: ValidationInfo) -> Path:
     scheme, _, name = str(path).partition(":")
     if scheme == "credential":
         return credential(name)
-    if not path.parts and info.field_name != "state_dir":
+    if not path.parts or not str(path).isprintable():
         raise ValueError("expected a path")
     folder: Path = info.context or Path.cwd()
-    return folder / path.expanduser()
+    return folder / os.path.expanduser(path)  # noqa: PTH111 - Path's own raises on an unknown user
+
+
+def _bundle(value: object, info: ValidationInfo) -> Path | Literal["none"]:
+    if not isinstance(value, str | Path):
+        raise ValueError("expected a path, or `none`")
+    return "none" if value == "none" else _located(Path(value), info)
 
 
 def _topic_levels(text: str) -> str:
@@ -104,6 +117,8 @@ class HttpSettings(Section):
     listen: str = "127.0.0.1:8139"
     token_file: Location | None = None
     hosts: tuple[str, ...] = ()  # the names by which browsers reach the daemon, besides its addresses
+    cert_file: Location | None = None  # for HTTPS
+    key_file: Location | None = None
 
     @field_validator("listen")
     @classmethod
@@ -115,6 +130,8 @@ class HttpSettings(Section):
     def _is_guarded(self) -> Self:
         if not self.token_file and (self.hosts or not is_loopback(self.address[0])):
             raise ValueError("serving other machines needs http.token_file")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs a cert_file")
         return self
 
     @property
@@ -156,7 +173,7 @@ class WebhookSettings(Section):
 class Limits(Section):
     payload_kb: Count = 4096
     pmus: Count = 4096
-    test_runs: Count = 16
+    test_runs: Count = 32
 
 
 class LogSettings(Section):
@@ -167,7 +184,7 @@ class LogSettings(Section):
 class Config(Section):
     prefix: Annotated[str, Field(max_length=200), AfterValidator(_topic_levels)] = "tsa"
     instance: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")] | None = None
-    bundle: Literal["none"] | Location | None = Field(None, union_mode="left_to_right")  # None: shipped
+    bundle: Annotated[Literal["none"] | Path, PlainValidator(_bundle)] | None = None  # None: the shipped one
     snapshot: Location | None = None  # a state estimator's RAW file
     state_dir: Location = Field(default_factory=default_state_dir)
     broker: BrokerSettings = Field(default_factory=BrokerSettings)
@@ -177,6 +194,13 @@ class Config(Section):
     limits: Limits = Field(default_factory=Limits)
     log: LogSettings = Field(default_factory=LogSettings)
     channel_map: ChannelMap = Field(default_factory=ChannelMap)
+
+    @field_validator("webhooks")
+    @classmethod
+    def _are_distinct(cls, webhooks: tuple[WebhookSettings, ...]) -> tuple[WebhookSettings, ...]:
+        if len({webhook.url for webhook in webhooks}) < len(webhooks):
+            raise ValueError("two have the same url")
+        return webhooks
 
 
 def load_config(path: Path | None, overrides: Mapping[str, object] | None = None) -> Config:
@@ -219,7 +243,7 @@ def _described(problem: Mapping[str, Any]) -> str:
     where = problem["loc"]
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in where)[1:]
     if problem["type"] != "extra_forbidden":
-        return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
+        return f"{key}: {_IN_TOML_TERMS.get(problem['type'], problem['msg'].removeprefix('Value error, '))}"
     near = difflib.get_close_matches(str(where[-1]).lower(), _keys_at(where[:-1]), n=1)
     return f"{key}: unknown key" + (f" (did you mean {near[0]}?)" if near else "")
 

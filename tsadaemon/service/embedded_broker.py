@@ -10,15 +10,32 @@ from amqtt.broker import Broker
 
 from tsadaemon.service.addresses import free_port
 
+_MQTT_5 = b"\x00\x04MQTT\x05"
+_UNACCEPTABLE_VERSION = b"\x20\x02\x00\x01"
+
+
+class _Broker(Broker):  # type: ignore[misc]
+    async def stream_connected(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, listener_name: str
+    ) -> None:
+        """amqtt misreads an MQTT 5 greeting and waits for more, so the client would have to time out."""
+        with contextlib.suppress(ConnectionError), contextlib.closing(writer):
+            greeting = await reader.read(sys.maxsize)
+            if _MQTT_5 in greeting[:12]:
+                writer.write(_UNACCEPTABLE_VERSION)
+            elif greeting:
+                reader.feed_data(greeting)
+                await super().stream_connected(reader, writer, listener_name)
+
 
 @contextlib.asynccontextmanager
 async def embedded_broker(port: int | None = None) -> AsyncIterator[str]:
     """Serve in this event loop, on a free port unless one is given, and yield the URL."""
     address = f"127.0.0.1:{port or free_port()}"
-    # amqtt logs every client that leaves, or first tries MQTT 5, as an error.
+    # amqtt logs every client that leaves as an error.
     logging.getLogger("amqtt").setLevel(logging.CRITICAL)
     logging.getLogger("transitions").setLevel(logging.ERROR)
-    broker = Broker(
+    broker = _Broker(
         {
             "listeners": {"default": {"type": "tcp", "bind": address}},
             "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},

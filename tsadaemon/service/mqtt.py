@@ -15,7 +15,7 @@ from tsadaemon.service.config import BrokerSettings
 from tsadaemon.service.paths import read_secret
 from tsadaemon.service.tls import client_context
 
-_BAD_CREDENTIALS = (0x86, 0x87)  # brokers answer a wrong password with either
+BAD_CREDENTIALS = (0x86, 0x87)  # brokers answer a wrong password with either
 
 
 class HungUp(aiomqtt.MqttError):
@@ -67,7 +67,7 @@ def explain(error: aiomqtt.MqttError, broker: BrokerSettings) -> str:
     """Why the connection failed, and what to look at."""
     who = f"the broker at {broker.url}"
     if isinstance(error, MqttConnectError):
-        if error.rc not in _BAD_CREDENTIALS:
+        if error.rc not in BAD_CREDENTIALS:
             return f"{who} refused the connection: {error}"
         if broker.username:
             return f"{who} refused the user {broker.username}: wrong user name or password"

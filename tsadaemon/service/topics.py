@@ -36,3 +36,6 @@ class Topics:
 
     def status(self, instance: str | None) -> str:
         return f"{self.prefix}/status" + (f"/{instance}" if instance else "")
+
+    def probe(self, instance: str | None) -> str:
+        return f"{self.prefix}/probe" + (f"/{instance}" if instance else "")

@@ -1,0 +1,150 @@
+import asyncio
+import time
+
+import pytest
+
+from tests.brokers import wait_until
+from tests.service.receivers import Receiver, message
+from tsadaemon.assess.message import iso_time, time_ns
+from tsadaemon.service import courier
+from tsadaemon.service.config import StoreSettings, WebhookSettings
+from tsadaemon.service.outbox import Outbox
+from tsadaemon.service.outputs.webhook import Webhook
+from tsadaemon.service.parcel import aged
+from tsadaemon.service.store.writer import Writer
+
+
+async def until(condition):
+    return await asyncio.to_thread(wait_until, condition)
+
+
+def post(outbox, event, alarm=True):
+    outbox.post(event, alarm, None, None, False)
+
+
+def accepted(receiver):
+    return [posted["id"] for posted in receiver.accepted]
+
+
+@pytest.fixture
+def receiver(cleanup):
+    return lambda *answer: cleanup.enter_context(Receiver(*answer))
+
+
+@pytest.fixture
+async def outbox_to(tmp_path):
+    opened = []
+
+    async def close():
+        while opened:
+            outbox, store = opened.pop()
+            await outbox.close(0)
+            await asyncio.to_thread(store.close)
+
+    async def outbox_to(*receivers, **settings):
+        """Each call is a restart."""
+        await close()
+        store = Writer(tmp_path, StoreSettings())
+        outbox = Outbox(store)
+        outbox.use([Webhook(WebhookSettings(url=one.url, **settings)) for one in receivers])
+        opened.append((outbox, store))
+        return outbox
+
+    yield outbox_to
+    await close()
+
+
+def test_age_counts_from_clearing_and_only_for_live_events():
+    cleared_ns = time_ns(message().clear_time)
+    assert (aged(message(), cleared_ns + 2 * 10**9).late, aged(message(), cleared_ns).age_ms) == (False, 0)
+    assert aged(message(), cleared_ns + 2_001_000_000).late
+    assert aged(message(clear_time=None), cleared_ns).age_ms == 250
+    assert aged(message(test=True), cleared_ns + 10**12) == message(test=True)
+
+
+async def test_only_live_alarms_are_sent_unless_more_is_asked_for(outbox_to, receiver):
+    for settings, expected in [
+        ({}, ["alarm"]),
+        ({"send": "events", "tests": True}, ["drill", "alarm", "calm"]),
+    ]:
+        hook = receiver()
+        outbox = await outbox_to(hook, **settings)
+        post(outbox, message("drill", test=True))
+        post(outbox, message("calm"), alarm=False)
+        post(outbox, message("alarm"))
+        (only,) = outbox.couriers.values()
+        await until(lambda only=only: not only.waiting)
+        assert accepted(hook) == expected
+
+
+async def test_a_retry_keeps_the_identity_and_says_that_it_is_late(outbox_to, receiver, tmp_path):
+    (tmp_path / "token").write_text("abc\n")
+    tries = []
+    hook = receiver(lambda posted: tries.append(posted) or (200 if posted["late"] else 503))
+    outbox = await outbox_to(hook, token_file=tmp_path / "token")
+    post(outbox, message(clear_time=iso_time(time.time_ns() - 1_700_000_000)))
+    await until(lambda: hook.accepted)
+    assert [(one["id"], one["revision"]) for one in tries] == [("e1", 1)] * len(tries)
+    assert (tries[0]["late"], tries[-1]["late"]) == (False, True)
+    assert hook.headers[0]["Authorization"] == "Bearer abc"
+
+
+async def test_a_stalled_receiver_holds_up_no_other(outbox_to, receiver):
+    stalled, healthy = receiver(), receiver()
+    stalled.flowing.clear()
+    outbox = await outbox_to(stalled, healthy)
+    for n in range(3):
+        post(outbox, message(f"e{n}"))
+    await until(lambda: len(healthy.accepted) == 3)
+    problem = next(iter(outbox.couriers.values())).problem(time.monotonic() + 5)
+    assert "3 waiting" in problem and "s3cret" not in problem
+    stalled.flowing.set()
+    await until(lambda: accepted(stalled)[-3:] == ["e0", "e1", "e2"])
+
+
+async def test_a_refused_message_stays_without_blocking_the_next(outbox_to, receiver):
+    hook = receiver(lambda posted: 400 if posted["id"] == "odd" else 200)
+    outbox = await outbox_to(hook)
+    post(outbox, message("odd"))
+    post(outbox, message("next"))
+    (only,) = outbox.couriers.values()
+    await until(lambda: len(only.waiting) == 1)
+    assert accepted(hook) == ["next"]
+    assert "HTTP 400" in only.problem(0)
+    hook.answer = lambda posted: 200
+    await until(lambda: not only.waiting)
+    assert only.problem(0) is None
+
+
+async def test_a_redirect_is_not_followed(outbox_to, receiver):
+    hook = receiver(lambda posted: 302)
+    outbox = await outbox_to(hook)
+    post(outbox, message())
+    assert "HTTP 302" in await until(lambda: next(iter(outbox.couriers.values())).problem(0))
+
+
+async def test_what_was_not_delivered_is_after_a_restart_and_only_that(outbox_to, receiver):
+    hook = receiver()
+    outbox = await outbox_to(hook)
+    post(outbox, message("delivered"))
+    await until(lambda: not next(iter(outbox.couriers.values())).waiting)
+    hook.answer = lambda posted: 503
+    post(outbox, message("held"))
+    await outbox_to()  # even past a run without that receiver
+    hook.answer = lambda posted: 200
+    await outbox_to(hook)
+    await until(lambda: "held" in accepted(hook))
+    assert accepted(hook).count("delivered") == 1
+
+
+async def test_a_full_queue_gives_up_alarms_last(outbox_to, receiver, monkeypatch):
+    monkeypatch.setattr(courier, "MAX_WAITING", 3)
+    hook = receiver(lambda posted: 503)
+    outbox = await outbox_to(hook, send="events", tests=True)
+    post(outbox, message("alarm"))
+    for n in range(5):
+        post(outbox, message(f"calm{n}"), alarm=False)
+        post(outbox, message(f"drill{n}", test=True))
+    (only,) = outbox.couriers.values()
+    assert [parcel.message.id for parcel in only.waiting.values()] == ["alarm", "calm3", "calm4"]
+    assert only.dropped == 8

@@ -1,0 +1,83 @@
+"""The real commands, as processes, through a real broker."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+
+from tests.brokers import wait_until
+from tests.service import streams
+from tsadaemon.formats import msgpack
+from tsadaemon.formats.native_csv import write_csv
+
+ABOUT_DELIVERY = ("instance", "latency_ms", "age_ms", "late", "file")
+
+
+def tsadaemon(*arguments):
+    command = [sys.executable, "-m", "tsadaemon", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def substance(message):
+    return {key: value for key, value in message.items() if key not in ABOUT_DELIVERY}
+
+
+def test_a_fault_raises_an_alarm_that_assess_and_the_export_agree_with(start_daemon, listen, tmp_path):
+    heard = listen("tsa/alarms", "tsa/events")
+    daemon = start_daemon()
+    recording = streams.fault(record_s=3.0)
+    for frames in msgpack.frames_of(recording):
+        for frame in frames:
+            heard.publish(f"tsa/frames/{frame.pmu}", msgpack.encode(frame))
+        heard.publish("pace", qos=1).wait_for_publish(60)
+
+    alarm = heard.wait_for("tsa/alarms")
+    assert (alarm["verdict"], alarm["severity"], alarm["revision"]) == ("unstable", "critical", 1)
+    assert (alarm["line"], alarm["machines"], alarm["test"]) == ([28, 29], [38], False)
+    assert alarm["latency_ms"] > 0 and alarm["late"] == (alarm["age_ms"] > 2000)
+    last = heard.wait_for("tsa/events", lambda message: message["outcome"])
+    assert last["outcome"] == "slipped"
+    assert len(daemon.json(f"/api/events/{alarm['id']}")["revisions"]) == last["revision"]
+    assert daemon.stop() == 0
+
+    (listed,) = tsadaemon("events", "--state-dir", daemon.state_dir, "--json").splitlines()
+    assert substance(json.loads(listed)) == substance(last)
+    write_csv(tmp_path / "sent.csv", [recording])
+    tsadaemon("events", "--state-dir", daemon.state_dir, "--export", alarm["id"], tmp_path / "export.csv")
+    assessed = tsadaemon("assess", "--json", tmp_path / "sent.csv", tmp_path / "export.csv").splitlines()
+    published = [substance(message) for message in heard.on("tsa/events")]
+    assert [substance(json.loads(line)) for line in assessed] == published * 2
+
+
+def test_its_life_under_systemd(broker, start_daemon, listen, tmp_path, cleanup):
+    manager = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    manager.bind(str(tmp_path / "n"))
+    manager.settimeout(120)
+
+    def told_until(line):
+        told = []
+        while line not in told:
+            told += manager.recv(4096).decode().splitlines()
+        return told
+
+    broker.stop()
+    env = {"NOTIFY_SOCKET": str(tmp_path / "n"), "WATCHDOG_USEC": "2000000"}
+    daemon = start_daemon("--bundle", "none", wait=False, env=env)
+    assert "READY=1" not in told_until("WATCHDOG=1") + told_until("WATCHDOG=1")
+    assert (daemon.get("/healthz")[0], daemon.get("/readyz")[0]) == (200, 503)
+    broker.start()
+    told_until("READY=1")
+    heard = listen("tsa/status")
+    assert heard.wait_for("tsa/status")["state"] == "blind"
+
+    daemon.config_path.write_text("[log]\nformat = 'json'")
+    daemon.process.send_signal(signal.SIGHUP)
+    assert "RELOADING=1" in told_until("READY=1")
+    wait_until(lambda: '"event": "reloaded"' in daemon.log)
+
+    daemon.process.send_signal(signal.SIGTERM)
+    told_until("STOPPING=1")
+    assert daemon.process.wait(60) == 0
+    assert listen("tsa/status").wait_for("tsa/status")["state"] == "stopped"
+    assert "Traceback" not in daemon.log

@@ -1,0 +1,113 @@
+"""The JSON interface, the health checks and the metrics."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, TypeVar
+
+import msgspec
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from tsadaemon.assess.message import Verdict
+from tsadaemon.service.daemon import Daemon
+from tsadaemon.service.store.history import StoreError
+
+DAEMON = web.AppKey("daemon", Daemon)
+routes = web.RouteTableDef()
+
+_Found = TypeVar("_Found")
+
+
+class _Search(msgspec.Struct, forbid_unknown_fields=True):
+    text: str = ""
+    verdict: Verdict | None = None
+    test: bool | None = None
+    alarmed: bool | None = None
+    before: str | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
+
+
+def json_response(value: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), content_type="application/json")
+
+
+async def read_store(daemon: Daemon, query: Callable[[], _Found]) -> _Found:
+    """Run a query of `daemon.history` off the event loop, once what has been published is on disk."""
+    with contextlib.suppress(TimeoutError):  # a stalled disk: answer with what there is
+        async with asyncio.timeout(1):
+            while daemon.store.waiting:  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
+    try:
+        return await asyncio.to_thread(query)
+    except StoreError as error:
+        raise web.HTTPServiceUnavailable(text=f"{error}\n") from None
+
+
+@routes.get("/healthz")
+async def healthz(request: web.Request) -> web.Response:
+    working = request.app[DAEMON].intake.working(time.monotonic())
+    return web.Response(
+        text="ok\n" if working else "The pipeline is stuck.\n", status=200 if working else 503
+    )
+
+
+@routes.get("/readyz")
+async def readyz(request: web.Request) -> web.Response:
+    daemon = request.app[DAEMON]
+    if daemon.can_assess:
+        return web.Response(text="ok\n")
+    reason = daemon.intake.live_link.problem or daemon.status.health.reason or daemon.status.current.reason
+    return web.Response(text=f"{reason}\n", status=503)
+
+
+@routes.get("/metrics")
+async def metrics(request: web.Request) -> web.Response:
+    text = await asyncio.to_thread(generate_latest, request.app[DAEMON].metrics.registry)
+    return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+@routes.get("/api/status")
+async def status(request: web.Request) -> web.Response:
+    daemon = request.app[DAEMON]
+    link, health = daemon.intake.live_link, daemon.status.health
+    details = {
+        "broker": {
+            "url": daemon.config.broker.url,
+            "connected": link.up.is_set(),
+            "mqtt": link.protocol,
+            "round_trip_s": daemon.probe.round_trip_s,
+        },
+        "outputs": {
+            name: {"waiting": len(courier.waiting), "delivered": courier.delivered}
+            for name, courier in daemon.outbox.couriers.items()
+        },
+        "test_runs": len(daemon.intake.runs),
+        "frames": health.frames,
+        "findings": health.findings,
+        "unknown": health.unknown,
+        "pmus": health.pmus,
+    }
+    return json_response(msgspec.structs.asdict(daemon.status.current) | details)
+
+
+@routes.get("/api/events")
+async def events(request: web.Request) -> web.Response:
+    daemon = request.app[DAEMON]
+    try:
+        search = msgspec.convert(dict(request.query), _Search, strict=False)
+    except msgspec.ValidationError as error:
+        raise web.HTTPBadRequest(text=f"{error}\n") from None
+    query = partial(daemon.history.search, **msgspec.structs.asdict(search))
+    return json_response(await read_store(daemon, query))
+
+
+@routes.get("/api/events/{id}")
+async def event(request: web.Request) -> web.Response:
+    daemon = request.app[DAEMON]
+    found = await read_store(daemon, partial(daemon.history.event, request.match_info["id"]))
+    if found is None:
+        raise web.HTTPNotFound(text="No such event.\n")
+    return json_response(found)

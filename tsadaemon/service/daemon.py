@@ -1,0 +1,197 @@
+"""The service: its parts, how a revision passes through them, reloading and stopping."""
+
+import asyncio
+import contextlib
+import time
+from functools import partial
+
+import msgspec
+import structlog
+
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.message import EventMessage, iso_time
+from tsadaemon.assess.monitor import Revision
+from tsadaemon.errors import InputError
+from tsadaemon.service import logs, systemd
+from tsadaemon.service.config import Config
+from tsadaemon.service.feed import Feed
+from tsadaemon.service.guard import Guard
+from tsadaemon.service.intake import Intake
+from tsadaemon.service.metrics import Metrics
+from tsadaemon.service.outbox import Outbox
+from tsadaemon.service.outputs.registry import outputs_of
+from tsadaemon.service.parcel import aged
+from tsadaemon.service.probe import Probe
+from tsadaemon.service.reload import ReadConfig, warm_bundle, without_restart
+from tsadaemon.service.status import StatusReporter
+from tsadaemon.service.store import changes, repair
+from tsadaemon.service.store.history import History
+from tsadaemon.service.store.writer import Writer
+from tsadaemon.service.topics import Topics
+
+MAX_NOTE_CHARACTERS = 2000
+_GRACE_S = 2.0
+_CHECK_STORE_EVERY_S = 86_400
+
+log = structlog.get_logger()
+
+
+class Daemon:
+    def __init__(self, config: Config, bundle: Bundle | None, read_config: ReadConfig) -> None:
+        self.revisions = Feed[EventMessage]()
+        self.guard = Guard(config.http)
+        self.intake = Intake(config, bundle, self._publish)
+        self._links = live_link, _ = self.intake.live_link, self.intake.test_link
+        outputs = outputs_of(config, *self._links)
+        self.history = History(config.state_dir)
+        self.store = Writer(config.state_dir, config.store)
+        self.outbox = Outbox(self.store)
+        self.outbox.use(outputs)
+        topics = Topics(config.prefix)
+        live_link.witness(topics.alarms)
+        live_link.on_up = self._announce
+        self.intake.test_link.on_up = self._resend
+        self.probe = Probe(live_link, topics.probe(config.instance))
+        self._read_config = read_config
+        self._reload_problem: str | None = None
+        self._reload_wanted = asyncio.Event()
+        self._stop_wanted = asyncio.Event()
+        others = {
+            "store": self.store.problem,
+            "probe": self.probe.problem,
+            "reload": lambda now_s: self._reload_problem,
+        }
+        self.status = StatusReporter(self.intake, self.outbox, others, self._dropped)
+        self.metrics = Metrics(self)
+
+    @property
+    def config(self) -> Config:
+        return self.intake.config
+
+    @property
+    def bundle(self) -> Bundle | None:
+        return self.intake.bundle
+
+    @property
+    def can_assess(self) -> bool:
+        subscribed = self.intake.live_link.up.is_set()
+        return subscribed and self.status.health.can_assess and self.intake.working(time.monotonic())
+
+    def _dropped(self) -> dict[str, int]:
+        """Messages and changes, since the start and by reason; the pipeline counts single frames."""
+        return {
+            **{f"{reason} messages": count for reason, count in self.intake.tally.dropped.items()},
+            "unstored changes": self.store.dropped,
+            "undelivered messages": sum(courier.dropped for courier in self.outbox.couriers.values()),
+        }
+
+    async def acknowledge(self, event_id: str, revision: int, note: str) -> bool:
+        """Record that an operator has seen a revision. False if there is none such; returns once on disk."""
+        if len(note) > MAX_NOTE_CHARACTERS:
+            raise InputError(f"a note may have at most {MAX_NOTE_CHARACTERS} characters")
+        now = iso_time(time.time_ns())
+        change = partial(changes.acknowledge, event_id=event_id, revision=revision, time=now, note=note)
+        return await asyncio.wrap_future(self.store.submit(change))
+
+    def reload(self) -> None:
+        self._reload_wanted.set()
+
+    def stop(self) -> None:
+        self._stop_wanted.set()
+
+    async def run(self) -> None:
+        """Until `stop`. If any part fails, so does the whole, and the broker publishes the last will."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                parts = [self.intake.keep_time(), self.status.run(), self.probe.run(), self._feed_watchdog()]
+                parts += [self._reload_when_asked(), self._check_store()]
+                tasks = [group.create_task(part) for part in parts]
+                links = [group.create_task(link.run()) for link in self._links]
+                await self._stop_wanted.wait()
+                for task in tasks:
+                    task.cancel()
+                await self._wind_down()
+                for task in links:
+                    task.cancel()
+        finally:
+            await asyncio.to_thread(self.store.close)
+
+    def _publish(self, revisions: list[tuple[Revision, float | None]], run: str | None) -> None:
+        messages = []
+        for revision, arrival_s in revisions:
+            latency_ms = None if arrival_s is None else round((time.monotonic() - arrival_s) * 1e3, 3)
+            message = msgspec.structs.replace(
+                revision.message, instance=self.config.instance, latency_ms=latency_ms
+            )
+            messages.append(message := aged(message, time.time_ns()))
+            self.outbox.post(message, revision.alarm, run, revision.forecast, revision.final)
+        for (revision, _), message in zip(revisions, messages, strict=True):
+            self._record(revision, message)
+
+    def _record(self, revision: Revision, message: EventMessage) -> None:
+        recording = revision.recording()
+        mapped = self.config.channel_map.changes_frames
+        change = partial(changes.put_recording, message=message, recording=recording, mapped=mapped)
+        self.store.submit_recording(message.id, message.test, change, recording.phasors.nbytes)
+        self.metrics.count(message)
+        self.revisions.publish(message)
+        report = log.debug if message.test else log.warning if message.severity else log.info
+        report("event", id=message.id, revision=message.revision, verdict=message.verdict, why=message.reason)
+
+    async def _announce(self) -> None:
+        """A status means "subscribed" to whoever waits for it, so test runs get a moment to connect too."""
+        self.outbox.retry_now()
+        self.intake.test_link.hurry()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.intake.test_link.up.wait(), _GRACE_S)
+        self.status.update(announce=True)
+        if not self.intake.live_link.problem:
+            systemd.notify(ready=1)
+
+    async def _resend(self) -> None:
+        self.outbox.retry_now()
+
+    async def _feed_watchdog(self) -> None:
+        while period_s := systemd.watchdog_period_s():
+            if self.intake.working(time.monotonic()):
+                systemd.notify(watchdog=1)
+            await asyncio.sleep(period_s / 4)
+
+    async def _check_store(self) -> None:
+        while True:
+            if damage := await asyncio.to_thread(repair.find_damage, self.config.state_dir):
+                self.store.report_damage(damage)
+            await asyncio.sleep(_CHECK_STORE_EVERY_S)
+
+    async def _reload_when_asked(self) -> None:
+        while await self._reload_wanted.wait():
+            self._reload_wanted.clear()
+            systemd.notify_reloading()
+            try:
+                await self._reload()
+            except Exception as error:  # whatever is wrong with the new, the old still works
+                cause = str(error) if isinstance(error, InputError) else repr(error)
+                self._reload_problem = f"The reload failed, so the earlier settings are still in use: {cause}"
+                log.error("reload failed", cause=cause)
+            systemd.notify(ready=1)
+
+    async def _reload(self) -> None:
+        """All that can fail comes first, and off the event loop, where frames keep flowing."""
+        config, held = without_restart(self.config, await asyncio.to_thread(self._read_config))
+        guard = await asyncio.to_thread(Guard, config.http)
+        outputs = await asyncio.to_thread(outputs_of, config, *self._links)
+        bundle = await asyncio.to_thread(warm_bundle, config)
+        logs.configure(config.log)
+        self.guard, self.store.settings = guard, config.store
+        self.outbox.use(outputs)
+        await self.intake.swap(config, bundle)
+        self._reload_problem = f"A restart is needed to change {', '.join(held)}" if held else None
+        log.info("reloaded", bundle=self.intake.bundle_label, needs_restart=held)
+
+    async def _wind_down(self) -> None:
+        systemd.notify(stopping=1)
+        self.intake.finish()
+        await self.outbox.close(_GRACE_S)
+        if await self.status.say_stopped(_GRACE_S):
+            await self.intake.live_link.say_goodbye()
+        log.info("stopped")

@@ -1,0 +1,48 @@
+"""Everything that is wrong at this moment, each in one sentence."""
+
+from collections.abc import Iterator
+
+from tsadaemon.assess.health import Health
+from tsadaemon.service.intake import Intake
+from tsadaemon.service.outbox import Outbox
+from tsadaemon.service.parcel import LATE_MS
+from tsadaemon.service.problems import Problem
+
+Found = Iterator[tuple[str, Problem]]
+
+
+def of_data(health: Health, age_s: float | None, intake: Intake, now_s: float) -> Found:
+    if health.state == "blind":
+        causes = (intake.tally.recent_cause(reason, now_s) for reason in ("malformed", "oversized"))
+        unreadable = next(filter(None, causes), None)
+        hint = f" Messages arrive that cannot be read: {unreadable}" if unreadable else ""
+        yield "no-data", Problem(health.reason + hint, blind=True)
+    elif health.state == "degraded":
+        yield "data", Problem(health.reason)
+    if health.reporting and age_s is not None and abs(age_s) * 1e3 > LATE_MS:
+        # No figure in the sentence, which would then change every second: `data_age_s` has it.
+        if age_s > 0:
+            text = "The data is old: it is held up on its way, or its clock or this host's is wrong"
+        else:
+            text = "The data is dated in the future: its clock or this host's is wrong"
+        yield "data-age", Problem(text)
+
+
+def of_intake(intake: Intake, now_s: float) -> Found:
+    if cause := intake.live_link.problem:
+        yield "broker", Problem(cause, blind=True, firm=True)
+    elif cause := intake.test_link.problem:
+        yield "test-link", Problem(f"Test runs are not served: {cause}")
+    if intake.runs.shedding:
+        yield "backlog", Problem("The data is backlogged: it arrives faster than the daemon can take it")
+    if cause := intake.tally.recent_cause("shed", now_s):
+        yield "shedding", Problem(f"Test frames are being dropped: {cause}")
+    if cause := intake.tally.recent_cause("error", now_s):
+        text = f"An internal error may have cost a verdict; the log has the details: {cause}"
+        yield "error", Problem(text, blind=not intake.working(now_s), firm=True)
+
+
+def of_delivery(outbox: Outbox, now_s: float) -> Found:
+    for name, courier in outbox.couriers.items():
+        if cause := courier.problem(now_s):
+            yield name, Problem(f"Messages are not getting to {cause}")

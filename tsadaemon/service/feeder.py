@@ -1,0 +1,94 @@
+"""One stream, live or a test run: payloads in, revisions out, and no payload able to bring it down."""
+
+import time
+from collections.abc import Callable
+
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.monitor import Revision
+from tsadaemon.assess.pipeline import Pipeline
+from tsadaemon.errors import InputError
+from tsadaemon.formats.decoder import Decoder, is_configuration
+from tsadaemon.service.config import Config
+from tsadaemon.service.tally import Tally
+
+# The revisions that one step gave, each with the arrival of the frame behind it, and their test run.
+OnRevisions = Callable[[list[tuple[Revision, float | None]], str | None], None]
+
+_MAX_CONFIGURATIONS = 4096
+_ERRORS_APART_S = 2.0
+FAILING_AFTER_S = 5.0
+
+
+class Feeder:
+    def __init__(
+        self, config: Config, bundle: Bundle | None, run: str | None, tally: Tally, on_revisions: OnRevisions
+    ) -> None:
+        self.pipeline = Pipeline(bundle, run=run, max_pmus=config.limits.pmus)
+        self._decoder = self._new_decoder(config)
+        self._channel_map = config.channel_map
+        self._configurations: dict[str, bytes] = {}  # of concentrators, by topic
+        self._run, self._tally, self._on_revisions = run, tally, on_revisions
+        self._first_error_s = self._last_error_s = -float("inf")
+
+    def receive(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
+        self._tally.messages += 1
+        if retained and not is_configuration(payload):
+            self._tally.drop("retained", "a retained frame is from the past", topic=topic)
+            return
+        try:
+            frames = self._decoder.decode(topic, payload)
+            if not frames:
+                self._remember(topic, payload)
+            elif not retained and (revisions := self.pipeline.push(frames, now_s)):
+                self._pass_on(revisions)
+        except InputError as error:
+            self._tally.drop("malformed", str(error), topic=topic)
+        except Exception as error:
+            self._failed(error)
+
+    def tick(self, now_s: float) -> None:
+        self._guarded(lambda: self.pipeline.tick(now_s))
+
+    def finish(self) -> None:
+        self._guarded(self.pipeline.finish)
+
+    def swap(self, config: Config, bundle: Bundle | None) -> None:
+        if config.channel_map != self._channel_map:
+            self._channel_map = config.channel_map
+            self._decoder = self._new_decoder(config)
+            # A concentrator describes its frames once, and they cannot be read without that.
+            for topic, payload in self._configurations.items():
+                self._decoder.decode(topic, payload)
+        self._guarded(lambda: self.pipeline.swap(bundle))
+
+    def failing(self, now_s: float) -> bool:
+        """Whether internal errors keep coming, so that only a restart may help."""
+        ongoing = now_s - self._last_error_s < _ERRORS_APART_S
+        return ongoing and self._last_error_s - self._first_error_s > FAILING_AFTER_S
+
+    def _new_decoder(self, config: Config) -> Decoder:
+        return Decoder(config.channel_map, config.prefix, lambda why: self._tally.drop("malformed", why))
+
+    def _remember(self, topic: str, payload: bytes) -> None:
+        if is_configuration(payload):
+            self._configurations.pop(topic, None)
+            self._configurations[topic] = payload
+            if len(self._configurations) > _MAX_CONFIGURATIONS:
+                del self._configurations[next(iter(self._configurations))]
+
+    def _guarded(self, step: Callable[[], list[Revision]]) -> None:
+        try:
+            if revisions := step():
+                self._pass_on(revisions)
+        except Exception as error:
+            self._failed(error)
+
+    def _pass_on(self, revisions: list[Revision]) -> None:
+        self._on_revisions([(one, self.pipeline.arrival_s(one)) for one in revisions], self._run)
+
+    def _failed(self, error: Exception) -> None:
+        now_s = time.monotonic()
+        if now_s - self._last_error_s >= _ERRORS_APART_S:
+            self._first_error_s = now_s
+        self._last_error_s = now_s
+        self._tally.drop("error", repr(error), run=self._run, exc_info=error)

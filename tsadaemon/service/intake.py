@@ -1,0 +1,94 @@
+"""Everything between the broker and a revision: two connections, the live stream and the test runs.
+
+Test runs have a connection of their own, so that no live frame queues behind a drill, however fast.
+"""
+
+import asyncio
+import time
+
+import msgspec
+
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.formats.decoder import subscriptions
+from tsadaemon.service.config import Config
+from tsadaemon.service.feeder import Feeder, OnRevisions
+from tsadaemon.service.link import Link, unawaited
+from tsadaemon.service.runs import Runs
+from tsadaemon.service.tally import Tally
+from tsadaemon.service.topics import Topics
+
+TICK_S = 0.02
+BEHIND_AFTER_S = 0.5
+_BACKLOG_BYTES = 32 << 10
+_LONGEST_WITHOUT_TICK_S = 0.25
+_STALLED_AFTER_S = 5.0
+
+
+class Intake:
+    def __init__(self, config: Config, bundle: Bundle | None, on_revisions: OnRevisions) -> None:
+        self.config, self.bundle = config, bundle
+        self.tally = Tally()
+        self.live = Feeder(config, bundle, None, self.tally, on_revisions)
+        self.runs = Runs(
+            config.prefix,
+            config.limits.test_runs,
+            self.tally,
+            lambda run: Feeder(self.config, self.bundle, run, self.tally, on_revisions),
+            self._answer_mark,
+        )
+        filters = subscriptions(config.channel_map, config.prefix)
+        limit = config.limits.payload_kb << 10
+        self.live_link = Link("live", config.broker, filters, self.live.receive, self._oversized, limit)
+        self.test_link = Link(
+            "tests", config.broker, self.runs.filters, self.runs.receive, self._oversized, limit
+        )
+        self.behind_s = 0.0  # for how long live frames have been arriving faster than they are taken
+        self._progress_s = time.monotonic()
+
+    @property
+    def bundle_label(self) -> str | None:
+        return self.bundle and self.bundle.label
+
+    def working(self, now_s: float) -> bool:
+        """Whether the live pipeline is getting through its work. Having no data is not a failure."""
+        return now_s - self._progress_s < _STALLED_AFTER_S and not self.live.failing(now_s)
+
+    async def swap(self, config: Config, bundle: Bundle | None) -> None:
+        """Runs under way finish with the bundle that they began with."""
+        self.config, self.bundle = config, bundle
+        self.runs.limit = config.limits.test_runs
+        self.live.swap(config, bundle)
+        await self.live_link.use_filters(subscriptions(config.channel_map, config.prefix))
+
+    async def keep_time(self) -> None:
+        """End the waits that no frame will end, and notice overload."""
+        caught_up_s = live_tick_s = test_tick_s = time.monotonic()
+        messages = 0
+        while True:
+            await asyncio.sleep(TICK_S)
+            now_s = time.monotonic()
+            unread = self.live_link.unread_bytes()
+            if unread < _BACKLOG_BYTES:
+                caught_up_s = now_s
+            if unread < _BACKLOG_BYTES or self.tally.messages > messages:
+                self._progress_s, messages = now_s, self.tally.messages
+            self.behind_s = now_s - caught_up_s
+            self.runs.shedding = self.behind_s > BEHIND_AFTER_S
+            # A frame that has arrived but is still unread is not late.
+            if not unread or now_s - live_tick_s > _LONGEST_WITHOUT_TICK_S:
+                self.live.tick(live_tick_s := now_s)
+            if not self.test_link.unread_bytes() or now_s - test_tick_s > _STALLED_AFTER_S:
+                self.runs.tick(test_tick_s := now_s)
+
+    def finish(self) -> None:
+        self.live.finish()
+        self.runs.finish()
+
+    def _oversized(self, size: int) -> None:
+        limit = self.config.limits.payload_kb
+        self.tally.drop("oversized", f"a payload of {size >> 10} kB is over limits.payload_kb ({limit})")
+
+    def _answer_mark(self, run: str, answer: dict[str, object]) -> None:
+        answer |= {"instance": self.config.instance, "bundle": self.bundle_label}
+        topic = Topics(self.config.prefix, run).marked
+        unawaited(self.test_link.publish(topic, msgspec.json.encode(answer)))

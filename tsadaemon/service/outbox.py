@@ -1,0 +1,75 @@
+"""Sends each revision to its outputs, and keeps it on disk until they all have it."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from tsadaemon.assess.message import EventMessage, Forecast
+from tsadaemon.service.courier import Courier
+from tsadaemon.service.outputs.base import Output
+from tsadaemon.service.parcel import Parcel
+from tsadaemon.service.store import changes
+from tsadaemon.service.store.writer import Writer
+
+
+class Outbox:
+    def __init__(self, store: Writer) -> None:
+        self.couriers: dict[str, Courier] = {}
+        self._store = store
+        self._last_key = 0
+
+    def use(self, outputs: Sequence[Output]) -> None:
+        """An output that stays keeps its queue; a new one takes up what the disk holds for it."""
+        previous, self.couriers = self.couriers, {}
+        for output in outputs:
+            courier = previous.pop(output.name, None) or self._new_courier(output)
+            courier.output = output
+            self.couriers[output.name] = courier
+        for courier in previous.values():
+            courier.close()
+
+    def post(
+        self, message: EventMessage, alarm: bool, run: str | None, forecast: Forecast | None, final: bool
+    ) -> None:
+        """Send first and store second: no alarm waits for the disk."""
+        self._last_key = max(time.time_ns(), self._last_key + 1)
+        parcel = Parcel(self._last_key, message, alarm, run)
+        takers = [name for name, courier in self.couriers.items() if courier.output.wants(parcel)]
+        for name in takers:
+            self.couriers[name].post(replace(parcel))
+        add = partial(
+            changes.add_revision,
+            parcel=parcel,
+            outputs=takers,
+            forecast=forecast,
+            final=final,
+            now_s=time.time(),
+        )
+        self._store.submit(add, message.test)
+
+    def retry_now(self) -> None:
+        for courier in self.couriers.values():
+            courier.retry_now()
+
+    async def close(self, timeout_s: float) -> None:
+        """Give what is on its way a moment to arrive."""
+        deadline_s = time.monotonic() + timeout_s
+        while time.monotonic() < deadline_s and any(one.busy for one in self.couriers.values()):  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        for courier in self.couriers.values():
+            courier.close()
+
+    def _new_courier(self, output: Output) -> Courier:
+        def take_up(found: asyncio.Future[list[Parcel]]) -> None:
+            for parcel in [] if found.cancelled() else found.result() or []:
+                courier.post(parcel)
+
+        courier = Courier(output, self._settle)
+        stored = self._store.submit(partial(changes.undelivered, output=output.name))
+        asyncio.wrap_future(stored).add_done_callback(take_up)
+        return courier
+
+    def _settle(self, output: str, parcel: Parcel) -> None:
+        self._store.submit(partial(changes.settle, output=output, key=parcel.key))

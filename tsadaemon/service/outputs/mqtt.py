@@ -1,0 +1,34 @@
+"""The alarm and event topics."""
+
+from collections.abc import Awaitable
+
+from tsadaemon.service.link import Link
+from tsadaemon.service.outputs.base import Output
+from tsadaemon.service.parcel import Parcel
+from tsadaemon.service.topics import Topics
+
+
+class MqttOutput(Output):
+    def __init__(self, prefix: str, link: Link, *, alarms: bool, runs: bool, window: int) -> None:
+        self.name = "mqtt " + ("test " if runs else "") + ("alarms" if alarms else "events")
+        self.window = window
+        self._prefix, self._link, self._alarms, self._runs = prefix, link, alarms, runs
+
+    def wants(self, parcel: Parcel) -> bool:
+        return (parcel.run is not None) == self._runs and (parcel.alarm or not self._alarms)
+
+    def send(self, parcel: Parcel, payload: bytes) -> Awaitable[None]:
+        topics = Topics(self._prefix, parcel.run)
+        topic = topics.alarms if self._alarms else topics.events
+        return self._link.publish(topic, payload)
+
+
+def mqtt_outputs(prefix: str, live: Link, tests: Link) -> list[Output]:
+    """Live windows stay within the 20 messages that a connection has in flight, so no alarm waits behind a
+    backlog of events. Test windows are wide, so that a mark's answer follows the events before it."""
+    return [
+        MqttOutput(prefix, live, alarms=True, runs=False, window=10),
+        MqttOutput(prefix, live, alarms=False, runs=False, window=6),
+        MqttOutput(prefix, tests, alarms=True, runs=True, window=1000),
+        MqttOutput(prefix, tests, alarms=False, runs=True, window=1000),
+    ]

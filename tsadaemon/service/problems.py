@@ -1,0 +1,69 @@
+"""From what is wrong at each moment to a state that does not flap. No clock: time is passed in."""
+
+from dataclasses import dataclass
+
+from tsadaemon.assess.health import State
+
+RAISE_AFTER_S = 1.5  # of being wrong, in one stretch or several
+CLEAR_AFTER_S = 3.0
+LONGEST_HOLD_S = 48.0
+FORGET_AFTER_S = 120.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    text: str
+    blind: bool = False
+    firm: bool = False  # cannot flicker, so it is raised and cleared at once
+
+
+@dataclass
+class _Record:
+    problem: Problem
+    seen_s: float
+    hold_s: float
+    wrong_for_s: float = 0.0
+    raised: bool = False
+
+
+class Problems:
+    """Each time a problem returns soon after clearing, it must then stay away twice as long."""
+
+    def __init__(self) -> None:
+        self._records: dict[str, _Record] = {}
+        self._updated_s: float | None = None
+        self._from_the_start: dict[str, Problem] = {}
+        self._firm: dict[str, Problem] = {}
+
+    def update(self, present: dict[str, Problem], now_s: float) -> None:
+        # Nothing is presumed well at the start, and getting going is not a flap.
+        starting = present if self._updated_s is None else self._from_the_start
+        self._from_the_start = {kind: present[kind] for kind in starting if kind in present}
+        self._firm = {kind: problem for kind, problem in present.items() if problem.firm}
+        # A late update is one observation, not proof of a long stretch.
+        elapsed_s = 0.0 if self._updated_s is None else min(now_s - self._updated_s, 1.0)
+        self._updated_s = now_s
+        for kind in present.keys() - self._firm.keys() - self._from_the_start.keys():
+            record = self._records.setdefault(kind, _Record(present[kind], now_s, CLEAR_AFTER_S))
+            record.problem, record.seen_s = present[kind], now_s
+            record.wrong_for_s += elapsed_s
+            record.raised |= record.wrong_for_s >= RAISE_AFTER_S
+        for kind, record in list(self._records.items()):
+            if now_s - record.seen_s >= FORGET_AFTER_S:
+                del self._records[kind]
+            elif now_s - record.seen_s >= record.hold_s:
+                if record.raised:
+                    record.hold_s = min(2 * record.hold_s, LONGEST_HOLD_S)
+                record.raised, record.wrong_for_s = False, 0.0
+
+    @property
+    def raised(self) -> dict[str, Problem]:
+        """By kind, the blinding ones first."""
+        held = {kind: record.problem for kind, record in self._records.items() if record.raised}
+        every = self._firm | self._from_the_start | held
+        return dict(sorted(every.items(), key=lambda item: not item[1].blind))
+
+    @property
+    def state(self) -> State:
+        raised = self.raised.values()
+        return "blind" if any(one.blind for one in raised) else "degraded" if raised else "running"

@@ -1,0 +1,160 @@
+"""The daemon's account of itself: retained on the broker, and in more detail over HTTP."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from typing import Literal
+
+import aiomqtt
+import msgspec
+import structlog
+
+from tsadaemon.assess.health import State
+from tsadaemon.assess.message import iso_time
+from tsadaemon.service import diagnosis, systemd
+from tsadaemon.service.feed import Feed
+from tsadaemon.service.intake import Intake
+from tsadaemon.service.link import unawaited
+from tsadaemon.service.outbox import Outbox
+from tsadaemon.service.outputs.base import Refused
+from tsadaemon.service.problems import Problem, Problems
+from tsadaemon.service.topics import Topics
+
+PERIOD_S = 0.5
+DETAILS_EVERY_S = 5.0  # at most, while the state and the kinds of problem stay the same
+HEARTBEAT_S = 30.0
+
+log = structlog.get_logger()
+
+
+class Status(msgspec.Struct, kw_only=True, frozen=True):
+    instance: str | None
+    state: State | Literal["stopped", "lost"]
+    reason: str
+    time: str | None = None
+    problems: dict[str, str] = {}
+    pmus_reporting: int = 0
+    pmus_missing: list[str] = []
+    data_age_s: float | None = None
+    adapt_command: str | None = None
+    dropped: dict[str, int] = {}
+    bundle: str | None = None
+
+
+class StatusReporter:
+    def __init__(
+        self,
+        intake: Intake,
+        outbox: Outbox,
+        others: dict[str, Callable[[float], str | None]],
+        dropped: Callable[[], dict[str, int]],
+    ) -> None:
+        """`others` are further things that can be wrong, by kind: each is asked, with the time, for why."""
+        self.feed = Feed[Status]()
+        self._intake, self._outbox, self._others, self._dropped = intake, outbox, others, dropped
+        self._link = intake.live_link
+        self._instance = intake.config.instance
+        self._topic = Topics(intake.config.prefix).status(self._instance)
+        self._problems = Problems()
+        self._published: Status | None = None
+        self._published_s = 0.0
+        self._refusal: str | None = None
+        self._stopped = False
+        self.health = intake.live.pipeline.health(time.monotonic())
+        self.current = self._examine(time.monotonic())
+        lost = Status(instance=self._instance, state="lost", reason="The broker has lost the daemon.")
+        self._link.will = aiomqtt.Will(self._topic, msgspec.json.encode(lost), qos=1, retain=True)
+        self._link.listen(self._topic, self._overheard)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(PERIOD_S)
+            self.update()
+
+    def update(self, announce: bool = False) -> None:
+        now_s = time.monotonic()
+        self.health = self._intake.live.pipeline.health(now_s)
+        before, self.current = self.current, self._examine(now_s)
+        self.feed.publish(self.current)
+        if _gist(before) != _gist(self.current) or announce:
+            report = log.info if self.current.state == "running" else log.warning
+            report("status", state=self.current.state, reason=self.current.reason)
+        if before.reason != self.current.reason or announce:
+            systemd.notify(status=f"{self.current.state}: {self.current.reason}")
+        if announce or (self._link.up.is_set() and self._is_due(now_s)):
+            self._publish(self.current)
+
+    async def say_stopped(self, timeout_s: float) -> bool:
+        """Whether the broker took it."""
+        self._stopped = True
+        stopped = Status(
+            instance=self._instance,
+            state="stopped",
+            reason="The daemon was stopped.",
+            time=iso_time(time.time_ns()),
+            bundle=self.current.bundle,
+        )
+        answer = self._publish(stopped)
+        await asyncio.wait([answer], timeout=timeout_s)
+        return answer.done() and not answer.exception()
+
+    def _examine(self, now_s: float) -> Status:
+        health, now_ns = self.health, time.time_ns()
+        age_s = None if health.newest_ns is None else round((now_ns - health.newest_ns) / 1e9, 3)
+        causes = {kind: ask(now_s) for kind, ask in self._others.items()} | {"status": self._refusal}
+        present = [
+            *diagnosis.of_intake(self._intake, now_s),
+            *diagnosis.of_data(health, age_s, self._intake, now_s),
+            *diagnosis.of_delivery(self._outbox, now_s),
+            *((kind, Problem(cause)) for kind, cause in causes.items() if cause),
+        ]
+        self._problems.update(dict(present), now_s)
+        sentences = {kind: _sentence(problem.text) for kind, problem in self._problems.raised.items()}
+        frames = {f"{reason} frames": count for reason, count in health.dropped.items()}
+        return Status(
+            instance=self._instance,
+            state=self._problems.state,
+            reason=" ".join(sentences.values()) or f"Watching {len(health.reporting)} PMUs.",
+            time=iso_time(now_ns),
+            problems=sentences,
+            pmus_reporting=len(health.reporting),
+            pmus_missing=health.missing,
+            data_age_s=age_s,
+            adapt_command=health.adapt_command,
+            dropped=self._dropped() | frames,
+            bundle=self._intake.bundle_label,
+        )
+
+    def _is_due(self, now_s: float) -> bool:
+        last, now = self._published, self.current
+        if last is None or _gist(last) != _gist(now):
+            return True
+        changed = (last.reason, last.pmus_missing) != (now.reason, now.pmus_missing)
+        return now_s - self._published_s > (DETAILS_EVERY_S if changed else HEARTBEAT_S)
+
+    def _publish(self, status: Status) -> asyncio.Future[None]:
+        self._published, self._published_s = status, time.monotonic()
+        answer = self._link.publish(self._topic, msgspec.json.encode(status), retain=True)
+        unawaited(answer)
+        answer.add_done_callback(self._answered)
+        return answer
+
+    def _answered(self, answer: asyncio.Future[None]) -> None:
+        error = None if answer.cancelled() else answer.exception()
+        self._refusal = f"Cannot publish on {self._topic}: {error}" if isinstance(error, Refused) else None
+
+    def _overheard(self, payload: bytes) -> None:
+        """The will of an earlier connection, ours or a namesake's, can land on top of a current status."""
+        with contextlib.suppress(ValueError, RecursionError):
+            state = msgspec.json.decode(payload, type=Status).state
+            if state in ("lost", "stopped") and not self._stopped:
+                self._published = None
+
+
+def _gist(status: Status) -> tuple[object, ...]:
+    return status.state, status.problems.keys(), status.bundle
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:].rstrip(".") + "."

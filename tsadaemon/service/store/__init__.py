@@ -1,0 +1,1 @@
+"""Events, their revisions and recordings, and the outbox, in one SQLite file."""

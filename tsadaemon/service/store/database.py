@@ -1,0 +1,107 @@
+"""The file and its tables."""
+
+import sqlite3
+from pathlib import Path
+
+from tsadaemon.errors import InputError
+
+FORMAT_VERSION = 1
+FILE_NAME = "events.db"
+
+_SCHEMA = f"""
+PRAGMA page_size = 16384;
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE events (
+    seq INTEGER PRIMARY KEY,        -- order of arrival
+    id TEXT NOT NULL,
+    test INTEGER NOT NULL,          -- part of the key: replaying an event must not overwrite it
+    stored_s REAL NOT NULL,         -- by the host's clock; data time can be anything
+    bytes INTEGER NOT NULL,         -- of all its rows
+    open INTEGER NOT NULL,          -- still being followed
+    alarmed INTEGER NOT NULL,       -- in any revision
+    verdict TEXT NOT NULL,          -- from here on, of the latest revision
+    summary TEXT NOT NULL,
+    message BLOB NOT NULL,
+    UNIQUE (id, test)
+);
+CREATE INDEX events_by_age ON events (test, seq, stored_s, bytes);
+CREATE INDEX open_events ON events (seq) WHERE open;
+CREATE TABLE revisions (
+    event INTEGER NOT NULL REFERENCES events ON DELETE CASCADE,
+    revision INTEGER NOT NULL,
+    message BLOB NOT NULL,
+    forecast BLOB,
+    UNIQUE (event, revision)
+);
+CREATE TABLE recordings (
+    event INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE,
+    revision INTEGER NOT NULL,
+    mapped INTEGER NOT NULL,        -- a channel map has been applied
+    arrays BLOB NOT NULL
+);
+CREATE TABLE acknowledgements (
+    event INTEGER NOT NULL REFERENCES events ON DELETE CASCADE,
+    revision INTEGER NOT NULL,      -- the one that the operator saw
+    time TEXT NOT NULL,
+    note TEXT NOT NULL
+);
+CREATE INDEX acknowledgements_by_event ON acknowledgements (event);
+CREATE TABLE outbox (
+    output TEXT NOT NULL,
+    key INTEGER NOT NULL,           -- about the host's time of posting, in ns
+    alarm INTEGER NOT NULL,
+    run TEXT,
+    message BLOB NOT NULL,
+    PRIMARY KEY (output, key)
+);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+def open_for_writing(state_dir: Path) -> sqlite3.Connection:
+    state_dir.mkdir(0o750, parents=True, exist_ok=True)
+    database = sqlite3.connect(state_dir / FILE_NAME, timeout=1)
+    try:
+        if not _has_tables(database, state_dir):
+            database.executescript(_SCHEMA)
+        database.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF;"
+            "PRAGMA journal_size_limit = 16777216; UPDATE events SET open = 0 WHERE open;"
+        )
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def open_for_reading(state_dir: Path) -> sqlite3.Connection | None:
+    """None where nothing has been stored yet."""
+    path = state_dir.absolute() / FILE_NAME
+    if not path.exists():
+        return None
+    database = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
+    try:
+        if _has_tables(database, state_dir):
+            return database
+    except BaseException:
+        database.close()
+        raise
+    database.close()
+    return None
+
+
+def is_damage(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _has_tables(database: sqlite3.Connection, state_dir: Path) -> bool:
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version not in (0, FORMAT_VERSION):
+        raise InputError(
+            f"{state_dir / FILE_NAME} has format {version} and this tsadaemon reads format "
+            f"{FORMAT_VERSION}: use the release that wrote it"
+        )
+    return bool(version)

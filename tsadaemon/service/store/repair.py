@@ -1,0 +1,87 @@
+"""What to do about a damaged file and a full disk."""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tsadaemon.errors import InputError
+from tsadaemon.service.store import changes
+from tsadaemon.service.store.database import FILE_NAME, is_damage, open_for_reading
+
+
+@contextlib.contextmanager
+def sole_use(state_dir: Path) -> Iterator[None]:
+    """Two daemons with one outbox would send, and then delete, each other's messages."""
+    with contextlib.ExitStack() as held:
+        try:
+            state_dir.mkdir(0o750, parents=True, exist_ok=True)
+            folder = os.open(state_dir, os.O_RDONLY | os.O_DIRECTORY)
+            held.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another daemon is using {state_dir}: give each its own --state-dir") from None
+        except OSError:
+            pass  # no disk is no reason not to watch the grid; the writer reports it
+        yield
+
+
+def find_damage(state_dir: Path) -> str | None:
+    """Reads every page, so that damage is found before an event needs the file."""
+    try:
+        if database := open_for_reading(state_dir):
+            with contextlib.closing(database):
+                (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
+                return None if finding == "ok" else str(finding)
+    except (sqlite3.Error, OSError, InputError) as error:
+        return str(error) if is_damage(error) else None
+    return None
+
+
+def set_aside(state_dir: Path) -> Path:
+    """Rename the database, with its write-ahead log, for `sqlite3 .recover`."""
+    kept_as = state_dir / f"damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.db"
+    for suffix in ("-shm", "-wal", ""):
+        with contextlib.suppress(FileNotFoundError):
+            (state_dir / f"{FILE_NAME}{suffix}").rename(f"{kept_as}{suffix}")
+    return kept_as
+
+
+def set_aside_files(state_dir: Path) -> list[Path]:
+    return sorted(state_dir.glob("damaged-*.db"))
+
+
+def rescue_outbox(damaged: Path, database: sqlite3.Connection) -> None:
+    """Copy over whatever undelivered messages can still be read."""
+    with (
+        database,
+        contextlib.suppress(sqlite3.Error),
+        contextlib.closing(sqlite3.connect(f"{damaged.as_uri()}?mode=ro", uri=True)) as source,
+    ):
+        rows = source.execute("SELECT * FROM outbox")
+        database.executemany("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def make_room(database: sqlite3.Connection, error: Exception) -> None:
+    """On a full disk, test events give way to live ones."""
+    if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+        with contextlib.suppress(sqlite3.Error):
+            database.execute("PRAGMA wal_checkpoint(RESTART)")  # lets the log's own space be reused
+        with contextlib.suppress(sqlite3.Error), database:
+            changes.drop_tests(database)
+
+
+def return_space(database: sqlite3.Connection) -> None:
+    """Give the disk back what pruning freed, beyond a little that the next events will reuse."""
+    (free_pages,) = database.execute("PRAGMA freelist_count").fetchone()
+    if free_pages > 256:
+        database.executescript("PRAGMA incremental_vacuum(2000)")
+
+
+def cause_of(error: Exception, state_dir: Path) -> str:
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_IOERR:
+        return f"the disk of {state_dir} is full or failing ({error})"
+    return str(error) if isinstance(error, InputError) else f"{error} (in {state_dir})"

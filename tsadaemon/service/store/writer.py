@@ -1,0 +1,212 @@
+"""The thread that writes the store. Nothing waits for it, and it outlives a full disk or a damaged file."""
+
+import sqlite3
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import structlog
+
+from tsadaemon.errors import InputError
+from tsadaemon.service import backoff
+from tsadaemon.service.config import StoreSettings
+from tsadaemon.service.logs import Throttle
+from tsadaemon.service.store import changes, repair
+from tsadaemon.service.store.database import is_damage, open_for_writing
+
+MAX_CHANGES = 20_000
+MAX_RECORDING_BYTES = 64 << 20
+SLOW_AFTER_S = 5.0
+_BATCH = 500
+_PRUNE_IDLE_S = 60.0
+
+_Result = TypeVar("_Result")
+Change = Callable[[sqlite3.Connection], _Result]
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Waiting:
+    change: Change[Any]
+    result: Future[Any]
+    test: bool
+
+
+class Writer:
+    def __init__(self, state_dir: Path, settings: StoreSettings) -> None:
+        self.settings = settings
+        self.dropped = 0  # changes and recordings that there was no room to hold
+        self.stored_bytes = 0
+        self._state_dir = state_dir
+        self._wake = threading.Condition()
+        self._changes: deque[_Waiting] = deque()
+        # Recordings are large and each supersedes the last, so they queue apart and never delay a revision.
+        self._recordings: dict[tuple[bool, str], tuple[Change[None], int]] = {}
+        self._committing = 0
+        self._stopping = False
+        self._damage: str | None = None  # found by another thread, and not yet dealt with
+        self._error: str | None = None
+        self._set_aside: list[Path] = []
+        self._busy_since_s: float | None = None
+        self._prune_at_s = 0.0
+        self._database: sqlite3.Connection | None = None
+        self._log = Throttle("cannot write the store")
+        self._thread = threading.Thread(target=self._run, name="store", daemon=True)
+        self._thread.start()
+
+    def submit(self, change: Change[_Result], test: bool = False) -> Future[_Result]:
+        """Done once committed, or cancelled if shed. Changes commit in order."""
+        waiting = _Waiting(change, Future(), test)
+        with self._wake:
+            self._changes.append(waiting)
+            if len(self._changes) > MAX_CHANGES:
+                self._shed_changes()
+            self._wake.notify()
+        return waiting.result
+
+    def submit_recording(self, event_id: str, test: bool, change: Change[None], size: int) -> None:
+        with self._wake:
+            self._recordings[test, event_id] = change, size
+            sizes = {key: size for key, (_, size) in self._recordings.items()}
+            while len(sizes) > 1 and sum(sizes.values()) > MAX_RECORDING_BYTES:
+                victim = max(sizes, key=lambda key: key[0])  # the oldest test, else the oldest
+                del sizes[victim], self._recordings[victim]
+                self.dropped += 1
+            self._wake.notify()
+
+    def report_damage(self, cause: str) -> None:
+        with self._wake:
+            self._damage = cause
+            self._wake.notify()
+
+    def problem(self, now_s: float) -> str | None:
+        if self._error:
+            return f"Events are not being stored: {self._error}"
+        if (since_s := self._busy_since_s) is not None and now_s - since_s > SLOW_AFTER_S:
+            return "Events are being stored late: the disk is slow"
+        if set_aside := self._set_aside:
+            return (
+                f"The event database was damaged and a new one begun; move {set_aside[-1].name} out of the "
+                "state directory to clear this"
+            )
+        return None
+
+    @property
+    def waiting(self) -> int:
+        return len(self._changes) + self._committing + len(self._recordings)
+
+    def close(self, timeout_s: float = 10.0) -> None:
+        """Write what is waiting, if the disk allows."""
+        with self._wake:
+            self._stopping = True
+            self._wake.notify()
+        self._thread.join(timeout_s)
+
+    def _shed_changes(self) -> None:
+        """A hundredth of the queue: tests first, and then the oldest."""
+        shed = sorted(self._changes, key=lambda waiting: not waiting.test)[: max(MAX_CHANGES // 100, 1)]
+        self.dropped += sum(waiting.result.cancel() for waiting in shed)
+        self._changes = deque(waiting for waiting in self._changes if not waiting.result.cancelled())
+
+    def _run(self) -> None:
+        failures = 0
+        while True:
+            self._busy_since_s = time.monotonic()
+            try:
+                self._step()
+                failures, self._error = 0, None
+            except (sqlite3.Error, OSError, InputError) as error:
+                failures += 1
+                self._recover(error)
+            self._busy_since_s = None
+            with self._wake:
+                if self._stopping and (failures > 1 or not self.waiting):
+                    break
+                if failures > 1:
+                    self._wake.wait_for(lambda: self._stopping, backoff.delay_s(failures, 0.1, 5))
+                elif not failures:
+                    self._wake.wait_for(lambda: self.waiting or self._stopping or self._damage, 1.0)
+        if self._database:
+            self._database.close()
+
+    def _step(self) -> None:
+        if self._damage:
+            self._start_afresh(self._damage)
+        database = self._database = self._database or open_for_writing(self._state_dir)
+        self._set_aside = repair.set_aside_files(self._state_dir)
+        if self.waiting:
+            self._prune_at_s = min(self._prune_at_s, time.monotonic() + 1)
+        self._commit_changes(database)
+        self._commit_recording(database)
+        if time.monotonic() >= self._prune_at_s or self._stopping:
+            with database:
+                self.stored_bytes = changes.prune(database, self.settings, time.time())
+            repair.return_space(database)
+            self._prune_at_s = time.monotonic() + _PRUNE_IDLE_S
+
+    def _commit_changes(self, database: sqlite3.Connection) -> None:
+        with self._wake:
+            batch = [self._changes.popleft() for _ in range(min(len(self._changes), _BATCH))]
+            self._committing = len(batch)
+        try:
+            with database:
+                results = [_applied(waiting.change, database) for waiting in batch]
+        except sqlite3.Error:
+            with self._wake:
+                self._changes.extendleft(reversed(batch))
+            raise
+        finally:
+            self._committing = 0
+        for waiting, result in zip(batch, results, strict=True):
+            if waiting.result.set_running_or_notify_cancel():
+                waiting.result.set_result(result)
+
+    def _commit_recording(self, database: sqlite3.Connection) -> None:
+        with self._wake:
+            if self._changes or not self._recordings:  # its event may be among the changes
+                return
+            key = min(self._recordings, key=lambda key: key[0])
+            entry = self._recordings[key]
+        with database:
+            _applied(entry[0], database)
+        with self._wake:
+            if self._recordings.get(key) is entry:
+                del self._recordings[key]
+
+    def _recover(self, error: Exception) -> None:
+        if is_damage(error):
+            self._damage = str(error)
+            return
+        self._error = repair.cause_of(error, self._state_dir)
+        self._log.warn(cause=self._error)
+        live_waits = any(not waiting.test for waiting in list(self._changes)) or any(
+            not test for test, _ in list(self._recordings)
+        )
+        if self._database and live_waits:
+            repair.make_room(self._database, error)
+
+    def _start_afresh(self, cause: str) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+        kept_as = repair.set_aside(self._state_dir)
+        self._damage = None
+        log.error("the event database is damaged; beginning a new one", cause=cause, kept_as=str(kept_as))
+        self._database = open_for_writing(self._state_dir)
+        repair.rescue_outbox(kept_as, self._database)
+
+
+def _applied(change: Change[Any], database: sqlite3.Connection) -> Any:
+    """The disk's troubles pass up, to be retried. A change that can never work must not block the rest."""
+    try:
+        return change(database)
+    except Exception as error:
+        if isinstance(error, sqlite3.OperationalError) or is_damage(error):
+            raise
+        log.exception("a change to the store failed")
+        return None
