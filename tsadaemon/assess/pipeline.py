@@ -50,6 +50,10 @@ class Pipeline:
         self._leap_ns = 0  # added to stamps, so that an event open at a leap second sees unbroken time
         self._moved_s = float("-inf")
 
+    @property
+    def instants(self) -> int:
+        return self._aligner.instants
+
     def push(self, data: list[Frame] | Recording, now_s: float | None = None) -> list[Revision]:
         aligned = self._aligner.push(data, now_s)
         return self._feed(aligned, now_s or 0.0) if aligned else []
@@ -65,6 +69,8 @@ class Pipeline:
     def finish(self) -> list[Revision]:
         """The data has ended: assess any open event on the frames that it has."""
         revisions = self._feed(self._aligner.finish(), self._moved_s)
+        if self.inspection is None and len(recent := self.recent(_HEALTH_SPAN_S)) > 2 and self._monitor.idle:
+            self._adopt(inspect(recent, self.bundle))
         return revisions + self._monitor.finish()
 
     def swap(self, bundle: Bundle | None) -> list[Revision]:
@@ -86,10 +92,10 @@ class Pipeline:
             return next((row.closed_s for row in history if row.t_ns >= end_ns), history[-1].closed_s)
         return history[-1].closed_s
 
-    def health(self, now_s: float | None = None) -> Health:
-        aligner, recent = self._aligner, self.recent(_HEALTH_SPAN_S)
+    def health(self, now_s: float | None = None, span_s: float = _HEALTH_SPAN_S) -> Health:
+        aligner, recent = self._aligner, self.recent(span_s)
         flowing = len(recent) > 0 and (now_s is None or now_s - self._moved_s < SILENT_S)
-        pmus = pmu_health(recent, aligner, now_s or 0.0, flowing)
+        pmus = pmu_health(recent, aligner, now_s, flowing)
         reporting = [name for name, pmu in pmus.items() if pmu.reporting]
         unknown = list(aligner.roster.unknown)
         findings = list(delivery_findings(pmus, unknown, self._wait_s))

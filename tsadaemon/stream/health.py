@@ -44,11 +44,13 @@ def usable(recent: Recording) -> Flags:
     return rows.by_pmu(~np.isnan(recent.phasors), recent)
 
 
-def pmu_health(recent: Recording, aligner: Aligner, now_s: float, flowing: bool) -> dict[str, PmuHealth]:
+def pmu_health(
+    recent: Recording, aligner: Aligner, now_s: float | None, flowing: bool
+) -> dict[str, PmuHealth]:
     """For every PMU of the roster. `recent` is the last few seconds of rows."""
     recent = rows.conformed(recent, aligner.roster)
     names = recent.layout.pmus
-    offsets_ns = _stamp_offsets_ns(aligner, now_s)
+    offsets_ns = _stamp_offsets_ns(aligner, now_s or 0.0)
     delays_s = _delays_s(aligner, len(names))
     present = usable(recent)
     latest = recent.t_ns > recent.t_ns.max(initial=0) - round(SILENT_S * NS)
@@ -60,7 +62,7 @@ def pmu_health(recent: Recording, aligner: Aligner, now_s: float, flowing: bool)
         if heard.tobytes() not in rhythms:
             rhythms[heard.tobytes()] = _rate_and_loss(recent.t_ns, heard)
         rate, loss = rhythms[heard.tobytes()] if reporting[index] else (None, 1.0)
-        delay_s = float(delays_s[index]) if flowing else np.nan
+        delay_s = float(delays_s[index]) if flowing and now_s is not None else np.nan
         offset_ns = None if reporting[index] else offsets_ns.get(index)
         if offset_ns is not None and -LONGEST_STEP_NS <= offset_ns <= 0:
             delay_s, offset_ns = -offset_ns / NS if np.isnan(delay_s) else delay_s, None

@@ -7,8 +7,9 @@ import numpy as np
 
 from tsadaemon.arrays import Phasors
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.checks.equations import NO_CURRENT_PU, Equations, equations_of
+from tsadaemon.assess.checks.flow_tests import FlowTests, flow_tests_of
 from tsadaemon.assess.checks.inspection import listed
+from tsadaemon.assess.estimate.equations import NO_CURRENT_PU
 from tsadaemon.assess.health import Finding
 from tsadaemon.grid.scenarios import Ranges
 
@@ -18,15 +19,15 @@ _LEVEL_STEP = 0.05
 
 def outside_range(x: Phasors, bundle: Bundle) -> tuple[Finding, str] | None:
     """What has changed, and the command that adapts the bundle to it."""
-    equations, case = equations_of(bundle.placement), bundle.case
-    out = lines_out(x, equations)
-    level, slack = load_level(x, equations)
+    tests, case = flow_tests_of(bundle.placement), bundle.case
+    out = lines_out(x, tests)
+    level, slack = load_level(x, tests)
 
     def has_outages(ranges: Ranges) -> bool:
         # Lines that the bundle has out count as back in service only when they are seen to carry current.
         planned = set(map(case.find_branch, ranges.outages))
-        back = (abs(x[equations.branch_columns[list(planned)]]) > NO_CURRENT_PU) & (
-            equations.branch_columns[list(planned)] >= 0
+        back = (abs(x[tests.branch_columns[list(planned)]]) > NO_CURRENT_PU) & (
+            tests.branch_columns[list(planned)] >= 0
         )
         return not back.any() and len(out - planned) <= (ranges.lines_out if ranges.outage_share else 0)
 
@@ -52,23 +53,23 @@ def outside_range(x: Phasors, bundle: Bundle) -> tuple[Finding, str] | None:
     return Finding("range", f"{text} Run `{command}`."), command
 
 
-def lines_out(x: Phasors, equations: Equations) -> set[int]:
+def lines_out(x: Phasors, tests: FlowTests) -> set[int]:
     """Lines that carry nothing at every end that is measured."""
-    columns = equations.branch_columns
+    columns = tests.branch_columns
     currents = np.where(columns >= 0, abs(x[columns]), np.nan)
-    branches = equations.placement.case.branches
+    branches = tests.placement.case.branches
     idle = np.flatnonzero(np.fmax.reduce(currents, axis=1) < NO_CURRENT_PU)
     return {int(branch) for branch in idle if branches[branch].is_line}
 
 
-def load_level(x: Phasors, equations: Equations) -> tuple[float, float]:
+def load_level(x: Phasors, tests: FlowTests) -> tuple[float, float]:
     """The level, or NaN; and its uncertainty, in units of each single load's scatter."""
-    placement = equations.placement
+    placement = tests.placement
     case = placement.case
     dispatch = np.array([machine.power.real for machine in case.machines])
     for measured, stored, whole in (
-        (equations.load(x).real, equations.case_load.real, case.load.real.sum()),
-        (equations.generation(x).real, dispatch[placement.element[equations.machines]], dispatch.sum()),
+        (tests.load(x).real, tests.case_load.real, case.load.real.sum()),
+        (tests.generation(x).real, dispatch[placement.element[tests.machines]], dispatch.sum()),
     ):
         seen = ~np.isnan(measured) & (stored > 0)
         total = stored[seen].sum()

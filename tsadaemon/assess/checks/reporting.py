@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from tsadaemon.assess.checks.inspection import listed
-from tsadaemon.assess.health import Finding, State
+from tsadaemon.assess.health import Finding, Health, State
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream import rows
 from tsadaemon.stream.health import PmuHealth
@@ -73,6 +73,16 @@ def channel_findings(recent: Recording, reporting: list[str]) -> Iterable[Findin
         if len(frozen):
             pmus = tuple(layout.pmus[index] for index in frozen)
             yield Finding("frozen", f"The same values come again and again from {listed(pmus)}.", pmus)
+
+
+def dropped_frames(health: Health) -> str:
+    """A sentence about frames that were lost to their stamps or values, if any were."""
+    reasons = ("bunched", "late", "wrong_time", "bad_value")
+    counts = {reason: health.dropped[reason] for reason in reasons}
+    if health.dropped["duplicate"] > 0.4 * health.frames:  # as when stamps are cut to tenths of a second
+        counts["duplicate"] = health.dropped["duplicate"]
+    named = [f"{count:,} {reason.replace('_', ' ')}" for reason, count in counts.items() if count]
+    return f"Of {health.frames:,} frames, some were dropped: {', '.join(named)}." if named else ""
 
 
 def state_of(pmus: Mapping[str, PmuHealth], findings: list[Finding], has_bundle: bool) -> tuple[State, str]:

@@ -9,9 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
+from tsadaemon.assess.estimate.equations import NO_CURRENT_PU
 from tsadaemon.grid.placement import BRANCH_CURRENT, MACHINE_CURRENT, VOLTAGE, Placement
-
-NO_CURRENT_PU = 0.01
 
 # Room for class 1 instrument transformers, and for line data that is a little off.
 _VOLTAGE_SLACK_PU, _DROP_SLACK = 0.02, 0.1
@@ -30,7 +29,7 @@ class BranchFit:
     is_open: Flags
 
 
-class Equations:
+class FlowTests:
     def __init__(self, placement: Placement) -> None:
         case, kind = placement.case, placement.kind
         self.placement = placement
@@ -45,6 +44,7 @@ class Equations:
         self.branches = np.flatnonzero((self.branch_columns >= 0).all(axis=1))
         self.near, self.far = self.branch_columns[self.branches].T
         self._y = case.admittances[self.branches]
+        self._charging = np.array([abs(case.branches[branch].charging) for branch in self.branches])
 
         self.machines = np.flatnonzero(kind == MACHINE_CURRENT)
         self._rating = np.array([case.machines[k].rating for k in placement.element[self.machines]])
@@ -60,11 +60,12 @@ class Equations:
         i_implied = y[:, 1, 0] * v_near + y[:, 1, 1] * v_implied
         drop = v_near - v_implied
         # The currents tell the clocks apart best, since they hardly depend on the branch's impedance.
-        telling = np.minimum(abs(i_far), abs(i_implied)) > _TELLING_CURRENT_PU
+        telling = np.minimum(abs(i_far), abs(i_implied)) > np.maximum(_TELLING_CURRENT_PU, self._charging)
         turn = np.exp(1j * np.angle(np.where(telling, i_far * i_implied.conj(), v_far * v_implied.conj())))
         misfit = np.maximum(
             abs(v_far - turn * v_implied) / (_VOLTAGE_SLACK_PU + _DROP_SLACK * np.minimum(abs(drop), 1)),
-            abs(i_far - turn * i_implied) / (_CURRENT_SLACK_PU + _CURRENT_SLACK * abs(i_far)),
+            abs(i_far - turn * i_implied)
+            / (_CURRENT_SLACK_PU + _CURRENT_SLACK * np.maximum(abs(i_far), self._charging)),
         )
         is_open = np.maximum(abs(i_near), abs(i_far)) < NO_CURRENT_PU
         readable = telling & (abs(drop) > _VOLTAGE_SLACK_PU)
@@ -135,5 +136,5 @@ class Equations:
 
 
 @lru_cache(maxsize=4)
-def equations_of(placement: Placement) -> Equations:
-    return Equations(placement)
+def flow_tests_of(placement: Placement) -> FlowTests:
+    return FlowTests(placement)

@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from tsadaemon.cli import options
+from tsadaemon.errors import InputError
+
+
+def command(
+    file: Annotated[Path | None, Argument(help="A recording. Without one, the broker's live stream.")] = None,
+    broker: options.Broker = None,
+    seconds: Annotated[float, Option(min=0.5, max=10, help="How much data to look at.")] = 3.0,
+    as_json: options.Json = False,
+    config: options.Config = None,
+    bundle: options.Bundle = None,
+) -> None:
+    """Compare a stream or a recording with the bundle, and propose a channel map."""
+    import msgspec
+
+    from tsadaemon.assess.checks.survey import file_source, survey
+    from tsadaemon.cli.context import open_bundle, settings
+    from tsadaemon.cli.surveys import show, survey_of_stream
+    from tsadaemon.service import logs
+
+    if file and broker:
+        raise InputError("give a FILE or --broker, not both")
+    configuration = settings(config, bundle=bundle, broker=broker)
+    logs.configure(configuration.log)
+    model, channel_map = open_bundle(configuration), configuration.channel_map
+    if file:
+        found = survey(file_source(file, channel_map, seconds), channel_map, model, seconds)
+    else:
+        found = survey_of_stream(configuration, model, seconds)
+    if as_json:
+        print(msgspec.json.encode(found).decode())
+    else:
+        show(found, model)
+    if found.findings:
+        raise Exit(1)

@@ -1,0 +1,88 @@
+"""For `assess`: revisions as lines of JSON or as a table, and what is worth saying about the data."""
+
+import sys
+from typing import Protocol
+
+import msgspec
+
+from tsadaemon.assess.checks.inspection import listed
+from tsadaemon.assess.checks.reporting import dropped_frames
+from tsadaemon.assess.health import Health
+from tsadaemon.assess.message import EventMessage, time_ns
+from tsadaemon.assess.monitor import Revision
+
+
+class Output(Protocol):
+    def add(self, file: str, revisions: list[Revision]) -> None: ...
+
+    def add_quiet(self, file: str) -> None: ...
+
+
+class JsonLines:
+    def add(self, file: str, revisions: list[Revision]) -> None:
+        for revision in revisions:
+            fields = msgspec.to_builtins(revision.message) | {"file": _valid(file)}
+            sys.stdout.buffer.write(msgspec.json.encode(fields) + b"\n")
+        sys.stdout.buffer.flush()
+
+    def add_quiet(self, file: str) -> None:
+        """Every line is an event."""
+
+
+class Table:
+    _HEADING = (
+        f"  {'FAULT':27} {'LASTED':>7} {'DEPTH':>7} {'REV':>3} {'VERDICT':12} {'P':>5} {'OUTCOME':7} REASON"
+    )
+
+    def __init__(self) -> None:
+        self._file: str | None = None
+
+    def add(self, file: str, revisions: list[Revision]) -> None:
+        if revisions and file != self._file:
+            self._file = file
+            print(f"{printable(file)}\n{self._HEADING}")
+        for revision in revisions:
+            print(printable(_row(revision.message)), flush=True)
+
+    def add_quiet(self, file: str) -> None:
+        print(f"{printable(file)}\n  No fault.", flush=True)
+
+
+def _row(message: EventMessage) -> str:
+    lasted = depth = p = "-"
+    if message.fault_time and message.clear_time:
+        lasted = f"{(time_ns(message.clear_time) - time_ns(message.fault_time)) / 1e6:.0f} ms"
+    if message.depth_pu is not None:
+        depth = f"{message.depth_pu:.2f} pu"
+    if message.p_unstable is not None:
+        p = f"{message.p_unstable:.3f}"
+    fault = f"{message.fault_time or '-':27} {lasted:>7} {depth:>7}"
+    return f"  {fault} {message.revision:3} {message.verdict:12} {p:>5} {message.outcome or '-':7} {message.reason}"
+
+
+def why_unwatched(health: Health) -> str | None:
+    """Why a recording's faults could not have been found at all."""
+    if health.instants:
+        return None
+    if health.unknown:
+        return (
+            f"the bundle has none of its PMUs ({listed(health.unknown, 3)}): map them (`tsadaemon check` "
+            "proposes how), or use --bundle none to only find the faults"
+        )
+    return "it holds no usable frame"
+
+
+def data_warnings(health: Health, had_events: bool) -> list[str]:
+    """An event tells its own doubts. Without one, they may be why none was found."""
+    found = [one.text for one in health.findings if one.kind == "unknown" or (one.doubt and not had_events)]
+    return [printable(text) for text in (*found, dropped_frames(health)) if text]
+
+
+def printable(text: str) -> str:
+    """Names come from outside, and must not drive the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+
+
+def _valid(name: str) -> str:
+    """A file's name need not be UTF-8, but JSON must."""
+    return name.encode(errors="replace").decode()
