@@ -138,7 +138,7 @@ def test_the_shipped_case_is_solved(case39):
     assert abs(imbalance(case39)).max() < 2e-3
 
 
-# One transformer: 200 MVA, 21/241.5 kV, tapped to 22.05 kV, 0.004 + j0.1 pu, with a core of 0.001 - j0.005 pu.
+# One transformer: 200 MVA, 21/241.5 kV, tapped to 22.05 kV, 0.004 + j0.1 pu, core 0.001 - j0.005 pu.
 Z, I0 = math.hypot(0.004, 0.1), math.hypot(0.001, 0.005)
 CORE = 2 / 1.05**2
 

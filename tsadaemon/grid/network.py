@@ -73,8 +73,8 @@ def factorise(
     factors[:, :, : len(case.shunt)] = (load_admittance + case.shunt + _LEAK_PU)[:, None]
     branches[:] = (case.admittances.reshape(-1, 4) * in_service[..., None])[:, None]
     sources[:] = source_admittance[:, None]
-    changes = (np.ascontiguousarray(switchings[name]) for name in ("kind", "index", "y"))
-    _factorise(pattern, places, case.machine_buses, *changes, factors, branches, sources)
+    kinds, indices, values = (np.ascontiguousarray(switchings[name]) for name in ("kind", "index", "y"))
+    _factorise(pattern, places, case.machine_buses, kinds, indices, values, factors, branches, sources)
     return Networks(case, factors, branches, sources)
 
 

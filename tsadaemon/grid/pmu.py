@@ -80,14 +80,14 @@ def filtered(
     times: Floats,
     trace: Floats,
     frames_s: Floats,
-    cycle_s: float,
+    half_s: float,
     sources: Phasors,
     angles: Floats,
 ) -> None:
     """Fill `sources` [scenario, segment, frame, source] and the rotor `angles` from the steps of a run.
 
-    The filter is a triangle two cycles wide. Within one network a phasor is linear in the sources, so each
-    network gets its share of their average, and the filter sees a switching at its exact instant.
+    The filter is a triangle, `half_s` to either side. Within one network a phasor is linear in the sources,
+    so each network gets its share of their average, and the filter sees a switching at its exact instant.
     """
     weights = np.zeros(times.shape[1])
     gauss = 0.5 / np.sqrt(3.0)
@@ -96,22 +96,22 @@ def filtered(
         steps = np.searchsorted(t, np.inf)
         for segment in range(len(bounds)):
             opens, closes = bounds[segment - 1] if segment else -np.inf, bounds[segment]
-            last = min(np.searchsorted(t, closes - 1e-8), steps - 1)
-            first = min(max(np.searchsorted(t, opens + 1e-8) - 1, 0), last)
+            last = int(min(np.searchsorted(t, closes - 1e-8), steps - 1))
+            first = min(max(int(np.searchsorted(t, opens + 1e-8)) - 1, 0), last)
             width = sources.shape[3] if segment else angles.shape[2]  # undisturbed loads inject nothing
             for frame in range(frames_s.shape[1]):
                 centre = frames_s[k, frame]
-                if closes <= centre - cycle_s or opens >= centre + cycle_s:
+                if closes <= centre - half_s or opens >= centre + half_s:
                     continue
-                for side in (centre - cycle_s, centre):
-                    a, b = max(side, opens), min(side + cycle_s, closes)
+                for side in (centre - half_s, centre):
+                    a, b = max(side, opens), min(side + half_s, closes)
                     for node in (0.5 - gauss, 0.5 + gauss):
                         at = a + (b - a) * node
                         if b > a:
-                            weight = (b - a) / 2 * (1 - abs(at - centre) / cycle_s) / cycle_s
+                            weight = (b - a) / 2 * (1 - abs(at - centre) / half_s) / half_s
                             _add_interpolation(weights, t, first, last, at, weight)
-                near = np.searchsorted(t, centre - cycle_s)
-                span = range(max(first, near - 4), min(last, np.searchsorted(t, centre + cycle_s) + 4) + 1)
+                near = np.searchsorted(t, centre - half_s)
+                span = range(max(first, near - 4), min(last, np.searchsorted(t, centre + half_s) + 4) + 1)
                 for source in range(width):
                     mean = 0j
                     for step in span:

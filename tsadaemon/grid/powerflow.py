@@ -32,8 +32,9 @@ def solve_power_flows(
     surplus = scheduled @ at_bus - load
     converged = np.zeros(len(load), bool)
     held = case.regulated & (bus_ratings > 0)
+    pattern, own_places, mutual_places = _jacobian_pattern(case)
     grid = (case.ends, case.admittances, case.shunt.astype(complex), case.slack)
-    _newton(*_jacobian_pattern(case), *grid, in_service, held, voltage, surplus, converged)
+    _newton(pattern, own_places, mutual_places, *grid, in_service, held, voltage, surplus, converged)
     share = ratings / np.maximum(bus_ratings[:, case.machine_buses], 1e-12)
     return PowerFlows(voltage, scheduled - surplus[:, case.machine_buses] * share, converged)
 

@@ -102,8 +102,6 @@ def named_fault(
 ) -> Scenarios:
     """A fault as a user names it: on line `A-B` or `A-B:circuit`, `position` of the way from A."""
     branch = case.find_branch(name)
-    if not case.branches[branch].is_line:
-        raise InputError(f"{name} is a transformer or a switch, and faults go on lines")
     if not 0 <= position <= 1:
         raise InputError(f"a fault's position is from 0 to 1 of the line's length, not {position}")
     if not 0 < duration_s <= 5:

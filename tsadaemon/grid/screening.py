@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsadaemon.arrays import Floats
+from tsadaemon.arrays import Ints
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.loads import CONSTANT_IMPEDANCE, LoadMix
 from tsadaemon.grid.scenarios import line_fault, losable_lines
@@ -34,7 +34,7 @@ def screen(case: Case, loads: LoadMix = CONSTANT_IMPEDANCE) -> list[Criticality]
     slips_ms = np.full(count, LONGEST_MS + 1)  # the shortest fault found to slip
     position, ahead = np.full(count, np.nan), np.zeros((count, len(case.machines)), bool)
 
-    def attempt(rows: Floats, durations_ms: Floats) -> None:
+    def attempt(rows: Ints, durations_ms: Ints) -> None:
         """`durations_ms` is [row, attempt], each at every position."""
         row, duration_ms, at = (
             values.ravel()

@@ -61,13 +61,15 @@ def simulate(
     *,
     record_from_s: float | Floats = 0.0,
     rate_fps: float | None = None,
+    filter_s: float | None = None,
     step_s: float | None = None,
     workers: int | None = None,
 ) -> Runs:
     """Run each scenario for `HORIZON_S` from its first switching.
 
     Frames lie on multiples of 1 / `rate_fps` (one a cycle by default), from `record_from_s` to `record_s`.
-    Either may be an array; all scenarios get as many frames as the longest needs.
+    Either may be an array; all scenarios get as many frames as the longest needs. `filter_s` is half the
+    width of the PMUs' filter: one cycle by default.
     """
     rate = rate_fps or case.nominal_hz
     first = np.ceil(np.broadcast_to(record_from_s, len(scenarios)) * rate - 1e-9)
@@ -80,7 +82,9 @@ def simulate(
 
     def batch(start: int) -> Runs:
         rows = slice(start, start + size)
-        return _simulate_batch(case, scenarios[rows], placement, frames_s[rows], step)
+        return _simulate_batch(
+            case, scenarios[rows], placement, frames_s[rows], filter_s or 1 / case.nominal_hz, step
+        )
 
     if len(scenarios) <= size:
         return batch(0)
@@ -97,19 +101,23 @@ def swing(
     step_s: float,
     keep_s: Floats,
     grid: SparseNetwork = REDUCED,
+    trace_s: Floats | None = None,
 ) -> Swings:
-    """Advance `machines` through `networks`, as `integrate.run` describes. Keeps the steps to `keep_s`."""
+    """Advance `machines` through `networks`, as `integrate.run` describes.
+
+    A scenario that slips runs on to `keep_s`. Steps are traced up to `trace_s`, by default the same time.
+    """
     count, width = machines.admittance.shape
-    kept_s = np.max(np.minimum(keep_s, bounds_s[:, -1]) - bounds_s[:, 0])
-    steps = int(kept_s / step_s * 1.02) + 3 * bounds_s.shape[1] + 4 if kept_s > 0 else 1
-    times, trace = (
-        np.full((count, steps), np.inf),
-        np.zeros((count, steps, width + len(grid.load_buses), 3), np.float32),
-    )
+    trace_s = keep_s if trace_s is None else trace_s
+    traced_s = np.max(np.minimum(trace_s, bounds_s[:, -1]) - bounds_s[:, 0])
+    steps = int(traced_s / step_s * 1.02) + 3 * bounds_s.shape[1] + 4 if traced_s > 0 else 1
+    times = np.full((count, steps), np.inf)
+    trace = np.zeros((count, steps, width + len(grid.load_buses), 3), np.float32)
     peak, slip_s, angles = np.zeros(count), np.full(count, np.nan), np.full((count, width), np.nan)
-    state = (machines.dynamics.table, machines.memory, machines.terminals, grid)
     course = (np.ascontiguousarray(networks), np.ascontiguousarray(connected), bounds_s, step_s, keep_s)
-    integrate.run(*state, *course, times, trace, peak, slip_s, angles)
+    results = (times, trace, peak, slip_s, angles)
+    table = machines.dynamics.table
+    integrate.run(table, machines.memory, machines.terminals, grid, *course, trace_s > 0, *results)
     return Swings(peak, slip_s, ahead_of_largest_gap(angles), times, trace)
 
 
@@ -141,7 +149,12 @@ def for_stepping(
 
 
 def _simulate_batch(
-    case: Case, scenarios: Scenarios, placement: Placement | None, frames_s: Floats, step_s: float
+    case: Case,
+    scenarios: Scenarios,
+    placement: Placement | None,
+    frames_s: Floats,
+    filter_s: float,
+    step_s: float,
 ) -> Runs:
     terminal = scenarios.voltage[:, case.machine_buses]
     machines = dynamics_of(case).start(terminal, (scenarios.generation / terminal).conj(), scenarios.errors)
@@ -154,11 +167,11 @@ def _simulate_batch(
         case, scenarios.in_service, loads, machines.admittance * scenarios.online, switchings
     )
     grid, entries = for_stepping(networks, loads, scenarios.voltage, scenarios.load_mix)
-    count, cycle_s = len(scenarios), 1 / case.nominal_hz
+    count = len(scenarios)
     bounds_s = switchings["time_s"]
     # Nothing moves before the first switching, so the run starts there.
     label_s = bounds_s[:, 0] + HORIZON_S
-    keep_s = frames_s[:, -1] + cycle_s + 2 * step_s if frames_s.size else np.zeros(count)
+    keep_s = frames_s[:, -1] + filter_s + 2 * step_s if frames_s.size else np.zeros(count)
     end_s = np.maximum(label_s, keep_s)
     bounds_s = np.minimum(np.column_stack([bounds_s, end_s]), end_s[:, None])
     swings = swing(machines, entries[:, 1:], networks.connected[:, 1:], bounds_s, step_s, keep_s, grid)
@@ -170,7 +183,7 @@ def _simulate_batch(
     frames, channels = frames_s.shape[1], placement.sources if placement else NO_CHANNELS
     sources = np.zeros((count, bounds_s.shape[1], frames, swings.trace.shape[2]), np.complex64)
     angles = np.full((count, frames, len(case.machines)), np.nan, np.float32)
-    pmu.filtered(bounds_s, swings.times, swings.trace, frames_s, cycle_s, sources, angles)
+    pmu.filtered(bounds_s, swings.times, swings.trace, frames_s, filter_s, sources, angles)
     steady = np.zeros((count, bounds_s.shape[1], 1, len(case.machines)), np.complex64)
     steady[:, 0, 0] = emf
     phasors, before = (

@@ -150,6 +150,7 @@ def run(
     bounds_s: Floats,
     step_s: float,
     keep_s: Floats,
+    traced: Flags,
     times: Floats,
     trace: Floats,
     peak: Floats,
@@ -159,8 +160,8 @@ def run(
     """Run each scenario from `bounds_s[0]` to `bounds_s[-1]`, or until it has slipped and passed `keep_s`.
 
     Between bounds k and k + 1 it has `connected[k]` and `networks[k]`: [source, terminal], or for a sparse
-    `grid` [1, entry]. Steps end exactly on the bounds. They go into `times` and `trace`, as for `play`, for
-    as long as those have room; ZIP loads' injections follow the machines there.
+    `grid` [1, entry]. Steps end exactly on the bounds. Where `traced`, they go into `times` and `trace`, as
+    for `play`, for as long as those have room; ZIP loads' injections follow the machines there.
     `peak` is the largest angle spread, or NaN where the run failed numerically.
     """
     count = len(table)
@@ -192,7 +193,7 @@ def run(
                 if not running[lane]:
                     continue
                 k = first + lane
-                if step < times.shape[1] and keep_s[k] > 0:
+                if step < times.shape[1] and traced[k]:
                     times[k, step] = now[lane]
                     _keep(trace[k, step], table, rows, ends, lane)
                 spread = high[lane] - low[lane] if step else 0.0

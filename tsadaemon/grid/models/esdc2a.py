@@ -1,11 +1,11 @@
 """ESDC2A: IEEE 421.5's type DC2A excitation system, whose regulator is fed from the terminals."""
 
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
-from tsadaemon.grid.models.excitation import connect_dc_exciter
+from tsadaemon.grid.models.excitation import dc_exciter
 
 
 def equations(p: Parameters, unit: Unit) -> None:
-    connect_dc_exciter(p, unit, (p.tc, p.tb), supply=unit.v)
+    unit.efd.connect(dc_exciter(p, unit, (p.tc, p.tb), supply=unit.v))
 
 
 MODEL = Model(

@@ -15,7 +15,7 @@ def rate_feedback(p: Parameters, signal: Value) -> Value:
     return washout(signal, p.kf, p.tf) if p.kf else 0.0
 
 
-def connect_dc_exciter(p: Parameters, unit: Unit, lead_lag_s: tuple[Value, Value], supply: Value) -> None:
+def dc_exciter(p: Parameters, unit: Unit, lead_lag_s: tuple[Value, Value], supply: Value) -> Value:
     """A regulator, whose limits follow its `supply` voltage, driving a saturating DC machine."""
 
     def saturated(efd: Value) -> Value:
@@ -33,4 +33,4 @@ def connect_dc_exciter(p: Parameters, unit: Unit, lead_lag_s: tuple[Value, Value
     regulator = lag(p.ka * lead_lag(error, *lead_lag_s), p.ta, (vrmin * supply, vrmax * supply))
     efd.rate = (regulator - needed) / p.te
     damping.connect(rate_feedback(p, efd))
-    unit.efd.connect(efd)
+    return efd

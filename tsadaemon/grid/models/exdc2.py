@@ -1,11 +1,11 @@
-"""EXDC2: the 1981 IEEE type DC2 excitation system, whose regulator is fed from the terminals."""
+"""EXDC2: a DC exciter on the machine's own shaft, so that its output follows the speed."""
 
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
-from tsadaemon.grid.models.excitation import connect_dc_exciter
+from tsadaemon.grid.models.excitation import dc_exciter
 
 
 def equations(p: Parameters, unit: Unit) -> None:
-    connect_dc_exciter(p, unit, (p.tc, p.tb), supply=unit.v)
+    unit.efd.connect(dc_exciter(p, unit, (p.tc, p.tb), supply=1.0) * (1.0 + unit.speed))
 
 
 MODEL = Model(

@@ -1,11 +1,11 @@
 """IEEET1: the 1968 IEEE type 1 excitation system."""
 
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
-from tsadaemon.grid.models.excitation import connect_dc_exciter
+from tsadaemon.grid.models.excitation import dc_exciter
 
 
 def equations(p: Parameters, unit: Unit) -> None:
-    connect_dc_exciter(p, unit, (0.0, 0.0), supply=1.0)
+    unit.efd.connect(dc_exciter(p, unit, (0.0, 0.0), supply=1.0))
 
 
 MODEL = Model(

@@ -1,11 +1,11 @@
 """IEEEX1: the 1979 IEEE type DC1 excitation system."""
 
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
-from tsadaemon.grid.models.excitation import connect_dc_exciter
+from tsadaemon.grid.models.excitation import dc_exciter
 
 
 def equations(p: Parameters, unit: Unit) -> None:
-    connect_dc_exciter(p, unit, (p.tc, p.tb), supply=1.0)
+    unit.efd.connect(dc_exciter(p, unit, (p.tc, p.tb), supply=1.0))
 
 
 MODEL = Model(

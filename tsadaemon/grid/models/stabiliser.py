@@ -13,7 +13,7 @@ _TRANSDUCER_S = 0.03  # of the inputs that are rates: a network's phasors jump
 def stabiliser_input(unit: Unit, code: float, remote_bus: float) -> Value:
     if code in (2, 5, 6) and remote_bus not in (0, unit.bus_number):
         raise InputError(f"an input from another bus ({remote_bus:g}) is not supported")
-    inputs = [
+    inputs: list[Value] = [
         0.0,
         unit.speed,
         _bus_frequency(unit),
