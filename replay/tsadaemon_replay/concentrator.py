@@ -73,7 +73,7 @@ def describe(recording: Recording, idcode: int, nominal_hz: float) -> tuple[Conf
         for number, (pmu, channels) in enumerate(phasors.items(), 1)
     )
     steps_s = np.diff(np.unique(recording.t_ns)) / NS
-    step_s = np.mean(steps_s[steps_s < 1.5 * np.median(steps_s)]) if len(steps_s) else 1 / nominal
+    step_s = float(np.mean(steps_s[steps_s < 1.5 * np.median(steps_s)])) if len(steps_s) else 1 / nominal
     rate_fps = int(np.clip(round(1 / step_s) if step_s <= 1 else -round(step_s), -32767, 32767))
     layout = Layout(tuple((pmu, phasor.name) for pmu, channels in phasors.items() for phasor in channels))
     return Configuration(idcode, stations, rate_fps), layout

@@ -1,6 +1,5 @@
 """Turn columns of plain numbers, each with a meaning, into phasors: for CSV and for positional payloads."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints, Phasors
 from tsadaemon.errors import InputError
+from tsadaemon.formats.asking import ask_for, ask_for_columns
 from tsadaemon.formats.headings import AMPERES, PHASOR_PARTS, PMU_PARTS, VOLTS, Meaning, is_voltage
 from tsadaemon.formats.mapping import Mapping, Reading, frequency_reading
 from tsadaemon.formats.phases import SiteChannel
@@ -17,19 +17,6 @@ from tsadaemon.frames.recording import MISSING, Recording
 BAD_DATA = 0x8000  # in STAT
 _PARTNER = {"mag": "angle", "angle": "mag", "re": "im", "im": "re"}
 _PART_NAMES = {"mag": "magnitude", "angle": "angle", "re": "real part", "im": "imaginary part"}
-
-
-def quoted(name: str) -> str:
-    """As a TOML string."""
-    return json.dumps(name, ensure_ascii=False)
-
-
-def ask_for_columns(problem: str, entries: dict[str, str]) -> InputError:
-    lines = "".join(f"\n  {quoted(heading)} = {quoted(meaning)}" for heading, meaning in entries.items())
-    return InputError(
-        f'{problem}. Say what it holds (or "ignore") in the file given to --config, for example:\n'
-        f"  [channel_map.columns]{lines}"
-    )
 
 
 class Columns:
@@ -154,9 +141,9 @@ class Columns:
         if unstated := [at for at, unit in zip(self._second.tolist(), units, strict=True) if not unit]:
             guess = _evident_angle_unit(values[:, unstated])
             if guess is None:
-                raise InputError(
-                    f"column {self._headings[unstated[0]]!r} could be in degrees or radians. Say which in the "
-                    'file given to --config:\n  [channel_map]\n  angle_unit = "deg"  # or "rad"'
+                raise ask_for(
+                    f"column {self._headings[unstated[0]]!r} could be in degrees or radians",
+                    'angle_unit = "deg"  # or "rad"',
                 )
             units = [unit or guess for unit in units]
         return np.where(np.array(units) == "deg", np.pi / 180, 1.0)
@@ -173,10 +160,10 @@ class Columns:
             if in_mhz and typical > 40_000:
                 readings[-1] = 1e-3, 0.0
             elif in_mhz or (typical < 10 and np.median(given) < 10):
-                raise InputError(
-                    f"column {self._headings[column]!r} looks like a deviation, not a frequency. Say so in the file "
-                    'given to --config:\n  [channel_map]\n  frequency_unit = "mHz-deviation"  # or "Hz-deviation"'
-                    "\n  nominal_hz = 60"
+                raise ask_for(
+                    f"column {self._headings[column]!r} looks like a deviation, not a frequency",
+                    'frequency_unit = "mHz-deviation"  # or "Hz-deviation"',
+                    "nominal_hz = 60",
                 )
         return np.array(readings).T
 

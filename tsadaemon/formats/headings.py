@@ -28,6 +28,8 @@ UNITS = {
 PHASOR_PARTS = ("mag", "angle", "re", "im")
 PMU_PARTS = ("freq", "rocof", "stat")
 
+_NATIVE_PHASOR = re.compile(r"(?is)(.+)\.([^.]+)\.(mag|deg|rad)")
+_NATIVE_SCALAR = re.compile(r"(?is)(.+)\.(freq|rocof|stat)")
 _WHOLE_HEADINGS = {
     "time": r"t|ts|(utc|unix|epoch|sample|local)?(date)?time(stamp)?(utc|s|ms|us|ns)?|utc|epoch|seconds",
     "date": r"date|day",
@@ -36,7 +38,6 @@ _WHOLE_HEADINGS = {
     "tag": r"(tag|point|pointtag|signal|measurement)(id|name)?",
     "value": r"value",
     "ignore": r"ignore",
-    "mapped": r"mapped",
 }
 _PARTS = {
     "rocof": r"rocof|df ?[/_ ]?dt|dfreq|rate of change of frequency",
@@ -88,7 +89,12 @@ def is_voltage(name: str, unit: str = "") -> bool | None:
 
 @lru_cache(maxsize=8192)
 def read_heading(heading: str) -> Meaning:
-    text, unit = heading.strip().removeprefix("'")[:300], ""
+    text, unit = heading.strip().removeprefix("'")[:500], ""
+    if native := _NATIVE_PHASOR.fullmatch(text):
+        pmu, channel, part = native[1].strip(), native[2].strip(), native[3].lower()
+        return Meaning("mag", pmu, channel) if part == "mag" else Meaning("angle", pmu, channel, part)
+    if native := _NATIVE_SCALAR.fullmatch(text):
+        return Meaning(native[2].lower(), native[1].strip())
     if (found := _BRACKETED.search(text)) and plain_unit(found[1] or found[2] or "") in UNITS:
         text, unit = text[: found.start()].strip(), plain_unit(found[1] or found[2])
     elif found and re.match(r"(?i)(date|time)", text):

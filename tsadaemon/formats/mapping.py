@@ -10,7 +10,7 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints, Phasors
 from tsadaemon.errors import InputError
-from tsadaemon.formats import phases
+from tsadaemon.formats import headings, phases
 from tsadaemon.formats.phases import SiteChannel
 from tsadaemon.frames.channel_map import ChannelEntry, ChannelMap, PmuEntry, folded
 from tsadaemon.frames.recording import Layout, Recording
@@ -129,7 +129,7 @@ class _PmuPlan:
         listed = set()
         for key, channel in entry.channels.items():
             pmu, _, name = key.rpartition(".")
-            name = _native_case(name, phases.NATIVE_NAME.pattern)
+            name = _native_case(name[0].upper() + name[1:], phases.NATIVE_NAME.pattern)
             listed.add((pmu or self._pmu, name))
             if terms := self._listed_terms(name, channel):
                 result[pmu or self._pmu, name] = self._in_volts_or_amperes(terms, name, channel.line_to_line)
@@ -184,7 +184,8 @@ def _default_name(name: str, channel: SiteChannel) -> str:
     """Downstream, a name's first letter says what it measures, and a dot separates it from its PMU's."""
     letter = "V" if channel.is_voltage else "I"
     name = _native_case(name.replace(".", "_"), phases.NATIVE_NAME.pattern)
-    return letter + name[1:] if name[:1].upper() == letter else f"{letter}_{name}"
+    says_so = name[:1].upper() == letter and headings.is_voltage(name) == channel.is_voltage
+    return letter + name[1:] if says_so else f"{letter}_{name}"
 
 
 def _native_case(name: str, pattern: str) -> str:

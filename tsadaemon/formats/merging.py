@@ -20,8 +20,10 @@ def merge(sources: Sequence[Iterator[Recording]]) -> Iterator[Recording]:
         if not open_sources:
             yield one_row_an_instant(list(waiting.values()), layout)
             return
-        slowest = min(open_sources, key=lambda source: waiting[source].t_ns[-1])
-        horizon_ns = waiting[slowest].t_ns[-1] - 2 * SAME_INSTANT_NS
+        # By the last few rows, so that one stamp dated years ahead does not let the others run on.
+        reached_ns = {source: waiting[source].t_ns[-3:].min() for source in open_sources}
+        slowest = min(open_sources, key=reached_ns.__getitem__)
+        horizon_ns = reached_ns[slowest] - 2 * SAME_INSTANT_NS
         stamps = np.sort(np.concatenate([chunk.t_ns for chunk in waiting.values()]))
         instant = instants(stamps)
         cut_ns = stamps[np.searchsorted(instant, instant[np.searchsorted(stamps, horizon_ns)])]

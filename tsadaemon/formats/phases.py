@@ -130,7 +130,8 @@ def _find_circuits(
             values = [sample[index] for index in members]
             if line_to_line and not channels[first].is_voltage:
                 continue
-            if marks[0].isdigit() and not _numbers_are_phases(channels[first], values):
+            # Beside a plain `I`, as in a converted file, they are the phases that it was made from.
+            if marks[0].isdigit() and "i" not in names and not _numbers_are_phases(channels[first], values):
                 continue
             weights = (
                 OPEN_DELTA_WEIGHTS if len(values) == 2 else LINE_WEIGHTS if line_to_line else PHASE_WEIGHTS
@@ -191,7 +192,7 @@ def _size(weights: Sequence[complex], values: list[complex]) -> float:
 
 
 def _is_negative_sequence(index: int, names: list[str], sample: Sequence[complex]) -> bool:
-    """V2 beside V1 is another bus if it is live, and the negative sequence if there is a V0 or it is small."""
+    """V2 beside V1 is the negative sequence if there is a V0 or it is small, and otherwise another bus."""
     found = re.search(r"(?<![a-z])[viu]_?(2)(?!\d)", names[index])
     if not found:
         return False

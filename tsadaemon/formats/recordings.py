@@ -13,6 +13,7 @@ from tsadaemon.formats.merging import merge
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Recording
 
+_CAPTURE_MAGIC = ("a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a")
 # The first that claims a file, by its extension and first bytes, reads it with `read(path, file, reading)`.
 _READERS: dict[str, Callable[[str, bytes], bool]] = {
     "c37118.captures": lambda _, start: start[:4].hex() in _CAPTURE_MAGIC,
@@ -24,7 +25,6 @@ _READERS: dict[str, Callable[[str, bytes], bool]] = {
     ),
     "tables.reader": lambda *_: True,
 }
-_CAPTURE_MAGIC = ("a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a")
 _COMTRADE_COMPANIONS = (".dat", ".hdr", ".inf")
 
 
@@ -63,8 +63,7 @@ def _read_file(path: Path, reading: Reading) -> Iterator[Recording]:
                     yield chunk
         if not found:
             raise InputError(
-                "it holds no positive-sequence phasors, and no three phases to make them from. `tsadaemon convert` "
-                "shows its channels; name those to use in the channel map"
+                "no channel is left: all are neutral, zero or negative sequence, or ignored by the map"
             )
     except (InputError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         orphan = path.suffix.lower() == ".dat" and not found

@@ -9,6 +9,7 @@ from statistics import median
 from zoneinfo import ZoneInfo
 
 from tsadaemon.errors import InputError
+from tsadaemon.formats.asking import ask_for, ask_for_columns
 from tsadaemon.formats.headings import TIME_UNITS_NS
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS
@@ -29,13 +30,15 @@ class NotAStamp(InputError):
 
 
 class StampReader:
-    """Reads one source's stamps. `sample` is its first few; `unit` is whatever its heading states."""
+    """Reads one source's stamps. `sample` is its first few; `unit` is what their `heading` states."""
 
-    def __init__(self, channel_map: ChannelMap, sample: Sequence[str] = (), unit: str = "") -> None:
+    def __init__(
+        self, channel_map: ChannelMap, sample: Sequence[str] = (), unit: str = "", heading: str = ""
+    ) -> None:
         self._zone = zone_of(unit) or ZoneInfo(channel_map.timezone)
         self._date_order = channel_map.date_order or _evident_date_order(sample)
         numbers = [_decimal(text) for text in map(str.strip, sample) if _NUMBER.fullmatch(text)]
-        self._counts = _count_scale(numbers, unit) if 2 * len(numbers) > len(sample) else None
+        self._counts = _count_scale(numbers, unit, heading) if 2 * len(numbers) > len(sample) else None
         self._minute: tuple[str | None, ...] = ()
         self._minute_s = 0
 
@@ -81,9 +84,8 @@ class StampReader:
         else:
             order = self._date_order or ("dmy" if first == second or "." in text else "")
         if not order:
-            raise InputError(
-                f"the date {text!r} could have its day or its month first. Say which in the file given to "
-                '--config:\n  [channel_map]\n  date_order = "dmy"  # or "mdy"'
+            raise ask_for(
+                f"the date {text!r} could have its day or its month first", 'date_order = "dmy"  # or "mdy"'
             )
         year = full_year(third)
         return (year, second, first) if order == "dmy" else (year, first, second)
@@ -112,7 +114,7 @@ def _evident_date_order(sample: Sequence[str]) -> str | None:
     return None
 
 
-def _count_scale(numbers: list[Decimal], unit: str) -> tuple[int, int]:
+def _count_scale(numbers: list[Decimal], unit: str, heading: str) -> tuple[int, int]:
     """(nanoseconds a count, the time of count zero). Counts since 1970 show their unit by their size."""
     if unit in TIME_UNITS_NS:
         return TIME_UNITS_NS[unit], 0
@@ -127,7 +129,6 @@ def _count_scale(numbers: list[Decimal], unit: str) -> tuple[int, int]:
         return _DAY_NS, _SPREADSHEET_EPOCH_NS
     if step < 1:
         return NS, 0
-    raise InputError(
-        f"the time column counts in steps of {step}, in no stated unit. Add the unit to its heading, as in "
-        '`time [ms]`, or write in the file given to --config:\n  [channel_map.columns]\n  "HEADING" = "time [ms]"'
+    raise ask_for_columns(
+        f"the time column counts in steps of {step}, in no stated unit", {heading: "time [ms]"}
     )

@@ -63,6 +63,17 @@ class PmuEntry(Units):
     channels: dict[Name, ChannelEntry] = {}  # by the bundle's name: `V`, or `BUS17.V` for another PMU's
     ignore: tuple[Name, ...] = ()
 
+    @field_validator("channels")
+    @classmethod
+    def _are_phasors(cls, channels: dict[str, ChannelEntry]) -> dict[str, ChannelEntry]:
+        for key, channel in channels.items():
+            kind = key.rpartition(".")[2][:1].upper()
+            if kind not in ("V", "I"):
+                raise ValueError(f"{key!r} must start with V or I: the bundle's name goes left of the `=`")
+            if kind == "I" and len(channel.sources) == 2:
+                raise ValueError(f"{key!r} needs one channel or three phases")
+        return channels
+
 
 class TopicEntry(_Section):
     """An MQTT topic outside the daemon's own, and what is sent on it."""

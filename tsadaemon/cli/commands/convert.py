@@ -12,7 +12,7 @@ def command(
     config: options.Config = None,
     bundle: options.Bundle = None,
 ) -> None:
-    """Rewrite a recording (CSV, COMTRADE, pcap or C37.118 frames) as native CSV, with every phasor channel."""
+    """Rewrite a recording (CSV, COMTRADE, pcap, C37.118) as native CSV, with every phasor channel."""
     from tsadaemon.cli.context import settings
     from tsadaemon.errors import InputError
     from tsadaemon.formats.native_csv import write_csv

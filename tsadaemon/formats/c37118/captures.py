@@ -80,8 +80,8 @@ def _frames(packets: Iterator[Any]) -> Iterator[tuple[Hashable, bytes]]:
         elif isinstance(segment, dpkt.udp.UDP):
             frames = Splitter().feed(segment.data)
         elif isinstance(segment, dpkt.tcp.TCP):
-            key = (packet.src, segment.sport, packet.dst, segment.dport)
-            flows[key] = flow = flows.pop(key, None) or _TcpFlow()
+            ends = (packet.src, segment.sport, packet.dst, segment.dport)
+            flows[ends] = flow = flows.pop(ends, None) or _TcpFlow()
             frames = flow.receive(segment)
             if len(flows) > _MAX_FLOWS:
                 del flows[next(iter(flows))]

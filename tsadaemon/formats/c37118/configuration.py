@@ -120,7 +120,7 @@ class _Fields:
 def _parse(fields: _Fields, idcode: int) -> Configuration:
     time_base, count = fields.take("IH")
     stations = tuple(_parse_station(fields) for _ in range(count))
-    configuration = Configuration(idcode, stations, *fields.take("h"), time_base & 0xFFFFFF)
+    configuration = Configuration(idcode, stations, fields.take("h")[0], time_base & 0xFFFFFF)
     if not configuration.time_base or configuration.data_frame_bytes > MAX_FRAME_BYTES:
         raise InputError("a C37.118 configuration has no time base, or describes an impossibly long frame")
     return configuration

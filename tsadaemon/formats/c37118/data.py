@@ -100,7 +100,8 @@ class DataFrames:
             _, _, size, idcode, soc, fraction = HEADER.unpack_from(frame)
             if size != self.size:
                 raise InputError(
-                    f"a data frame of C37.118 stream {idcode} has {size} bytes, but its configuration describes {self.size}"
+                    f"a data frame of C37.118 stream {idcode} has {size} bytes, but its configuration "
+                    f"describes {self.size}"
                 )
             stamps.append(soc * NS + ((fraction & 0xFFFFFF) * NS + base // 2) // base)
         words = np.frombuffer(b"".join(frames), _WORD).reshape(len(frames), -1)

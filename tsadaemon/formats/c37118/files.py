@@ -36,7 +36,7 @@ def _split(path: Path, file: IO[bytes]) -> Iterator[bytes]:
 def read_frames(
     path: Path, frames: Iterable[tuple[Hashable, bytes]], reading: Reading
 ) -> Iterator[Recording]:
-    """Intact frames, each with its sender. Streams are taken apart first, since each may run late or early."""
+    """Intact frames, each with its sender. Streams are taken apart first, since one may lag another."""
     with ExitStack() as spools:
         streams: dict[tuple[Hashable, int], _Spooled] = {}
         for sender, frame in frames:
@@ -75,7 +75,7 @@ class _Spooled:
         self._file.write(frame)
 
     def chunks(self, name: str, reading: Reading) -> Iterator[Recording]:
-        stream, batch, misfits = Stream(reading), [], 0
+        stream, batch, misfits = Stream(reading), list[bytes](), 0
         for frame in self.first_configuration:  # a capture often starts before the configuration is sent
             stream.configure(frame)
         self._file.seek(0)

@@ -105,4 +105,4 @@ class Session:
             return f"no data that fits the configuration for {SILENCE_S:g} s"
         if self._other_idcode != self._idcode:
             return f"its frames have the ID code {self._other_idcode}, not {self._idcode}: check --id"
-        return f"no answer to requests for its configuration; a device ignores them if its ID code is not {self._idcode}"
+        return f"it does not answer, which is what a device does if its ID code is not {self._idcode}"

@@ -76,7 +76,9 @@ def _parse(lines: _Lines, channel_map: ChannelMap) -> Cfg:
     analogs = [_analog(lines) for _ in range(int(analog_count.upper().removesuffix("A")))]
     digital_lines = range(int(digital_count.upper().removesuffix("D") or 0))
     digitals = [lines.fields("a status channel", 2, least=2)[1] for _ in digital_lines]
-    nominal_hz = _number(*lines.fields("the line frequency", 1, least=0), blank=0)
+    nominal_hz = _number(lines.fields("the line frequency", 1, least=0)[0], blank=0)
+    if nominal_hz and not 15 <= nominal_hz <= 65:
+        raise ValueError(nominal_hz)
     rate_count = int(*lines.fields("the number of sample rates", 1))
     pairs = (lines.fields("a sample rate and its last sample", 2) for _ in range(max(rate_count, 1)))
     rates = [(_number(rate), int(_number(last))) for rate, last in pairs]
@@ -87,7 +89,7 @@ def _parse(lines: _Lines, channel_map: ChannelMap) -> Cfg:
     if data_type not in DATA_TYPES:
         raise ValueError(data_type)
     multiplier = (
-        _number(*lines.fields("the time stamps' multiplier", 1, least=0), blank=1) if edition > 1991 else 1
+        _number(lines.fields("the time stamps' multiplier", 1, least=0)[0], blank=1) if edition > 1991 else 1
     )
     zone = lines.fields("the time zone", 1, least=0)[0] if edition >= 2013 else ""
     if zone_of(zone := f"+{zone}" if zone[:1].isdigit() else zone):

@@ -120,11 +120,11 @@ def _pairs(analogs: list[Analog]) -> list[_Pair]:
     by_name = {key: column for column, key in enumerate(keys)}
     is_named_once = len(by_name) == len(keys)
     pairs = []
-    for column, (analog, (part, *owner)) in enumerate(zip(analogs, keys, strict=True)):
+    for column, (analog, (part, pmu, name)) in enumerate(zip(analogs, keys, strict=True)):
         if analog.unit not in _SCALES:
             continue
         following = analogs[column + 1] if column + 1 < len(analogs) else None
-        wanted = ("im" if part == "re" else "angle", *owner)
+        wanted = ("im" if part == "re" else "angle", pmu, name)
         named = by_name.get(wanted) if part in ("", "mag", "re") else None
         if following and (keys[column + 1] == wanted or (named is None and following.unit in ANGLE_UNITS)):
             named = column + 1

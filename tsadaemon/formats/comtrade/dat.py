@@ -1,6 +1,5 @@
 """The data file: blocks of samples, scaled and timed."""
 
-import io
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tsadaemon.arrays import Flags, Floats
+from tsadaemon.arrays import Flags, Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.formats.comtrade.cfg import Cfg
 
@@ -49,11 +48,12 @@ def read_samples(file: BinaryIO, cfg: Cfg, name: str) -> Iterator[Samples]:
         _log.warning("%s: the data ends after %d of its %d samples", name, count, cfg.rates[-1][1])
 
 
-def _by_rates(rates: list[tuple[float, int]], samples: Floats) -> Floats:
+def _by_rates(rates: list[tuple[float, int]], samples: Ints) -> Floats:
     """`samples` counts from 0. The last rate goes on, since devices miscount their samples by one."""
     ends = [max(last - 1, 0) for _, last in rates[:-1]]
     spans = zip(rates, [0, *ends], [*ends, np.inf], strict=True)
-    return np.sum([(samples.clip(first, last) - first) / rate for (rate, _), first, last in spans], axis=0)
+    parts = ((samples.clip(first, last) - first) / rate for (rate, _), first, last in spans)
+    return sum(parts, np.zeros(len(samples)))
 
 
 def _binary(file: BinaryIO, cfg: Cfg) -> Iterator[_Raw]:
@@ -75,7 +75,7 @@ def _binary(file: BinaryIO, cfg: Cfg) -> Iterator[_Raw]:
             raise InputError(
                 f"the data is not {cfg.data_type.upper()} with the channels that the CFG file lists"
             )
-        steps = np.diff(rows["stamp"].astype(np.int64), prepend=last_stamp)
+        steps: Ints = np.diff(rows["stamp"].astype(np.int64), prepend=last_stamp)
         stamps = last_stamp + np.cumsum((steps + 2**31) % 2**32 - 2**31)  # they wrap after 71 minutes
         last_stamp, first = stamps[-1], False
         with np.errstate(invalid="ignore"):
@@ -85,9 +85,9 @@ def _binary(file: BinaryIO, cfg: Cfg) -> Iterator[_Raw]:
 
 
 def _ascii(file: BinaryIO, cfg: Cfg) -> Iterator[_Raw]:
-    text, analogs = io.TextIOWrapper(file, "latin-1"), len(cfg.analogs)
+    analogs = len(cfg.analogs)
     width = 2 + analogs + len(cfg.digitals)
-    while block := text.read(_BLOCK_BYTES) + text.readline(_BLOCK_BYTES):
+    while block := (file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES)).decode("latin-1"):
         lines = (
             block.replace("\x1a", "").replace(" ", "").replace(",,", ",nan,").replace(",,", ",nan,").split()
         )

@@ -9,6 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from tsadaemon.errors import InputError
+from tsadaemon.formats.asking import ask_for
 from tsadaemon.formats.comtrade.cfg import MAX_BYTES, Cfg, parse
 from tsadaemon.formats.comtrade.channels import Channels
 from tsadaemon.formats.comtrade.dat import read_samples
@@ -56,19 +57,14 @@ def _chunks(path: Path, cfg: Cfg, file: BinaryIO, reading: Reading) -> Iterator[
     nominal_hz = cfg.nominal_hz or reading.channel_map.entry(station).nominal_hz or 0
     blocks = read_samples(file, cfg, str(path))
     first = next(blocks, None)
-    if first is None or len(first.t_s) < 2 or not (step_s := np.median(np.diff(first.t_s))) > 0:
+    if first is None or len(first.t_s) < 2 or not (step_s := float(np.median(np.diff(first.t_s)))) > 0:
         raise InputError("the data has fewer than two samples, or they all have the same time")
     channels = Channels(cfg, station, step_s * (nominal_hz or 50) <= 1 / LEAST_SAMPLES_A_CYCLE)
     if not channels.site:
-        raise InputError(
-            "the record has no phasors, and no waveforms in volts or amperes with four or more samples a cycle"
-        )
+        raise InputError("it has no phasors, and no waveforms in volts or amperes with four samples a cycle")
     if channels.waveforms or step_s < 1 / _FASTEST_PMU_FPS:
-        if not 15 <= nominal_hz <= 65:
-            raise InputError(
-                f"the line frequency is {nominal_hz:g} Hz. If the record gives none, write in the file given to "
-                "--config:\n  [channel_map]\n  nominal_hz = 50  # or 60"
-            )
+        if not nominal_hz:
+            raise ask_for("the record gives no line frequency", "nominal_hz = 50  # or 60")
         frames = each_cycle(chain([first], blocks), channels.waveforms, nominal_hz, cfg.start_ns % NS / NS)
     else:
         frames = ((block, np.empty((len(block.t_s), 0), complex)) for block in chain([first], blocks))

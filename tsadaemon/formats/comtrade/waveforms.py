@@ -14,7 +14,7 @@ LEAST_SAMPLES_A_CYCLE = 3.9
 def each_cycle(
     blocks: Iterable[Samples], waveforms: list[int], nominal_hz: float, start_s: float
 ) -> Iterator[tuple[Samples, Phasors]]:
-    """The samples nearest to each whole cycle of the clock, with the phasors of the columns `waveforms` there.
+    """The samples nearest to each whole cycle of the clock, and the phasors there of columns `waveforms`.
 
     `start_s` is the record's start, after the whole second that the angles refer to.
     """
@@ -42,7 +42,7 @@ def each_cycle(
 
 
 def _whole_cycles(cycles: Floats, after: float, until: float) -> Floats:
-    whole = np.unique(np.rint(cycles))
+    whole: Floats = np.unique(np.rint(cycles))
     return whole[(whole > after) & (whole >= cycles[0] - 1e-6) & (whole <= until + 1e-6)]
 
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
+from tsadaemon.formats.asking import ask_for
 from tsadaemon.formats.columns import BAD_DATA
 from tsadaemon.formats.stamps import NotAStamp, StampReader
 from tsadaemon.formats.tables.text import Block, Table
 from tsadaemon.frames.channel_map import ChannelMap
 
 _MAX_FOOTER_ROWS = 10
-_SPACES = "    '’"
+_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
 # Numbers that can only have this decimal mark, and numbers with it and with marks between thousands.
 _SHOWS_MARK = {
     mark: re.compile(
@@ -62,7 +63,8 @@ class CellReader:
             for _, cells in table.rows(Block(first.first_line, first.lines[: 2000 : 1 + self._width // 8]))
         ]
         sample = [cells for cells in sample if len(cells) >= self._named_width]
-        self._read_stamp = StampReader(channel_map, [self._stamp_text(cells) for cells in sample], stamp_unit)
+        stamps = [self._stamp_text(cells) for cells in sample]
+        self._read_stamp = StampReader(channel_map, stamps, stamp_unit, table.headings[wanted.stamp[-1]])
         self._mark = channel_map.decimal_mark or self._evident_mark(sample)
         words = [word for cells in sample for column in wanted.status if (word := cells[column].strip())]
         four_digits = all(re.fullmatch(r"[\dA-Fa-f]{4}", word) for word in words)
@@ -88,9 +90,9 @@ class CellReader:
             if any(map(_SHOWS_MARK[mark].fullmatch, numbers)):
                 return mark
         if with_comma:
-            raise InputError(
-                f"in {with_comma[0][:30]!r} the comma could mark decimals or thousands. Say which in the file "
-                'given to --config:\n  [channel_map]\n  decimal_mark = ","  # or "."'
+            raise ask_for(
+                f"in {with_comma[0][:30]!r} the comma could mark decimals or thousands",
+                'decimal_mark = ","  # or "."',
             )
         return "."
 
@@ -160,6 +162,8 @@ class CellReader:
             pass
         if _GROUPED[self._mark].fullmatch(text):
             return float(re.sub(rf"[^\d{self._mark}-]", "", text).replace(",", "."))
+        if any(pattern.fullmatch(text) for pattern in _SHOWS_MARK.values()):
+            return float(text.replace(",", "."))
         if text.startswith("#") or not any(map(str.isdigit, text)):  # n/a, Bad, I/O Timeout, #DIV/0!
             return math.nan
         raise ValueError(text)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
+from tsadaemon.formats.asking import ask_for_columns
 from tsadaemon.formats.tables.cells import Rows
 
 # Devices round or cut the stamp of one instant differently; the fastest PMUs report every 4 ms.
@@ -17,17 +18,10 @@ _CHUNK_CELLS = 500_000
 
 def instants(sorted_ns: Ints) -> Ints:
     """For stamps in order, the number of the instant that each belongs to."""
-    starts = np.diff(sorted_ns, prepend=sorted_ns[:1]) > SAME_INSTANT_NS
-    return np.cumsum(starts)
-
-
-def refuse_repeated_stamps(distinct: int, rows: int) -> None:
-    if rows > 10 and 3 * distinct < rows:
-        raise InputError(
-            f"{rows:,} rows have only {distinct:,} different time stamps. Either the stamps lost their fractions "
-            "of a second (export them again, with milliseconds), or a column names each row's PMU, which the "
-            'file given to --config can say:\n  [channel_map.columns]\n  "HEADING" = "pmu"'
-        )
+    starts = np.diff(sorted_ns, prepend=sorted_ns[:1] - 2 * SAME_INSTANT_NS) > SAME_INSTANT_NS
+    # A simulator's rows can be closer together than that, and must not all run into one.
+    since_start = (sorted_ns - sorted_ns[starts][np.cumsum(starts) - 1]) // (2 * SAME_INSTANT_NS)
+    return np.cumsum(starts | (np.diff(since_start, prepend=0) > 0)) - 1
 
 
 class Pivot:
@@ -52,11 +46,19 @@ class Pivot:
         order = np.argsort(self._t_ns, kind="stable")
         instant = instants(self._t_ns[order])
         count, width = int(instant[-1]) + 1, self._values.shape[1]
-        refuse_repeated_stamps(count * len(self.keys), len(order))
         step = _CHUNK_CELLS // (width * len(self.keys)) + 1
         for first in range(0, count, step):
             start, stop = np.searchsorted(instant, [first, first + step])
             rows, at = order[start:stop], instant[start:stop] - first
+            given, owners = self._values[rows], self._owners[rows]
             values = np.full((at[-1] + 1, len(self.keys), width), np.nan)
-            values[at, self._owners[rows]] = self._values[rows]
+            row, column = np.nonzero(np.isfinite(given))
+            values[at[row], owners[row], column] = given[row, column]
+            overwritten = np.unique(row[values[at[row], owners[row], column] != given[row, column]])
+            if len(overwritten) > max(2, len(rows) / 4):
+                raise ask_for_columns(
+                    "many rows have the same time stamp but different values. If the stamps lost their fractions "
+                    "of a second, export them again; otherwise some column must name each row's PMU",
+                    {"ITS HEADING": "pmu"},
+                )
             yield self._t_ns[rows[np.diff(at, prepend=-1) > 0]], values.reshape(len(values), -1)

@@ -1,38 +1,45 @@
 """Read a CSV recording: wide, with a row an instant, or long, with a row for each PMU, channel or tag."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 import numpy as np
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.columns import Columns, ask_for_columns
+from tsadaemon.formats.asking import ask_for_columns
+from tsadaemon.formats.columns import Columns
 from tsadaemon.formats.headings import ANGLE_UNITS, PHASOR_PARTS, PMU_PARTS, Meaning, read_heading
 from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.native_csv import MAPPED
 from tsadaemon.formats.tables.cells import CellReader, Rows, Wanted
-from tsadaemon.formats.tables.ordering import Pivot, refuse_repeated_stamps
+from tsadaemon.formats.tables.ordering import Pivot
 from tsadaemon.formats.tables.text import Table
 from tsadaemon.frames.channel_map import ChannelMap, folded
 from tsadaemon.frames.recording import Recording
 
-_KEY_ROLES = ("pmu", "channel", "tag")
-
 
 def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
-    return _CsvFile(path, file, reading).chunks()
+    with io.TextIOWrapper(file, "utf-8-sig", errors="replace") as text:
+        yield from _CsvFile(path, text, reading).chunks()
 
 
 class _CsvFile:
-    def __init__(self, path: Path, file: BinaryIO, reading: Reading) -> None:
+    def __init__(self, path: Path, text: TextIO, reading: Reading) -> None:
         self._path, self._reading = path, reading
         self._default_pmu = Path(path.name.removesuffix(".gz")).stem
         self._entries = {folded(heading): entry for heading, entry in reading.channel_map.columns.items()}
-        self._table = Table(io.TextIOWrapper(file, "utf-8-sig", errors="replace"), self._meaning)
-        if "mapped" in self._table.headings:
+        for entry in self._entries.values():
+            if not read_heading(entry).part:
+                raise InputError(
+                    f"in channel_map.columns, {entry!r} is not something that a column can hold; write one like "
+                    "BUS1.V.mag, BUS1.V.deg, BUS1.freq, time, pmu or ignore"
+                )
+        self._table = Table(text, self._meaning)
+        if MAPPED in map(folded, self._table.headings):
             self._reading, self._entries = replace(reading, channel_map=ChannelMap()), {}
         self._meanings = list(map(self._meaning, self._table.headings, self._table.units))
 
@@ -45,30 +52,33 @@ class _CsvFile:
     def _column(self, role: str) -> int | None:
         """The column with this role: one that the map names, or else the first."""
         columns = [column for column, meaning in enumerate(self._meanings) if meaning.part == role]
-        return min(columns, key=lambda c: folded(self._table.headings[c]) not in self._entries, default=None)
+        return max(columns, key=self._is_in_map, default=None)
 
     def chunks(self) -> Iterator[Recording]:
-        roles = {role: column for role in _KEY_ROLES if (column := self._column(role)) is not None}
-        if self._column("value") is None:
-            roles.pop("tag", None)
-        if any(meaning.pmu for meaning in self._meanings if meaning.part in PHASOR_PARTS):
-            roles = {}  # the headings name the PMUs
-        return self._long_chunks(roles) if roles else self._wide_chunks()
+        roles = {"pmu", "channel", "tag"} if self._column("value") is not None else {"pmu", "channel"}
+        keys = [column for column, meaning in enumerate(self._meanings) if meaning.part in roles]
+        if not keys or any(meaning.pmu for meaning in self._meanings if meaning.part in PHASOR_PARTS):
+            return self._wide_chunks()
+        return self._long_chunks(sorted(keys, key=lambda column: not self._is_in_map(column)))
+
+    def _is_in_map(self, column: int) -> bool:
+        return folded(self._table.headings[column]) in self._entries
 
     def _wide_chunks(self) -> Iterator[Recording]:
         columns = Columns(self._table.headings, self._meanings, self._default_pmu, self._reading)
         used = columns.used
         blocks = self._blocks(used, [])
         first = next(blocks)
-        refuse_repeated_stamps(len(np.unique(first.t_ns)), len(first.t_ns))
-        in_order = 10 * np.count_nonzero(np.diff(first.t_ns) < 0) < len(first.t_ns)
+        odd_rows = np.count_nonzero(np.diff(first.t_ns) < 0) + len(first.t_ns) - len(np.unique(first.t_ns))
+        in_order = 10 * odd_rows < len(first.t_ns)
         rest = chain([first], blocks)
         for t_ns, values in ((r.t_ns, r.values) for r in rest) if in_order else Pivot(rest, len(used)):
             every = np.empty((len(t_ns), len(self._meanings)))
             every[:, used] = values
             yield columns.recording(t_ns, every)
 
-    def _long_chunks(self, roles: dict[str, int]) -> Iterator[Recording]:
+    def _long_chunks(self, keys: list[int]) -> Iterator[Recording]:
+        roles = [self._meanings[column].part for column in keys]
         parts = ("value",) if "tag" in roles else (*PHASOR_PARTS, *PMU_PARTS)
         paired = {folded(m.channel) for m in self._meanings if m.part in PHASOR_PARTS}
         used = [
@@ -81,10 +91,9 @@ class _CsvFile:
             Columns(
                 self._table.headings, self._meanings, self._default_pmu, self._reading
             )  # says what is missing
-        pivot = Pivot(self._blocks(used, roles.values()), len(used))
+        pivot = Pivot(self._blocks(used, keys), len(used))
         headings, meanings, scalars = [], [], set()
-        for key in pivot.keys:
-            names = dict(zip(roles, key, strict=True))
+        for names in _named(list(pivot.keys), roles):
             for column in used:
                 headings.append(names.get("tag", self._table.headings[column]))
                 meaning = self._meaning(names["tag"]) if "tag" in names else self._meanings[column]
@@ -99,10 +108,10 @@ class _CsvFile:
         for t_ns, values in pivot:
             yield columns.recording(t_ns, values)
 
-    def _blocks(self, numbers: list[int], keys: Iterable[int]) -> Iterator[Rows]:
+    def _blocks(self, numbers: list[int], keys: list[int]) -> Iterator[Rows]:
         stamp = self._stamp_columns()
         status = [column for column in numbers if self._meanings[column].part == "stat"]
-        wanted, unit = Wanted(stamp, list(keys), numbers, status), self._meanings[stamp[-1]].unit
+        wanted, unit = Wanted(stamp, keys, numbers, status), self._meanings[stamp[-1]].unit
         blocks = iter(CellReader(self._table, wanted, unit, self._reading.channel_map, str(self._path)))
         first = next(blocks, None)
         if first is None:
@@ -127,3 +136,14 @@ class _CsvFile:
         raise ask_for_columns(
             f"no column is called `time`; perhaps {unknown[0]!r} is it", {unknown[0]: "time"}
         )
+
+
+def _named(keys: list[tuple[str, ...]], roles: list[str]) -> list[dict[str, str]]:
+    """Each key's PMU, channel or tag: the first column of that role, or all of them where it takes all."""
+    first_only = [{role: key[roles.index(role)] for role in roles} for key in keys]
+    if len({tuple(names.values()) for names in first_only}) == len(keys):
+        return first_only
+    return [
+        {role: " ".join(n for n, r in zip(key, roles, strict=True) if r == role) for role in roles}
+        for key in keys
+    ]

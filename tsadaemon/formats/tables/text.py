@@ -4,11 +4,11 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 from typing import TextIO
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.headings import UNITS, Meaning, plain_unit
+from tsadaemon.formats.headings import UNITS, Meaning, plain_unit, read_heading
 
 MAX_LINE_CHARACTERS = 8 * 2**20
 MAX_COLUMNS = 100_000
@@ -111,8 +111,9 @@ def _with_groups(cells: list[str], groups: list[str]) -> list[str]:
     named = [heading for heading in headings if heading]
     if len(set(named)) == len(named) or sum(bool(group.strip()) for group in groups) < 2:
         return headings
-    spread = accumulate(map(str.strip, groups + [""] * len(headings)), lambda last, group: group or last)
-    return [
-        f"{group}:{heading}" if group and heading and column else heading
-        for column, (group, heading) in enumerate(zip(spread, headings, strict=False))
-    ]
+    group = ""
+    for column, above in enumerate((groups + [""] * len(headings))[: len(headings)]):
+        group = above.strip() or group
+        if group and headings[column] and read_heading(headings[column]).part not in ("time", "date"):
+            headings[column] = f"{group}:{headings[column]}"
+    return headings

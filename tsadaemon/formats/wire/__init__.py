@@ -1,1 +1,1 @@
-"""Payload formats. Each module has a `Reader`; to add one, write the module and list it in `decoder.FORMATS`."""
+"""Payload formats. To add one, write a module with a `Reader` and list it in `decoder.FORMATS`."""

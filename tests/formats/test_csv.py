@@ -1,0 +1,291 @@
+import gzip
+import re
+import tomllib
+import tracemalloc
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.formats.sources import ABC, START_NS, assert_same, column, names, polar, random_recording, read
+from tsadaemon.errors import InputError
+from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.recordings import read_recording
+from tsadaemon.formats.tables import text as table_text
+from tsadaemon.frames.recording import MISSING, NS, Layout, Recording
+
+HEADER = "time,BUS1.V.mag,BUS1.V.deg,BUS1.I_2.mag,BUS1.I_2.deg,BUS1.freq,BUS1.stat"
+ROWS = [f"2026-01-31T08:15:00.{20 * n:03}Z,199{n:03}.5,-12.25,1234.5,170.125,49.98,2048" for n in range(12)]
+CLEAN = "\n".join([HEADER, *ROWS, ""])
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, **channel_map):
+        (tmp_path / "site.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read(tmp_path / "site.csv", **channel_map)
+
+    return load
+
+
+def rows_of(header, *values, stamp=lambda n: f"2026-01-31 08:15:00.{20 * n:03}"):
+    return "\n".join([header, *(",".join(map(str, [stamp(n), *values])) for n in range(12))])
+
+
+def test_native_values(load):
+    recording = load(CLEAN)
+    assert names(recording) == ["BUS1.V", "BUS1.I_2"]
+    assert recording.t_ns[1] == START_NS + 20_000_000
+    np.testing.assert_allclose(recording.phasors[1], polar([199_001.5, 1234.5], [-12.25, 170.125]), rtol=1e-7)
+    assert (recording.freq[0, 0], recording.stat[0, 0]) == (np.float32(49.98), 2048)
+    assert np.isnan(recording.rocof).all()
+
+
+def semicolons(text):
+    return re.sub(r"(\d)\.(\d)", r"\1,\2", text.replace(",", ";"))
+
+
+SAVED_AS = {
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR alone": CLEAN.replace("\n", "\r"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": semicolons(CLEAN),
+    "thousands points": semicolons(CLEAN).replace("1234,5", "1.234,5").replace(";199", ";199."),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "quotes and spaces": "\n".join(", ".join(f'"{c}"' for c in row.split(",")) for row in [HEADER, *ROWS]),
+    "lower case": CLEAN.replace(HEADER, HEADER.lower()),
+    "words": CLEAN.replace(HEADER, re.sub("[._]", " ", HEADER)),
+    "a title": "Export of 31 January,,,,,,\nRate,50\n\n" + CLEAN,
+    "a row of units": CLEAN.replace(HEADER, HEADER + "\nUTC,V,deg,A,deg,Hz,"),
+    "empty rows": CLEAN.replace(ROWS[3], ROWS[3] + "\n\n  \n,,,,,,") + ",,,,,,\n",
+    "totals": CLEAN + "Total,1,2,3,4,5,6\n",
+    "a last line cut short": CLEAN + ROWS[0][:33],
+    "joined files": CLEAN.replace(ROWS[5], f"{ROWS[5]}\n{HEADER}"),
+    "newest first": "\n".join([HEADER, *ROWS[::-1]]),
+    "every row twice": "\n".join([HEADER, *sorted(ROWS * 2)]),
+    "reversed columns": "\n".join(",".join(row.split(",")[::-1]) for row in [HEADER, *ROWS]),
+    "a note column": CLEAN.replace("stat\n", "stat,Note\n").replace("2048\n", '2048,"a, b\nc"\n'),
+    "hexadecimal status": CLEAN.replace("2048", "0800"),
+    "0x status": CLEAN.replace("2048", "0x800"),
+    "date and time apart": CLEAN.replace("time", "Date,Time").replace("31T", "31,"),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_files_as_people_save_them(load, way):
+    assert_same(load(SAVED_AS[way]), load(CLEAN), volts=0)
+
+
+@pytest.mark.parametrize(
+    ("stamp", "heading", "channel_map"),
+    [
+        (lambda s: f"31/01/2026 08:15:{s:06.3f}", "Timestamp", {}),
+        (lambda s: f"1/31/26 8:15:{s:06.3f} AM", "Date/Time", {}),
+        (lambda s: f"31-Jan-2026 08:15:{s:06.3f}", "time", {}),
+        (lambda s: f"20260131T08:15:{s:012.9f}", "time", {}),
+        (lambda s: f"2026-01-31T13:45:{s:06.3f}+05:30", "time", {"timezone": "Asia/Tokyo"}),
+        (lambda s: f"2026/01/31 03:15:{s:06.3f}", "time", {"timezone": "America/New_York"}),
+        (lambda s: f"2026-01-31 09:15:{s:06.3f}", "Time (UTC+01:00)", {}),
+        (lambda s: f"{START_NS // NS + s:.3f}", "t", {}),
+        (lambda s: round(START_NS / 1e6 + s * 1e3), "timestamp_ms", {}),
+        (lambda s: START_NS + round(s * NS), "", {}),
+        (lambda s: (START_NS + round(s * NS)) // 100 + 621_355_968 * 10**9, "Timestamp", {}),
+        (lambda s: f"{46053.34375 + s / 86400:.11f}", "time", {}),
+    ],
+)
+def test_stamps_as_programs_write_them(load, stamp, heading, channel_map):
+    recording = load(rows_of(f"{heading},V.mag,V.deg", 1, 2, stamp=lambda n: stamp(n / 50)), **channel_map)
+    np.testing.assert_allclose(recording.t_ns - START_NS, np.arange(12) * NS / 50, atol=1500)
+
+
+def test_time_runs_on_through_the_end_of_summer_time(load):
+    stamps = ["02:59:59.96", "02:59:59.98", "02:00:00.00", "02:00:00.02"]
+    text = "time,V.mag,V.deg\n" + "".join(f"2026-10-25 {stamp},1,2\n" for stamp in stamps)
+    recording = load(text, timezone="Europe/Oslo")
+    assert set(np.diff(recording.t_ns)) == {NS // 50}
+    assert recording.t_ns[2] == datetime(2026, 10, 25, 1, tzinfo=UTC).timestamp() * NS
+
+
+@pytest.mark.parametrize(
+    ("header", "name", "scale"),
+    [
+        ("VoltageMag,VoltageAng", "site.V", 1),
+        ("Station A Voltage Magnitude (kV),Station A Voltage Angle (deg)", "Station A.V", 1e3),
+        ("North:V1:Magnitude,North:V1:Phase Angle", "North.V1", 1),
+        ("North:VPHM,North:VPHA", "North.V", 1),
+        ("BUS7_VM,BUS7_VA", "BUS7.V", 1),
+        ("bus7_v_mag_kV,bus7_v_angle_deg", "BUS7.V", 1e3),
+        ("North I1 [kA],North I1 [°]", "North.I1", 1e3),
+        ("Feeder 2 Mag [Arms],Feeder 2 Ang [Deg]", "site.I_Feeder 2", 1),
+    ],
+)
+def test_headings_as_historians_write_them(load, header, name, scale):
+    recording = load(rows_of(f"Timestamp,{header},Active Power [MW]", 200, 60, 5))
+    assert names(recording) == [name]
+    np.testing.assert_allclose(recording.phasors, polar(200 * scale, 60), rtol=1e-6)
+
+
+def test_rectangular_parts_and_pmus_named_in_a_row_above(load):
+    recording = load(rows_of(",East,,West,\nTime,V real,V imag,V real,V imag", 3, 4, 5, -12))
+    assert names(recording) == ["East.V", "West.V"]
+    assert recording.phasors[0].tolist() == [3 + 4j, 5 - 12j]
+
+
+def test_numbered_phases_with_an_unnamed_time_column(load):
+    header = "".join(f",L{n}-Ang [Deg],L{n}-Mag [Vrms]" for n in (1, 2, 3)) + ",Voltage-Sag [-]"
+    values = [
+        value for phase in 280 * ABC * [1, 1, 0.4] for value in (np.angle(phase, deg=True) % 360, abs(phase))
+    ]
+    recording = load(rows_of(header, *values, False, stamp=lambda n: START_NS + n * 8_333_333))
+    np.testing.assert_allclose(column(recording, "site.V"), 280 * 0.8, atol=1e-3)
+
+
+@pytest.mark.parametrize("order", ["by time", "by terminal"])
+def test_a_row_for_each_terminal_with_mixed_rates_and_stamps_cut_differently(load, order):
+    rows = [(f"{n / 60:.6f}", "North", 1, 100 + n) for n in range(12)]
+    rows += [(f"{int(n / 60 * 1e3) / 1e3:.3f}", "North", 2, 200 + n) for n in range(0, 12, 2)]
+    rows = sorted(rows) if order == "by time" else rows
+    text = "Time,Station,TermID,VoltageMag,VoltageAng,Frequency\n"
+    recording = load(text + "".join(",".join(map(str, [*row, 90, 60])) + "\n" for row in rows))
+    np.testing.assert_allclose(column(recording, "North 1.V"), 1j * (100 + np.arange(12)), atol=1e-4)
+    np.testing.assert_allclose(
+        column(recording, "North 2.V")[::2], 1j * (200 + np.arange(0, 12, 2)), atol=1e-4
+    )
+    assert np.isnan(column(recording, "North 2.V")[1::2]).all()
+
+
+def test_a_row_for_each_channel_or_tag(load):
+    by_channel, by_tag = ["time,pmu,channel,magnitude,angle,freq,stat"], ["Tag,Timestamp,Value"]
+    for stamp, v, v_deg, i, i_deg, *rest in (row.split(",") for row in ROWS):
+        by_channel += [
+            ",".join([stamp, "BUS1", *phasor, *rest]) for phasor in (("V", v, v_deg), ("I_2", i, i_deg))
+        ]
+        pairs = zip(HEADER.split(",")[1:], (v, v_deg, i, i_deg, *rest), strict=True)
+        by_tag += [f"{tag},{stamp},{value}" for tag, value in pairs]
+    assert_same(load("\n".join(by_channel)), load(CLEAN))
+    assert_same(load("\n".join(by_tag)), load(CLEAN))
+
+
+@pytest.mark.parametrize("cell", ["", "NaN", "inf", "n/a", "#DIV/0!", "I/O Timeout", "-5"])
+def test_a_lost_value_costs_only_itself(load, cell):
+    assert np.argwhere(np.isnan(load(CLEAN.replace("199003.5", cell)).phasors)).tolist() == [[3, 0]]
+
+
+def test_a_status_in_words_is_good_only_if_it_says_so(load):
+    recording = load(CLEAN.replace("2048", "Bad", 1).replace("2048", "Good"))
+    assert recording.stat[:2, 0].tolist() == [0x8000, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (rows_of("time,Feeder Mag,Feeder Ang", 200, 60), "'Feeder Mag' could be a voltage or a current"),
+        (rows_of("time,PT100,PT101", 200, 60), "'PT100' is unknown"),
+        (rows_of("time,V mag,V angle", 200, 1.5), "'V angle' could be in degrees or radians"),
+        (rows_of("time,V.mag,V.deg,freq", 200, 60, -12), "'freq' looks like a deviation"),
+        (rows_of("time,V.mag,V.deg,I.mag", 200, 60, 5), "'I.mag' has no column for its angle"),
+        (rows_of("When,V.mag,V.deg", 200, 60), "perhaps 'When' is it"),
+        (rows_of("time,V.mag,V.deg", 200, 60, stamp=lambda n: 20 * n), "steps of 20"),
+        (CLEAN.replace("2026-01-31T", "01/02/2026 "), "day or its month first"),
+        (rows_of("time,V.mag,V.deg", '"199,123"', 60), "decimals or thousands"),
+    ],
+)
+def test_an_ambiguity_is_named_with_an_entry_that_settles_it(load, text, named):
+    with pytest.raises(InputError, match=re.escape(named)) as raised:
+        load(text)
+    assert len(load(text, **tomllib.loads(str(raised.value).split("\n", 1)[1])["channel_map"])) == 12
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        (HEADER, "no rows of data"),
+        ("\n".join(ROWS), "no row of column headings"),
+        (CLEAN.encode("utf-16"), "UTF-16"),
+        (gzip.compress(CLEAN.encode())[:-30], "ended before"),
+        (CLEAN.replace("199003.5", "about 199"), "line 5, column 'BUS1.V.mag': 'about 199'"),
+        (CLEAN.replace("199003.5,", ""), "line 5: it has 6 cells"),
+        (CLEAN.replace("199003.5", "199003,5"), "line 5: it has 8 cells"),
+        (CLEAN.replace("01-31T08:15:00.060", "02-31T08:15:00.060"), "line 5: .* is not a date"),
+        (CLEAN.replace("BUS1.I_2", "BUS1.V"), "two columns are called"),
+        (re.sub(r"\.\d+Z", "", CLEAN), "lost their fractions"),
+        (re.sub(r"2026-01-31T08:|Z", "", CLEAN), "line 2: '15:00.000' is not a time stamp"),
+        ("x" * (table_text.MAX_LINE_CHARACTERS + 2**21), "a line is longer"),
+    ],
+    ids=lambda value: value[:20] if len(value) < 60 else "",
+)
+def test_what_cannot_be_read_is_refused_with_the_cause(load, text, cause):
+    with pytest.raises(InputError, match=rf"site\.csv: .*{cause}"):
+        load(text)
+
+
+@given(seed=st.integers(0, 99), block=st.integers(400, 3000))
+def test_what_is_written_reads_back_in_any_blocks(tmp_path_factory, seed, block):
+    recording = random_recording(["BUS1.V", "BUS1.I_2", 'St. "Anne", 2.V', "=cmd().I_GEN"], 30, seed)
+    recording.phasors[np.random.default_rng(seed).random(recording.phasors.shape) < 0.2] = MISSING
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    write_csv(path, [recording[:7], recording[7:]])
+    assert ",=" not in path.read_text()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(table_text, "_BLOCK_CHARACTERS", block)
+        assert_same(read(path), recording, volts=0.002, hertz=0)
+
+
+def test_channels_that_appear_later_are_written_too(tmp_path):
+    recording = random_recording(["BUS1.V", "BUS2.V"])
+    chunks = [recording[:2].in_layout(Layout((("BUS1", "V"),))), recording[2:]]
+    write_csv(tmp_path / "a.csv", chunks)
+    assert_same(read(tmp_path / "a.csv"), Recording.joined(chunks))
+
+
+def test_a_failed_read_leaves_the_old_file(tmp_path):
+    (tmp_path / "out.csv").write_text("old")
+    with pytest.raises(InputError, match="No such file"):
+        write_csv(tmp_path / "out.csv", read_recording(tmp_path / "absent.csv"))
+    assert (tmp_path / "out.csv").read_text() == "old"
+
+
+def test_files_merge_by_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(table_text, "_BLOCK_CHARACTERS", 700)
+    whole = random_recording(["BUS1.V", "BUS2.V"], 100)
+    first, second = (whole.in_layout(Layout((channel,))) for channel in whole.layout.channels)
+    second = second[20:80:2]
+    second.t_ns = second.t_ns // 10**6 * 10**6
+    for name, part in {"a": first[50:], "b": second, "c": first[:60]}.items():
+        write_csv(tmp_path / f"{name}.csv", [part])
+    absent = ~np.isin(np.arange(100), np.arange(20, 80, 2))
+    whole.phasors[absent, 1], whole.stat[absent, 1] = MISSING, 0
+    whole.freq[absent, 1] = whole.rocof[absent, 1] = np.nan
+    assert_same(read(sorted(tmp_path.iterdir())), whole, time_ns=10**6)
+
+
+def test_memory_does_not_grow_with_length(tmp_path, monkeypatch):
+    monkeypatch.setattr(table_text, "_BLOCK_CHARACTERS", 20_000)
+    peaks = []
+    for rows in (1000, 5000):
+        write_csv(tmp_path / "a.csv", [random_recording(["BUS1.V", "BUS2.V"], rows)])
+        tracemalloc.start()
+        assert sum(map(len, read_recording(tmp_path / "a.csv"))) == rows
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "lowest_pu"),
+    [("2017-02-08T015828", 0.82), ("2017-06-13T133000", 0.74), ("2019-01-21T093453", 0.31)],
+)
+def test_real_sags_in_positive_sequence(shared, name, lowest_pu):
+    level = abs(column(read(shared / f"samples/csv/lbnl/{name}.csv"), f"{name}.V"))
+    assert level.min() / level[0] == pytest.approx(lowest_pu, abs=0.006)
+
+
+def test_a_real_historian_export(shared):
+    recording = read(shared / "samples/csv/alsetlab/Sample_Format_A.csv")
+    assert names(recording) == ["1.V", "1.I"]
+    assert recording.phasors[0, 0] == pytest.approx(polar(200_274.9, 75.21793), rel=1e-6)
+    assert np.count_nonzero(np.diff(recording.t_ns) > NS / 20) == 14
