@@ -1,0 +1,163 @@
+"""From aligned instants to revisions of events. No I/O and no clock: all time is the data's own."""
+
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.follow import Follower, Revision
+from tsadaemon.assess.rotors import Rotors, Slip, is_calm
+from tsadaemon.frames.recording import NS, Layout, Recording
+from tsadaemon.grid.placement import BRANCH_CURRENT, Placement
+from tsadaemon.stream.edges import NEVER
+from tsadaemon.stream.events import Event, event_id
+from tsadaemon.stream.fault import Fault
+from tsadaemon.stream.ring import Ring
+from tsadaemon.stream.sag import Wiring
+from tsadaemon.stream.triggers import Triggers
+
+__all__ = ["Monitor", "Revision"]
+
+KEPT_S = 10.0
+_BREAK_NS = 2 * NS  # a gap this long ends what was open
+_ARMING_NS = NS // 2
+_BEFORE_SLIP_NS = 3 * NS  # recorded of a slip with no fault before it
+_WINDOW_S, _LONGEST_S = 0.1, 0.35  # with no bundle to say
+_PIECE_ROWS = 512
+
+
+class Monitor:
+    """The same rows give the same revisions, however they are chunked."""
+
+    def __init__(self, bundle: Bundle | None, run: str | None = None) -> None:
+        self.bundle, self._run = bundle, run
+        self.window_ns = round(NS * (bundle.window_s if bundle else _WINDOW_S))
+        self.longest_ns = round(NS * (max(r.duration_s[1] for r in bundle.ranges) if bundle else _LONGEST_S))
+        self.doubts: list[str] = []  # while there are any, no verdict is confident
+        self.refusal: str | None = None  # while set, every verdict is `unassessable` for this reason
+        self._ring = Ring(bundle.placement.layout if bundle else Layout(()), KEPT_S)
+        self._follower: Follower | None = None
+        self._last_id = ""
+        self._test = run is not None
+        self._arm(0)
+
+    @property
+    def idle(self) -> bool:
+        """No fault is on, and no event is open."""
+        return self._calm_due_ns != NEVER or not (self._follower or self._triggers.busy)
+
+    def push(self, aligned: Recording) -> list[Revision]:
+        """Take rows that are later than all before them."""
+        if self.bundle:
+            aligned = aligned.in_layout(self.bundle.placement.layout)
+        if len(aligned) == 1:
+            return self._take(aligned)
+        breaks = np.flatnonzero(np.diff(aligned.t_ns) > _BREAK_NS) + 1
+        cuts = sorted({*range(0, len(aligned), _PIECE_ROWS), *breaks.tolist(), len(aligned)})
+        return [revision for a, b in pairwise(cuts) for revision in self._take(aligned[a:b])]
+
+    def finish(self) -> list[Revision]:
+        """The data has stopped: settle what is open on the frames it has. More may be pushed later."""
+        revisions = self._advance(ended=True)
+        if self._follower:
+            self._keep(self._follower.close(self._ring.newest_ns), revisions)
+        if self._calm_due_ns == NEVER:
+            self._arm(self._ring.newest_ns)
+        return revisions
+
+    def recent(self, seconds: float) -> Recording:
+        """The last rows, up to `KEPT_S` of them. They never change, so other threads may read them."""
+        newest_ns = self._ring.newest_ns
+        return self._ring.between(newest_ns - round(min(seconds, KEPT_S) * NS), newest_ns)
+
+    def _take(self, rows: Recording) -> list[Revision]:
+        broken = len(self._ring.t_ns) and rows.t_ns.item(0) - self._ring.newest_ns > _BREAK_NS
+        revisions = self.finish() if broken else []
+        self._test = rows.test or self._run is not None
+        self._ring.extend(rows)
+        return revisions + self._advance(ended=False)
+
+    def _arm(self, now_ns: int, floor_ns: int | None = None) -> None:
+        wiring = _wiring(self.bundle.placement) if self.bundle else None
+        self._triggers = Triggers(
+            self._ring, wiring, self.window_ns, self.longest_ns, now_ns, floor_ns or now_ns
+        )
+        self._rotors = Rotors(self._ring, self.bundle.placement, now_ns) if self.bundle else None
+        self._calm_due_ns = NEVER
+
+    def _advance(self, ended: bool) -> list[Revision]:
+        """Take the triggers' news, slips and the follower's appointments in the order of their frames."""
+        revisions: list[Revision] = []
+        ring = self._ring
+        while self._calm_due_ns == NEVER or self._wait_for_calm():
+            follower, triggers = self._follower, self._triggers
+            due_ns = ring.first_from(max(follower.due_ns, triggers.now_ns)) if follower else None
+            fault = triggers.advance(due_ns or ring.newest_ns, ended and not due_ns)
+            now_ns = triggers.now_ns if fault else due_ns or ring.newest_ns
+            if self._watch_rotors(now_ns, revisions):
+                continue
+            if fault:
+                self._note(fault, now_ns, revisions)
+            elif follower and due_ns:
+                self._keep(follower.act(now_ns, triggers.clearing_seen), revisions)
+            else:
+                break
+        return revisions
+
+    def _watch_rotors(self, until_ns: int, revisions: list[Revision]) -> bool:
+        """Whether a slip has ended an event."""
+        follower = self._follower
+        fault_on = bool(follower and follower.event.fault_on)
+        while self._rotors and (slip := self._rotors.advance(until_ns, follower is not None, fault_on)):
+            if revision := (follower or self._open_for(slip)).slipped(slip):
+                self._keep(revision, revisions)
+                return True
+        return False
+
+    def _note(self, fault: Fault, now_ns: int, revisions: list[Revision]) -> None:
+        if self._follower and not self.bundle and self._follower.event.is_further(fault):
+            self._keep(self._follower.close(now_ns), revisions)  # with no swing to follow, each stands alone
+        if not self._follower:
+            self._follower = self._open(Event(self._ring, fault.start_ns), fault.start_ns)
+            if self._rotors:
+                self._rotors.restart()
+        if self._rotors and (self._follower.event.fault_on or self._follower.event.is_further(fault)):
+            self._rotors.forget_dips()
+        self._follower.note(fault)
+        self._follower.prepare(now_ns)
+
+    def _open_for(self, slip: Slip) -> Follower:
+        return self._open(Event(self._ring, slip.t_ns - _BEFORE_SLIP_NS), slip.t_ns)
+
+    def _open(self, event: Event, named_ns: int) -> Follower:
+        name = event_id(named_ns, self._run)
+        self._last_id = f"{self._last_id}b" if self._last_id.startswith(name) else name
+        return Follower(self, event, self._last_id, self._test, self._rotors)
+
+    def _keep(self, revision: Revision | None, revisions: list[Revision]) -> None:
+        if revision:
+            revisions.append(revision)
+            if revision.final:
+                self._follower = None
+            if revision.message.outcome == "slipped":
+                self._calm_due_ns = int(revision.rows.t_ns[-1]) + _ARMING_NS
+
+    def _wait_for_calm(self) -> bool:
+        """A slipping machine's dips are not new events, so the triggers rest until the voltages are calm."""
+        while now_ns := self._ring.first_from(self._calm_due_ns):
+            if is_calm(self._ring, now_ns, _ARMING_NS):
+                self._arm(now_ns, now_ns - _ARMING_NS)
+                return True
+            self._calm_due_ns = now_ns + _ARMING_NS // 5
+        return False
+
+
+@lru_cache(maxsize=8)
+def _wiring(placement: Placement) -> Wiring:
+    case, currents = placement.case, np.flatnonzero(placement.kind == BRANCH_CURRENT)
+    ends = np.full((len(case.branches), 2), -1)
+    ends[placement.element[currents], placement.end[currents]] = currents
+    seen = (ends >= 0).all(axis=1)
+    charging = np.array([abs(branch.charging) + sum(map(abs, branch.shunts)) for branch in case.branches])
+    return Wiring(round(NS / case.nominal_hz), placement.base, ends[seen], charging[seen])
