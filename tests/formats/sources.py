@@ -1,9 +1,11 @@
 """Small recordings, captures and records, made the way that devices make them."""
 
 import struct
+from datetime import datetime
 
 import dpkt
 import numpy as np
+import pytest
 
 from tsadaemon.formats.c37118.configuration import Configuration, Phasor, Station, configuration_frames
 from tsadaemon.formats.c37118.data import DataFrames
@@ -77,6 +79,11 @@ def stream_of(recording, kind=Kind.CONFIGURATION_2, **options):
     return configuration_frames(configuration, kind), DataFrames(configuration).encode(recording)
 
 
+def raw_stream(recording, **options):
+    configuration, data = stream_of(recording, **options)
+    return b"".join(configuration + data)
+
+
 def ip_packet(payload, protocol, host=1, **fields):
     return dpkt.ip.IP(
         src=bytes([10, 0, 0, host]), dst=bytes([10, 0, 0, 99]), p=protocol, data=payload, **fields
@@ -121,7 +128,7 @@ def waves(t_s, phasors, hertz=60):
 
 
 def write_comtrade(path, channels, t_s, values, kind="BINARY", year=1999, hertz=60, rates=None, **options):
-    """`channels` are (name, phase, unit). `rates` is a list of (rate, last sample), or () for stamps alone."""
+    """`channels` are (name, phase, unit). `rates` lists (rate, last sample), or is () for stamps alone."""
     digitals, ratio = options.get("digitals", {}), options.get("ratio", 1)
     scales = np.maximum(np.nanmax(np.abs(values), axis=0), 1e-9) / ratio / 32000
     counts = np.rint(values / ratio / scales)
@@ -163,9 +170,21 @@ def write_comtrade(path, channels, t_s, values, kind="BINARY", year=1999, hertz=
             data += sum(bit << at for at, bit in enumerate(bits)).to_bytes(2 * bool(bits), "little")
     cfg = "\r\n".join([*lines, ""]).encode()
     if path.suffix == ".cff":
-        between = f"--- file type: INF ---\r\n--- file type: HDR ---\r\n--- file type: DAT {kind}: {len(data)} ---\r\n"
+        between = f"--- file type: INF ---\r\n--- file type: DAT {kind}: {len(data)} ---\r\n"
         path.write_bytes(b"--- file type: CFG ---\r\n" + cfg + between.encode() + data)
     else:
         path.write_bytes(cfg)
         path.with_suffix(".dat" if path.suffix.islower() else ".DAT").write_bytes(data)
     return path
+
+
+def assert_same_alarm(actual, expected):
+    """But for what a format's rounding can move."""
+    for key in ("id", "verdict", "severity", "line", "machines", "test", "quality"):
+        assert actual[key] == expected[key]
+    assert actual["scores"] == pytest.approx(expected["scores"], abs=1e-3)
+    for key in ("fault_time", "clear_time", "window_end", "slip_time"):
+        assert (
+            abs(datetime.fromisoformat(actual[key]) - datetime.fromisoformat(expected[key])).total_seconds()
+            < 1e-3
+        )

@@ -8,6 +8,7 @@ from tests.formats.sources import (
     assert_same,
     ip_packet,
     random_recording,
+    raw_stream,
     read,
     stream_of,
     tcp_packets,
@@ -78,7 +79,7 @@ def test_raw_frames_with_garbage_and_a_change_of_configuration(tmp_path, caplog)
     later = random_recording(["BUS1.V", "BUS3.V"], rows=3, rate_fps=50)
     later.t_ns += 10**10
     path = tmp_path / "a.bin.gz"
-    path.write_bytes(gzip.compress(b"\xaa\x01junk" + STREAM + b"".join(sum(stream_of(later), []))))
+    path.write_bytes(gzip.compress(b"\xaa\x01junk" + STREAM + raw_stream(later)))
     assert_same(read(path), RECORDING.joined([RECORDING, later]))
     assert "left out 6 bytes" in caplog.text
 

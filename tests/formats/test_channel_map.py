@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from tests.formats.sources import ABC, assert_same, column, names, polar, random_recording, read, stream_of
+from tests.formats.sources import ABC, assert_same, column, names, polar, random_recording, raw_stream, read
 from tsadaemon.errors import InputError
 from tsadaemon.formats import msgpack
 from tsadaemon.formats.decoder import Decoder
@@ -32,9 +32,7 @@ def through_csv(recording, channel_map, tmp_path):
 
 
 def through_c37118(recording, channel_map, _):
-    result = Decoder(ChannelMap.model_validate(channel_map)).decode(
-        "t", b"".join(sum(stream_of(recording), []))
-    )
+    result = Decoder(ChannelMap.model_validate(channel_map)).decode("t", raw_stream(recording))
     return dict(zip(names(result), result.phasors[0], strict=True))
 
 
@@ -180,7 +178,7 @@ def test_a_wrong_map_is_refused(channel_map, cause):
 
 def test_an_entry_for_a_column_must_mean_something(tmp_path):
     write_csv(tmp_path / "a.csv", [site({"P.V": V})])
-    with pytest.raises(InputError, match="'P.frq' is not something that a column can hold"):
+    with pytest.raises(InputError, match=r"'P\.frq' is not something that a column can hold"):
         read(tmp_path / "a.csv", columns={"P.freq": "P.frq"})
 
 
@@ -192,9 +190,10 @@ def convert(*arguments):
 def test_convert_keeps_every_channel_and_its_result_is_not_mapped_again(tmp_path):
     pmus = {"BUS1": {"channels": {"I_2": {"reversed": True}}}}
     recording = site({**phases("BUS1.V{}", V * ABC), "BUS1.VN": 3, "BUS1.I_2": 5})
-    (raw := tmp_path / "a.bin").write_bytes(b"".join(sum(stream_of(recording), [])))
+    (raw := tmp_path / "a.bin").write_bytes(raw_stream(recording))
     (config := tmp_path / "c.toml").write_text("[channel_map.pmus.BUS1.channels]\nI_2 = { reversed = true }")
-    assert convert(raw, out := tmp_path / "out.csv", "--config", config).returncode == 0
+    out = tmp_path / "out.csv"
+    assert convert(raw, out, "--config", config).returncode == 0
     assert set(names(read(out, every_channel=True))) == {"BUS1.V", *names(recording)}
     assert_same(read(out, pmus=pmus), read(raw, pmus=pmus))
     assert column(read(out, pmus=pmus), "BUS1.I_2") == pytest.approx(-5)

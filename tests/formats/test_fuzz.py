@@ -81,7 +81,8 @@ def fuzz_files(*paths):
         test_csv.CLEAN[:290],
         test_csv.SAVED_AS["thousands points"][:290],
         "t,Station,VoltageMag,VoltageAng,Status\n0.02,A,1,20,0\n0.02,B,1,20,0\n0.04,A,1,21,0\n",
-        ",,A,,B,\nDate,Time,V re,V im,V re,V im\n31/01/26,8:15:00 PM,1,2,3,4\n31/01/26,8:15:00.5 PM,1,2,3,4\n",
+        ",,A,,B,\nDate,Time,V re,V im,V re,V im\n"
+        "31/01/26,8:15:00 PM,1,2,3,4\n31/01/26,8:15:00.5 PM,1,2,3,4\n",
         "tag,time,value\nA.V.mag,1769847300000,5\nA.V.deg,1769847300000,6\n",
     ],
     ids=range(5),

@@ -57,8 +57,8 @@ class Pivot:
             overwritten = np.unique(row[values[at[row], owners[row], column] != given[row, column]])
             if len(overwritten) > max(2, len(rows) / 4):
                 raise ask_for_columns(
-                    "many rows have the same time stamp but different values. If the stamps lost their fractions "
-                    "of a second, export them again; otherwise some column must name each row's PMU",
+                    "many rows have the same time stamp but different values. If the stamps lost their "
+                    "fractions of a second, export them again; otherwise a column must name each row's PMU",
                     {"ITS HEADING": "pmu"},
                 )
             yield self._t_ns[rows[np.diff(at, prepend=-1) > 0]], values.reshape(len(values), -1)

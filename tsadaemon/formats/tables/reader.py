@@ -35,8 +35,8 @@ class _CsvFile:
         for entry in self._entries.values():
             if not read_heading(entry).part:
                 raise InputError(
-                    f"in channel_map.columns, {entry!r} is not something that a column can hold; write one like "
-                    "BUS1.V.mag, BUS1.V.deg, BUS1.freq, time, pmu or ignore"
+                    f"in channel_map.columns, {entry!r} is not something that a column can hold; write "
+                    "one like BUS1.V.mag, BUS1.V.deg, BUS1.freq, time, pmu or ignore"
                 )
         self._table = Table(text, self._meaning)
         if MAPPED in map(folded, self._table.headings):

@@ -1,0 +1,146 @@
+"""Concentrated C37.118 beside pypmu, gateways' JSON, and reading recordings."""
+
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import comtrade
+import numpy as np
+
+from benchmarks.report import PEER_PYTHON, Row, show
+from tests.formats import sources
+from tsadaemon.assess.bundle import Bundle, load_bundle
+from tsadaemon.assess.pipeline import Pipeline
+from tsadaemon.formats.c37118.framing import Kind
+from tsadaemon.formats.decoder import Decoder
+from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.recordings import read_recording
+from tsadaemon.frames.channel_map import ChannelMap
+from tsadaemon.frames.recording import NS, Layout, Recording
+from tsadaemon.grid.pmu import report, with_errors
+from tsadaemon.grid.scenarios import line_fault
+from tsadaemon.grid.simulator import simulate
+
+
+def cpu_s(work: Callable[[], object], repeats: int = 3) -> float:
+    def once() -> float:
+        start = time.process_time()
+        work()
+        return time.process_time() - start
+
+    return min(once() for _ in range(repeats))
+
+
+def quiet(bundle: Bundle, seconds: float) -> Recording:
+    steady = simulate(bundle.case, line_fault(bundle.case, 0, 0.1), bundle.placement, 0.05).phasors[0, :1]
+    rows = np.repeat(steady, round(seconds * bundle.rate_fps), axis=0)
+    return report(bundle.placement, rows, np.random.default_rng(0))
+
+
+def thousand_pmus(seconds: int) -> Recording:
+    layout = Layout(tuple((f"BUS{bus}", name) for bus in range(1000) for name in ("V", "I_1", "I_2", "I_3")))
+    recording = Recording.blank(layout, sources.START_NS + np.arange(120 * seconds) * NS // 120)
+    steady = np.where(layout.is_voltage, 2e5, 400).astype(np.complex64)
+    recording.phasors = with_errors(np.tile(steady, (len(recording), 1)), np.random.default_rng(0))
+    recording.freq[:], recording.rocof[:] = 60, 0
+    return recording
+
+
+def ingest_s(recording: Recording, bundle: Bundle | None, through_pipeline: bool) -> float:
+    """CPU seconds for a frame, one frame a message."""
+    configuration, frames = sources.stream_of(recording, Kind.CONFIGURATION_3)
+    times_s = ((recording.t_ns - recording.t_ns[0]) / NS).tolist()
+
+    def work() -> None:
+        decoder, pipeline = Decoder(ChannelMap()), Pipeline(bundle)
+        decoder.decode("tsa/frames/pdc/config", b"".join(configuration))
+        for frame, now_s in zip(frames, times_s, strict=True):
+            decoded = decoder.decode("tsa/frames/pdc", frame)
+            if through_pipeline:
+                pipeline.push(decoded, now_s)
+        assert not through_pipeline or pipeline.instants > 0.95 * len(frames)
+
+    return cpu_s(work) / len(frames)
+
+
+def concentrated(bundle: Bundle) -> list[Row]:
+    recording = quiet(bundle, 30)
+    configuration, frames = sources.stream_of(recording[:500])
+    script = Path(__file__).parent / "peers" / "pypmu_parse.py"
+    text = " ".join(frame.hex() for frame in configuration + frames)
+    theirs_us = 1e6 * min(
+        float(subprocess.check_output([PEER_PYTHON, script], input=text, text=True)) for _ in range(3)
+    )
+    decoding_us, whole_us = (1e6 * ingest_s(recording, bundle, whole) for whole in (False, True))
+    share = 100 * 120 * ingest_s(thousand_pmus(8), None, True)
+    return [
+        Row(
+            "A 39-PMU C37.118 frame: CRC, decoding and channel map",
+            decoding_us,
+            "µs",
+            "pypmu",
+            theirs_us,
+            "30×",
+        ),
+        Row("The same, and on through the pipeline", whole_us, "µs", "pypmu, parsing alone", theirs_us),
+        Row(
+            "1,000 PMUs of 4 phasors at 120 fps, C37.118 through the pipeline",
+            share,
+            "% of a core",
+            target="50%",
+        ),
+    ]
+
+
+def gateway() -> list[Row]:
+    entry = {"topic": "villas/+", "format": "villas", "columns": ["V", "I_1", "I_2", "I_3", "freq"]}
+    decoder = Decoder(ChannelMap.model_validate({"topics": [entry]}))
+    sample = {
+        "ts": {"origin": [1_769_847_300, 0]},
+        "data": [*[{"real": 1234.567, "imag": 89.1234}] * 4, 60.0],
+    }
+    payload = json.dumps([sample]).encode()
+    each_s = cpu_s(lambda: [decoder.decode("villas/BUS1", payload) for _ in range(2000)]) / 2000
+    return [Row("Decoding a VILLASnode sample of 4 phasors", 1e6 * each_s, "µs")]
+
+
+def files(bundle: Bundle, folder: Path) -> list[Row]:
+    recording, long, short = quiet(bundle, 60), folder / "long.csv", folder / "short.csv"
+    write_csv(long, [recording])
+    write_csv(short, [recording[:60]])
+    t_s = np.arange(38_400) / 3840
+    channels = [
+        (f"{kind}{phase} {n}", phase, unit) for n in "WXYZ" for kind, unit in ("VV", "IA") for phase in "ABC"
+    ]
+    record = sources.write_comtrade(
+        folder / "a.cfg", channels, t_s, sources.waves(t_s, np.tile(sources.ABC, 8))
+    )
+
+    def reading_ms(path: Path) -> float:
+        return 1e3 * cpu_s(lambda: sum(map(len, read_recording(path))))
+
+    theirs_ms = 1e3 * cpu_s(lambda: comtrade.load(str(record)))
+    return [
+        Row("Reading native CSV, for each second of 39 PMUs", reading_ms(long) / 60, "ms", "real time", 1000),
+        Row("Reading a native CSV file of one second", reading_ms(short), "ms"),
+        Row(
+            "10 s of 24 COMTRADE waveforms to phasors",
+            reading_ms(record),
+            "ms",
+            "`comtrade`, reading alone",
+            theirs_ms,
+        ),
+    ]
+
+
+def measure() -> list[Row]:
+    bundle = load_bundle(None)
+    with tempfile.TemporaryDirectory() as folder:
+        return [*concentrated(bundle), *gateway(), *files(bundle, Path(folder))]
+
+
+if __name__ == "__main__":
+    show(measure())
