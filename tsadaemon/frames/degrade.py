@@ -94,7 +94,7 @@ class _Damage:
         pmu_of = self.layout.pmu_of
         if rows is not None:
             phasors = np.take_along_axis(phasors, rows[..., pmu_of], axis=-2)
-        phasors = phasors * self.turn[..., pmu_of]
+        phasors = np.asarray(phasors * self.turn[..., pmu_of])
         if self.how.dead_vts:
             phasors[self.dead[..., pmu_of] & self.layout.is_voltage & self.begun(t_s)] *= _DEAD_VT_LEAK
         np.putmask(phasors, lost[..., pmu_of], MISSING)

@@ -9,6 +9,7 @@ from tsadaemon.errors import InputError
 from tsadaemon.frames.degrade import Degradation
 from tsadaemon.grading.summary import Marks
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.loads import parse_load_mix
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.scenarios import FIELD, Ranges, Scenarios
 from tsadaemon.grid.sequences import SEQUENCES
@@ -175,6 +176,12 @@ LIMITS = (
         "6 in 39 of the PMUs repeat their values from before the fault",
         _SAFE,
         degradation=lambda pmus: Degradation(frozen_pmus=some_of(pmus), onset_s=0.3),
+    ),
+    Condition(
+        "zip-loads",
+        "loads are a random blend of constant impedance, current and power",
+        _SAFE,
+        lambda ranges: replace(ranges, load_mixes=tuple(map(parse_load_mix, ("1:0:0", "0:1:0", "0:0:1")))),
     ),
     Condition("ends-apart", "the far end opens two cycles later", _SAFE, rework=SEQUENCES["ends-apart"]),
     Condition("bus-fault", "the fault is at a bus, and no line trips", _SAFE, rework=SEQUENCES["bus-fault"]),

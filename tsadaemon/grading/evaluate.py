@@ -3,12 +3,15 @@
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import structlog
 
 from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.assess.pipeline import assess_recording
@@ -79,6 +82,10 @@ def _grade_block(bundle: Bundle, seed: int, purpose: Purpose, job: _Job) -> list
 def _start_worker(folder: Path, **changes: Any) -> None:
     global _workers_bundle
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on
+    render: list[Any] = [structlog.processors.format_exc_info, structlog.processors.KeyValueRenderer()]
+    structlog.configure(
+        render, logger_factory=structlog.PrintLoggerFactory(sys.stderr)
+    )  # stdout is for results
     _workers_bundle = replace(load_bundle(folder), **changes)
 
 

@@ -1,7 +1,7 @@
 """One event's first verdict against what really happened."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tsadaemon.assess.message import EventMessage, Verdict, time_ns
 
@@ -19,6 +19,24 @@ class Truth:
     slip_ns: int | None = None
     machines: tuple[int, ...] | None = None  # buses of those ahead when the slip came
     max_spread_deg: float | None = None
+
+    def shifted(self, by_ns: int) -> "Truth":
+        fault, clear, slip = (t and t + by_ns for t in (self.fault_ns, self.clear_ns, self.slip_ns))
+        return replace(self, fault_ns=fault, clear_ns=clear, slip_ns=slip)
+
+    @property
+    def story(self) -> str:
+        """What happened, in a clause."""
+        if not self.unstable:
+            peak = f", at most {self.max_spread_deg:.0f}° apart" if self.max_spread_deg else ""
+            return f"the machines stayed in step{peak}"
+        if not (self.machines and self.slip_ns):
+            return "synchronism was lost"
+        who = f"machine{'s' * (len(self.machines) > 1)} {', '.join(map(str, self.machines))}"
+        if self.clear_ns is None:
+            return f"{who} slipped"
+        after_ms = (self.slip_ns - self.clear_ns) / _NS_PER_MS
+        return f"{who} slipped {abs(after_ms):.0f} ms {'after' if after_ms >= 0 else 'before'} clearing"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,9 +1,11 @@
 """Self-contained HTML reports: one page style, and charts drawn by the script in Plotly's wheel."""
 
 import html
+import os
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -11,6 +13,8 @@ import msgspec
 import numpy as np
 
 from tsadaemon.arrays import Array
+from tsadaemon.errors import InputError
+from tsadaemon.files import write_atomically
 
 Json = dict[str, Any]
 Values = Sequence[Any] | Array
@@ -26,6 +30,19 @@ def render(template: str, package: str = "tsadaemon.grading", **context: Any) ->
     return _environment(package).get_template(template).render(context)
 
 
+def require_writable(path: Path) -> None:
+    """Ask before the work whose report goes there, and not after it."""
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(
+            f"cannot write {path}: name a file, in a folder that exists and that you may write to"
+        )
+
+
+def write_page(path: Path, page: str) -> None:
+    with write_atomically(path) as file:
+        file.write(page.encode())
+
+
 @cache
 def plotly_script() -> str:
     return (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
@@ -34,7 +51,13 @@ def plotly_script() -> str:
 def line(name: str, x: Values, y: Values, intervals: Values | None = None, **trace: Any) -> Json:
     """A series of a chart, with a (low, high) error bar on each point if given. `trace` is Plotly's."""
     # Plotly reads tags in its labels, and a name may come from a user's file.
-    series = {"type": "scatter", "mode": "lines", "name": html.escape(name, quote=False), "x": x, "y": y}
+    series: Json = {
+        "type": "scatter",
+        "mode": "lines",
+        "name": html.escape(name, quote=False),
+        "x": x,
+        "y": y,
+    }
     if intervals is not None:
         below, above = np.abs(np.array(intervals, float).reshape(-1, 2).T - np.array(y, float))
         series["error_y"] = {"array": above, "arrayminus": below, "thickness": 1, "width": 3}

@@ -11,6 +11,11 @@ from tsadaemon.grading.page import AMBER, BLUE, GREY, INK, Json, chart, line, re
 from tsadaemon.grading.table import COLUMNS, Result
 
 _EDGE = 1e-4  # the reliability chart's axes are logit, which has no 0 or 1
+_SERIES = {
+    "accuracy": ("verdict right", INK),
+    "ensemble": ("networks alone", BLUE),
+    "decided": ("decided", AMBER),
+}
 _TICKS = (0.0001, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999)
 
 
@@ -26,13 +31,12 @@ def evaluation_report(results: Sequence[Result], facts: Mapping[str, object]) ->
 
 
 def share_series(results: Sequence[Result], x: Sequence[object], column: str, **trace: object) -> Json:
-    """One column in percent against `x`, with its confidence intervals."""
-    name, colour = {
-        "accuracy": ("verdict", INK),
-        "ensemble": ("networks alone", BLUE),
-        "undecided": ("undecided", AMBER),
-    }[column]
-    shares = [getattr(result.summary, column) for result in results]
+    """`accuracy`, `ensemble` or `decided`, in percent against `x`, with its confidence intervals."""
+    name, colour = _SERIES[column]
+    if column == "decided":
+        shares = [round(100 - (result.summary.undecided or 0), 2) for result in results]
+    else:
+        shares = [getattr(result.summary, column) for result in results]
     intervals = [result.summary.intervals[column] for result in results] if column == "accuracy" else None
     return line(name, x, shares, intervals, marker={"color": colour, "size": 7}, **trace)
 

@@ -1,0 +1,3 @@
+from tsadaemon_replay.cli import main
+
+main()

@@ -1,0 +1,41 @@
+from typing import Annotated
+
+from typer import Option
+
+from tsadaemon.errors import InputError
+from tsadaemon_replay.commands.choice import Choice, takes_choice
+
+_PORT = 4712
+
+
+@takes_choice
+def command(
+    choice: Choice,
+    listen: Annotated[str, Option(metavar="HOST:PORT", help="For TCP and UDP alike.")] = f"127.0.0.1:{_PORT}",
+    idcode: Annotated[int, Option("--id", min=1, max=65534, help="The stream's IDCODE.")] = 1,
+) -> None:
+    """Serve a recording or a simulated fault as an IEEE C37.118 concentrator."""
+    import asyncio
+    import sys
+
+    import numpy as np
+
+    from tsadaemon.cli.context import settings
+    from tsadaemon.frames.degrade import Delivery
+    from tsadaemon.service.addresses import host_and_port
+    from tsadaemon_replay.concentrator import serve
+
+    try:
+        host, port = host_and_port(listen, _PORT)
+    except ValueError:
+        raise InputError(f"--listen is {listen!r}: write HOST:PORT") from None
+    source = choice.source(settings(choice.config, bundle=choice.bundle), np.random.default_rng(choice.seed))
+    if source.delivery != Delivery():
+        raise InputError(
+            "a concentrator sends whole instants in order: no --jitter, --duplicates or --reordering"
+        )
+    print(f"Serving {source.description} on {listen}, once a client asks for data", file=sys.stderr)
+    frames = asyncio.run(
+        serve(source.as_of_now().chunks, host, port, idcode, source.nominal_hz, choice.speed)
+    )
+    print(f"Sent {frames:,} frames." + (f" In truth, {source.truth.story}." if source.truth else ""))

@@ -1,0 +1,37 @@
+"""Turns the data knobs' settings into degradations."""
+
+from collections.abc import Callable, Mapping
+
+from tsadaemon.frames.degrade import Degradation, Delivery
+from tsadaemon.grading.conditions import some_of
+from tsadaemon_replay.knobs import DATA_KNOBS, Setting
+
+_ONSET_S = 0.55  # after the triggers are armed, and before a simulated fault
+
+
+def impairments(
+    settings: Mapping[str, Setting], pmus: int, spell: Callable[[str], str] = str
+) -> tuple[Degradation, Delivery]:
+    """For a stream of `pmus` PMUs. `spell` gives a knob's name as the user wrote it."""
+    values = {name: DATA_KNOBS[name].read(spell(name), setting, pmus) for name, setting in settings.items()}
+    amount = dict.fromkeys(DATA_KNOBS, 0.0) | {
+        "affected_pmus": some_of(pmus),
+        "onset": _ONSET_S,
+        "decimate": 1,
+    }
+    amount |= values
+    degradation = Degradation(
+        missing_pmus=int(amount["missing_pmus"]),
+        packet_loss=amount["packet_loss"],
+        late_pmus=int(amount["affected_pmus"]) if amount["time_offset"] else 0,
+        time_offset_s=amount["time_offset"],
+        off_clock_pmus=int(amount["affected_pmus"]) if amount["clock_error"] else 0,
+        clock_error_s=amount["clock_error"],
+        frozen_pmus=int(amount["frozen_pmus"]),
+        dead_vts=int(amount["dead_vts"]),
+        dropouts=int(amount["dropouts"]),
+        onset_s=amount["onset"],
+        rate_divisor=int(amount["decimate"]),
+        m_class=bool(amount["m_class"]),
+    )
+    return degradation, Delivery(amount["jitter"], amount["duplicates"], amount["reordering"])

@@ -1,0 +1,99 @@
+"""A loopback broker and the real daemon, as child processes that leave nothing behind."""
+
+import contextlib
+import signal
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from tsadaemon.assess.message import EventMessage
+from tsadaemon.errors import InputError
+from tsadaemon.grading.grade import Truth
+from tsadaemon.service.addresses import free_port
+
+_POLL_S = 0.1
+_LOG_LINES = 12
+
+
+class Bench:
+    """The user's own broker, outputs and stored events are never touched: only a bundle is taken."""
+
+    def __init__(self, bundle_folder: Path, folder: Path, cleanup: contextlib.ExitStack) -> None:
+        self._folder, self._cleanup = folder, cleanup
+        port, http = free_port(), f"127.0.0.1:{free_port()}"
+        self.broker_url, self.http_url = f"mqtt://127.0.0.1:{port}", f"http://{http}"
+        self._common = ["--broker", self.broker_url, "--bundle", str(bundle_folder)]
+        daemon = ["tsadaemon", "run", *self._common, "--state-dir", str(folder / "state"), "--http", http]
+        self._services = {
+            "broker": self._start("broker", ["tsadaemon.service.embedded_broker", str(port)]),
+            "daemon": self._start("daemon", daemon),
+        }
+
+    def wait_until_ready(self) -> None:
+        """Until the daemon is warm and subscribed, however long a first start compiles."""
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        while True:
+            for name, process in self._services.items():
+                if process.poll() is not None:
+                    raise self._failure(name)
+            with (
+                contextlib.suppress(OSError),
+                direct.open(f"{self.http_url}/api/status", timeout=5) as answer,
+            ):
+                if msgspec.json.decode(answer.read())["broker"]["connected"]:
+                    return
+            time.sleep(_POLL_S)
+
+    def replay(self, options: Sequence[str]) -> Iterator[EventMessage | Truth]:
+        """Run `tsa-replay stream`: each of the daemon's answers as it comes, and then the truth."""
+        command = ["tsadaemon_replay", "stream", "--json", *self._common, *options]
+        with self._running("replay", command) as process:
+            assert process.stdout
+            for line in process.stdout:
+                said = msgspec.json.decode(line)
+                yield (
+                    msgspec.convert(said["truth"], Truth)
+                    if "truth" in said
+                    else msgspec.convert(said, EventMessage)
+                )
+            if process.wait():
+                raise self._failure("replay")
+
+    def _start(self, name: str, command: list[str]) -> "subprocess.Popen[bytes]":
+        return self._cleanup.enter_context(self._running(name, command))
+
+    @contextlib.contextmanager
+    def _running(self, name: str, command: list[str]) -> Iterator["subprocess.Popen[bytes]"]:
+        # -P: a folder called tsadaemon where the user happens to stand is not the installed one.
+        arguments = [sys.executable, "-P", "-m", *command]
+        with (
+            (self._folder / f"{name}.log").open("wb") as log,
+            subprocess.Popen(
+                arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
+            ) as process,
+        ):
+            try:
+                yield process
+            finally:
+                process.kill()  # all that it holds is about to be deleted
+
+    def _failure(self, name: str) -> InputError:
+        log = (self._folder / f"{name}.log").read_text(errors="replace").splitlines(keepends=True)
+        return InputError(f"the demo's {name} stopped:\n{''.join(log[-_LOG_LINES:])}")
+
+
+@contextlib.contextmanager
+def bench(bundle_folder: Path) -> Iterator[Bench]:
+    """Returns at once, so that the caller can work while the daemon starts."""
+    with contextlib.ExitStack() as cleanup:
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            before = signal.signal(ending, lambda number, _: sys.exit(128 + number))
+            cleanup.callback(signal.signal, ending, before)
+        folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="tsadaemon-demo-")))
+        yield Bench(bundle_folder, folder, cleanup)
