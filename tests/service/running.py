@@ -8,7 +8,7 @@ import uvloop
 from tests.brokers import Daemon, wait_until
 from tsadaemon.cli.context import settings
 from tsadaemon.service import daemon, http
-from tsadaemon.service.reload import warm_bundle
+from tsadaemon.service.rehearsal import warm_bundle
 
 
 class Running(Daemon):

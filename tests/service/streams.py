@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from tests.brokers import wait_until
 from tsadaemon.formats import msgpack
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid import pmu
@@ -72,6 +73,37 @@ def publish(listener, recording, topic="tsa/frames/pdc"):
     for payload in payloads(recording):
         sent = listener.publish(topic, payload, qos=1)
     sent.wait_for_publish(60)
+
+
+def timed_alarm(listener, daemon, start_ns):
+    """The first alarm for an unstable fault, and the seconds to it from publishing the closing frame.
+
+    The last instants come a frame apart, so the daemon is idle before each, as it is on a live stream.
+    """
+    instants = payloads(dated(fault(), start_ns)[: closing_row() + 1])
+    before, taken = len(listener.received), daemon.json("/api/status")["messages"]
+    for payload in instants[:-3]:
+        listener.publish("tsa/frames/pdc", payload)
+    daemon.wait_for_status(lambda status: status["messages"] == taken + len(instants) - 3)
+    for payload in instants[-3:]:
+        time.sleep(1 / RATE_FPS)
+        sent_s = time.perf_counter()
+        listener.publish("tsa/frames/pdc", payload)
+    time.sleep(1 / RATE_FPS)  # leave the processor to the daemon and the listener
+
+    def first_verdict():
+        alarms = (one for one in listener.received[before:] if one[0] == "tsa/alarms")
+        return next((one for one in alarms if one[1]["revision"] == 1), None)
+
+    _, alarm, arrived_s = wait_until(first_verdict, "the alarm")
+    assert alarm["verdict"] == "unstable", alarm
+    return alarm, arrived_s - sent_s
+
+
+def substance(message):
+    """What does not depend on how the message was delivered."""
+    about_delivery = ("instance", "latency_ms", "age_ms", "late", "file")
+    return {key: value for key, value in message.items() if key not in about_delivery}
 
 
 class LiveStream:

@@ -144,7 +144,8 @@ def test_a_reload_takes_up_a_new_channel_map_and_its_topics(broker, run_daemon, 
     heard = listen()
     daemon = run_daemon(broker.url, bundle="none")
     daemon.reload(
-        "[[channel_map.topics]]\ntopic = 'site/#'\nformat = 'msgpack'\n[channel_map.pmus.BUS1]\nname = 'North'"
+        "[[channel_map.topics]]\ntopic = 'site/#'\nformat = 'msgpack'\n"
+        "[channel_map.pmus.BUS1]\nname = 'North'"
     )
     with streams.LiveStream(heard, "site/pdc"):
         assert "BUS1" not in daemon.wait_for_status(lambda status: "North" in status["pmus"])["pmus"]

@@ -8,19 +8,14 @@ import sys
 
 from tests.brokers import wait_until
 from tests.service import streams
+from tests.service.streams import substance
 from tsadaemon.formats import msgpack
 from tsadaemon.formats.native_csv import write_csv
-
-ABOUT_DELIVERY = ("instance", "latency_ms", "age_ms", "late", "file")
 
 
 def tsadaemon(*arguments):
     command = [sys.executable, "-m", "tsadaemon", *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def substance(message):
-    return {key: value for key, value in message.items() if key not in ABOUT_DELIVERY}
 
 
 def test_a_fault_raises_an_alarm_that_assess_and_the_export_agree_with(start_daemon, listen, tmp_path):

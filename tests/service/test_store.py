@@ -211,7 +211,7 @@ def test_the_listing_has_one_line_an_event_and_light_imports(open_store, tmp_pat
     assert second.isprintable()
     listed = events(tmp_path, "--json", python=["-X", "importtime"])
     assert [json.loads(line)["revision"] for line in listed.stdout.splitlines()] == [2, 1]
-    assert "numpy" not in listed.stderr and "pydantic" not in listed.stderr
+    assert "numpy" not in listed.stderr and "service.config" not in listed.stderr
 
 
 def test_the_listing_says_what_is_wrong(tmp_path):

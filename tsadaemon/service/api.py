@@ -85,6 +85,7 @@ async def status(request: web.Request) -> web.Response:
             for name, courier in daemon.outbox.couriers.items()
         },
         "test_runs": len(daemon.intake.runs),
+        "messages": daemon.intake.tally.messages,
         "frames": health.frames,
         "findings": health.findings,
         "unknown": health.unknown,

@@ -22,7 +22,8 @@ from tsadaemon.service.outbox import Outbox
 from tsadaemon.service.outputs.registry import outputs_of
 from tsadaemon.service.parcel import aged
 from tsadaemon.service.probe import Probe
-from tsadaemon.service.reload import ReadConfig, warm_bundle, without_restart
+from tsadaemon.service.rehearsal import warm_bundle
+from tsadaemon.service.reload import ReadConfig, without_restart
 from tsadaemon.service.status import StatusReporter
 from tsadaemon.service.store import changes, repair
 from tsadaemon.service.store.history import History

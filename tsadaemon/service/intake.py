@@ -20,7 +20,7 @@ from tsadaemon.service.topics import Topics
 TICK_S = 0.02
 BEHIND_AFTER_S = 0.5
 _BACKLOG_BYTES = 32 << 10
-_LONGEST_WITHOUT_TICK_S = 0.25
+_MOST_TICKS_PUT_OFF = 25
 _STALLED_AFTER_S = 5.0
 
 
@@ -47,7 +47,7 @@ class Intake:
 
     @property
     def bundle_label(self) -> str | None:
-        return self.bundle and self.bundle.label
+        return self.bundle.label if self.bundle else None
 
     def working(self, now_s: float) -> bool:
         """Whether the live pipeline is getting through its work. Having no data is not a failure."""
@@ -62,8 +62,8 @@ class Intake:
 
     async def keep_time(self) -> None:
         """End the waits that no frame will end, and notice overload."""
-        caught_up_s = live_tick_s = test_tick_s = time.monotonic()
-        messages = 0
+        caught_up_s, messages = time.monotonic(), 0
+        put_off = {self.live_link: 0, self.test_link: 0}
         while True:
             await asyncio.sleep(TICK_S)
             now_s = time.monotonic()
@@ -74,11 +74,12 @@ class Intake:
                 self._progress_s, messages = now_s, self.tally.messages
             self.behind_s = now_s - caught_up_s
             self.runs.shedding = self.behind_s > BEHIND_AFTER_S
-            # A frame that has arrived but is still unread is not late.
-            if not unread or now_s - live_tick_s > _LONGEST_WITHOUT_TICK_S:
-                self.live.tick(live_tick_s := now_s)
-            if not self.test_link.unread_bytes() or now_s - test_tick_s > _STALLED_AFTER_S:
-                self.runs.tick(test_tick_s := now_s)
+            # A frame that has arrived but is still unread is not late, even if this process was frozen.
+            for link, tick in (self.live_link, self.live.tick), (self.test_link, self.runs.tick):
+                put_off[link] += 1
+                if not link.unread_bytes() or put_off[link] > _MOST_TICKS_PUT_OFF:
+                    put_off[link] = 0
+                    tick(now_s)
 
     def finish(self) -> None:
         self.live.finish()

@@ -52,7 +52,9 @@ class Link:
 
     @property
     def protocol(self) -> str | None:
-        return self._session and ("5" if self._session.has_reason_codes else "3.1.1")
+        if self._session is None:
+            return None
+        return "5" if self._session.has_reason_codes else "3.1.1"
 
     def listen(self, topic: str, handler: Callable[[bytes], None]) -> None:
         """Have one topic's messages go to `handler`. Call it before `run`."""
@@ -140,7 +142,9 @@ class Link:
     async def _subscribe(self, session: Session, filters: Sequence[str]) -> None:
         # At QoS 0: a frame that has to be sent again is too late to be of use.
         codes = await session.subscribe([(one, 0) for one in filters]) if filters else []
-        refused = [one for one, code in zip(filters, codes, strict=True) if not code < 0x80]
+        refused = [
+            one for one, code in zip(filters, codes, strict=True) if getattr(code, "is_failure", False)
+        ]
         if refused:
             self.problem = f"the broker refused a subscription to {refused[0]}; check its access rules"
             self._log.warn(link=self._name, cause=self.problem)

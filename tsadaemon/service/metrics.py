@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _VERDICTS = ("stable", "unstable", "uncertain", "unassessable")
 
 
-disable_created_metrics()
+disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class Metrics(Collector):

@@ -15,7 +15,8 @@ from tsadaemon.service import http, logs, systemd
 from tsadaemon.service.config import Config
 from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.mqtt import client_options
-from tsadaemon.service.reload import ReadConfig, warm_bundle
+from tsadaemon.service.rehearsal import warm_bundle
+from tsadaemon.service.reload import ReadConfig
 from tsadaemon.service.store.repair import sole_use
 
 

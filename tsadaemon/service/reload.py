@@ -1,13 +1,9 @@
-"""Preparing a configuration and its bundle, at the start and on each reload."""
+"""What a reload can change."""
 
 from collections.abc import Callable
 from operator import attrgetter
 
-from tsadaemon.assess.assessor import warm_up
-from tsadaemon.assess.bundle import Bundle
-from tsadaemon.formats.decoder import Decoder
 from tsadaemon.service.config import Config
-from tsadaemon.service.model import open_bundle
 
 # Changing one of these means a new socket or a new pipeline, which would lose frames.
 _NEED_RESTART = (
@@ -23,15 +19,6 @@ _NEED_RESTART = (
 )
 
 ReadConfig = Callable[[], Config]
-
-
-def warm_bundle(config: Config) -> Bundle | None:
-    """Loaded and exercised, so that its first verdict is as quick as any other."""
-    Decoder(config.channel_map, config.prefix)  # refuses a map that it cannot follow
-    bundle = open_bundle(config)
-    if bundle:
-        warm_up(bundle)
-    return bundle
 
 
 def without_restart(running: Config, wanted: Config) -> tuple[Config, list[str]]:

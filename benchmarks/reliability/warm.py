@@ -1,0 +1,7 @@
+"""Imported once by the process that daemons are forked from, which spares each the seconds of a start."""
+
+from tsadaemon.service import process  # noqa: F401
+from tsadaemon.service.config import Config
+from tsadaemon.service.rehearsal import warm_bundle
+
+warm_bundle(Config())
