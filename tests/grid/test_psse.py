@@ -124,7 +124,9 @@ def test_every_version_gives_the_same_case(read, version):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace(",", "\t"),
         lambda text: text.replace(",", " ; "),
+        lambda text: text.replace(",", ";").replace(".", ",") if "title" in text else text,
         lambda text: text.replace("'", '"'),
+        lambda text: text.replace("'B'", "'O'HARE '"),
         lambda text: "\n" + text.replace("/ end\n", "/ end\n\n,,,\n"),
         lambda text: text.replace(",0,0,1,1\n", ",,,,\n").replace("0.25", "2.5D-1").replace("4.0 ", "\n4.0 "),
     ],
@@ -236,7 +238,7 @@ def test_unsupported_models_are_listed_by_name_and_bus_until_simplified(read):
         read(raw, dyr)
     assert str(refusal.value).splitlines()[1:] == [
         "  CLODBL at bus 40: --simplify CLODBL=none",
-        "  machines with no generator record in the DYR file at bus 40: --simplify MISSING=load",
+        "  machines with no known generator model in the DYR file at bus 40: --simplify MISSING=load",
         "  MYGOV at bus 7: --simplify MYGOV=none",
         "  REGCA1 at bus 40: --simplify REGCA1=load",
     ]

@@ -1,5 +1,6 @@
 """The grid that a simulating command works on. Import it inside a command's function: it is not light."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,4 +32,7 @@ def chosen_grid(
         found = require_bundle(settings(config, bundle=bundle))
         return Monitored(found.case, found.placement, found.rate_fps, found.ranges[0])
     case = read_case(*grid, parse_simplify(simplify)) if grid else shipped_case()
+    if case.simplified:
+        choices = ", ".join(f"{model}={other}" for model, other in case.simplified.items())
+        print(f"simplified {choices}: {case.simplified_share:.0%} of the generation", file=sys.stderr)
     return Monitored(case, Placement(case), case.nominal_hz, FIELD)

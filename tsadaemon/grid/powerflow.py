@@ -24,12 +24,12 @@ def solve_power_flows(
     case: Case, load: Phasors, dispatch: Floats, in_service: Flags, online: Flags
 ) -> PowerFlows:
     """The slack bus's machines, one of which must be online, make up the balance."""
-    at_bus = np.equal.outer(case.machine_buses, np.arange(len(case.bus_numbers))).astype(float)
     scheduled = (dispatch + 1j * np.array([machine.power.imag for machine in case.machines])) * online
     ratings = np.array([machine.rating for machine in case.machines]) * online
-    bus_ratings = ratings @ at_bus
     voltage = np.tile(case.voltage.astype(complex), (len(load), 1))
-    surplus = scheduled @ at_bus - load
+    bus_ratings, surplus = np.zeros(load.shape), -load.astype(complex)
+    np.add.at(bus_ratings.T, case.machine_buses, ratings.T)
+    np.add.at(surplus.T, case.machine_buses, scheduled.T)
     converged = np.zeros(len(load), bool)
     held = case.regulated & (bus_ratings > 0)
     pattern, own_places, mutual_places = _jacobian_pattern(case)

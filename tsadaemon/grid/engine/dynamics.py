@@ -184,7 +184,7 @@ class Dynamics:
                 zeros = ", ".join(name.upper() for name, value in in_file.items() if not value)
                 raise InputError(f"{where} divides by a value that is zero: check {zeros}") from None
             except InputError as error:
-                raise InputError(f"{where}: {error}") from None
+                raise InputError(f"{where}: {error}; --simplify {model.name}=none leaves it out") from None
         return compile_unit(unit)
 
 

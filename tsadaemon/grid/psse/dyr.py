@@ -31,15 +31,11 @@ def read_dyr(
 def devices_of(bus: int, records: list[Record], simplifier: Simplifier) -> tuple[tuple[Device, ...], bool]:
     """A machine's devices (none if it is taken as a load), and whether anything of it was simplified."""
     models = [_model(record) for record in records]
-    for model in models:
-        if is_plant(model) and simplifier.stand_in(model) == AS_LOAD:
-            return (), True
+    if any(simplifier.stand_in(model) == AS_LOAD for model in models):
+        return (), True
     if not any(is_plant(model) for model in models):
         if not simplifier.stand_in(NO_GENERATOR_MODEL):
             simplifier.unsupported(NO_GENERATOR_MODEL, bus)
-        return (), True
-    stand_ins = [simplifier.stand_in(model) for model in models]
-    if AS_LOAD in stand_ins:
         return (), True
 
     by_role: dict[str, Device] = {}
@@ -56,7 +52,7 @@ def devices_of(bus: int, records: list[Record], simplifier: Simplifier) -> tuple
             return (), True  # its controls go with it, so listing them would only mislead
         elif name != LEFT_OUT:
             simplifier.unsupported(model, bus)
-    return tuple(by_role.values()), any(stand_ins)
+    return tuple(by_role.values()), any(map(simplifier.stand_in, models))
 
 
 def _device(record: Record, model: str) -> Device:

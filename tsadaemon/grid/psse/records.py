@@ -4,14 +4,18 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from tsadaemon.errors import InputError
 
 MAX_FILE_MB = 200
 
-# Tabs count as blanks. Semicolons are what a spreadsheet puts for commas.
-_TOKEN = re.compile(r"""'([^']*)'|"([^"]*)"|([,;])|(/)|([^\s,;/'"]+)|['"]""")
+_TOKEN = re.compile(
+    r"""'([^',;]*'\w[^',;]*)'(?=\s*[,;]) | '([^']*)' | "([^"]*)"  # quoted; the first is a name like 'O'HARE'
+    | ([,;]) | (/) | ([^\s,;/'"]+) | ['"]""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -79,11 +83,12 @@ def read_lines(path: Path) -> Iterator[Record]:
 def _split(where: str, line: str) -> Record:
     fields: list[str] = []
     awaited = True  # nothing since the last comma, so that another would leave a field empty
-    for token in _TOKEN.finditer(line):
-        single, double, comma, slash, bare = token.groups()
-        if slash:
-            return Record(where, tuple(fields), ended=True)
+    tokens = list(takewhile(lambda token: token[0] != "/", _TOKEN.finditer(line)))
+    if "," in line and any(token[0] == ";" for token in tokens):  # from a spreadsheet with decimal commas
+        return _split(where, line.replace(",", "."))
+    for token in tokens:
+        *quoted, comma, _, bare = token.groups()
         if awaited or not comma:
-            fields.append((single or double or bare or "").strip())
+            fields.append(next(filter(None, [*quoted, bare]), "").strip())
         awaited = bool(comma)
-    return Record(where, tuple(fields))
+    return Record(where, tuple(fields), ended="/" in line[tokens[-1].end() if tokens else 0 :])

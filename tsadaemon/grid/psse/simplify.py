@@ -11,7 +11,7 @@ LEFT_OUT = "none"  # a control that holds its output, or a record that is passed
 # Equipment in the RAW file, under the names that `--simplify` knows it by.
 NO_GENERATOR_MODEL = "MISSING"
 _EQUIPMENT = {
-    NO_GENERATOR_MODEL: "machines with no generator record in the DYR file",
+    NO_GENERATOR_MODEL: "machines with no known generator model in the DYR file",
     "DC": "DC lines",
     "FACTS": "FACTS devices",
     "MOTOR": "induction machines",

@@ -1,0 +1,1 @@
+"""Drives other simulators. The scripts that import them run in the peers' own environment."""

@@ -1,0 +1,124 @@
+"""Compares random faults with ANDES on its own Kundur, NPCC and WECC cases, and draws the documents' plot.
+
+`python -m benchmarks.peers.verify [COUNT]` takes about half an hour the first time.
+"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from benchmarks.peers.ask_andes import Answer, first_swing_error_deg, run_andes, shipped_with_andes
+from tsadaemon.arrays import Floats
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.psse import read_case
+from tsadaemon.grid.scenarios import FIELD, Scenarios, line_fault, losable_lines
+from tsadaemon.grid.simulator import Runs, simulate
+
+# The longest fault on each is chosen so that both outcomes are common.
+GRIDS = {"Kundur": ("kundur", 0.8), "NPCC": ("npcc", 0.6), "WECC 179": ("wecc", 0.5)}
+# ANDES's error at a regulator's limit is of first order in its step: where it differs, it gets a finer one.
+STEP_S, FINE_STEP_S = 1 / 120, 1 / 600
+PLOT = Path(__file__).parents[2] / "docs" / "images" / "andes.png"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    case: Case
+    faults: Scenarios
+    runs: Runs
+    answers: list[Answer]
+
+    @property
+    def errors_deg(self) -> Floats:
+        """NaN but for the faults that both find stable."""
+        errors = np.full(len(self.answers), np.nan)
+        for k, answer in enumerate(self.answers):
+            if not (answer.failed or answer.unstable or self.runs.unstable[k]):
+                errors[k] = first_swing_error_deg(
+                    self.runs.angles_deg[k], answer.angles_deg, self.faults.clear_s[k]
+                )
+        return errors
+
+    def row(self, title: str) -> str:
+        done = [k for k, answer in enumerate(self.answers) if not answer.failed]
+        same = sum(self.answers[k].unstable == self.runs.unstable[k] for k in done)
+        errors = self.errors_deg[~np.isnan(self.errors_deg)]
+        cells = [title, f"{len(done)} of {len(self.answers)}", self.runs.unstable[done].sum(), same]
+        cells += [
+            f"{(errors <= 2).sum()} of {len(errors)}",
+            f"{np.median(errors):.2f}°",
+            f"{errors.max():.2f}°",
+        ]
+        return f"| {' | '.join(map(str, cells))} |"
+
+
+def random_faults(case: Case, count: int, longest_s: float) -> Scenarios:
+    line, duration, position, kind, depth = np.random.default_rng(0).random((count, 5)).T
+    lines = losable_lines(case)
+    x_fault = np.where(kind < FIELD.bolted_share, 1e-4, np.interp(depth, (0, 1), FIELD.x_fault))
+    duration_s = np.interp(duration, (0, 1), (0.05, longest_s))
+    at = np.interp(position, (0, 1), FIELD.position)
+    return line_fault(case, lines[(line * len(lines)).astype(int)], duration_s, at, x_fault)
+
+
+def compare(title: str, count: int) -> Comparison:
+    name, longest_s = GRIDS[title]
+    folder = shipped_with_andes() / name
+    files = folder / f"{name}.raw", folder / f"{name}_full.dyr"
+    case = read_case(*files, {"Toggle": "none"})
+    faults = random_faults(case, count, longest_s)
+    runs = simulate(case, faults, record_s=5.5, rate_fps=60)
+    found = Comparison(case, faults, runs, run_andes(case, files, faults, STEP_S))
+    print(found.row(f"{title}, at 1/120 s"), flush=True)
+    labels = np.array([answer.unstable and not answer.failed for answer in found.answers])
+    failed = np.array([answer.failed for answer in found.answers])
+    doubtful = np.flatnonzero(((labels != runs.unstable) & ~failed) | (found.errors_deg > 2))
+    for k, answer in zip(doubtful, run_andes(case, files, faults[doubtful], FINE_STEP_S), strict=True):
+        found.answers[k] = found.answers[k] if answer.failed else answer
+    if len(doubtful):
+        print(found.row(f"{title}, {len(doubtful)} of them again at 1/600 s"), flush=True)
+    if any(device.model == "IEEEG1" for machine in case.machines for device in machine.devices):
+        as_read = run_andes(case, files, faults[: count // 5], STEP_S, rebased=False)
+        print(Comparison(case, faults, runs, as_read).row(f"{title}, valve rates as ANDES reads them"))
+    return found
+
+
+def draw(title: str, found: Comparison, swing: Any, spread: Any) -> None:
+    k = int(np.nanargmax(found.errors_deg))
+    ours, theirs = (
+        a - a.mean(axis=1, keepdims=True) for a in (found.runs.angles_deg[k], found.answers[k].angles_deg)
+    )
+    shown = np.argsort(np.ptp(theirs, axis=0))[-4:]
+    times = found.runs.frames_s[k]
+    swing.plot(times, ours[:, shown], color="tab:blue", label=["tsadaemon", "_", "_", "_"])
+    swing.plot(times, theirs[:, shown], color="tab:orange", ls="--", label=["ANDES", "_", "_", "_"])
+    fault = (
+        f"{(found.faults.clear_s[k] - 0.5) * 1e3:.0f} ms on {found.case.branch_name(found.faults.line[k])}"
+    )
+    swing.set(
+        title=f"{title}: the worst fit, {fault}", xlabel="time, s", ylabel="rotor angle from the mean, °"
+    )
+    stable = np.flatnonzero(~np.isnan(found.errors_deg))
+    spread.semilogy(found.runs.max_spread_deg[stable], found.errors_deg[stable], ".")
+    spread.axhline(2, color="grey", ls=":")
+    spread.set(title="Every stable fault", xlabel="largest spread, °", ylabel="first-swing difference, °")
+
+
+def main(count: int) -> None:
+    print(
+        "| Grid | ANDES finished | Unstable | Same label | Within 2° | Median | Worst |\n" + "|---" * 7 + "|"
+    )
+    figure, axes = plt.subplots(len(GRIDS), 2, figsize=(10, 9), width_ratios=(3, 2), layout="constrained")
+    for title, row in zip(GRIDS, axes, strict=True):
+        draw(title, compare(title, count), *row)
+    axes[0, 0].legend()
+    PLOT.parent.mkdir(exist_ok=True)
+    figure.savefig(PLOT, dpi=90)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 100)

@@ -1,0 +1,168 @@
+"""The simulator beside DPsim and ANDES, the commands built on it, and its growth with the grid."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.peers.ask_andes import run_andes
+from benchmarks.report import PEER_PYTHON, Row, show
+from tsadaemon.arrays import kernel
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.dataset import Recipe, write_dataset
+from tsadaemon.grid.engine import codegen
+from tsadaemon.grid.engine.codegen import LANES
+from tsadaemon.grid.engine.dynamics import Dynamics, dynamics_of
+from tsadaemon.grid.engine.lanes import call_unit, lane_zeros
+from tsadaemon.grid.engine.signals import Signal, Value
+from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.psse import read_case, shipped_case, shipped_files
+from tsadaemon.grid.scenarios import FIELD, draw, line_fault
+from tsadaemon.grid.screening import screen
+from tsadaemon.grid.simulator import HORIZON_S, simulate
+
+SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples" / "grids"
+LARGER = [
+    ("IEEE145.raw", "IEEE145_classicGen.dyr"),
+    ("240busWECC_2018_PSS_fixedshunt.raw", "240busWECC_2018_PSS_mod.dyr"),
+    ("ACTIVSg500_rmsmallgen_pslfv23.raw", "tamu_500bus_detail.dyr"),
+]
+
+
+def cpu_s(work: Callable[[], object], repeats: int = 5) -> float:
+    times = []
+    for _ in range(repeats):
+        began = time.process_time()
+        work()
+        times.append(time.process_time() - began)
+    return min(times)
+
+
+def dpsim_s(case: Case) -> float:
+    """Lines stand in for transformers, and each bus's shunt takes up the difference, loads included."""
+    point = line_fault(case, 0, 0.1)
+    v, current = point.voltage[0], np.zeros(len(case.voltage), complex)
+    np.add.at(current, case.machine_buses, (point.generation[0] / v[case.machine_buses]).conj())
+    series = np.array(
+        [complex(max(b.impedance.real, 1e-5), b.impedance.imag) for b in case.branches]
+    )  # R > 0
+    flow = -np.diff(v[case.ends])[:, 0] / series
+    np.add.at(current, case.ends, np.outer(flow, [-1, 1]))
+    grid = {
+        "voltages": [(z.real, z.imag) for z in v],
+        "shunts": [(y.real, y.imag) for y in current / v],
+        "branches": [(*ends, z.real, z.imag) for ends, z in zip(case.ends.tolist(), series, strict=True)],
+        "machines": [
+            {"bus": m.bus, "rating": m.rating, "power": (s.real, s.imag), "values": m.devices[0].values}
+            for m, s in zip(case.machines, point.generation[0], strict=True)
+        ],
+        "fault_bus": case.bus_index(16),
+    }
+    script = Path(__file__).parent / "peers" / "dpsim_fault.py"
+    output = subprocess.check_output([PEER_PYTHON, script], input=json.dumps(grid), text=True, stderr=subprocess.STDOUT)
+    return float(json.loads(output.splitlines()[-1])["stepping_s"])
+
+
+def beside_peers(case: Case) -> list[Row]:
+    faults = draw(case, 4096, 0)
+    stable = faults[~simulate(case, faults).unstable]  # so that none stops early
+    each_us = cpu_s(lambda: simulate(case, stable, workers=1)) / len(stable) * 1e6
+    with_zip = stable[:1024].with_loads((0.3, 0.3, 0.3, 0.3))
+    zip_us = cpu_s(lambda: simulate(case, with_zip, workers=1), 3) / len(with_zip) * 1e6
+
+    some = line_fault(case, faults.line[:5], (faults.clear_s - faults.start_s)[:5], faults.position[:5], 1e-4)
+    answers = run_andes(case, shipped_files(), some, 1 / 30, cached=False)[1:]  # the first warms it up
+    andes_us = float(np.mean([answer.cpu_s for answer in answers if not answer.failed])) * 1e6
+    with tempfile.TemporaryDirectory() as folder:
+        write = partial(write_dataset, Path(folder) / "faults.npz", Recipe(Placement(case), FIELD, 60, 0))
+        dataset_us = cpu_s(lambda: write(8192, None, lambda _: None), 3) / 8192 * 1e6
+    dpsim_us = dpsim_s(case) * 1e6
+    return [
+        Row(
+            "One whole 5 s run, 39 buses, in a batch",
+            each_us,
+            "µs",
+            "DPsim, stepping alone",
+            dpsim_us,
+            "20×, 40×",
+        ),
+        Row("The same with ZIP loads", zip_us, "µs"),
+        Row("`dataset`, a fault", dataset_us, "µs", "ANDES, at 1/30 s", andes_us, "1,000×, 3,000×"),
+        Row("The run's arithmetic", each_us, "µs", "at the processor's limit", arithmetic_limit_us(case)),
+    ]
+
+
+def arithmetic_limit_us(case: Case) -> float:
+    """A run's vector additions and multiplications, if all were fused in pairs and issued without a pause."""
+    sources: list[str] = []
+    compile_source = codegen._machine_code
+    codegen._machine_code = lambda source: sources.append(source) or compile_source(source)  # type: ignore
+    Dynamics(case)
+    codegen._machine_code = compile_source
+    stages = [source.split('@"start"')[0] for source in sources]
+    operations = sum(stage.count(f"= {name} ") for stage in stages for name in ("fadd", "fsub", "fmul"))
+    operations += 8 * len(case.machines) ** 2
+    return 4 * HORIZON_S / dynamics_of(case).step_s * operations / LANES * operation_s() * 1e6
+
+
+def operation_s() -> float:
+    """Of one vector operation, in twelve independent chains of fused multiply-adds."""
+    chains: list[Value] = [Signal("current", label=k) for k in range(12)]
+    factor = Signal("parameter", label=0)
+    for _ in range(40):
+        chains = [chain * factor + factor for chain in chains]
+    address = codegen.compile_function(chains)
+    return cpu_s(lambda: _repeat(address, 200_000)) / (200_000 * 2 * 12 * 40)
+
+
+@kernel
+def _repeat(address: int, times: int) -> None:
+    rows = lane_zeros(13)
+    for _ in range(times):
+        call_unit(address, rows, 0, rows, 0, rows, 12, 0)
+
+
+def screening(case: Case) -> list[Row]:
+    def whole_command() -> float:
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "tsadaemon", "screen"], check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - began
+
+    return [
+        Row("`screen`, 39 buses, CPU time once loaded", cpu_s(lambda: screen(case), 3), "s", target="1 s"),
+        Row("`screen`, 39 buses, the whole command", min(whole_command() for _ in range(3)), "s"),
+    ]
+
+
+def growth(case: Case) -> list[Row]:
+    def work() -> None:
+        faults = draw(case, 256, 0)
+        simulate(case, faults, Placement(case), faults.clear_s + 0.1, record_from_s=faults.clear_s, workers=1)
+
+    each_us = cpu_s(work, 3) / 256 * 1e6
+    tracemalloc.start()
+    work()
+    peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    size = f"{len(case.voltage)} buses, {len(case.machines)} machines, 1/{1 / dynamics_of(case).step_s:.0f} s"
+    return [
+        Row(f"A fault and its window: {size}", each_us, "µs"),
+        Row("Memory for 256 of them", peak_mb, "MB"),
+    ]
+
+
+def measure() -> list[Row]:
+    case, simplify = shipped_case(), {"WSIEG1": "IEEEG1", "REGCA1": "load"}
+    larger = [read_case(SAMPLES / raw, SAMPLES / dyr, simplify) for raw, dyr in LARGER if SAMPLES.is_dir()]
+    return beside_peers(case) + screening(case) + [row for each in (case, *larger) for row in growth(each)]
+
+
+if __name__ == "__main__":
+    show(measure())
