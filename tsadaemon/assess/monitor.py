@@ -10,6 +10,10 @@ from tsadaemon.assess.follow import Follower, Revision
 from tsadaemon.assess.rotors import Rotors, Slip, is_calm
 from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.grid.placement import BRANCH_CURRENT, Placement
+from tsadaemon.grid.pmu import report
+from tsadaemon.grid.psse import shipped_case
+from tsadaemon.grid.scenarios import line_fault, losable_lines
+from tsadaemon.grid.simulator import simulate
 from tsadaemon.stream.edges import NEVER
 from tsadaemon.stream.events import Event, event_id
 from tsadaemon.stream.fault import Fault
@@ -17,7 +21,7 @@ from tsadaemon.stream.ring import Ring
 from tsadaemon.stream.sag import Wiring
 from tsadaemon.stream.triggers import Triggers
 
-__all__ = ["Monitor", "Revision"]
+__all__ = ["Monitor", "Revision", "warm_up"]
 
 KEPT_S = 10.0
 _BREAK_NS = 2 * NS  # a gap this long ends what was open
@@ -40,6 +44,7 @@ class Monitor:
         self._follower: Follower | None = None
         self._last_id = ""
         self._test = run is not None
+        self._rotors = Rotors(self._ring, bundle.placement) if bundle else None
         self._arm(0)
 
     @property
@@ -83,7 +88,6 @@ class Monitor:
         self._triggers = Triggers(
             self._ring, wiring, self.window_ns, self.longest_ns, now_ns, floor_ns or now_ns
         )
-        self._rotors = Rotors(self._ring, self.bundle.placement, now_ns) if self.bundle else None
         self._calm_due_ns = NEVER
 
     def _advance(self, ended: bool) -> list[Revision]:
@@ -140,17 +144,39 @@ class Monitor:
             revisions.append(revision)
             if revision.final:
                 self._follower = None
-            if revision.message.outcome == "slipped":
+            if self._rotors and revision.message.outcome == "slipped":
+                self._rotors.restart()
                 self._calm_due_ns = int(revision.rows.t_ns[-1]) + _ARMING_NS
 
     def _wait_for_calm(self) -> bool:
         """A slipping machine's dips are not new events, so the triggers rest until the voltages are calm."""
         while now_ns := self._ring.first_from(self._calm_due_ns):
-            if is_calm(self._ring, now_ns, _ARMING_NS):
+            if self._slips_again(now_ns):
+                self._calm_due_ns = now_ns + 2 * _ARMING_NS
+            elif is_calm(self._ring, now_ns, _ARMING_NS, within=0.05):
                 self._arm(now_ns, now_ns - _ARMING_NS)
                 return True
-            self._calm_due_ns = now_ns + _ARMING_NS // 5
+            else:
+                self._calm_due_ns = now_ns + _ARMING_NS // 5
         return False
+
+    def _slips_again(self, until_ns: int) -> bool:
+        slipped = False
+        while self._rotors and self._rotors.advance(until_ns, following=True, fault_on=False):
+            self._rotors.restart()
+            slipped = True
+        return slipped
+
+
+def warm_up(bundle: Bundle | None) -> None:
+    """Put one simulated fault through a monitor, so that the first real one finds every kernel loaded."""
+    placement = bundle.placement if bundle else Placement(shipped_case())
+    lines, rate_fps = losable_lines(placement.case), bundle.rate_fps if bundle else None
+    scenario = line_fault(placement.case, int(lines[0]) if len(lines) else 0, 0.1)
+    runs = simulate(placement.case, scenario, placement, 1.0, rate_fps=rate_fps)
+    monitor = Monitor(bundle)
+    monitor.push(report(placement, runs.phasors[0], np.random.default_rng(0), rate_fps=rate_fps))
+    monitor.finish()
 
 
 @lru_cache(maxsize=8)

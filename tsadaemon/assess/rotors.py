@@ -167,13 +167,13 @@ def _track(
 class Rotors:
     """Watches a stream's ring all the time, since a slip needs no fault before it."""
 
-    def __init__(self, ring: Ring, placement: Placement, from_ns: int = 0) -> None:
+    def __init__(self, ring: Ring, placement: Placement) -> None:
         self._ring, self._placement, self._sights = ring, placement, _sights(placement)
         sights, nodes = self._sights, len(self._sights.bus)
         self._machines = len(placement.case.machines)
         self._turned, self._dips = np.zeros(nodes), np.full(len(sights.voltages), np.inf)
         self._clocks = np.full((6, nodes), -_ADRIFT_NS, np.int64)
-        self._times = np.array([from_ns, -_ADRIFT_NS, 0], np.int64)
+        self._times = np.array([0, -_ADRIFT_NS, 0], np.int64)
         seeing = (sights.columns, sights.weights, sights.voltages, sights.per_unit, self._machines)
         state = (np.zeros((3, nodes), np.complex128), self._turned, self._dips, self._clocks, self._times)
         self._arguments = (*seeing, *state)
@@ -235,7 +235,7 @@ class Rotors:
                 return f"{name_machines(buses).lower()} {many if len(buses) > 1 else one}"
         if not seen.any():
             return "no machine was observed"
-        if now_ns - self._times[_WIDE] < NS or not is_calm(self._ring, now_ns, NS):
+        if now_ns - self._times[_WIDE] < NS or not is_calm(self._ring, now_ns, NS, within=0.15):
             return "the grid is still swinging widely"
         return None
 
@@ -263,11 +263,11 @@ class Rotors:
         return islands(placement.case, ~(most < _IDLE))
 
 
-def is_calm(ring: Ring, now_ns: int, span_ns: int) -> bool:
+def is_calm(ring: Ring, now_ns: int, span_ns: int, within: float) -> bool:
     """Whether the voltages have stopped swinging. One faulty channel among several does not count."""
     sizes = abs(ring.between(now_ns - span_ns, now_ns).phasors[:, ring.layout.is_voltage])
     highest, lowest = np.fmax.reduce(sizes, axis=0), np.fmin.reduce(sizes, axis=0)
-    return np.count_nonzero(lowest < 0.85 * highest) < min(2, np.count_nonzero(highest > 0))
+    return np.count_nonzero(lowest < (1 - within) * highest) < min(2, np.count_nonzero(highest > 0))
 
 
 def name_machines(buses: list[int]) -> str:

@@ -249,14 +249,15 @@ def fit_steps(
         height = sign * (new - old)
         if not height > 0:
             continue
-        total, moment = 1e-3, 1e-3 * (t[before] - guess + t[after] - guess) / 2
+        total, moment = 1e-4, 1e-4 * (t[before] - guess + t[after] - guess) / 2
         for row in range(before + 1, after):
             since = t[row] - guess
             low, high = old + old_slope * since, new + new_slope * since
             share = (_size(z[row, column]) - low) / (high - low)
             if share == share:
                 slope = np.sqrt(2 * max(min(share, 1 - share), 0.0))
-                weight = slope**2 + 1e-2
+                # The level before the step is known better than the one after it, which is still settling.
+                weight = (max(slope**2 - 0.02, 0.0) + 1e-3) / (1 + 5 * max(share, 0.0)) ** 2
                 total += weight
                 moment += weight * (since - np.sign(share - 0.5) * (1 - slope) * cycle)
         found[0, k], found[1, k], found[2, k] = moment / total, height, total

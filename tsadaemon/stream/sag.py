@@ -63,7 +63,9 @@ class Sag:
         self.voltages = columns[(above < half_way + cycle_ns) & (below > half_way - cycle_ns)]
         self.drops = (level - lowest)[self.voltages]
         self.witnesses = self._pmus_with(self.voltages)
-        self.currents = np.flatnonzero(feeding & self.witnesses[pmu_of])
+        self._on_time_currents = ~is_voltage & self.witnesses[pmu_of]
+        self._feeding, self._highest = feeding, highest
+        self.currents = np.flatnonzero(feeding & self._on_time_currents)
         self.rises = (highest - level)[self.currents]
         self.deepest = self.suddenness = 0.0
         self.start_ns = onset_ns
@@ -94,6 +96,16 @@ class Sag:
             return self.deepest > 0.1 and (self.deepest > 0.3 or len(self.currents) > 0)
         opened = (self._latest < _OPEN_PU * self._wiring.base) & (self._level > 0.2 * self._wiring.base)
         return self.deepest > (0.4 if (opened & ~self._layout.is_voltage).any() else 0.15)
+
+    @property
+    def size(self) -> float:
+        """The sum of the drops, each as a share of its level."""
+        return float((self.drops / self._level[self.voltages]).sum())
+
+    def keeps_falling(self, now_ns: int) -> bool:
+        """Whether the voltages have gone on down since they were measured, as in a swing."""
+        level, _, lowest, _, _ = self._survey(now_ns)[:, self.voltages]
+        return bool((1 - lowest / level).sum() > 1.4 * self.size)
 
     def find_recovery(self, after_ns: int, until_ns: int) -> int:
         """The first frame that shows the voltages spring back, or the fault's current stop."""
@@ -130,23 +142,35 @@ class Sag:
     def last_opening(self, clear_ns: int, now_ns: int) -> int:
         """`clear_ns`, or the later time at which a breaker stopped the last of the fault's current."""
         later_ns = clear_ns + self._cycle
-        then = edges.first_values(*self._rows, later_ns, now_ns)[self.currents]
-        latest = self._survey(now_ns)[4, self.currents]
-        columns = self.currents[(latest < 0.01 * self.rises) & (then > 0.2 * self.rises)]
-        if not len(columns):
+        then, latest = (
+            self._first_values(later_ns, now_ns),
+            self._first_values(now_ns - self._cycle // 2, now_ns),
+        )
+        stopped = self._on_time_currents & (latest < 0.02 * then) & (then > 0.2 * self._highest)
+        if self._wiring:
+            stopped &= then > _FEEDING_PU * self._wiring.base
+        else:
+            stopped &= self._feeding
+        if not stopped.any():
             return clear_ns
+        columns = np.flatnonzero(stopped)
         guess_ns = later_ns + int(edges.steepest(*self._rows, columns, -1.0, later_ns, now_ns)[0].max())
         return max(clear_ns, self._time(columns, -1.0, guess_ns, clear_ns - self._cycle, now_ns)[0])
 
     def still_feeding(self, now_ns: int) -> int | None:
-        """The current column of a line's end that feeds the fault alone, with the other end open."""
+        """The current column of a line's end that feeds the fault alone, since the other end has opened."""
         if not self._wiring:
             return None
-        ends = self._wiring.line_ends
-        flows = (self._survey(now_ns)[4] / self._wiring.base)[ends]
-        on_time = self.witnesses[self._layout.pmu_of[ends]].all(axis=1, keepdims=True)
-        alone = on_time & (flows[:, ::-1] < _OPEN_PU) & (flows > 1.0 + 2 * self._wiring.charging_pu[:, None])
-        alone &= np.isin(ends, self.currents)
+        ends, base = self._wiring.line_ends, self._wiring.base
+        flows = (self._first_values(now_ns - self._cycle // 2, now_ns) / base)[ends]
+        opened = (
+            (flows < _OPEN_PU) & (self._highest > 5 * _OPEN_PU * base)[ends] & self._on_time_currents[ends]
+        )
+        alone = (
+            opened[:, ::-1]
+            & (flows > 1 + 2 * self._wiring.charging_pu[:, None])
+            & self._on_time_currents[ends]
+        )
         return int(ends[alone][0]) if alone.any() else None
 
     def fault(self, clear_ns: int | None, now_ns: int) -> Fault:
@@ -166,8 +190,8 @@ class Sag:
     def _late_pmus(self, now_ns: int) -> frozenset[str]:
         """PMUs that stood still at the fault's start, though they moved later or nearly all others did."""
         level, layout = self._level, self._layout
-        just_after = edges.first_values(*self._rows, self.start_ns + self._cycle * 3 // 4, now_ns)
-        change = abs(just_after[: len(level)] - level)
+        just_after = self._first_values(self.start_ns + self._cycle * 3 // 4, now_ns)
+        change = abs(just_after - level)
         moved = change > np.maximum(_SEEN * level * np.where(layout.is_voltage, 1, 3), 4 * self._wander)
         still = self._pmus_with(layout.is_voltage & (change >= 0)) & ~self._pmus_with(moved) & ~self.witnesses
         if not still.any():
@@ -179,10 +203,13 @@ class Sag:
         return frozenset(layout.pmus[pmu] for pmu in np.flatnonzero(still))
 
     def _is_smeared(self) -> bool:
-        """Whether the voltages began to fall well over a cycle before the fault, as only a long filter does."""
-        early = self._survey(self.start_ns - self._cycle * 5 // 4)[4, self.voltages]
-        shares = (self._level[self.voltages] - early) / self.drops
-        return edges.weighted_median(shares, self.drops / self._level[self.voltages]) > 0.04
+        """Whether the voltages rang or began to fall well over a cycle early, as only a long filter makes them."""
+        start_ns, cycle = self.start_ns, self._cycle
+        level, wander, _, highest, latest = edges.survey(
+            *self._rows, start_ns - 3 * cycle, start_ns - cycle * 5 // 4, self._floor_ns, cycle
+        )[:, self.voltages]
+        early = np.maximum((highest - level - wander) / 0.01, (level - latest - wander) / 0.04) / self.drops
+        return edges.weighted_median(early, (self.drops / level) ** 2) > 1
 
     def _in_gap(self, edge_ns: int, now_ns: int) -> bool:
         rows = self._ring.between(edge_ns - NS, now_ns)
@@ -193,6 +220,9 @@ class Sag:
     @property
     def _rows(self) -> tuple[Ints, Phasors]:
         return self._ring.t_ns, self._ring.phasors
+
+    def _first_values(self, since_ns: int, until_ns: int) -> Floats:
+        return edges.first_values(*self._rows, since_ns, until_ns)[: len(self._layout.channels)]
 
     def _survey(self, until_ns: int) -> Floats:
         found = edges.survey(*self._rows, self.onset_ns, until_ns, self._floor_ns, self._cycle)

@@ -39,6 +39,7 @@ class Triggers:
         self._floor_ns = floor_ns  # no row before this is a level to compare with
         self._ended = False
         self._swinging_until_ns = self._echoes_until_ns = 0
+        self._last_size = 0.0
         self._echoing = np.zeros(0, bool)  # by PMU
         self._voltages = (ring.layout, np.flatnonzero(ring.layout.is_voltage))
         self.busy = False  # a drop is being examined
@@ -84,17 +85,20 @@ class Triggers:
             Sag, self._ring, self._wiring, self._cycle, self._trusted(onset_ns), onset_ns, self._floor_ns
         )
         sag = measure(now_ns)
-        swinging = onset_ns < self._swinging_until_ns
-        if not self._is_real(sag) or (swinging and sag.suddenness < 0.6):
+        if not self._is_real(sag):
             return
-        self._swinging_until_ns = onset_ns + HORIZON_NS
+        swinging, self._swinging_until_ns = onset_ns < self._swinging_until_ns, onset_ns + HORIZON_NS
+        if swinging and not (yield from self._stands_out(sag, now_ns)):
+            return
         after_ns, told = onset_ns, False
         while True:
             certain = told or sag.is_certain()
             if certain and not told:
                 told = True
                 yield sag.fault(None, now_ns)
-            patience_ns = HORIZON_NS if certain or self._counts_alone(sag) else self._longest_ns
+            patience_ns = (
+                HORIZON_NS if certain or self._counts_alone(sag) else self._longest_ns + 3 * self._cycle
+            )
             seen_ns = yield from self._scan(
                 partial(self._find_turn, sag), after_ns, sag.start_ns + patience_ns
             )
@@ -121,7 +125,9 @@ class Triggers:
             self._seen_ns = self.now_ns
             if seen_ns == NEVER:
                 return
-            now_ns = yield from self._wait(seen_ns + self._cycle)
+            self.clearing_seen = True
+            now_ns = yield from self._wait(seen_ns + self._cycle * 3 // 4)
+            self.clearing_seen = False
             clear_ns = sag.last_opening(clear_ns, now_ns)
         fault = sag.fault(clear_ns, now_ns)
         glitch = clear_ns - sag.start_ns < 1.3 * self._cycle
@@ -130,7 +136,7 @@ class Triggers:
             now_ns = yield from self._wait(round(clear_ns, -3) + self._window_ns)
             yield sag.fault(clear_ns := sag.last_opening(clear_ns, now_ns), now_ns)
             seen_by_most = self._wiring and np.count_nonzero(sag.witnesses) > sag.reporting / 2
-            self._echoing = ~sag.witnesses
+            self._echoing, self._last_size = ~sag.witnesses, sag.size
             self._echoes_until_ns = clear_ns + (HORIZON_NS if seen_by_most else _ECHO_NS)
         self._seen_ns = self._floor_ns = clear_ns + self._cycle
 
@@ -139,6 +145,15 @@ class Triggers:
         if not self._wiring:
             return sag.deepest > 0.03
         return (sag.witnessed or sag.reporting == 1) and sag.deepest > (0.01 if len(sag.currents) else 0.02)
+
+    def _stands_out(self, sag: Sag, now_ns: int) -> Generator[None, None, bool]:
+        """Whether a drop in a swinging grid is a fault, and not the swing or a slipping machine's dip."""
+        if sag.suddenness < 0.6 or sag.deepest < 0.05:
+            return False
+        # So soon after a clearing there is no calm to compare with: only the same fault's return counts.
+        if sag.onset_ns - self._floor_ns < 6.5 * self._cycle and sag.size < 0.5 * self._last_size:
+            return False
+        return not sag.keeps_falling((yield from self._wait(now_ns + int(1.8 * self._cycle))))
 
     def _counts_alone(self, sag: Sag) -> bool:
         return not self._wiring and sag.deepest > 1 - SAG_PU
