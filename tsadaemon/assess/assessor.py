@@ -13,9 +13,6 @@ from tsadaemon.assess.evidence import Evidence, Examiner, TooLittleData
 from tsadaemon.assess.fusion import Fusion, Signs, signs_of
 from tsadaemon.assess.message import Assessment, Forecast, Scores, Verdict
 from tsadaemon.frames.recording import NS, Recording
-from tsadaemon.grid import pmu
-from tsadaemon.grid.scenarios import line_fault, losable_lines
-from tsadaemon.grid.simulator import simulate
 from tsadaemon.stream.fault import Fault
 
 _SURE = 0.995  # two opinions conflict when each is this sure of the opposite
@@ -124,13 +121,3 @@ class Assessor:
 def _conflict(signs: Signs, lookahead: float) -> bool:
     ensemble = expit(signs.ensemble)
     return bool(min(ensemble, lookahead) < 1 - _SURE and max(ensemble, lookahead) > _SURE)
-
-
-def warm_up(bundle: Bundle) -> None:
-    """Assess one simulated fault, so that the first real one finds every kernel loaded."""
-    case, placement = bundle.case, bundle.placement
-    lines = losable_lines(case)
-    scenario = line_fault(case, int(lines[0]) if len(lines) else 0, 0.1)
-    runs = simulate(case, scenario, placement, 0.6 + bundle.window_s, rate_fps=bundle.rate_fps)
-    recording = pmu.report(placement, runs.phasors[0], np.random.default_rng(0), 0, bundle.rate_fps)
-    Assessor(bundle).assess(recording, [Fault(NS // 2, 6 * NS // 10, 0.0)])

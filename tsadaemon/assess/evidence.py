@@ -20,7 +20,6 @@ from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.simulator import HORIZON_S
 from tsadaemon.stream.fault import Fault
 
-_MODEL_EMF_SIGMA_PU = 0.05
 _NOISE_AFTER_PU, _NOISE_DURING_PU = 0.002, 0.004
 
 
@@ -62,16 +61,12 @@ class Examiner:
         equations, before = self._equations, self.before
         seen = observe(equations, before, recording, faults)
         topology = seen.topologies[0]
-        intact = tracking.network_of(equations, topology.before, before.impedances, _MODEL_EMF_SIGMA_PU)
-        during = tracking.freed(equations, intact, topology.faulted_branches, topology.faulted_buses)
-        final = equations.coefficients(topology.in_service, topology.before.loads, before.impedances)
         rows = np.flatnonzero(~np.isnan(seen.phasors).all(axis=1))
         if len(rows) < 3:
             raise TooLittleData("almost no frames came during and after the fault")
         t_s, is_last = seen.t_s[rows], seen.is_last[rows]
-        networks = (during, tracking.Network(final, intact.weights))
         voltages, currents = tracking.track(
-            equations.rows, *networks, is_last, seen.phasors[rows], equations.machines
+            equations.rows, *seen.networks, is_last, seen.phasors[rows], equations.machines
         )
 
         course = course_through(t_s, voltages, seen.edges_s, self._cycle_s, self._dynamics.step_s)
@@ -82,7 +77,7 @@ class Examiner:
         coarseness = max(1.0, float(np.median(np.diff(t_s))) / self._cycle_s) ** 2
         fit = fit_machines(self._probes.copy(), course, kick_step, currents, noise_pu, coarseness)
         end_s = before.lead_in.seconds(faults[-1].start_ns) + HORIZON_S
-        outlook = look_ahead(self._dynamics, seen.topologies, fit, course, kick_step, end_s)
+        outlook = look_ahead(self._dynamics, seen.topologies, seen.load_mix, fit, course, kick_step, end_s)
         if not np.isfinite(outlook.peak_rad):
             raise TooLittleData("the readings do not fit the grid's model")
         own_model = np.diagonal(voltages[-3:, 1:] + currents[-3:, 1:] * before.impedances, axis1=1, axis2=2)

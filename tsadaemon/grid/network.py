@@ -78,19 +78,6 @@ def factorise(
     return Networks(case, factors, branches, sources)
 
 
-def transfers(
-    case: Case,
-    in_service: Flags,
-    load_admittance: Phasors,
-    source_admittance: Phasors,
-    switchings: Array,
-    channels: Ints = NO_CHANNELS,
-) -> tuple[Phasors, Flags]:
-    """`Networks.transfers`, and who is connected."""
-    networks = factorise(case, in_service, load_admittance, source_admittance, switchings)
-    return networks.transfers(channels), networks.connected
-
-
 @lru_cache(maxsize=8)
 def admittance_pattern(case: Case) -> tuple[sparse.Pattern, Ints]:
     """The bus admittance matrix's pattern, and the places of each branch's four entries."""

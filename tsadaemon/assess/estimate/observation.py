@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
+from tsadaemon.assess.estimate import tracking
 from tsadaemon.assess.estimate.equations import Equations
 from tsadaemon.assess.estimate.lead_in import LeadIn
+from tsadaemon.assess.estimate.load_mix import fit_load_mix
 from tsadaemon.assess.estimate.steady import SteadyState
 from tsadaemon.assess.estimate.topology import Snapshots, Topology, find_topology
+from tsadaemon.assess.estimate.tracking import Network
 from tsadaemon.assess.message import Quality
 from tsadaemon.frames.recording import MISSING, Recording
 from tsadaemon.grid.placement import VOLTAGE
@@ -37,6 +40,8 @@ class Observation:
     is_smeared: Flags  # rows that the filter mixed from both sides of an edge
     is_last: Flags  # the newest rows after the last clearing, where the network is as it will stay
     topologies: list[Topology]  # the likeliest first
+    networks: tuple[Network, Network]  # for the other rows, and for the last ones
+    load_mix: Floats
     quality: Quality
     misfit: float  # of the network before or through the event, in σ² for each redundant reading
 
@@ -91,9 +96,25 @@ def observe(equations: Equations, before: Before, recording: Recording, faults: 
     is_last = ~is_smeared & (t_s > max(spans[-1][1], t_s[-1] - _LAST_FRAMES_S))
     spare = np.count_nonzero(~np.isnan(phasors[0])) - equations.machines
     best = topologies[0]
-    misfit = max(np.sum(best.misfits), best.before.misfits.clip(max=50).sum() / 2) / max(spare, 5)
+    during, final = networks = _networks(equations, best, before.impedances)
+    frames = [(during, frame) for frame in snapshots[-1].during] + [
+        (final, frame) for frame in snapshots[-1].after[-1:]
+    ]
+    load_mix, unexplained = fit_load_mix(equations, best.before, before.impedances, frames)
+    misfit = max(np.sum(best.misfits) * unexplained, best.before.misfits.clip(max=50).sum() / 2) / max(
+        spare, 5
+    )
     quality = _quality(equations, before, event, set_aside)
-    return Observation(t_s, phasors, edges_s, is_smeared, is_last, topologies, quality, misfit)
+    return Observation(
+        t_s, phasors, edges_s, is_smeared, is_last, topologies, networks, load_mix, quality, misfit
+    )
+
+
+def _networks(equations: Equations, topology: Topology, impedances: Phasors) -> tuple[Network, Network]:
+    intact = tracking.network_of(equations, topology.before, impedances)
+    final = equations.coefficients(topology.in_service, topology.before.loads, impedances)
+    during = tracking.freed(equations, intact, topology.faulted_branches, topology.faulted_buses)
+    return during, Network(final, intact.weights)
 
 
 def _best_rows(t_s: Floats, is_smeared: Flags, seen: Ints, start_s: float, end_s: float, count: int) -> Ints:

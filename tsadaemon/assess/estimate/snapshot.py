@@ -8,6 +8,7 @@ import numpy as np
 from tsadaemon.arrays import Flags, Phasors
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.scenarios import own_point
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,10 @@ class Snapshot:
 
 @lru_cache(maxsize=8)
 def own_snapshot(case: Case) -> Snapshot:
-    return snapshot_of(case, case)
+    solved = own_point(case)
+    return Snapshot(
+        solved.voltage[0], case.load, solved.generation[0], solved.in_service[0], solved.online[0]
+    )
 
 
 def snapshot_of(case: Case, now: Case) -> Snapshot:

@@ -32,6 +32,9 @@ class SteadyState:
     cost: float  # -2 log of its probability, but for a constant
     unknowns: Floats
 
+    def emfs(self, equations: Equations, impedances: Phasors) -> Phasors:
+        return self.voltage[equations.case.machine_buses] + impedances * self.current
+
 
 def estimate_steady(
     equations: Equations, measured: Phasors, snapshot: Snapshot | None = None
@@ -139,6 +142,7 @@ def _state(
     sigma = np.hypot(_MEASURED_SIGMA * abs(measured), _SIGMA_FLOOR_PU)
     bad = np.sqrt(misfits[: equations.channels]) * sigma > 0.04 * abs(expected) + 0.02
     loads = rows[equations.bus_rows] * voltage.conj() / (abs(voltage) ** 2 + 1e-9)
+    loads[abs(loads) < NO_CURRENT_PU] = 0
     offsets = np.angle(np.exp(1j * (unknowns[2 * count : -1] - middle)))
     current = phasors[equations.buses :]
     return SteadyState(

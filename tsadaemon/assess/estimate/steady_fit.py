@@ -70,7 +70,7 @@ def _linearise(problem: Problem, coefficients: Phasors, state: Floats, row: int,
 
 @kernel
 def fit(problem: Problem, coefficients: Phasors, state: Floats, misfits: Floats) -> float:
-    """Improve `state` in place. Returns the cost, and leaves each row's squared residual over σ² in `misfits`."""
+    """Improve `state` in place. Returns the cost; `misfits` gets each row's squared residual over σ²."""
     rows, pmus = problem.rows, len(problem.tied)
     offsets = len(state) - 1 - pmus
     normal, change = np.empty(rows.pattern.size), np.empty((len(state), 1))

@@ -11,7 +11,6 @@ from tsadaemon.assess.estimate.steady import SteadyState
 from tsadaemon.assess.estimate.tracking import Network
 from tsadaemon.grid.placement import MACHINE_CURRENT
 
-_ANY_EMF_PU = 2.0  # σ: before the machines are simulated, nothing is assumed of them
 _MOST_CANDIDATES, _MOST_RIVALS = 14, 6
 _NO_TRIP_COST = 4.0  # most faults are on lines
 _CONTRADICTION = 150.0  # a PMU's squared residuals over σ², in one frame
@@ -65,10 +64,8 @@ def find_topology(
 def _explain(equations: Equations, known: Topology, impedances: Phasors, fault: Snapshots) -> list[Topology]:
     """What may have become of `known` through one more fault."""
     state = known.before
-    emfs = state.voltage[equations.case.machine_buses] + impedances * state.current
-    network = tracking.network_of(
-        equations, replace(state, in_service=known.in_service), impedances, _ANY_EMF_PU
-    )
+    emfs = state.emfs(equations, impedances)
+    network = tracking.network_of(equations, replace(state, in_service=known.in_service), impedances)
     in_service, seen, online = _read_breakers(equations, known, fault.after)
     opened = np.flatnonzero(known.in_service & ~in_service).tolist()
     switched = np.flatnonzero(known.in_service != in_service).tolist()

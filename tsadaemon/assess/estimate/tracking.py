@@ -15,6 +15,8 @@ from tsadaemon.assess.estimate.steady import SteadyState
 from tsadaemon.grid import sparse
 
 _MEASURED_SIGMA, _SIGMA_FLOOR_PU = 0.002, 0.002
+# σ of a machine's EMF: before it is simulated, nothing is assumed of it.
+_ANY_EMF_PU, _MODELLED_EMF_PU = 2.0, 0.05
 _FREE = 1e-4  # the weight of a bus at which a fault may be
 
 
@@ -25,9 +27,11 @@ class Network(NamedTuple):
     weights: Floats  # by row: 1 / σ², and for a channel 1 or 0, since its σ depends on its value
 
 
-def network_of(equations: Equations, state: SteadyState, impedances: Phasors, emf_sigma: float) -> Network:
+def network_of(equations: Equations, state: SteadyState, impedances: Phasors) -> Network:
     loads = 1 / (0.02 * abs(state.loads) + 0.004) ** 2
-    weights = np.concatenate([np.ones(equations.channels), loads, np.full(equations.machines, emf_sigma**-2)])
+    weights = np.concatenate(
+        [np.ones(equations.channels), loads, np.full(equations.machines, _ANY_EMF_PU**-2)]
+    )
     return Network(equations.coefficients(state.in_service, state.loads, impedances), weights)
 
 
@@ -43,6 +47,13 @@ def freed(
                 weights[channel] = 0
     for bus in buses:
         weights[equations.channels + bus] = _FREE
+    return Network(network.coefficients, weights)
+
+
+def weighed_by(network: Network, frame: Phasors) -> Network:
+    """The network that gives readings of zero the weights that `frame`'s own have."""
+    weights = network.weights.copy()
+    weights[: len(frame)] /= 1 + np.nan_to_num(abs(frame) * _MEASURED_SIGMA / _SIGMA_FLOOR_PU) ** 2
     return Network(network.coefficients, weights)
 
 
@@ -82,21 +93,29 @@ def _solve(
 
 
 @kernel
+def residuals(rows: Rows, network: Network, frame: Phasors, others: Phasors) -> tuple[Phasors, Phasors]:
+    """Each row's residual over σ, and the unknowns. `others` are the last rows' targets; the rest have 0."""
+    count = len(network.weights)
+    weights, left = np.empty(count), np.empty(count, np.complex128)
+    _weigh(network, frame, weights, left)
+    left[count - len(others) :] = others
+    sides = np.empty((len(rows.pattern.order), 1), np.complex128)
+    _solve(rows, network.coefficients, weights, left, np.empty(rows.pattern.size, np.complex128), sides)
+    for row in range(count):
+        value = -left[row]
+        for term in range(rows.first[row], rows.first[row + 1]):
+            value += network.coefficients[term] * sides[rows.unknown[term], 0]
+        left[row] = value * np.sqrt(weights[row])
+    return left, sides.ravel()
+
+
+@kernel
 def misfits_of(rows: Rows, network: Network, frames: Phasors, emfs: Phasors) -> Floats:
     """Each row's squared residual over σ², summed over `frames`, given rough `emfs` for the machines."""
-    count, unknowns = len(network.weights), len(rows.pattern.order)
-    weights, targets, misfits = np.empty(count), np.empty(count, np.complex128), np.zeros(count)
-    normal, sides = np.empty(rows.pattern.size, np.complex128), np.zeros((unknowns, 1), np.complex128)
-    for frame in range(len(frames)):
-        _weigh(network, frames[frame], weights, targets)
-        for machine in range(len(emfs)):
-            targets[count - len(emfs) + machine] = emfs[machine]
-        _solve(rows, network.coefficients, weights, targets, normal, sides)
-        for row in range(count):
-            residual = -targets[row]
-            for term in range(rows.first[row], rows.first[row + 1]):
-                residual += network.coefficients[term] * sides[rows.unknown[term], 0]
-            misfits[row] += weights[row] * (residual.real**2 + residual.imag**2)
+    misfits = np.zeros(len(network.weights))
+    for frame in frames:
+        for row, value in enumerate(residuals(rows, network, frame, emfs)[0]):
+            misfits[row] += value.real**2 + value.imag**2
     return misfits
 
 
@@ -119,6 +138,7 @@ def track(
     for frame in range(len(frames)):
         network = after if is_after[frame] else during
         _weigh(network, frames[frame], weights, targets)
+        weights[count - machines :] = _MODELLED_EMF_PU**-2
         _solve(rows, network.coefficients, weights, targets, normal, sides)
         for machine in range(machines):
             bus = rows.unknown[rows.first[count - machines + machine]]

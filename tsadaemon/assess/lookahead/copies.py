@@ -14,8 +14,8 @@ from tsadaemon.assess.estimate.topology import Topology
 from tsadaemon.assess.lookahead.fitting import Fit, error_slots
 from tsadaemon.assess.lookahead.playback import Course
 from tsadaemon.grid.engine.dynamics import Dynamics
-from tsadaemon.grid.network import transfers
-from tsadaemon.grid.simulator import swing
+from tsadaemon.grid.network import factorise
+from tsadaemon.grid.simulator import for_stepping, swing
 from tsadaemon.grid.switching import SWITCHING
 
 # By how much each rung scales the rotors' swing about their centre of inertia.
@@ -24,7 +24,7 @@ LADDER = np.array(
 )
 DRAWN = 16
 _WIDENING = 2.0  # the fit's own idea of its error is too hopeful
-_LOAD_SIGMA = 0.005
+_LOAD_SIGMA, _MIX_ERROR = 0.005, 0.3
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,13 @@ class Outlook:
 
 
 def look_ahead(
-    dynamics: Dynamics, topologies: list[Topology], fit: Fit, course: Course, kick_step: int, end_s: float
+    dynamics: Dynamics,
+    topologies: list[Topology],
+    load_mix: Floats,
+    fit: Fit,
+    course: Course,
+    kick_step: int,
+    end_s: float,
 ) -> Outlook:
     best, rungs = topologies[0], len(LADDER)
     count, before = rungs + DRAWN, best.before
@@ -64,18 +70,18 @@ def look_ahead(
     chosen = [best, *(topologies[k] for k in _share_out(np.array([each.cost for each in topologies])))]
     loads = np.array([each.before.loads for each in chosen])
     loads[1:] *= load_errors
-    networks, connected = transfers(
-        dynamics.case,
-        np.array([each.in_service for each in chosen]),
-        loads,
-        machines.admittance[rungs - 1 :] * best.online,
-        np.zeros((len(chosen), 0), SWITCHING),
-    )
+    in_service, sources = np.array([each.in_service for each in chosen]), machines.admittance[rungs - 1 :]
+    no_changes = np.zeros((len(chosen), 0), SWITCHING)
+    networks = factorise(dynamics.case, in_service, loads, sources * best.online, no_changes)
+    mixes = load_mix * np.linspace(1 - _MIX_ERROR, 1 + _MIX_ERROR, len(chosen))[:, None]
+    mixes[0] = load_mix
+    grid, entries = for_stepping(networks, loads, np.array([each.before.voltage for each in chosen]), mixes)
     network_of = np.maximum(np.arange(count) - rungs + 1, 0)
     now_s = course.times_s[-1]
     bounds_s = np.tile([now_s, max(end_s, now_s + 1.0)], (count, 1))
-    keep_s = np.where(np.arange(count) == 0, bounds_s[:, 1], 0.0)
-    swings = swing(machines, networks[network_of], connected[network_of], bounds_s, dynamics.step_s, keep_s)
+    trace_s = np.where(np.arange(count) == 0, bounds_s[:, 1], 0.0)
+    course_ahead = (entries[network_of], networks.connected[network_of], bounds_s, dynamics.step_s)
+    swings = swing(machines, *course_ahead, np.zeros(count), grid, trace_s)
     slips = ~(swings.peak < 2 * np.pi)
     kept = np.isfinite(swings.times[0])
     return Outlook(
@@ -85,7 +91,7 @@ def look_ahead(
         None if np.isnan(swings.slip_s[0]) else float(swings.slip_s[0]),
         swings.ahead[0],
         np.concatenate([course.times_s[:-1], swings.times[0, kept]]),
-        np.concatenate([played[:-1], swings.trace[0, kept, :, 2]]),
+        np.concatenate([played[:-1], swings.trace[0, kept, : len(inertia), 2]]),
     )
 
 

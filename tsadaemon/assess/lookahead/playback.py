@@ -1,4 +1,4 @@
-"""Plays the measured terminal voltages through the machines' models, from before the fault to the last frame."""
+"""Plays the measured terminal voltages through the machines' models, up to the last frame."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class Course:
     voltages: Phasors  # [2 x step + 1, 1 + EMF, machine], as `tracking.track` gives them
 
     def play(self, machines: Machines, first: int = 0, last: int | None = None) -> Floats:
-        """Advance from one of `times_s` to another. Returns [scenario, time, machine, (EMF's parts, angle)]."""
+        """Advance between two of `times_s`. Returns [scenario, time, machine, (EMF's parts, angle)]."""
         last = len(self.times_s) - 1 if last is None else last
         trace = np.empty((machines.count, last - first + 1, self.voltages.shape[2], 3), np.float32)
         voltages, steps_s = self.voltages[2 * first : 2 * last + 1], np.diff(self.times_s[first : last + 1])
