@@ -7,6 +7,7 @@ from tsadaemon.grid.placement import BRANCH_CURRENT, VOLTAGE, Placement
 from tsadaemon.grid.scenarios import own_point
 
 OPEN_PU = 0.01  # a branch that carries less is taken to be open
+_ABSURD_PU = 1e6  # taken as missing, like NaN
 _ERROR_SHARE = 0.01  # of the currents that meet at a bus: what their errors can add up to
 
 
@@ -65,15 +66,15 @@ def _deduce(
             known[:] = complex(np.nan, np.nan)
             if not used[event, row]:
                 continue
-            found = 0
             for column, slot in enumerate(slot_of):
                 value = phasors[event, row, column]
-                if np.isfinite(value.real + value.imag):
+                if abs(value.real) + abs(value.imag) < _ABSURD_PU:
                     known[slot] = value
-                    found += 1
-            while found:
+            for _ in range(len(known)):
                 found = _along_branches(known, len(loaded), ends, admittances, cut)
                 found += _at_buses(known, currents, first_current, to_ground, loaded, 2 * len(ends))
+                if not found:
+                    break
 
 
 @kernel

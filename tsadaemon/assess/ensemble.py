@@ -37,17 +37,11 @@ class Ensemble:
 
     def score_many(self, t_s: Floats, phasors_pu: Phasors) -> Floats:
         """`score` for a batch: [event, 3] for the FL-CNN, the TCN-GRU and the ensemble, or NaN."""
-        features = self.features(t_s, phasors_pu)
-        p = probabilities(self.outputs(self.normalisation(features)), self.calibration)
+        return self.probabilities(self.features(t_s, phasors_pu))
+
+    def probabilities(self, features: Floats) -> Floats:
+        outputs = self._session.run(None, {INPUT: self.normalisation(features)})[0]
+        log_odds = outputs @ self.calibration[:-1] + self.calibration[-1]
+        p: Floats = 0.5 + 0.5 * np.tanh(0.5 * log_odds)
         p[self.features.blind(features)] = np.nan
         return p
-
-    def outputs(self, inputs: Floats) -> Floats:
-        """[event, 4]: the FL-CNN's logit and margin, then the TCN-GRU's."""
-        outputs: Floats = self._session.run(None, {INPUT: inputs})[0]
-        return outputs
-
-
-def probabilities(outputs: Floats, calibration: Floats) -> Floats:
-    log_odds = outputs @ calibration[:-1] + calibration[-1]
-    return 0.5 + 0.5 * np.tanh(0.5 * log_odds)

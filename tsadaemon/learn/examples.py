@@ -10,9 +10,11 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints
 from tsadaemon.assess.features import Normalisation
+from tsadaemon.errors import InputError
 from tsadaemon.grid.batches import Batch, run_batches
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.scenarios import Ranges, Scenarios, draw
+from tsadaemon.grid.loads import CONSTANT_IMPEDANCE
+from tsadaemon.grid.scenarios import Ranges, Scenarios, draw, solvable_ranges
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.learn.margin import MarginScale, share_kept
 from tsadaemon.learn.views import Viewer
@@ -25,6 +27,7 @@ _BATCH_CHANNEL_FAULTS = 4_000_000  # a batch's faults times the grid's channels,
 _PILOT_FAULTS = 4000
 _SMALLEST_SCALE = 0.02  # per unit or radians: a channel that never moves must not have its noise blown up
 _LONGEST_FAULT_S = 0.6
+_LOAD_MIXES = (CONSTANT_IMPEDANCE, (1.0, 0.0, 0.0, 0.0), (0.3, 0.3, 0.3, 0.3))
 
 
 class Stream(IntEnum):
@@ -40,23 +43,30 @@ def no_progress(doing: str, total: int) -> AbstractContextManager[Callable[[int]
     return nullcontext(lambda more: None)
 
 
-def with_variations(operating: Mixture) -> Mixture:
+def with_variations(case: Case, operating: Mixture) -> Mixture:
     """Each range, and around it what the networks must also take in their stride."""
     mixture: list[tuple[float, Ranges]] = []
     for share, ranges in operating:
-        longest_s = max(_LONGEST_FAULT_S, ranges.duration_s[1])
-        mixture += [
-            (0.66 * share, ranges),
-            (0.18 * share, replace(ranges, parameter_error=0.05)),
-            (0.06 * share, replace(ranges, duration_s=(0.06, 0.12), bolted_share=0.1, x_fault=(0.005, 0.2))),
-            (
-                0.04 * share,
-                replace(ranges, duration_s=(ranges.duration_s[1], longest_s), x_fault=(0.005, 0.1)),
-            ),
-            (0.03 * share, replace(ranges, outage_share=1.0, lines_out=2)),
-            (0.03 * share, replace(ranges, offline_share=1.0)),
+        long_s = (ranges.duration_s[1], max(_LONGEST_FAULT_S, ranges.duration_s[1]))
+        varied = [
+            (0.18, replace(ranges, parameter_error=0.05)),
+            (0.06, replace(ranges, duration_s=(0.06, 0.12), bolted_share=0.1, x_fault=(0.005, 0.2))),
+            (0.04, replace(ranges, duration_s=long_s, x_fault=(0.005, 0.1))),
+            (0.03, replace(ranges, load_mixes=_LOAD_MIXES)),
         ]
+        weakened = (replace(ranges, outage_share=1.0, lines_out=2), replace(ranges, offline_share=1.0))
+        varied += [(0.03, weaker) for weaker in weakened if _operable(case, weaker)]
+        rest = 1 - sum(part for part, _ in varied)
+        mixture += [(share * part, variation) for part, variation in [(rest, ranges), *varied]]
     return tuple(mixture)
+
+
+def _operable(case: Case, ranges: Ranges) -> bool:
+    """Whether most of its operating points have a power flow: a small grid cannot spare a machine."""
+    try:
+        return solvable_ranges(case, ranges) == ranges and bool(draw(case, 256, [Stream.PILOT], ranges))
+    except InputError:
+        return False
 
 
 def draw_mixture(case: Case, mixture: Mixture, count: int, seed: list[int]) -> Scenarios:

@@ -1,5 +1,6 @@
 """From a source of examples to a bundle that loads: the steps that `train` and `adapt` share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,10 +20,14 @@ from tsadaemon.learn.calibration import calibrate
 from tsadaemon.learn.examples import Progress, Source, Stream, draw_mixture
 from tsadaemon.learn.loop import Recipe, fit, predict
 from tsadaemon.learn.networks.pair import Pair, pair_loss
+from tsadaemon.learn.report import Change, Report
+from tsadaemon.learn.views import Viewer
 from tsadaemon.learn.workshop import Workshop
 
 _VIEWS = 2  # of each fault
 _CALIBRATION_SHARE, _FEWEST_CALIBRATION_FAULTS = 0.05, 1000
+_USUAL_CHANNELS = 400
+_GRADED_SHARE, _GRADED_FAULTS = 0.003, (20, 5000)
 _CHECK_CANDIDATES, _CHECKS = 200, 6
 
 
@@ -31,6 +36,11 @@ class Effort:
     faults: int
     recipe: Recipe
     scheduler: str | None = None
+
+
+def affordable(faults: int, viewer: Viewer) -> int:
+    """Fewer faults on a grid with more channels than 39 buses have, so that memory stays as it is."""
+    return round(faults * _USUAL_CHANNELS // max(viewer.features.width, _USUAL_CHANNELS), -3)
 
 
 def make_bundle(
@@ -68,6 +78,17 @@ def make_bundle(
     write_arrays(workshop.bundle, ensemble, t_s[checks][:, rows], runs.phasors[checks][:, rows])
     write_manifest(workshop.bundle, manifest)
     return load_bundle(workshop.bundle)
+
+
+def finish(
+    workshop: Workshop, bundle: Bundle, effort: Effort, progress: Progress, changes: Sequence[Change] = ()
+) -> Report:
+    """Grade the bundle, and hand it over with its report."""
+    count = int(np.clip(_GRADED_SHARE * effort.faults, *_GRADED_FAULTS))
+    report = Report.graded(bundle, effort.faults, count, progress, changes)
+    report.write()
+    workshop.deliver()
+    return report
 
 
 def _learn(workshop: Workshop, source: Source, pair: Pair, effort: Effort, progress: Progress) -> None:

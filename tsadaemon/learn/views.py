@@ -8,6 +8,7 @@ from tsadaemon.arrays import Flags, Floats, Phasors
 from tsadaemon.assess.features import Features
 from tsadaemon.frames.degrade import Degradation, degrade_phasors
 from tsadaemon.frames.recording import MISSING
+from tsadaemon.grading.conditions import some_of
 from tsadaemon.grid import pmu
 from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.scenarios import Scenarios
@@ -15,7 +16,6 @@ from tsadaemon.grid.simulator import Runs, simulate
 
 _CLEARING_ERROR_S = (0.002, 0.005)  # σ, usually and in one case of ten
 _EARLIEST_S = 0.015  # before the true clearing, where the window may start
-_STRUCK_SHARE = 6 / 39  # of the PMUs
 _REPAIRED_CLOCK_S = 2e-5  # what is left of a clock error that was found and turned back
 _SUBSTATION_SHARES = (0.6, 0.27)  # that have a PMU, next to a machine and elsewhere
 
@@ -25,18 +25,22 @@ class View:
     share: float
     degradation: Degradation
     pmus: str = "all"  # or `machines`, or `substations`
+    errors: float = 1.0  # times the PMU model's
 
 
 def views_for(placement: Placement) -> dict[str, View]:
     """The assessor sets late PMUs aside and turns clocks back, so few views keep those faults unrepaired."""
-    some = round(_STRUCK_SHARE * len(placement.buses))
+    some = some_of(len(placement.buses))
     repaired = Degradation(off_clock_pmus=some, clock_error_s=_REPAIRED_CLOCK_S)
     return {
-        "clean": View(0.38, Degradation()),
+        "clean": View(0.35, Degradation()),
+        "poor-transformers": View(0.03, Degradation(), errors=4.0),
         "repaired-clocks": View(0.04, repaired),
         "missing-pmus": View(0.15, Degradation(missing_pmus=some)),
         "packet-loss": View(0.06, Degradation(packet_loss=0.1)),
-        "all-at-once": View(0.08, replace(repaired, missing_pmus=2 * some, packet_loss=0.1)),
+        "all-at-once": View(
+            0.08, replace(repaired, missing_pmus=min(2 * some, len(placement.buses) // 2), packet_loss=0.1)
+        ),
         "half-rate": View(0.07, Degradation(rate_divisor=2)),
         "generators-only": View(0.06, Degradation(), "machines"),
         "substations-only": View(0.09, Degradation(), "substations"),
@@ -79,7 +83,8 @@ class Viewer:
         layout, hz = self.placement.layout, self.placement.case.nominal_hz
         needed = slice(0 if view.degradation.late_pmus else self._lead_in, None)
         t_s, phasors = t_s[:, needed], phasors[:, needed]
-        phasors = pmu.with_errors(phasors, rng, pmu.NOISE_FLOOR / self.placement.base)
+        measured = pmu.with_errors(phasors, rng, pmu.NOISE_FLOOR / self.placement.base)
+        phasors = measured if view.errors == 1 else phasors + view.errors * (measured - phasors)
         phasors = degrade_phasors(phasors, layout, view.degradation, rng, self.rate_fps, hz)
         if view.pmus != "all":
             absent = ~self._present(view.pmus, len(t_s), rng)[:, None, layout.pmu_of]

@@ -1,0 +1,144 @@
+"""Active transfer: fine-tune a bundle's networks on the most informative faults of a changed grid."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+
+from tsadaemon.assess.bundle import WEIGHTS, Bundle, reading
+from tsadaemon.assess.ensemble import Ensemble
+from tsadaemon.assess.features import Normalisation
+from tsadaemon.errors import InputError
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.psse import read_case
+from tsadaemon.grid.scenarios import Ranges, draw
+from tsadaemon.learn.examples import Progress, Source, Stream, no_progress, with_variations
+from tsadaemon.learn.loop import Recipe
+from tsadaemon.learn.making import Effort, affordable, finish, make_bundle
+from tsadaemon.learn.networks.pair import Pair
+from tsadaemon.learn.report import Change, Report, described
+from tsadaemon.learn.views import Viewer
+from tsadaemon.learn.workshop import Workshop
+
+_FAULTS = 300_000
+RECIPE = Recipe(epochs=3, learning_rate=1e-3)
+_NEW_SHARE = 0.7  # the rest rehearses the old conditions, so that they are not forgotten
+_TEST_SHARE, _TEST_BATCH = 1 / 30, 500  # of the faults simulated, for each set of conditions
+
+
+def adapt(
+    out: Path,
+    old: Bundle,
+    outages: Sequence[str] = (),
+    load_levels: Sequence[tuple[float, float]] = (),
+    grid_files: tuple[Path, Path] | None = None,
+    simplify: dict[str, str] | None = None,
+    faults: int | None = None,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> Report:
+    """The new bundle covers what `old` did, and also each of `load_levels` with all of `outages` out."""
+    if not (outages or load_levels or grid_files):
+        raise InputError("say what has changed: --outage A-B, --load-level LOW:HIGH or --grid RAW DYR")
+    Workshop.check(out)
+    simplify = old.simplify | (simplify or {})
+    case = read_case(*grid_files, simplify) if grid_files else old.case
+    new, kept = _ranges(case, old.ranges, outages, load_levels)
+    # A PMU goes with its bus; those at new buses come in by training afresh.
+    placement = Placement(case, _surviving_pmus(old, case))
+    manifest = msgspec.structs.replace(
+        old.manifest,
+        name=out.resolve().name,
+        grid=case.name,
+        simplify=simplify,
+        pmus=placement.buses,
+        ranges=(*new, *kept),
+        seed=seed,
+        adapted_from=old.label,
+    )
+    viewer = Viewer(placement, old.window_s, old.rate_fps)
+    effort = Effort(faults or affordable(_FAULTS, viewer), RECIPE)
+    new_share = _NEW_SHARE if kept else 1.0
+    operating = [(new_share / len(new), r) for r in new] + [((1 - new_share) / len(kept), r) for r in kept]
+    # Seeded by the old bundle too: the same faults again would teach it nothing.
+    source = Source.piloted(
+        viewer, with_variations(case, tuple(operating)), seed + int(old.hash, 16), effort.faults
+    )
+    pair, source = transferred(old, source)
+    networks = pair.to_onnx(len(viewer.features.instants_s))
+    before = Ensemble(viewer.features, source.normalisation, networks, old.ensemble.calibration)
+
+    workshop = Workshop(out, grid_files or old.grid_files, (manifest, effort))
+    bundle = make_bundle(workshop, manifest, source, pair, effort, progress)
+    count, changes = round(_TEST_SHARE * effort.faults), []
+    with progress("Comparing before and after", len(bundle.ranges)) as advance:
+        for ranges in bundle.ranges:
+            right = accuracies([before, bundle.ensemble], viewer, ranges, count, seed)
+            changes.append(Change(f"{'new' if ranges in new else 'old'}: {described(ranges)}", count, *right))
+            advance(1)
+    return finish(workshop, bundle, effort, progress, changes)
+
+
+def transferred(old: Bundle, source: Source) -> tuple[Pair, Source]:
+    """The old networks on the source's channels, matched by name. A new channel starts with no weight."""
+    with reading(old.folder, WEIGHTS) as path:
+        pair = Pair.loaded(path)
+    was, now = old.ensemble.normalisation, source.normalisation
+    position = {old.ensemble.features.channels[channel]: index for index, channel in enumerate(was.kept)}
+    channels = source.viewer.features.channels
+    kept = np.union1d(now.kept, [k for k, channel in enumerate(channels) if channel in position]).astype(int)
+    origin = np.array([position.get(channels[k], -1) for k in kept])
+    fresh = np.searchsorted(now.kept, kept).clip(max=len(now.kept) - 1)
+    for stem in pair.stems:
+        stem.weight = torch.nn.Parameter(stem.weight.detach()[:, origin] * torch.from_numpy(origin >= 0))
+        stem.in_features = len(kept)
+    mean, scale = (
+        np.where(origin >= 0, a[origin], b[fresh]) for a, b in ((was.mean, now.mean), (was.scale, now.scale))
+    )
+    return pair, replace(source, normalisation=Normalisation(kept, mean, scale))
+
+
+def accuracies(
+    ensembles: Sequence[Ensemble], viewer: Viewer, ranges: Ranges, count: int, seed: int
+) -> list[float]:
+    """In percent, on the same fresh windows with ordinary noise."""
+    right = np.zeros(len(ensembles))
+    for first in range(0, count, _TEST_BATCH):
+        scenarios = draw(
+            viewer.placement.case, min(_TEST_BATCH, count - first), [seed, Stream.TEST, first], ranges
+        )
+        runs, rng = viewer.record(scenarios), np.random.default_rng([seed, Stream.TEST, first, 1])
+        features = viewer.seen(
+            runs.frames_s - scenarios.clear_s[:, None], runs.phasors, viewer.views["clean"], rng
+        )
+        right += [
+            np.sum((ensemble.probabilities(features)[:, 2] >= 0.5) == runs.unstable) for ensemble in ensembles
+        ]
+    return [round(100 * hits / count, 2) for hits in right.tolist()]
+
+
+def _ranges(
+    case: Case, old: tuple[Ranges, ...], outages: Sequence[str], load_levels: Sequence[tuple[float, float]]
+) -> tuple[list[Ranges], list[Ranges]]:
+    """The new ranges, and the old ones that differ from them."""
+    present = {case.branch_name(branch) for branch in range(len(case.branches))}
+    # A line that the new files lack needs no outage any more.
+    old = tuple(replace(r, outages=tuple(name for name in r.outages if name in present)) for r in old)
+    names = tuple(sorted({case.branch_name(case.find_branch(name)) for name in outages}))
+    if not (names or load_levels):
+        return list(dict.fromkeys(old)), []
+    original = old[-1]
+    levels = dict.fromkeys(load_levels or [original.load_level])
+    new = [replace(original, outages=names, load_level=level) for level in levels]
+    return new, [ranges for ranges in dict.fromkeys(old) if ranges not in new]
+
+
+def _surviving_pmus(old: Bundle, case: Case) -> list[int]:
+    buses = np.intersect1d(old.placement.buses, case.bus_numbers).tolist()
+    if 2 * len(buses) <= len(old.placement.buses) or case.nominal_hz != old.case.nominal_hz:
+        raise InputError(f"{case.name} is another grid than {old.case.name}: use `tsadaemon train --grid`")
+    return list(buses)

@@ -1,0 +1,177 @@
+"""A bundle's report: whether it is fit to use with its PMUs, and the grades that say so."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from tsadaemon.assess.bundle import REPORT, Bundle
+from tsadaemon.grading.conditions import conditions_named
+from tsadaemon.grading.evaluate import evaluate
+from tsadaemon.grading.summary import Marks
+from tsadaemon.grading.table import COLUMNS, Result
+from tsadaemon.grid.scenarios import Ranges
+from tsadaemon.learn.examples import Progress
+from tsadaemon.learn.siting import Sight, sight_of
+
+TEXT = "report.md"
+_FIT = Marks(accuracy=99, missed=0, false_alarms=1, undecided=10)
+_FIT_DEGRADED = Marks(accuracy=97, missed=0, false_alarms=1, undecided=20)
+_FEWEST_GRADED = 300  # with fewer, even a flawless run cannot show 99% at 95% confidence
+_DEGRADED_SHARE = 0.2  # of the clean faults' number, in each other condition
+_SHOWN = ("events", "unstable", "accuracy", "ensemble", "missed", "false_alarms", "undecided")
+_LISTED = 12
+
+
+class Change(msgspec.Struct, frozen=True):
+    """The networks' accuracy in percent, on the same fresh faults, around an adaptation."""
+
+    conditions: str
+    faults: int
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Report:
+    bundle: Bundle
+    faults_simulated: int
+    results: list[Result]  # the first is the clean condition
+    sight: Sight
+    changes: Sequence[Change]
+
+    @classmethod
+    def graded(
+        cls, bundle: Bundle, simulated: int, count: int, progress: Progress, changes: Sequence[Change] = ()
+    ) -> "Report":
+        """From `count` clean faults through the daemon's pipeline, and fewer in each other condition."""
+        others = [condition.name for condition in conditions_named(["standard"], bundle.placement)][1:]
+        fewer, seed = round(_DEGRADED_SHARE * count), bundle.manifest.seed
+        with progress("Grading", count + fewer * len(others)) as advance:
+            results = [*evaluate(bundle, count, seed, ["clean"], advance=advance)]
+            results += evaluate(bundle, fewer, seed, others, advance=advance)
+        return cls(bundle, simulated, results, sight_of(bundle.placement, bundle.ranges[0]), changes)
+
+    @property
+    def objections(self) -> list[str]:
+        clean = self.results[0].summary
+        too_few = [f"{clean.events} faults are too few to grade it"] * (clean.events < _FEWEST_GRADED)
+        return [*_FIT.unmet(clean).values(), *too_few]
+
+    @property
+    def weaknesses(self) -> list[str]:
+        found = {
+            f"`{result.name}` ({result.description})": _FIT_DEGRADED.unmet(result.summary)
+            for result in self.results[1:]
+        }
+        return [
+            f"{description}: {'; '.join(unmet.values())}" for description, unmet in found.items() if unmet
+        ]
+
+    def write(self) -> None:
+        facts = {
+            "bundle": self.bundle.label,
+            "fit_to_use": not self.objections,
+            "objections": self.objections,
+            "weaknesses": self.weaknesses,
+            "simplified": dict(self.bundle.case.simplified),
+            "simplified_share": self.bundle.case.simplified_share,
+            "faults_simulated": self.faults_simulated,
+            "sight": self.sight,
+            "adaptation": self.changes,
+            "conditions": [result.as_json() for result in self.results],
+        }
+        (self.bundle.folder / REPORT).write_bytes(msgspec.json.encode(facts) + b"\n")
+        (self.bundle.folder / TEXT).write_text(self.text(), "utf-8")
+
+    def text(self) -> str:
+        parts = [f"# {self.bundle.label}", *self._finding(), *self._adaptation(), *self._grades()]
+        return "\n\n".join([*parts, *self._pmus(), *self._grid()]) + "\n"
+
+    def _finding(self) -> Iterable[str]:
+        clean, pmus = self.results[0].summary, len(self.bundle.placement.buses)
+        these = f"these {pmus} PMUs" if pmus > 1 else "this PMU"
+        if self.objections:
+            why = "; ".join(self.objections)
+            more = "Add PMUs as suggested below, or train" if self.sight.suggestions else "Train"
+            yield f"**Not fit to use with {these}**: {why}. {more} with more `--events`."
+        else:
+            low, high = clean.intervals["accuracy"]
+            yield (
+                f"**Fit to use with {these}**: right on {clean.accuracy}% of {clean.events:,} fresh faults "
+                f"(95% interval {low:.2f} to {high:.2f}), and no instability was missed."
+            )
+        if self.weaknesses:
+            yield "Do not rely on it in these conditions:"
+            yield "\n".join(f"- {weakness}" for weakness in self.weaknesses)
+
+    def _adaptation(self) -> Iterable[str]:
+        if self.changes:
+            yield f"## The networks alone, before and after adapting {self.bundle.manifest.adapted_from}"
+            rows = [
+                (c.conditions, f"{c.faults:,}", f"{c.before:.2f}", f"{c.after:.2f}") for c in self.changes
+            ]
+            yield _table(["conditions", "faults", "before %", "after %"], rows)
+
+    def _grades(self) -> Iterable[str]:
+        columns = [column for column in COLUMNS if column.key in _SHOWN]
+        yield "## Fresh simulated faults, through the daemon's pipeline"
+        rows = [
+            [result.name, *(column.text(result.summary) for column in columns)] for result in self.results
+        ]
+        yield _table(["condition", *(column.heading for column in columns)], rows)
+
+    def _pmus(self) -> Iterable[str]:
+        sight = self.sight
+        yield "## PMUs"
+        if not (sight.unseen_machines or sight.unseen_lines):
+            yield "Every machine and line is in sight. Another PMU would only add redundancy."
+            return
+        machines = (
+            f"the machines at {_some(sight.unseen_machines)}" if sight.unseen_machines else "no machine"
+        )
+        yield f"Out of sight: {machines}; {sight.unseen_lines} of the lines."
+        if sight.suggestions:
+            yield f"One more PMU would help most at **bus {sight.suggestions[0].bus}**."
+            rows = [
+                (s.bus, _some(s.machines), f"{s.instabilities:g}%", _some(s.lines)) for s in sight.suggestions
+            ]
+            yield _table(["bus", "shows machines at", "which separate in", "shows lines"], rows)
+
+    def _grid(self) -> Iterable[str]:
+        bundle, case = self.bundle, self.bundle.case
+        yield "## Grid and training"
+        simplified = ", ".join(f"{model}={other}" for model, other in case.simplified.items())
+        facts = [
+            f"{case.name}: {len(case.bus_numbers)} buses, {len(case.machines)} machines",
+            f"Simplified: {simplified}, which affects {case.simplified_share:.1%} of the generation"
+            if simplified
+            else "No model was simplified",
+            f"Window: {bundle.window_s * 1e3:g} ms after clearing, at {bundle.rate_fps:g} frames a second",
+            f"{self.faults_simulated:,} faults simulated, with seed {bundle.manifest.seed}",
+            *(f"Trained for {described(ranges)}" for ranges in bundle.ranges),
+        ]
+        yield "\n".join(f"- {fact}." for fact in facts)
+
+
+def described(ranges: Ranges) -> str:
+    (low, high), (shortest_s, longest_s) = ranges.load_level, ranges.duration_s
+    outages = f", {' and '.join(ranges.outages)} out" if ranges.outages else ""
+    return (
+        f"load at {low:.0%} to {high:.0%}{outages}, faults of {shortest_s * 1e3:g} to {longest_s * 1e3:g} ms"
+    )
+
+
+def _some(items: Sequence[object]) -> str:
+    more = f" and {len(items) - _LISTED} more" * (len(items) > _LISTED)
+    return ", ".join(map(str, items[:_LISTED])) + more or "–"
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Markdown, padded so that it also reads in a terminal."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip(headings, *rows, strict=True)]
+    lines = [headings, ["-" * width for width in widths], *rows]
+    return "\n".join(
+        "| " + " | ".join(str(cell).ljust(width) for cell, width in zip(line, widths, strict=True)) + " |"
+        for line in lines
+    )

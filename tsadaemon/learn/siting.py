@@ -1,0 +1,71 @@
+"""What a placement leaves unseen, and where one more PMU would help most."""
+
+import msgspec
+import numpy as np
+
+from tsadaemon.assess.deduce import Deduction
+from tsadaemon.frames.recording import MISSING
+from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.scenarios import Ranges, draw, line_fault, losable_lines
+from tsadaemon.grid.simulator import simulate
+from tsadaemon.learn.examples import Stream
+
+_FAULTS = 2000
+_SUGGESTIONS = 3
+_LINE_WEIGHT = 0.25  # an unseen line can be told from its effects more easily than an unseen rotor
+
+
+class Suggestion(msgspec.Struct, frozen=True):
+    bus: int
+    machines: list[int]  # the buses of those that come into sight
+    lines: list[str]
+    instabilities: float  # in percent, those in which one of these machines separates
+
+
+class Sight(msgspec.Struct, frozen=True):
+    unseen_machines: list[int]
+    unseen_lines: int
+    suggestions: list[Suggestion]
+
+
+def sight_of(placement: Placement, ranges: Ranges) -> Sight:
+    """Buses are ranked by what they would show of the machines that separate and the lines that trip."""
+    case, everywhere = placement.case, Placement(placement.case)
+    # Row 0 is the placement as it is, and each further row has one more PMU.
+    candidates = np.setdiff1d(case.bus_numbers, placement.buses)
+    numbers = case.bus_numbers[everywhere.bus]
+    present = np.isin(numbers, placement.buses) | (numbers == np.r_[-1, candidates][:, None])
+    quiet = simulate(case, line_fault(case, int(losable_lines(case)[0]), 0.05), everywhere, 0.01).phasors[
+        0, 0
+    ]
+    deduction = Deduction(everywhere)
+    slots = deduction(
+        np.ones((len(present), 1), bool), np.where(present, quiet, np.complex64(MISSING))[:, None]
+    )
+    known = ~np.isnan(slots[:, 0])
+    machines = known[:, deduction.first_machine :] & known[:, case.machine_buses]
+    lines = known[:, len(case.bus_numbers) : deduction.first_machine : 2]
+
+    scenarios = draw(case, _FAULTS, [Stream.PILOT, 1], ranges)
+    runs = simulate(case, scenarios)
+    ahead, tripped = runs.ahead[runs.unstable], scenarios.line[runs.unstable]
+    share_ahead = ahead.mean(axis=1, keepdims=True)
+    separating = np.where(ahead, share_ahead <= 0.5, share_ahead >= 0.5)  # the smaller side, or both halves
+    new_machines, new_lines = machines[1:] & ~machines[0], lines[1:] & ~lines[0]
+    shares = separating / separating.sum(axis=1, keepdims=True).clip(1)
+    gain = new_machines @ shares.sum(axis=0) + _LINE_WEIGHT * new_lines[:, tripped].sum(axis=1)
+    machine_buses = case.bus_numbers[case.machine_buses]
+    suggestions = [
+        Suggestion(
+            int(candidates[k]),
+            np.unique(machine_buses[new_machines[k]]).tolist(),
+            [case.branch_name(b) for b in np.flatnonzero(new_lines[k]) if case.branches[b].is_line],
+            round(100 * float(separating[:, new_machines[k]].any(axis=1).mean()), 1),
+        )
+        for k in np.argsort(-gain, kind="stable")[:_SUGGESTIONS]
+        if gain[k] > 0
+    ]
+    unseen_lines = sum(
+        branch.is_line and not seen for branch, seen in zip(case.branches, lines[0], strict=True)
+    )
+    return Sight(np.unique(machine_buses[~machines[0]]).tolist(), unseen_lines, suggestions)
