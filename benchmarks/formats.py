@@ -14,6 +14,7 @@ from benchmarks.report import PEER_PYTHON, Row, show
 from tests.formats import sources
 from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.assess.pipeline import Pipeline
+from tsadaemon.formats.c37118.configuration import FLOAT_PHASORS, POLAR
 from tsadaemon.formats.c37118.framing import Kind
 from tsadaemon.formats.decoder import Decoder
 from tsadaemon.formats.native_csv import write_csv
@@ -23,6 +24,8 @@ from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.grid.pmu import report, with_errors
 from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
+
+FORMATS = [POLAR | FLOAT_PHASORS]  # with an integer frequency: pypmu refuses a float of 60
 
 
 def cpu_s(work: Callable[[], object], repeats: int = 3) -> float:
@@ -51,7 +54,7 @@ def thousand_pmus(seconds: int) -> Recording:
 
 def ingest_s(recording: Recording, bundle: Bundle | None, through_pipeline: bool) -> float:
     """CPU seconds for a frame, one frame a message."""
-    configuration, frames = sources.stream_of(recording, Kind.CONFIGURATION_3)
+    configuration, frames = sources.stream_of(recording, Kind.CONFIGURATION_3, formats=FORMATS)
     times_s = ((recording.t_ns - recording.t_ns[0]) / NS).tolist()
 
     def work() -> None:
@@ -68,7 +71,7 @@ def ingest_s(recording: Recording, bundle: Bundle | None, through_pipeline: bool
 
 def concentrated(bundle: Bundle) -> list[Row]:
     recording = quiet(bundle, 30)
-    configuration, frames = sources.stream_of(recording[:500])
+    configuration, frames = sources.stream_of(recording[:500], formats=FORMATS)
     script = Path(__file__).parent / "peers" / "pypmu_parse.py"
     text = " ".join(frame.hex() for frame in configuration + frames)
     theirs_us = 1e6 * min(

@@ -19,7 +19,7 @@ from tsadaemon.formats.c37118.configuration import (
     Station,
     configuration_frames,
 )
-from tsadaemon.formats.c37118.data import DataFrames
+from tsadaemon.formats.c37118.encoding import data_frames
 from tsadaemon.formats.c37118.framing import Command, Kind, Splitter
 from tsadaemon.frames.recording import NS, Layout, Recording
 
@@ -72,7 +72,7 @@ def describe(recording: Recording, idcode: int, nominal_hz: float) -> tuple[Conf
         Station(pmu, number, tuple(channels), nominal, **mark if number == 1 else {})
         for number, (pmu, channels) in enumerate(phasors.items(), 1)
     )
-    steps_s = np.diff(np.unique(recording.t_ns)) / NS
+    steps_s = np.diff(np.unique(recording.t_ns)).astype(np.float64) / NS
     step_s = float(np.mean(steps_s[steps_s < 1.5 * np.median(steps_s)])) if len(steps_s) else 1 / nominal
     rate_fps = int(np.clip(round(1 / step_s) if step_s <= 1 else -round(step_s), -32767, 32767))
     layout = Layout(tuple((pmu, phasor.name) for pmu, channels in phasors.items() for phasor in channels))
@@ -89,12 +89,11 @@ class _Concentrator(asyncio.DatagramProtocol):
         self._adopt(first)
 
     def _adopt(self, recording: Recording) -> None:
-        configuration, self._layout = describe(recording, self._idcode, self._nominal_hz)
-        self._data = DataFrames(configuration)
+        self._described, self._layout = describe(recording, self._idcode, self._nominal_hz)
 
     def _configuration(self, kind: Kind) -> list[bytes]:
         try:
-            return configuration_frames(self._data.configuration, kind, self._soc)
+            return configuration_frames(self._described, kind, self._soc)
         except InputError:  # too long for one frame: the client has to ask for configuration 3
             return []
 
@@ -109,7 +108,7 @@ class _Concentrator(asyncio.DatagramProtocol):
                 ):
                     await self._send_to_all(frame)
             for t_ns, frame in zip(
-                chunk.t_ns.tolist(), self._data.encode(chunk.in_layout(self._layout)), strict=True
+                chunk.t_ns.tolist(), data_frames(self._described, chunk.in_layout(self._layout)), strict=True
             ):
                 if last_ns is not None and 0 < t_ns - last_ns <= _LONGEST_PAUSE_S * NS:
                     due_s += (t_ns - last_ns) / NS / speed

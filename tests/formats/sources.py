@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tsadaemon.formats.c37118.configuration import Configuration, Phasor, Station, configuration_frames
-from tsadaemon.formats.c37118.data import DataFrames
+from tsadaemon.formats.c37118.encoding import data_frames
 from tsadaemon.formats.c37118.framing import Kind
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.channel_map import ChannelMap
@@ -76,7 +76,7 @@ def configuration_of(recording, formats=(15,), idcode=7, offset_rad=0.0, **stati
 def stream_of(recording, kind=Kind.CONFIGURATION_2, **options):
     """The configuration's frames, and the data frames."""
     configuration = configuration_of(recording, **options)
-    return configuration_frames(configuration, kind), DataFrames(configuration).encode(recording)
+    return configuration_frames(configuration, kind), data_frames(configuration, recording)
 
 
 def raw_stream(recording, **options):

@@ -21,6 +21,7 @@ from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118 import framing
 from tsadaemon.formats.c37118.configuration import Assembler, Phasor, configuration_frames
 from tsadaemon.formats.c37118.data import DataFrames
+from tsadaemon.formats.c37118.encoding import data_frames
 from tsadaemon.formats.c37118.framing import Command, Kind, Splitter
 from tsadaemon.formats.c37118.session import SILENCE_S, Session
 from tsadaemon.formats.decoder import Decoder, is_configuration
@@ -103,9 +104,16 @@ def test_configuration_3_says_which_channels_are_phases():
     plain = configuration_of(recording)
     phasors = tuple(replace(p, component=c) for p, c in zip(plain.stations[0].phasors, "abc-", strict=True))
     stated = replace(plain, stations=(replace(plain.stations[0], phasors=phasors),))
-    result = decoded(configuration_frames(stated, Kind.CONFIGURATION_3), DataFrames(stated).encode(recording))
+    result = decoded(configuration_frames(stated, Kind.CONFIGURATION_3), data_frames(stated, recording))
     assert names(result) == ["P.V"]
     assert result.phasors[0, 0] == pytest.approx(100, abs=1e-3)
+
+
+def test_a_current_with_a_bundles_name_is_a_current_whatever_its_unit_says():
+    plain = configuration_of(SMALL)
+    first = replace(plain.stations[0], phasors=(Phasor("V", True), Phasor("I_2", True)))
+    mistyped = replace(plain, stations=(first, plain.stations[1]))
+    assert_same(decoded(configuration_frames(mistyped, Kind.CONFIGURATION_2), DATA), SMALL, time_ns=500)
 
 
 def test_blank_and_repeated_names_stay_apart():

@@ -1,7 +1,10 @@
 """One map, through every source."""
 
+import re
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,7 +56,7 @@ def phases(pattern, values, marks="ABC"):
 CASES = {
     "names": (
         {"North 1.V1": V, "North 1.IL": 5j, "South.V": 7},
-        {"north  1": {"name": "BUS16", "channels": {"V": "v1", "I_17": "IL"}}},
+        {"north  1": {"name": " Bus16", "channels": {"v": "v1", "I_17": "IL"}}},
         {"BUS16.V": V, "BUS16.I_17": 5j, "South.V": 7},
     ),
     "reversed, scaled and turned": (
@@ -125,7 +128,7 @@ def test_every_source_is_mapped_alike(tmp_path, source, case):
 
 
 def test_units_fill_in_only_where_the_source_states_none(tmp_path):
-    channel_map = {"voltage_unit": "kV", "pmus": {"Q": {"voltage_unit": "V", "current_unit": "kA"}}}
+    channel_map = {"voltage_unit": "KV", "pmus": {"Q": {"voltage_unit": "V", "current_unit": "kA"}}}
     recording = site({"P.V": 200, "Q.V": 200, "Q.I": 2})
     for source in (through_csv, through_msgpack):
         assert source(recording, channel_map, tmp_path) == pytest.approx({"P.V": 2e5, "Q.V": 200, "Q.I": 2e3})
@@ -208,3 +211,13 @@ def test_convert_keeps_every_channel_and_its_result_is_not_mapped_again(tmp_path
 def test_a_converted_real_recording_reads_as_the_original(shared, tmp_path, name):
     write_csv(tmp_path / "a.csv", [read(shared / "samples" / name, every_channel=True)])
     assert_same(read(tmp_path / "a.csv"), read(shared / "samples" / name))
+
+
+@pytest.mark.parametrize("page", ["channel-map", "streams", "recordings"])
+def test_the_manuals_examples_are_valid(page):
+    examples = re.findall(
+        r"```toml\n(.*?)```", (Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8"), re.DOTALL
+    )
+    assert examples
+    for example in examples:
+        Decoder(ChannelMap.model_validate(tomllib.loads(example)["channel_map"]))

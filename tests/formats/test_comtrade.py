@@ -156,7 +156,7 @@ def test_a_record_with_no_line_frequency_needs_it_from_the_map(tmp_path):
         (lambda cfg, data: data.write_bytes(data.read_bytes()[:200]), "a phasor takes a whole cycle"),
         (lambda cfg, data: data.write_bytes(data.read_bytes()[7:]), "not BINARY with the channels"),
         (
-            lambda cfg, data: cfg.write_text(cfg.read_text().replace("6A", "999999999A")),
+            lambda cfg, data: cfg.write_text(cfg.read_text().replace("6A", "9A")),
             "line 9 should give an analog",
         ),
         (lambda cfg, data: cfg.write_text(cfg.read_text().replace("BINARY", "ASCII")), "not ASCII"),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats import msgpack
-from tsadaemon.formats.c37118.framing import CONFIGURATIONS, SYNC, kind_of
+from tsadaemon.formats.c37118.framing import CONFIGURATION_LEVEL, CONFIGURATIONS, SYNC, kind_of
 from tsadaemon.formats.mapping import Reading
 from tsadaemon.formats.wire import c37118, native, sogno, villas
 from tsadaemon.formats.wire.reader import Decoded, PayloadReader
@@ -81,7 +81,7 @@ def _reader(
 
 def _filters(entry: TopicEntry) -> list[str]:
     if entry.format.lower() == "c37118" and not entry.topic.endswith("#"):
-        return [entry.topic, entry.topic + c37118.CONFIGURATION_LEVEL]
+        return [entry.topic, entry.topic + CONFIGURATION_LEVEL]
     return [entry.topic]
 
 

@@ -15,6 +15,8 @@ from tsadaemon.formats.phases import SiteChannel
 from tsadaemon.frames.channel_map import ChannelEntry, ChannelMap, PmuEntry, folded
 from tsadaemon.frames.recording import Layout, Recording
 
+MAX_CHANNELS = 1000  # of one PMU
+_BUS_NAME = r"BUS\d+"
 Terms = tuple[tuple[int, complex], ...]  # a weighted sum of the source's columns
 
 
@@ -37,6 +39,8 @@ class Mapping:
         self.terms: dict[tuple[str, str], Terms] = {}
         feeders: dict[str, dict[int, None]] = {}
         for site, (pmu, columns) in enumerate(by_pmu.items()):
+            if len(columns) > MAX_CHANNELS:
+                raise InputError(f"{pmu[:40]!r} has more than {MAX_CHANNELS:,} phasor channels")
             plan = _PmuPlan([channels[c] for c in columns], [first_values[c] for c in columns], reading)
             for target, terms in plan.targets().items():
                 if target in self.terms:
@@ -63,10 +67,16 @@ class Mapping:
             )
         self._sites = np.array([sites[0] for sites in feeders], np.intp)
         self._further_sites = [(pmu, site) for pmu, sites in enumerate(feeders) for site in sites[1:]]
+        in_place = all(np.array_equal(at, np.arange(len(at))) for at in (self._columns, self._sites))
+        self._only_renames = (
+            in_place and self._weights is None and not (self._further_terms or self._further_sites)
+        )
 
     def apply(self, t_ns: Ints, phasors: Phasors, freq: Floats, rocof: Floats, stat: Ints) -> Recording:
         """Columns are in the order of the channels, and of their PMUs' first appearance."""
-        mapped = phasors.take(self._columns, axis=1).astype(np.complex64, copy=False)
+        if self._only_renames and phasors.shape[1] == len(self._columns):
+            return Recording(self.layout, t_ns, phasors, freq, rocof, stat)
+        mapped = phasors.take(self._columns, axis=1)
         if self._weights is not None or self._further_terms:
             with np.errstate(invalid="ignore", over="ignore"):
                 mapped *= 1 if self._weights is None else self._weights
@@ -93,7 +103,7 @@ class _PmuPlan:
     def __init__(self, channels: list[SiteChannel], sample: list[complex], reading: Reading) -> None:
         self._channels = channels
         self._entry = reading.channel_map.entry(channels[0].pmu)
-        self._pmu = self._entry.name or _native_case(channels[0].pmu, r"BUS\d+")
+        self._pmu = _native_case(self._entry.name or channels[0].pmu, _BUS_NAME)
         self._every_channel = reading.every_channel
         self._offered: dict[str, Terms] = {}  # the positive-sequence channels, by their default names
         self._rotates_acb: bool | None = None  # the voltages show it best, so they go first
@@ -129,10 +139,11 @@ class _PmuPlan:
         listed = set()
         for key, channel in entry.channels.items():
             pmu, _, name = key.rpartition(".")
+            pmu = _native_case(pmu or self._pmu, _BUS_NAME)
             name = _native_case(name[0].upper() + name[1:], phases.NATIVE_NAME.pattern)
-            listed.add((pmu or self._pmu, name))
+            listed.add((pmu, name))
             if terms := self._listed_terms(name, channel):
-                result[pmu or self._pmu, name] = self._in_volts_or_amperes(terms, name, channel.line_to_line)
+                result[pmu, name] = self._in_volts_or_amperes(terms, name, channel.line_to_line)
                 taken.update(index for index, _ in terms)
         if "*" in entry.ignore:
             return result

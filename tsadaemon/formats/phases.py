@@ -27,6 +27,7 @@ _LINE_MARKS = (
     ("12", "23", "31"),
     ("21", "32", "13"),
 )
+_MARKS_TRIED = 8  # places in a name, from its end
 _POSITIVE_MARKS = ("1", "+", "p", "pos")
 _RESIDUAL = re.compile(
     r"(?<![a-z\d])(3?[viu]_?[0o]|[viu]_?([ngex]|syn\w*|res\w*))(lpm)?(?![a-z\d])"
@@ -154,7 +155,7 @@ def _siblings(
     name, spelt = names[first], channels[first].name
     following = tuple(i for i in range(first, min(first + 3, len(names))) if names[i] in free)
     for marks in (*_LINE_MARKS, *_PHASE_MARKS):
-        for found in reversed(list(re.finditer(marks[0], name))):
+        for found in list(re.finditer(marks[0], name))[: -_MARKS_TRIED - 1 : -1]:
             before, after = name[: found.start()], name[found.end() :]
             label = f"{spelt[: found.start()]}+{spelt[found.end() :]}"
             wanted = [before + mark + after for mark in marks]

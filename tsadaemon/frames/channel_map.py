@@ -6,9 +6,13 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
-Name = Annotated[str, Field(min_length=1, max_length=200)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+_SPELLINGS = {unit.lower(): unit for unit in ("V", "kV", "A", "kA", "deg", "rad")} | {
+    "degrees": "deg",
+    "radians": "rad",
+}
 
 
 def folded(name: str) -> str:
@@ -56,6 +60,11 @@ class Units(_Section):
     frequency_unit: Literal["Hz", "Hz-deviation", "mHz-deviation"] | None = None
     nominal_hz: Literal[50, 60] | None = None
     line_to_line: bool | None = None
+
+    @field_validator("voltage_unit", "current_unit", "angle_unit", mode="before")
+    @classmethod
+    def _as_spelt_here(cls, unit: object) -> object:
+        return _SPELLINGS.get(folded(unit), unit) if isinstance(unit, str) else unit
 
 
 class PmuEntry(Units):

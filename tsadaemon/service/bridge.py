@@ -13,9 +13,8 @@ import aiomqtt
 import structlog
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.c37118.framing import Command, Splitter, command_frame
+from tsadaemon.formats.c37118.framing import CONFIGURATION_LEVEL, Command, Splitter, command_frame
 from tsadaemon.formats.c37118.session import SILENCE_S, Described, Session
-from tsadaemon.formats.wire.c37118 import CONFIGURATION_LEVEL
 from tsadaemon.service import backoff, mqtt
 from tsadaemon.service.addresses import host_and_port
 from tsadaemon.service.config import BrokerSettings
@@ -57,12 +56,18 @@ class Device:
 async def run(device: Device, broker: BrokerSettings, topics: Topics) -> None:
     """Until SIGTERM or SIGINT."""
     mqtt.client_options(broker)  # an unreadable secret or certificate is bad input, not an outage
-    frames = Feed[Described]()
-    work = asyncio.gather(_publish(frames, broker, device.topic(topics)), _read(device, frames))
+    frames, stopping = Feed[Described](), asyncio.Event()
     for stop in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(stop, work.cancel)
-    with contextlib.suppress(asyncio.CancelledError):
-        await work
+        asyncio.get_running_loop().add_signal_handler(stop, stopping.set)
+    work = (_publish(frames, broker, device.topic(topics)), _read(device, frames), stopping.wait())
+    tasks = [asyncio.create_task(one) for one in work]
+    ended, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    while running:  # aiomqtt can swallow a cancellation that comes just as a publish completes
+        for task in running:
+            task.cancel()
+        _, running = await asyncio.wait(running, timeout=0.5)
+    for task in ended:
+        task.result()
 
 
 async def _publish(frames: Feed[Described], broker: BrokerSettings, topic: str) -> None:

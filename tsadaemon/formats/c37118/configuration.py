@@ -1,12 +1,15 @@
 """Configuration frames 1, 2 and 3: what a stream's data frames hold."""
 
+import cmath
 import math
 import struct
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.framing import (
+    HEADER,
     MAX_FRAME_BYTES,
     OVERHEAD_BYTES,
     Kind,
@@ -31,6 +34,10 @@ class Phasor:
     scale: float = 1.0  # volts or amperes for a transmitted 1
     offset_rad: float = 0.0  # to subtract from the transmitted angle
     component: str = ""  # as `SiteChannel.phase`
+
+    @property
+    def factor(self) -> complex:
+        return cmath.rect(self.scale, -self.offset_rad)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +72,11 @@ class Configuration:
     @property
     def data_frame_bytes(self) -> int:
         return OVERHEAD_BYTES + sum(station.data_bytes for station in self.stations)
+
+    @property
+    def block_starts(self) -> list[int]:
+        """Where in a data frame each station's block starts, with its STAT word."""
+        return list(accumulate((station.data_bytes for station in self.stations), initial=HEADER.size))[:-1]
 
     @property
     def is_test(self) -> bool:
@@ -134,7 +146,7 @@ def _parse_station(fields: _Fields) -> Station:
     for channel in names[:phasor_count]:
         if fields.extended:
             kind, scale, offset_rad = fields.take("2xBxff")
-            if not math.isfinite(scale + offset_rad):
+            if not abs(scale) + abs(offset_rad) < 1e30:
                 raise InputError(f"the C37.118 configuration gives {channel!r} no usable scale")
             phasors.append(Phasor(channel, not kind & 8, scale or 1.0, offset_rad, _COMPONENTS[kind & 7]))
         else:

@@ -11,6 +11,7 @@ SYNC = 0xAA
 HEADER = struct.Struct(">BBHHII")  # sync, kind and version, size, IDCODE, SOC, time quality and fraction
 OVERHEAD_BYTES = HEADER.size + 2
 MAX_FRAME_BYTES = 0xFFFF
+CONFIGURATION_LEVEL = "/config"  # added to a stream's MQTT topic, for its configuration
 _FRAME_START = re.compile(rb"\xaa[\x01\x02\x11\x12\x21\x22\x31\x32\x41\x42\x51\x52]")
 # Garbage can be made to look like the start of a long frame at every byte. This much checking is allowed for
 # each byte received, which keeps the time linear.

@@ -1,12 +1,11 @@
 """A client's side of the conversation with a PMU or concentrator. Time is passed in."""
 
 from collections import deque
-from itertools import accumulate
 from typing import NamedTuple
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.configuration import Assembler, Configuration
-from tsadaemon.formats.c37118.framing import CONFIGURATIONS, HEADER, Command, Kind, idcode_of, kind_of
+from tsadaemon.formats.c37118.framing import CONFIGURATIONS, Command, Kind, idcode_of, kind_of
 
 SILENCE_S = 5.0
 _ASK_AGAIN_S = 1.0
@@ -75,8 +74,7 @@ class Session:
         if configuration != self.configuration:
             self.configuration, self._configuration_frames = configuration, b"".join(self._assembler.frames)
             self._size = configuration.data_frame_bytes
-            sizes = (station.data_bytes for station in configuration.stations)
-            self._status_at = list(accumulate(sizes, initial=HEADER.size))[:-1]
+            self._status_at = configuration.block_starts
         self._asked_s, self._hold_until_s = None, 0.0
 
     def _flags_changed(self, frame: bytes) -> bool:

@@ -7,7 +7,7 @@ from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.configuration import Assembler, Configuration
 from tsadaemon.formats.c37118.data import DataFrames
 from tsadaemon.formats.mapping import Mapping, Reading, frequency_reading
-from tsadaemon.formats.phases import SiteChannel, distinct_names
+from tsadaemon.formats.phases import NATIVE_NAME, SiteChannel, distinct_names
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Recording
 
@@ -62,5 +62,7 @@ def site_channels(configuration: Configuration) -> list[SiteChannel]:
         stated = any(phasor.component != "0" for phasor in station.phasors)
         names = distinct_names([(phasor.name, place) for place, phasor in enumerate(station.phasors, 1)])
         for phasor, name in zip(station.phasors, names, strict=True):
-            channels.append(SiteChannel(pmu, name, phasor.is_voltage, phase=phasor.component * stated))
+            # Gateways are often left typing every phasor as a voltage.
+            is_voltage = name == "V" if NATIVE_NAME.fullmatch(name) else phasor.is_voltage
+            channels.append(SiteChannel(pmu, name, is_voltage, phase=phasor.component * stated))
     return channels

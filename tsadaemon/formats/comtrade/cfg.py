@@ -11,6 +11,7 @@ from tsadaemon.formats.stamps import NotAStamp, StampReader, zone_of
 from tsadaemon.frames.channel_map import ChannelMap
 
 MAX_BYTES = 16 * 2**20
+MAX_ANALOGS = 5000
 DATA_TYPES = ("ascii", "binary", "binary32", "float32")
 
 
@@ -73,7 +74,10 @@ def _parse(lines: _Lines, channel_map: ChannelMap) -> Cfg:
     station, device, year = lines.fields("a COMTRADE record's station and device", 3, least=2)
     edition = int(year or 1991)
     _, analog_count, digital_count = lines.fields("the numbers of channels, as in 8,4A,4D", 3)
-    analogs = [_analog(lines) for _ in range(int(analog_count.upper().removesuffix("A")))]
+    analog_lines = range(int(analog_count.upper().removesuffix("A")))
+    if analog_lines.stop > MAX_ANALOGS:
+        raise InputError(f"the record has more than {MAX_ANALOGS:,} analog channels")
+    analogs = [_analog(lines) for _ in analog_lines]
     digital_lines = range(int(digital_count.upper().removesuffix("D") or 0))
     digitals = [lines.fields("a status channel", 2, least=2)[1] for _ in digital_lines]
     nominal_hz = _number(lines.fields("the line frequency", 1, least=0)[0], blank=0)

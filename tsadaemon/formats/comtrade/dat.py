@@ -75,7 +75,7 @@ def _binary(file: BinaryIO, cfg: Cfg) -> Iterator[_Raw]:
             raise InputError(
                 f"the data is not {cfg.data_type.upper()} with the channels that the CFG file lists"
             )
-        steps: Ints = np.diff(rows["stamp"].astype(np.int64), prepend=last_stamp)
+        steps = np.diff(rows["stamp"].astype(np.int64), prepend=last_stamp).astype(np.int64)
         stamps = last_stamp + np.cumsum((steps + 2**31) % 2**32 - 2**31)  # they wrap after 71 minutes
         last_stamp, first = stamps[-1], False
         with np.errstate(invalid="ignore"):

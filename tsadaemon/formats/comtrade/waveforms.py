@@ -43,7 +43,7 @@ def each_cycle(
 
 def _whole_cycles(cycles: Floats, after: float, until: float) -> Floats:
     whole: Floats = np.unique(np.rint(cycles))
-    return whole[(whole > after) & (whole >= cycles[0] - 1e-6) & (whole <= until + 1e-6)]
+    return np.extract((whole > after) & (whole >= cycles[0] - 1e-6) & (whole <= until + 1e-6), whole)
 
 
 def _report(

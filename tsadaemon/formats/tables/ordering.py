@@ -9,10 +9,10 @@ from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.formats.asking import ask_for_columns
 from tsadaemon.formats.tables.cells import Rows
+from tsadaemon.formats.tables.text import MAX_COLUMNS
 
 # Devices round or cut the stamp of one instant differently; the fastest PMUs report every 4 ms.
 SAME_INSTANT_NS = 1_500_000
-MAX_KEYS = 50_000
 _CHUNK_CELLS = 500_000
 
 
@@ -21,7 +21,8 @@ def instants(sorted_ns: Ints) -> Ints:
     starts = np.diff(sorted_ns, prepend=sorted_ns[:1] - 2 * SAME_INSTANT_NS) > SAME_INSTANT_NS
     # A simulator's rows can be closer together than that, and must not all run into one.
     since_start = (sorted_ns - sorted_ns[starts][np.cumsum(starts) - 1]) // (2 * SAME_INSTANT_NS)
-    return np.cumsum(starts | (np.diff(since_start, prepend=0) > 0)) - 1
+    numbers: Ints = np.cumsum(starts | (np.diff(since_start, prepend=0) > 0)) - 1
+    return numbers
 
 
 class Pivot:
@@ -35,8 +36,8 @@ class Pivot:
                 stamps.append(rows.t_ns)
                 keys = rows.keys or [()] * len(rows.t_ns)
                 owners.append(np.array([self.keys.setdefault(key, len(self.keys)) for key in keys], np.int32))
-                if len(self.keys) > MAX_KEYS:
-                    raise InputError(f"the rows name more than {MAX_KEYS:,} different PMUs or channels")
+                if len(self.keys) * width > MAX_COLUMNS:
+                    raise InputError(f"the rows name more than {MAX_COLUMNS:,} different series")
                 spool.write(rows.values.tobytes())
             spool.flush()
             self._t_ns, self._owners = np.concatenate(stamps), np.concatenate(owners)

@@ -4,20 +4,27 @@ from collections.abc import Callable
 from itertools import groupby
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.c37118.framing import CONFIGURATIONS, Kind, idcode_of, kind_of, whole_frames
+from tsadaemon.formats.c37118.data import warm_up
+from tsadaemon.formats.c37118.framing import (
+    CONFIGURATION_LEVEL,
+    CONFIGURATIONS,
+    Kind,
+    idcode_of,
+    kind_of,
+    whole_frames,
+)
 from tsadaemon.formats.c37118.stream import UNCONFIGURED, Stream
 from tsadaemon.formats.mapping import Reading
 from tsadaemon.formats.wire.reader import Decoded, PayloadReader, remember
 from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.recording import Recording
 
-CONFIGURATION_LEVEL = "/config"
-
 
 class Reader(PayloadReader):
     def __init__(self, entry: TopicEntry, reading: Reading, skipped: Callable[[str], None] | None) -> None:
         super().__init__(entry, reading, skipped)
         self._streams: dict[tuple[str, int], Stream] = {}
+        warm_up()
 
     def decode(self, topic: str, payload: bytes) -> Decoded:
         frames = whole_frames(payload)

@@ -17,7 +17,7 @@ from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.frame import Frame
 
 JSON_STARTS = frozenset(b"{[ \t\r\n\xef")  # no msgpack frame starts with one of these
-MAX_CHANNELS = 256  # in a frame that is to be mapped
+_MAX_NAME_CHARACTERS = 4000  # in all, of a frame that is to be mapped: plans are kept
 
 
 class Reader(PayloadReader):
@@ -58,8 +58,8 @@ class _Plan:
     """The map for frames with these channels. One frame is too small for arrays to pay."""
 
     def __init__(self, frame: Frame, reading: Reading) -> None:
-        if len(frame.phasors) > MAX_CHANNELS or max(map(len, (frame.pmu, *frame.phasors))) > 200:
-            raise InputError(f"a frame has over {MAX_CHANNELS} channels, or a name of over 200 characters")
+        if sum(map(len, (frame.pmu, *frame.phasors))) > _MAX_NAME_CHARACTERS:
+            raise InputError(f"a frame's names have more than {_MAX_NAME_CHARACTERS:,} characters")
         entry = reading.channel_map.entry(frame.pmu)
         self._radians = math.pi / 180 if entry.angle_unit == "deg" else 1.0
         self._hertz = frequency_reading(entry)

@@ -9,12 +9,11 @@ import numpy as np
 from tsadaemon.errors import InputError
 from tsadaemon.formats.columns import Columns
 from tsadaemon.formats.headings import Meaning
-from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.mapping import MAX_CHANNELS, Reading
 from tsadaemon.formats.stamps import StampReader
 from tsadaemon.formats.wire.reader import Decoded, PayloadReader, parse_json, remember
 from tsadaemon.frames.channel_map import TopicEntry
 
-MAX_CHANNELS = 256  # of one device
 _PHASOR_MEASURANDS = {
     "voltmagnitude": ("V", 0),
     "voltangle": ("V", 1),
