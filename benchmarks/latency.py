@@ -29,7 +29,7 @@ def measure() -> list[Row]:
 
 
 def _daemon_rows(folder: Path) -> list[Row]:
-    ready_s, resident_mb, inside_ms, overall_ms = [], [], [], []
+    ready_s, memory, inside_ms, overall_ms = [], [], [], []
     with Broker(folder) as broker, Listener(broker.start(), "tsa/alarms", "tsa/status") as heard:
         with Daemon(folder / "caches", broker.url) as daemon:
             daemon.start().stop()
@@ -45,7 +45,8 @@ def _daemon_rows(folder: Path) -> list[Row]:
                     alarm, delay_s = streams.timed_alarm(heard, daemon, start_ns)
                     inside_ms.append(alarm["latency_ms"])
                     overall_ms.append(1e3 * delay_s)
-                resident_mb.append(psutil.Process(daemon.process.pid).memory_info().rss / 1e6)
+                memory.append(psutil.Process(daemon.process.pid).memory_info())
+    most = max(memory, key=lambda one: one.rss)
     inside, overall = (
         "Last frame in to verdict out",
         "Last frame published to alarm received, stock Mosquitto",
@@ -61,7 +62,8 @@ def _daemon_rows(folder: Path) -> list[Row]:
         ),
         Row(f"{overall}, p50", np.median(overall_ms), "ms", target="8 ms"),
         Row("`run`: ready after start, warm caches", np.median(ready_s), "s", target="3 s"),
-        Row(f"`run`: resident memory after {FAULTS_EACH} events", max(resident_mb), "MB", target="300 MB"),
+        Row(f"`run`: resident memory after {FAULTS_EACH} events", most.rss / 1e6, "MB", target="300 MB"),
+        Row("The same, less the libraries' shared code", (most.rss - most.shared) / 1e6, "MB"),
     ]
 
 

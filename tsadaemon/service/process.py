@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 import sys
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from collections.abc import Iterable
 import structlog
 import uvloop
 from aiohttp import web
+from numba.core.event import install_recorder
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.service import http, logs, systemd
@@ -19,15 +21,30 @@ from tsadaemon.service.rehearsal import warm_bundle
 from tsadaemon.service.reload import ReadConfig
 from tsadaemon.service.store.repair import sole_use
 
+_COMPILED = "TSADAEMON_COMPILED"  # stops a loop where the cache does not work
 
-def run(config: Config, read_config: ReadConfig, more_routes: Iterable[web.AbstractRouteDef] = ()) -> None:
-    """Serve until SIGTERM or SIGINT. SIGHUP reloads, through `read_config`."""
+
+def run(
+    config: Config,
+    read_config: ReadConfig,
+    more_routes: Iterable[web.AbstractRouteDef] = (),
+    may_restart: bool = False,
+) -> None:
+    """Serve until SIGTERM or SIGINT. SIGHUP reloads, through `read_config`.
+
+    Compiling takes over 100 MB that the process never gives back. With `may_restart`, one that had to compile
+    begins again under the same process id, and loads its kernels from the cache.
+    """
     logs.configure(config.log)
     client_options(config.broker)  # an unreadable password or certificate is said now, not retried
     with sole_use(config.state_dir):
         structlog.get_logger().info("warming up; the first start after an install also compiles")
         systemd.notify(status="warming up")
-        uvloop.run(_serve(config, warm_bundle(config), read_config, more_routes))
+        with install_recorder("numba:compile") as compilations:
+            bundle = warm_bundle(config)
+        if compilations.buffer and may_restart and _COMPILED not in os.environ:
+            os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {_COMPILED: "1"})
+        uvloop.run(_serve(config, bundle, read_config, more_routes))
 
 
 async def _serve(
@@ -49,6 +66,5 @@ async def _serve(
 def _keep_pauses_short() -> None:
     # A full collection of the libraries' objects would take tens of milliseconds.
     gc.freeze()
-    gc.enable()
     # A thread that holds the GIL may otherwise keep it for 5 ms, each time that a verdict needs it back.
     sys.setswitchinterval(0.0002)
