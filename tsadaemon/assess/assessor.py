@@ -10,13 +10,12 @@ from tsadaemon.assess import reasons
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.estimate.lead_in import lead_in_end_ns
 from tsadaemon.assess.evidence import Evidence, Examiner, TooLittleData
-from tsadaemon.assess.fusion import Fusion, Signs, signs_of
+from tsadaemon.assess.fusion import POOR_FIT, Fusion, Signs, signs_of
 from tsadaemon.assess.message import Assessment, Forecast, Scores, Verdict
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream.fault import Fault
 
 _SURE = 0.995  # two opinions conflict when each is this sure of the opposite
-_POOR_FIT = 0.05  # of `Fusion.doubt`: worth telling the operator
 
 
 class Assessor:
@@ -69,12 +68,12 @@ class Assessor:
         lookahead, p = (float(expit(odds)) for odds in self._fusion.log_odds(signs))
         doubts = self._doubts(evidence, signs, lookahead, faults)
         verdict: Verdict = "uncertain"
-        if p > self._fusion.unstable_above and not _conflict(signs, lookahead):
+        # Under doubt, an alarm is critical only if it is near certain and the two opinions agree.
+        beyond_doubt = p > _SURE and lookahead > 0.5 and signs.ensemble >= 0
+        if p > self._fusion.unstable_above and (beyond_doubt or not doubts):
             verdict = "unstable"
         elif p < self._fusion.stable_below and not doubts:
             verdict = "stable"
-        if self._fusion.doubt(signs) > _POOR_FIT:
-            doubts.append("the grid's model fits these measurements poorly")
 
         topology, origin_ns = seen.topologies[0], evidence.before.lead_in.origin_ns
         after = reasons.aftermath(case, topology.tripped, faults[-1].clear_ns is None)
@@ -114,6 +113,7 @@ class Assessor:
             "too few frames came after the clearing": faults[-1].clear_ns is not None
             and seen.is_last.sum() < 2,
             f"the PMUs that report see nothing of {unseen} machines": unseen > len(evidence.sight) / 2,
+            "the grid's model fits these measurements poorly": self._fusion.doubt(signs) > POOR_FIT,
         }
         return [doubt for doubt, holds in found.items() if holds]
 

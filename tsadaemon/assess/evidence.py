@@ -20,6 +20,7 @@ from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.simulator import HORIZON_S
 from tsadaemon.stream.fault import Fault
 
+_ABSURD_RAD = 1e3
 _NOISE_AFTER_PU, _NOISE_DURING_PU = 0.002, 0.004
 
 
@@ -78,7 +79,7 @@ class Examiner:
         fit = fit_machines(self._probes.copy(), course, kick_step, currents, noise_pu, coarseness)
         end_s = before.lead_in.seconds(faults[-1].start_ns) + HORIZON_S
         outlook = look_ahead(self._dynamics, seen.topologies, seen.load_mix, fit, course, kick_step, end_s)
-        if not np.isfinite(outlook.peak_rad):
+        if not outlook.peak_rad < _ABSURD_RAD:
             raise TooLittleData("the readings do not fit the grid's model")
         own_model = np.diagonal(voltages[-3:, 1:] + currents[-3:, 1:] * before.impedances, axis1=1, axis2=2)
         sight = np.where(topology.online, 1 - own_model.real.min(axis=0), 1.0)

@@ -16,6 +16,7 @@ _BETWEEN_RUNGS = np.convolve(LADDER[_ORDER], [0.5, 0.5], "valid")
 # Beyond the ladder's ends, the worst is assumed above and the best below.
 _CELL_EDGES = np.concatenate([[2 * LADDER.min()], _BETWEEN_RUNGS, [1.2 * LADDER.max()]])
 _MOST_LOG_ODDS = 16.0
+POOR_FIT = 0.12  # of `Fusion.doubt`: here the look-ahead has half its say, and nothing is called stable
 
 
 class Signs(NamedTuple):
@@ -40,9 +41,11 @@ class Fusion:
     per_parameter_error: float = 0.25
     per_machine_misfit: float = 0.02
     per_network_misfit: float = 0.02
-    per_unseen: float = 0.01
+    per_unseen: float = 0.12
     drawn_weight: float = 1.0
-    ensemble_weight: float = 0.15  # beside a look-ahead that is fully trusted; 1 beside one that is not
+    # Of the two log odds. As trust in the look-ahead falls, they go to 0 and 1.
+    lookahead_weight: float = 1.0
+    ensemble_weight: float = 0.15
     # The verdict is `stable` below the one and `unstable` above the other.
     stable_below: float = 0.001
     unstable_above: float = 0.85
@@ -67,8 +70,9 @@ class Fusion:
         below = expit(_CELL_EDGES / doubt[..., None])
         p = (np.diff(below) * signs.rungs).sum(axis=-1) + (1 - below[..., -1])
         lookahead = log_odds_of(p) + self.drawn_weight * (2 * signs.drawn - 1)
-        trust = 1 / (1 + (doubt / 0.1) ** 2)
-        return lookahead, lookahead + (1 - trust * (1 - self.ensemble_weight)) * signs.ensemble
+        trust = 1 / (1 + (doubt / POOR_FIT) ** 4)
+        trusting = self.lookahead_weight * lookahead + self.ensemble_weight * signs.ensemble
+        return lookahead, trust * trusting + (1 - trust) * signs.ensemble
 
 
 def log_odds_of(p: Floats | float) -> Floats:
@@ -86,7 +90,7 @@ def signs_of(evidence: Evidence, ensemble: float | None) -> Signs:
                 evidence.fit.parameter_sigma,
                 max(evidence.fit.misfit - 1.5, 0.0),
                 max(np.sqrt(seen.misfit) - 1.0, 0.0),
-                1 - evidence.sight.min(),
+                np.mean(1 - evidence.sight),
                 0.0 if ensemble is None else log_odds_of(ensemble),
             ]
         ),

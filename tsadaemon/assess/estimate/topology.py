@@ -10,9 +10,11 @@ from tsadaemon.assess.estimate.equations import NO_CURRENT_PU, Equations
 from tsadaemon.assess.estimate.steady import SteadyState
 from tsadaemon.assess.estimate.tracking import Network
 from tsadaemon.grid.placement import MACHINE_CURRENT
+from tsadaemon.grid.scenarios import losable_lines
 
 _MOST_CANDIDATES, _MOST_RIVALS = 14, 6
 _NO_TRIP_COST = 4.0  # most faults are on lines
+_SPLIT_COST = 6.0  # and a split grid would be hard to overlook
 _CONTRADICTION = 150.0  # a PMU's squared residuals over σ², in one frame
 _MOST_CONTRADICTING = 0.25  # beyond this share of the PMUs it is the model that is wrong
 
@@ -102,9 +104,13 @@ def _explain(equations: Equations, known: Topology, impedances: Phasors, fault: 
     lines, buses = _near_the_fault(equations, network, fault.during, emfs, known.in_service)
     if opened:
         return [plain, *(tried([], [bus], plain.tripped, _NO_TRIP_COST) for bus in buses)]
+    losable = losable_lines(equations.case, frozenset(np.flatnonzero(~in_service).tolist()))
     may_trip = ~seen if len(fault.after) else np.ones_like(seen)
     return [
-        *(tried([line], [], line) for line in lines.tolist() if may_trip[line]),
+        *(
+            tried([line], [], line, _SPLIT_COST * (line not in losable))
+            for line in lines[may_trip[lines]].tolist()
+        ),
         *(tried([line], [], None, 2 * _NO_TRIP_COST) for line in lines[:4].tolist() if len(fault.after)),
         *(tried([], [bus], None, _NO_TRIP_COST) for bus in buses),
     ]

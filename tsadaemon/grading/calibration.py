@@ -1,0 +1,55 @@
+"""Fits how much a bundle's look-ahead and ensemble each count, on faults run through the pipeline."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from tsadaemon.arrays import Flags, Floats
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.fusion import Fusion, log_odds_of
+from tsadaemon.assess.pipeline import assess_recording
+from tsadaemon.grading.conditions import conditions_named
+from tsadaemon.grading.trials import Purpose, trials
+
+_CONDITIONS = ("clean", "all-at-once", "30-fps", "wrong-model")
+# Few faults are close calls, so the defaults keep a say. Neither weight may grow enough to hide a doubt.
+_PRIOR_SIGMAS, _BOUNDS = np.array([0.2, 0.15]), [(0.3, 1.2), (0.0, 0.6)]
+
+
+def fit_fusion(
+    bundle: Bundle, count: int, seed: int, advance: Callable[[int], object] = lambda _: None
+) -> dict[str, float]:
+    """The bundle's `fusion`, from `count` faults that neither train nor grade it."""
+    bundle = replace(bundle, fusion={})
+    odds, unstable = [], []
+    for number, condition in enumerate(conditions_named(_CONDITIONS, bundle.placement)):
+        share = count // len(_CONDITIONS)
+        for truth, recording in trials(
+            bundle, condition, share, seed, Purpose.CALIBRATE, first=number * share
+        ):
+            first = next(assess_recording(bundle, [recording]), None)
+            if (
+                first
+                and (scores := first.message.scores).lookahead is not None
+                and scores.ensemble is not None
+            ):
+                odds.append(log_odds_of(np.array([scores.lookahead, scores.ensemble])))
+                unstable.append(truth.unstable)
+            advance(1)
+    lookahead, ensemble = fit_weights(np.reshape(odds, (-1, 2)), np.array(unstable, bool))
+    return {"lookahead_weight": lookahead, "ensemble_weight": ensemble}
+
+
+def fit_weights(odds: Floats, unstable: Flags) -> list[float]:
+    """Logistic regression on [fault, (look-ahead, ensemble)] log odds."""
+    prior = np.array([Fusion.lookahead_weight, Fusion.ensemble_weight])
+    wrong_way = np.where(unstable[:, None], -odds, odds)
+
+    def cost(weights: Floats) -> float:
+        return float(
+            np.logaddexp(0, wrong_way @ weights).sum() + np.sum(((weights - prior) / _PRIOR_SIGMAS) ** 2) / 2
+        )
+
+    return [round(float(weight), 3) for weight in minimize(cost, prior, bounds=_BOUNDS).x]
