@@ -1,1 +1,1 @@
-"""Reproductions of published methods. Needs torch."""
+"""Five published methods, each reproduced on simulated faults, and their comparison. Needs torch."""

@@ -1,0 +1,1 @@
+"""What the studies share: faults, signals, training, baselines, scores and reports."""
