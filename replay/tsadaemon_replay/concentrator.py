@@ -5,6 +5,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -35,9 +36,18 @@ Send = Callable[[bytes], None]
 
 
 async def serve(
-    chunks: Iterable[Recording], host: str, port: int, idcode: int, nominal_hz: float, speed: float = 1.0
+    chunks: Iterable[Recording],
+    host: str,
+    port: int,
+    idcode: int,
+    nominal_hz: float,
+    speed: float = 1.0,
+    keep_current: bool = False,
 ) -> int:
-    """Start when the first client asks for data, and end with the recording. Returns the frames played."""
+    """Start when the first client asks for data, and end with the recording. Returns the frames played.
+
+    `keep_current` moves the stamps on by the whole seconds spent waiting for that client.
+    """
     parts = filter(len, chunks)
     if (first := next(parts, None)) is None:
         raise InputError("the recording holds no frames")
@@ -51,7 +61,7 @@ async def serve(
             file=sys.stderr,
         )
         try:
-            return await concentrator.play(chain([first], parts), speed)
+            return await concentrator.play(chain([first], parts), speed, keep_current)
         finally:
             await concentrator.hang_up()
             datagrams.close()
@@ -97,10 +107,12 @@ class _Concentrator(asyncio.DatagramProtocol):
         except InputError:  # too long for one frame: the client has to ask for configuration 3
             return []
 
-    async def play(self, chunks: Iterable[Recording], speed: float) -> int:
+    async def play(self, chunks: Iterable[Recording], speed: float, keep_current: bool) -> int:
+        ready_s = time.monotonic()
         await self._asked.wait()
+        shift_ns = round(time.monotonic() - ready_s) * NS if keep_current else 0
         count, last_ns, due_s = 0, None, time.monotonic()
-        for chunk in chunks:
+        for chunk in (replace(chunk, t_ns=chunk.t_ns + shift_ns) for chunk in chunks):
             if any(name not in self._layout.column for name in chunk.layout.channels):
                 self._adopt(chunk)
                 for frame in self._configuration(Kind.CONFIGURATION_2) or self._configuration(

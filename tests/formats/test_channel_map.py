@@ -103,6 +103,7 @@ CASES = {
     "phases by letter": ({**phases("P.V{}", V * ABC), "P.VN": 3}, {}, {"P.V": V}),
     "phases by number": (phases("P.V{}", V * ABC, "123"), {}, {"P.V": V}),
     "three buses by number": (phases("P.V{}", [V, V, V], "123"), {}, phases("P.V{}", [V, V, V], "123")),
+    "three buses by letter": (phases("P.V1 bus {}", [V] * 3), {}, phases("P.V1 bus {}", [V] * 3)),
     "lines to buses 1, 2 and 3": (phases("P.I_{}", ABC, "123"), {}, phases("P.I_{}", ABC, "123")),
     "line voltages": (phases("P.V{}", LINES, ["AB", "BC", "CA"]), {}, {"P.V": V}),
     "rotation A, C, B": (

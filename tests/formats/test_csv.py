@@ -49,6 +49,7 @@ def semicolons(text):
 
 SAVED_AS = {
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "degree signs in Latin-1": CLEAN.replace(".deg", " [°]").encode("latin-1"),
     "CR alone": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode()),
     "tabs": CLEAN.replace(",", "\t"),

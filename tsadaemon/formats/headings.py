@@ -9,6 +9,7 @@ from tsadaemon.formats.phases import NATIVE_NAME
 VOLTS = {"v": 1.0, "kv": 1e3, "volt": 1.0, "volts": 1.0}
 AMPERES = {"a": 1.0, "ka": 1e3, "amp": 1.0, "amps": 1.0, "ampere": 1.0, "amperes": 1.0}
 ANGLE_UNITS = {"deg": "deg", "degree": "deg", "degrees": "deg", "°": "deg", "rad": "rad", "radians": "rad"}
+ANGLE_UNITS["\N{REPLACEMENT CHARACTER}"] = "deg"  # what is left of a degree sign saved in Latin-1
 TIME_UNITS_NS = {"s": 10**9, "sec": 10**9, "seconds": 10**9, "ms": 10**6, "us": 1000, "µs": 1000, "ns": 1}
 UNITS = {
     *VOLTS,

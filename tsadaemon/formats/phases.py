@@ -129,7 +129,7 @@ def _find_circuits(
         for marks, name, members in _siblings(first, channels, names, free):
             line_to_line = marks in _LINE_MARKS
             values = [sample[index] for index in members]
-            if line_to_line and not channels[first].is_voltage:
+            if _are_in_step(values) if channels[first].is_voltage else line_to_line:
                 continue
             # Beside a plain `I`, as in a converted file, they are the phases that it was made from.
             if marks[0].isdigit() and "i" not in names and not _numbers_are_phases(channels[first], values):
@@ -176,9 +176,14 @@ def _unnumbered(name: str) -> str:
     return re.sub(r"\d+", "", name)
 
 
+def _are_in_step(values: list[complex]) -> bool:
+    """As the voltages of buses A, B and C are, and those of phases A, B and C never."""
+    return all(abs(one - other) < 0.3 * abs(one) for one, other in combinations(values, 2))
+
+
 def _numbers_are_phases(first: SiteChannel, values: list[complex]) -> bool:
     """Phases are of a size and about 120 degrees apart. Where the values cannot tell, the name has to."""
-    if first.phase:
+    if first.phase and not first.is_voltage:  # single conductors, whose currents may be mere noise
         return True
     if not all(abs(value) > 0 for value in values):
         return bool(re.search(r"(?i)(l|phase ?)\d|^[cu]\d+$", first.name))

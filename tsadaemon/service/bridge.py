@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import aiomqtt
@@ -24,6 +25,7 @@ from tsadaemon.service.topics import Topics
 
 _DEFAULT_PORTS = {"tcp": 4712, "udp": 4713}
 _TICK_S = 0.1
+_LONGEST_WAIT_S = 2.0  # before trying again
 _BACKLOG_FRAMES = 1200
 # In case a daemon missed it: a broker drops messages for a subscriber that is behind.
 _REPEAT_CONFIGURATION_S = 10.0
@@ -70,8 +72,18 @@ async def run(device: Device, broker: BrokerSettings, topics: Topics) -> None:
         task.result()
 
 
+@lru_cache(maxsize=32)
+def _throttle(event: str, reason: str) -> Throttle:
+    return Throttle(event, burst=1)
+
+
+def _complain(event: str, reason: str) -> None:
+    """Once a minute for each reason, so that a new one shows at once."""
+    _throttle(event, reason).warn(reason=reason)
+
+
 async def _publish(frames: Feed[Described], broker: BrokerSettings, topic: str) -> None:
-    failures, trouble = 0, Throttle("no broker")
+    failures = 0
     while True:
         try:
             with frames.subscribe(_BACKLOG_FRAMES) as waiting:
@@ -90,23 +102,24 @@ async def _publish(frames: Feed[Described], broker: BrokerSettings, topic: str) 
                         await client.publish(topic, data)
                         failures = 0
         except (aiomqtt.MqttError, InputError) as error:
-            trouble.warn(
-                reason=mqtt.explain(error, broker) if isinstance(error, aiomqtt.MqttError) else str(error)
+            _complain(
+                "no broker",
+                mqtt.explain(error, broker) if isinstance(error, aiomqtt.MqttError) else str(error),
             )
         failures += 1
-        await asyncio.sleep(backoff.delay_s(failures, 0.1, 5))
+        await asyncio.sleep(backoff.delay_s(failures, 0.1, _LONGEST_WAIT_S))
 
 
 async def _read(device: Device, frames: Feed[Described]) -> None:
-    failures, trouble = 0, Throttle("no data from the device")
+    failures = 0
     while True:
         connection = _Connection(device, frames)
         try:
             await connection.run()
         except (OSError, InputError) as error:
-            trouble.warn(device=f"{device.host}:{device.port}", reason=str(error) or "timed out")
+            _complain(f"no data from {device.host}:{device.port}", str(error) or "timed out")
         failures = 1 if connection.has_forwarded else failures + 1
-        await asyncio.sleep(backoff.delay_s(failures, 0.1, 5))
+        await asyncio.sleep(backoff.delay_s(failures, 0.1, _LONGEST_WAIT_S))
 
 
 class _Connection(asyncio.Protocol, asyncio.DatagramProtocol):
