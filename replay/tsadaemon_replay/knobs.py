@@ -8,7 +8,7 @@ from typing import Literal
 
 from tsadaemon.errors import InputError
 
-Setting = str | float | bool
+Setting = str | int | float | bool
 _Kind = Literal["pmus", "share", "time", "whole", "number", "switch"]
 
 _UNITS: dict[_Kind, dict[str, float]] = {

@@ -45,21 +45,19 @@ class Link:
         self.client, self.prefix, self.patience_s = client, prefix, patience_s
         self.daemons: dict[str | None, str | None] = {}  # instance: bundle, in the order that they answered
         self.handlers: dict[str, Callable[[bytes], None]] = {}  # by topic
-        self.on_other: Callable[[str], None] = lambda _: None  # is told the topic of any other message
+        self.on_other: Callable[[aiomqtt.Message], None] = lambda _: None
         self._news = asyncio.Event()
         self._lost: aiomqtt.MqttError | None = None
 
     async def receive(self) -> None:
         try:
             async for message in self.client.messages:
-                topic = message.topic.value
-                if message.retain:
-                    continue
-                if topic in self.handlers:
-                    with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):  # not a daemon's
-                        self.handlers[topic](message.payload)
-                else:
-                    self.on_other(topic)
+                handler = self.handlers.get(message.topic.value)
+                with contextlib.suppress(ValueError, RecursionError):  # then it was not a daemon's
+                    if handler and not message.retain:
+                        handler(message.payload)
+                    else:
+                        self.on_other(message)
                 self._news.set()
         except aiomqtt.MqttError as error:
             self._lost = error
@@ -168,9 +166,9 @@ class Run:
 
 
 @contextlib.asynccontextmanager
-async def open_link(config: Config, patience_s: float = _PATIENCE_S) -> AsyncIterator[Link]:
+async def open_link(config: Config) -> AsyncIterator[Link]:
     async with connected(config.broker) as client:
-        link, every_run = Link(client, config.prefix, patience_s), Topics(config.prefix, "+")
+        link, every_run = Link(client, config.prefix, _PATIENCE_S), Topics(config.prefix, "+")
         await client.subscribe([(every_run.events, 1), (every_run.marked, 1)])
         receiving = asyncio.create_task(link.receive())
         try:

@@ -7,17 +7,14 @@ import msgspec
 import numpy as np
 
 from tsadaemon.assess.message import EventMessage
-from tsadaemon.errors import InputError
-from tsadaemon.formats.decoder import subscriptions
-from tsadaemon.formats.msgpack import encode
+from tsadaemon.cli.verdicts import printable
 from tsadaemon.service.config import Config
-from tsadaemon.service.topics import Topics
-from tsadaemon_replay.link import DaemonSilent, Link, Run, open_link
+from tsadaemon_replay.link import DaemonSilent, Run, open_link
+from tsadaemon_replay.live import LiveGuard
 from tsadaemon_replay.pace import paced
 from tsadaemon_replay.source import Source
 
 _PROBE_S = 2.0  # a daemon that answers later is still heard
-_LISTEN_S = 1.5  # before a live replay: even a PMU at one frame a second shows itself
 _LIVE_SETTLING_S = 3.0  # the live pipeline has no end mark: it settles its events once the frames stop
 
 
@@ -34,7 +31,7 @@ async def stream(
     async with open_link(config) as link:
         with link.run("replay") as run:
             run.on_message = _print_json if as_json else _print_text
-            others = await _take_live_topics(link, run, config) if live else []
+            guard = await LiveGuard.take_over(run, config) if live else None
             if not await link.find_daemon(_PROBE_S):
                 _say(f"{link.absent_daemon(config.broker.url)}. Publishing all the same.")
             if live:
@@ -43,7 +40,8 @@ async def stream(
             _say(f"Publishing {source.description} to {run.frames_topic}")
             try:
                 async for frames in paced(source.chunks, source.delivery, rng, speed):
-                    _refuse_beside(others)
+                    if guard:
+                        guard.refuse_beside_others()
                     await run.send(frames)
                 await run.end()
             except DaemonSilent as error:
@@ -53,34 +51,6 @@ async def stream(
                 await link.until(lambda: run.messages and run.messages[-1].outcome, _LIVE_SETTLING_S)
     _conclude(source, run, as_json)
     return not run.shed
-
-
-async def _take_live_topics(link: Link, run: Run, config: Config) -> list[str]:
-    """Move `run` onto the live topics. The list returned gains the topic of any other frames seen there."""
-    live, others, echoes = Topics(config.prefix), list[str](), list[None]()
-    run.frames_topic = f"{live.frames}/{run.name}"
-    link.handlers |= {live.events: run.take_event, run.frames_topic: lambda _: echoes.append(None)}
-    link.on_other = lambda topic: None if topic.startswith(f"{config.prefix}/test/") else others.append(topic)
-    filters = [(topic, 0) for topic in subscriptions(config.channel_map, config.prefix)]
-    await link.client.subscribe([(live.events, 1), *filters])
-    # A broker may grant a subscription and deliver nothing, so silence counts only after an echo.
-    await link.client.publish(run.frames_topic, encode([]))
-    if not await link.until(lambda: echoes or others, link.patience_s / 3):
-        raise InputError(
-            f"--live cannot tell whether other frames flow: the broker does not let this user both read and "
-            f"write {live.frames}/#"
-        )
-    await link.until(lambda: others, _LISTEN_S)
-    _refuse_beside(others)
-    return others
-
-
-def _refuse_beside(others: list[str]) -> None:
-    if others:
-        raise InputError(
-            f"other frames flow on the live topics ({others[0]!r}), and --live would mix with them. "
-            "Leave it out to replay in a test run of its own"
-        )
 
 
 def _conclude(source: Source, run: Run, as_json: bool) -> None:
@@ -111,10 +81,6 @@ def _print_text(message: EventMessage) -> None:
         details.append(f"outcome {message.outcome}")
     heading = " ".join(filter(None, [message.instance, message.fault_time, ", ".join(details)]))
     print(f"{printable(heading)}\n    {printable(message.reason)}", flush=True)
-
-
-def printable(text: str) -> str:
-    return "".join(filter(str.isprintable, text))
 
 
 def _say(text: str) -> None:

@@ -93,8 +93,9 @@ def first_verdict(messages: Sequence[EventMessage]) -> EventMessage | None:
 def grade(truth: Truth, messages: Sequence[EventMessage]) -> Grade:
     """Grade all that was published about one fault, in the order of publishing."""
     first = first_verdict(messages)
+    spurious = max(len({message.id for message in messages}) - 1, 0)
     if first is None:
-        return Grade(truth.unstable, line_right=False if truth.line else None)
+        return Grade(truth.unstable, spurious=spurious, line_right=False if truth.line else None)
     caught = truth.unstable and first.verdict == "unstable"
     return Grade(
         truth.unstable,
@@ -103,7 +104,7 @@ def grade(truth: Truth, messages: Sequence[EventMessage]) -> Grade:
         first.scores.ensemble,
         first.scores.lookahead,
         alarmed=any(message.severity for message in messages),
-        spurious=len({message.id for message in messages}) - 1,
+        spurious=spurious,
         clear_error_ms=_error_ms(first.clear_time, truth.clear_ns),
         line_right=_same_buses(first.line, truth.line),
         machines_right=_same_buses(first.machines, truth.machines) if caught else None,

@@ -11,12 +11,13 @@ from tsadaemon.grading.page import AMBER, BLUE, GREY, INK, Json, chart, line, re
 from tsadaemon.grading.table import COLUMNS, Result
 
 _EDGE = 1e-4  # the reliability chart's axes are logit, which has no 0 or 1
-_SERIES = {
-    "accuracy": ("verdict right", INK),
-    "ensemble": ("networks alone", BLUE),
-    "decided": ("decided", AMBER),
+_TICKS = (0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999)
+# Open markers of several sizes, since the series often coincide.
+_SERIES: dict[str, tuple[str, str, Json]] = {
+    "accuracy": ("verdict right", INK, {"size": 7}),
+    "ensemble": ("networks alone", BLUE, {"size": 11, "symbol": "circle-open"}),
+    "decided": ("decided", AMBER, {"size": 13, "symbol": "diamond-open"}),
 }
-_TICKS = (0.0001, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999)
 
 
 def evaluation_report(results: Sequence[Result], facts: Mapping[str, object]) -> str:
@@ -25,20 +26,21 @@ def evaluation_report(results: Sequence[Result], facts: Mapping[str, object]) ->
         results=results,
         columns=COLUMNS,
         facts=facts,
-        accuracy=_by_condition(results),
+        accuracy=_by_condition([result for result in results if result.marks.accuracy] or results),
         reliability=reliability_chart(results),
     )
 
 
 def share_series(results: Sequence[Result], x: Sequence[object], column: str, **trace: object) -> Json:
     """`accuracy`, `ensemble` or `decided`, in percent against `x`, with its confidence intervals."""
-    name, colour = _SERIES[column]
+    name, colour, marker = _SERIES[column]
     if column == "decided":
         shares = [round(100 - (result.summary.undecided or 0), 2) for result in results]
     else:
         shares = [getattr(result.summary, column) for result in results]
     intervals = [result.summary.intervals[column] for result in results] if column == "accuracy" else None
-    return line(name, x, shares, intervals, marker={"color": colour, "size": 7}, **trace)
+    stroke = {"color": colour, "width": 2 if column == "accuracy" else 1}
+    return line(name, x, shares, intervals, marker=marker | {"color": colour}, line=stroke, **trace)
 
 
 def reliability_chart(results: Sequence[Result]) -> Json:
@@ -53,7 +55,8 @@ def reliability_chart(results: Sequence[Result]) -> Json:
                 _logit([point.p_unstable for point in bins]),
                 _logit([point.unstable for point in bins]),
                 _logit([point.interval for point in bins]),
-                mode="lines+markers",
+                mode="markers",
+                marker={"size": 8},
                 visible=result is results[0] or "legendonly",
                 text=[f"{b.events:,} faults: said {b.p_unstable:.2%}, were {b.unstable:.2%}" for b in bins],
                 hoverinfo="text",

@@ -68,24 +68,37 @@ class Marks(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     def overridden(self, others: "Marks") -> "Marks":
         return msgspec.structs.replace(self, **msgspec.to_builtins(others))
 
+    def in_words(self) -> str:
+        return ", ".join(
+            f"{column} {_limit(column, mark)}" for column, mark in msgspec.to_builtins(self).items()
+        )
+
     def unmet(self, summary: Summary) -> dict[str, str]:
         """Column: how it falls short."""
         shortfalls = {}
         for column, mark in msgspec.to_builtins(self).items():
-            value, unit = getattr(summary, column), "" if column in _PLAIN_NUMBERS else "%"
+            value = getattr(summary, column)
             if value is None:
                 continue
             if column == "false_alarms":
                 value = 100 * value / summary.events
-            at_least = column in _MORE_IS_BETTER
-            if value < mark if at_least else value > mark:
-                limit = "at least" if at_least else "at most"
-                shortfalls[column] = f"{column} is {value:.4g}{unit}, and should be {limit} {mark:g}{unit}"
+            if value < mark if column in _MORE_IS_BETTER else value > mark:
+                shortfalls[column] = (
+                    f"{column} is {_amount(column, value)}, and should be {_limit(column, mark)}"
+                )
         return shortfalls
 
 
 _MORE_IS_BETTER = {"accuracy", "ensemble", "line", "machines"}
 _PLAIN_NUMBERS = {"missed", "spurious", "clear_ms_p95", "slip_ms_p50"}
+
+
+def _limit(column: str, mark: float) -> str:
+    return f"at {'least' if column in _MORE_IS_BETTER else 'most'} {_amount(column, mark)}"
+
+
+def _amount(column: str, value: float) -> str:
+    return f"{round(value, 3):g}{'' if column in _PLAIN_NUMBERS else '%'}"
 
 
 def summarise(grades: Sequence[Grade]) -> Summary:

@@ -40,11 +40,11 @@ class Column:
 
     def text(self, summary: Summary) -> str:
         value = getattr(summary, self.key)
-        return "–" if value is None else self.form.format(value)
+        return "–" if value is None else self.form.format(value).replace("100.00", "100")
 
     def interval(self, summary: Summary) -> str:
         shown = self.form == _SHARE and self.key in summary.intervals
-        return "{:.2f}–{:.2f}".format(*summary.intervals[self.key]) if shown else ""
+        return "{:.2f}–{:.2f}".format(*summary.intervals[self.key]).replace("100.00", "100") if shown else ""
 
 
 _SHARE, _COUNT, _TIME = "{:.2f}", "{:,}", "{:.1f}"

@@ -47,7 +47,9 @@ def condition_of(
     if "loads" in settings:
         changes["load_mixes"] = tuple(parse_load_mix(str(mix)) for mix in listed(settings["loads"]))
     lines = np.array([case.find_branch(str(name)) for name in listed(settings.get("line", []))], np.int64)
-    if len(lines):
+    if "line" in settings:
+        if not len(lines):
+            raise InputError("line names no line: leave it out to draw from all of them")
         if changes.get("lines_out"):
             raise InputError(
                 "`line` and `lines_out` cannot go together: name the lines that are out in `outage`"

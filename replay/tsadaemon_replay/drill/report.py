@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from tsadaemon.cli.verdicts import printable
 from tsadaemon.grading.page import GREY, RED, Json, chart, line, render
 from tsadaemon.grading.report import share_series
 from tsadaemon.grading.table import COLUMNS, print_results
@@ -12,7 +13,6 @@ from tsadaemon_replay.drill.plan import Sweep
 from tsadaemon_replay.drill.runner import Outcome, Wrong
 from tsadaemon_replay.drill.steps import LABELS, Step
 from tsadaemon_replay.knobs import spelt, spelt_value
-from tsadaemon_replay.stream import printable
 
 _WORST_FIRST = ("missed", "no answer", "false alarm", "extra event", "unassessable", "leant the wrong way")
 _ALWAYS_SHOWN = (
@@ -93,7 +93,7 @@ def html_report(outcome: Outcome) -> str:
         charts=charts,
         results=list(outcome.results.values()),
         columns=COLUMNS,
-        marks=spelt(msgspec.to_builtins(drill.plan.marks)).replace(",", ", "),
+        marks=drill.plan.marks.in_words(),
         wrong=_worst_first(outcome),
     )
 

@@ -1,0 +1,55 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.grading.pages import opened
+from tsadaemon.assess.bundle import load_bundle
+from tsadaemon.cli.main import build_app
+from tsadaemon.errors import InputError
+from tsadaemon.grading import evaluate as evaluation
+from tsadaemon.service import logs
+
+
+@pytest.fixture
+def run(monkeypatch):
+    monkeypatch.setattr(logs, "configure", lambda settings: None)  # the process's logging is pytest's
+    return lambda *words: CliRunner().invoke(
+        build_app(), ["evaluate", *map(str, words)], catch_exceptions=False
+    )
+
+
+def test_processes_give_the_same_result_as_one(monkeypatch):
+    monkeypatch.setattr(evaluation, "_WORTH_A_PROCESS", 1)
+    bundle, done = load_bundle(), []
+    alone, shared = (
+        list(evaluation.evaluate(bundle, 15, 5, ["clean", "packet-loss"], workers=n, advance=done.append))
+        for n in (1, 2)
+    )
+    assert alone == shared
+    assert sum(done) == 60
+
+
+def test_json_has_a_line_for_each_condition(run):
+    rows = list(
+        map(json.loads, run("--count", 20, "--condition", "clean,30-fps", "--json").stdout.splitlines())
+    )
+    assert [(row["condition"], row["events"]) for row in rows] == [("clean", 20), ("30-fps", 20)]
+    for row in rows:
+        low, high = row["intervals"]["accuracy"]
+        assert 60 < low < row["accuracy"] <= high
+        assert row["clear_ms_p95"] < 17
+
+
+def test_the_table_and_the_report_agree(run, tmp_path):
+    table = run("--count", 12, "--condition", "clean", "--report", tmp_path / "report.html").stdout
+    cells = next(line for line in table.splitlines() if line.startswith("clean")).split()
+    with opened(tmp_path / "report.html") as page:
+        assert page.locator("tbody tr").first.inner_text().split()[:5] == cells[:5]
+        assert page.locator(".chart .scatterlayer").count() == 2
+        assert page.locator(".chart .point").count() >= 4
+
+
+def test_a_report_that_cannot_be_written_is_refused_before_the_work(run, tmp_path):
+    with pytest.raises(InputError, match="cannot write"):
+        run("--count", 1_000_000, "--report", tmp_path / "absent" / "report.html")
