@@ -59,6 +59,7 @@ SAVED_AS = {
     "quotes and spaces": "\n".join(", ".join(f'"{c}"' for c in row.split(",")) for row in [HEADER, *ROWS]),
     "lower case": CLEAN.replace(HEADER, HEADER.lower()),
     "words": CLEAN.replace(HEADER, re.sub("[._]", " ", HEADER)),
+    "spaces for underscores": CLEAN.replace("_", " "),
     "a title": "Export of 31 January,,,,,,\nRate,50\n\n" + CLEAN,
     "a row of units": CLEAN.replace(HEADER, HEADER + "\nUTC,V,deg,A,deg,Hz,"),
     "empty rows": CLEAN.replace(ROWS[3], ROWS[3] + "\n\n  \n,,,,,,") + ",,,,,,\n",

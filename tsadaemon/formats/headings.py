@@ -92,7 +92,7 @@ def is_voltage(name: str, unit: str = "") -> bool | None:
 def read_heading(heading: str) -> Meaning:
     text, unit = heading.strip().removeprefix("'")[:500], ""
     if native := _NATIVE_PHASOR.fullmatch(text):
-        pmu, channel, part = native[1].strip(), native[2].strip(), native[3].lower()
+        pmu, channel, part = native[1].strip(), _as_native(native[2].strip()), native[3].lower()
         return Meaning("mag", pmu, channel) if part == "mag" else Meaning("angle", pmu, channel, part)
     if native := _NATIVE_SCALAR.fullmatch(text):
         return Meaning(native[2].lower(), native[1].strip())
@@ -137,7 +137,10 @@ def _pmu_and_channel(stem: str) -> tuple[str, str]:
         ]
         start = min(starts, default=0)
         pmu, channel = stem[:start].strip(_PADDING), stem[start:]
+    return pmu, _as_native(channel)
+
+
+def _as_native(channel: str) -> str:
+    """`i 17` is `I_17`, and `Voltage` is `V`."""
     native = channel.upper().replace(" ", "_")
-    if NATIVE_NAME.fullmatch(native):
-        return pmu, native
-    return pmu, {"voltage": "V", "current": "I"}.get(channel.lower(), channel)
+    return native if NATIVE_NAME.fullmatch(native) else {"VOLTAGE": "V", "CURRENT": "I"}.get(native, channel)
