@@ -64,8 +64,14 @@ def estimate_steady(
         best = found[0]
         lines = losable_lines(case, frozenset(np.flatnonzero(~best.in_service).tolist()))
         lines = np.concatenate([lines, np.flatnonzero(~best.in_service & ~snapshot.in_service)])
-        for line in _suspects(equations, best, lines[~seen[lines]]):
-            found.append(solved(best.in_service ^ (np.arange(len(seen)) == line), best.unknowns))
+        flipped = [
+            best.in_service ^ (np.arange(len(seen)) == line)
+            for line in _suspects(equations, best, lines[~seen[lines]])
+        ]
+        flipped.sort(
+            key=lambda each: steady_fit.promise(problem, equations.coefficients(each), best.unknowns)
+        )
+        found += [solved(each, best.unknowns) for each in flipped[:_MOST_RIVALS]]
         found.sort(key=lambda state: state.cost)
         if found[0] is best or found[0].misfits.max() < 16:
             break

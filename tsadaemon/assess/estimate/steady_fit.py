@@ -69,54 +69,66 @@ def _linearise(problem: Problem, coefficients: Phasors, state: Floats, row: int,
 
 
 @kernel
-def fit(problem: Problem, coefficients: Phasors, state: Floats, misfits: Floats) -> float:
-    """Improve `state` in place. Returns the cost; `misfits` gets each row's squared residual over σ²."""
-    rows, pmus = problem.rows, len(problem.tied)
-    offsets = len(state) - 1 - pmus
-    normal, change = np.empty(rows.pattern.size), np.empty((len(state), 1))
+def _step(
+    problem: Problem, coefficients: Phasors, state: Floats, robust: bool, misfits: Floats
+) -> tuple[Floats, float, float]:
+    """The change to make to `state`, the cost before it, and the sum of squares that it should remove."""
+    rows = problem.rows
+    normal, change = np.zeros(rows.pattern.size), np.zeros((len(state), 1))
     slopes = np.empty(np.max(np.diff(rows.first)), np.complex128)
-    cost = 0.0
-    for iteration in range(_MOST_ITERATIONS):
-        robust = iteration >= _PLAIN_ITERATIONS
-        # A little damping settles what nothing measures, such as two machines' shares of reactive power.
-        normal[:], change[:], cost, place = 0, 0, 0.0, 0
-        normal[: len(state)] = 1e-2
-        for row in range(len(problem.targets)):
-            unknowns = rows.unknown[rows.first[row] : rows.first[row + 1]]
-            real, imag = 1 / problem.sigmas[row, 0] ** 2, 1 / problem.sigmas[row, 1] ** 2
-            misfits[row] = 0
-            if real == 0:
-                place += len(unknowns) ** 2
-                continue
+    # A little damping settles what nothing measures, such as two machines' shares of reactive power.
+    normal[: len(state)] = 1e-2
+    cost, place = _add_priors(problem.tied, state, robust, normal, change), 0
+    for row in range(len(problem.targets)):
+        first, count = rows.first[row], rows.first[row + 1] - rows.first[row]
+        real, imag = 1 / problem.sigmas[row, 0] ** 2, 1 / problem.sigmas[row, 1] ** 2
+        misfits[row] = 0
+        if real:
             residual = _linearise(problem, coefficients, state, row, slopes)
             misfits[row] = real * residual.real**2 + imag * residual.imag**2
             cost += _KNEE**2 * np.log1p(misfits[row] / _KNEE**2)
             trust = 1 / (1 + misfits[row] / _KNEE**2) if robust else 1.0
-            for i in range(len(unknowns)):
+            for i in range(count):
                 a, b = trust * real * slopes[i].real, trust * imag * slopes[i].imag
-                change[unknowns[i], 0] -= a * residual.real + b * residual.imag
-                for j in range(len(unknowns)):
-                    normal[rows.places[place + j]] += a * slopes[j].real + b * slopes[j].imag
-                place += len(unknowns)
-        cost += _add_priors(problem.tied, state, offsets, robust, normal, change)
-        sparse.factor(rows.pattern, normal)
-        sparse.solve(rows.pattern, normal, change)
-        largest = 0.0
-        for k in range(len(state)):
-            state[k] += change[k, 0]
-            # Currents are large in per unit, so only voltages and angles say when to stop.
-            if k >= offsets or k < offsets - 2 * len(problem.regulated):
-                largest = max(largest, abs(change[k, 0]))
-        if robust and not largest > _TOLERANCE:
+                change[rows.unknown[first + i], 0] -= a * residual.real + b * residual.imag
+                for j in range(count):
+                    normal[rows.places[place + i * count + j]] += a * slopes[j].real + b * slopes[j].imag
+        place += count * count
+    gradient = change.copy()
+    sparse.factor(rows.pattern, normal)
+    sparse.solve(rows.pattern, normal, change)
+    return change.ravel(), cost, (gradient * change).sum()
+
+
+@kernel
+def fit(problem: Problem, coefficients: Phasors, state: Floats, misfits: Floats) -> float:
+    """Improve `state` in place. Returns the cost; `misfits` gets each row's squared residual over σ²."""
+    offsets = len(state) - 1 - len(problem.tied)
+    currents = offsets - 2 * len(problem.regulated)
+    cost = 0.0
+    for iteration in range(_MOST_ITERATIONS):
+        robust = iteration >= _PLAIN_ITERATIONS
+        change, cost, _ = _step(problem, coefficients, state, robust, misfits)
+        state += change
+        # Currents are large in per unit, so only voltages and angles say when to stop.
+        change[currents:offsets] = 0
+        if robust and not np.abs(change).max() > _TOLERANCE:
             break
     return cost if np.isfinite(cost) else np.inf
 
 
 @kernel
-def _add_priors(
-    tied: Flags, state: Floats, offsets: int, robust: bool, normal: Floats, change: Floats
-) -> float:
+def promise(problem: Problem, coefficients: Phasors, state: Floats) -> float:
+    """The sum of squares that one step from `state` should leave: a cheap way to rank networks."""
+    misfits = np.empty(len(problem.targets))
+    removed = _step(problem, coefficients, state, False, misfits)[2]
+    return float(misfits.sum() - removed)
+
+
+@kernel
+def _add_priors(tied: Flags, state: Floats, robust: bool, normal: Floats, change: Floats) -> float:
     """Most clocks are right and a few are far off; the load level is near the snapshot's."""
+    offsets = len(state) - 1 - len(tied)
     cost = ((state[-1] - 1) / _LEVEL_SIGMA) ** 2
     normal[len(state) - 1] += _LEVEL_SIGMA**-2
     change[-1, 0] -= (state[-1] - 1) * _LEVEL_SIGMA**-2
@@ -129,7 +141,7 @@ def _add_priors(
             variance = variance + offset**2 / 2 if robust else _WILD_CLOCK_SIGMA_RAD**2
         normal[offsets + pmu] += 1 / variance
         change[offsets + pmu, 0] -= offset / variance
-    return cost
+    return float(cost)
 
 
 def real_unknowns(unknowns_by_row: list[list[int]], last: Ints) -> list[list[int]]:
