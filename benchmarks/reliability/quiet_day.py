@@ -12,7 +12,7 @@ from benchmarks.reliability.garbage import malformed_payload
 from tests.brokers import Broker, Daemon, Listener
 from tests.service import streams
 from tsadaemon.formats.c37118.configuration import configuration_frames
-from tsadaemon.formats.c37118.data import DataFrames
+from tsadaemon.formats.c37118.encoding import data_frames
 from tsadaemon.formats.c37118.framing import Kind
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import NS
@@ -88,7 +88,7 @@ def trial(folder, hours, trouble_every=6, seed=0):
     rng, noise, counts = np.random.default_rng(seed), random.Random(seed), Counter()
     described, layout = describe(streams.quiet(), 1, 60.0)
     live = tuple(replace(station, digital_words=0, labels=()) for station in described.stations)
-    encoder = DataFrames(configuration := replace(described, stations=live))
+    configuration = replace(described, stations=live)
     one_pmu = streams.quiet()[:1].in_layout(type(layout)((("BUS16", "V"),)))
     count, resident_mb = round(hours * 3600 / BLOCK_S), []
     with contextlib.ExitStack() as stack:
@@ -101,7 +101,7 @@ def trial(folder, hours, trouble_every=6, seed=0):
         sent = 1
         for block in _blocks(count, trouble_every, rng, counts):
             stray = streams.payloads(streams.dated(one_pmu, noise.choice([NS, 2082758400 * NS])))[0]
-            payloads = [b"".join(encoder.encode(block.in_layout(layout))), stray]
+            payloads = [b"".join(data_frames(configuration, block.in_layout(layout))), stray]
             payloads += [malformed_payload(noise, b"\x91" + stray[1:] * 9) for _ in range(3)]
             daemon.wait_for_status(lambda status, sent=sent: status["messages"] >= sent - 10)
             for payload in payloads:

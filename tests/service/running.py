@@ -3,8 +3,6 @@
 import asyncio
 import threading
 
-import uvloop
-
 from tests.brokers import Daemon, wait_until
 from tsadaemon.cli.context import settings
 from tsadaemon.service import daemon, http
@@ -16,7 +14,7 @@ class Running(Daemon):
         super().__init__(folder, broker_url, config=config)
         self._options = {"broker": broker_url, "state_dir": self.state_dir, "bundle": bundle}
         self._serving = threading.Event()
-        self._thread = threading.Thread(target=lambda: uvloop.run(self._serve()), daemon=True)
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
 
     def _read_config(self):
         return settings(self.config_path, http=f"127.0.0.1:{self.port}", **self._options)

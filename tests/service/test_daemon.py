@@ -2,6 +2,8 @@ import json
 import shutil
 import time
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from tests.brokers import Broker, Listener, wait_until
 from tests.service import streams
 from tests.service.receivers import Receiver
@@ -141,14 +143,33 @@ def test_a_reload_loses_no_frame_and_a_bad_one_changes_nothing(broker, run_daemo
 
 
 def test_a_reload_takes_up_a_new_channel_map_and_its_topics(broker, run_daemon, listen):
-    heard = listen()
+    heard = listen("tsa/test/+/marked")
     daemon = run_daemon(broker.url, bundle="none")
     daemon.reload(
-        "[[channel_map.topics]]\ntopic = 'site/#'\nformat = 'msgpack'\n"
-        "[channel_map.pmus.BUS1]\nname = 'North'"
+        "[[channel_map.topics]]\ntopic = '#'\nformat = 'msgpack'\n[channel_map.pmus.BUS1]\nname = 'North'"
     )
     with streams.LiveStream(heard, "site/pdc"):
-        assert "BUS1" not in daemon.wait_for_status(lambda status: "North" in status["pmus"])["pmus"]
+        daemon.wait_for_status(lambda status: "North" in status["pmus"])
+        streams.publish(heard, streams.ending_now(streams.quiet()), "tsa/test/r/frames/pdc")
+        mark(heard, "r")
+        seen = daemon.json("/api/status")["frames"]
+        status = daemon.wait_for_status(lambda status: status["frames"] > seen)
+    assert "BUS1" not in status["pmus"] and status["dropped"]["malformed messages"] == 0
+
+
+def test_any_name_stays_text(broker, run_daemon, listen):
+    heard = listen("tsa/status")
+    daemon = run_daemon(broker.url, bundle="none")
+    for row in range(40):
+        for name in ("\ud800", 'a"\n} 1', "<b>é</b>"):
+            frame = {"pmu": name, "t": 10**18 + row * 10**8 // 6, "phasors": {"V": [1, 0], name: [1, 0]}}
+            heard.publish("tsa/frames/pdc", json.dumps(frame))
+        heard.publish("tsa/frames/pdc", json.dumps({"pmu": "x", "t": "\ud800", "phasors": {"\ud800": 1}}))
+    daemon.wait_for_status(lambda status: "<b>é</b>" in status["pmus"])
+    status = daemon.wait_for_status(lambda status: "cannot be read" in status["reason"])
+    assert status["dropped"]["error messages"] == 0
+    families = text_string_to_metric_families(daemon.get("/metrics")[1])
+    assert "<b>é</b>" in {sample.labels.get("pmu") for family in families for sample in family.samples}
 
 
 def test_an_alarm_waits_out_a_broker_outage(tmp_path, run_daemon, cleanup):

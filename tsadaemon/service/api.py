@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Annotated, TypeVar
 
@@ -19,6 +20,8 @@ DAEMON = web.AppKey("daemon", Daemon)
 routes = web.RouteTableDef()
 
 _Found = TypeVar("_Found")
+# Not the loop's own threads: reconnecting to the broker needs one, and a stalled disk would take them all.
+_READERS = ThreadPoolExecutor(2, "history")
 
 
 class _Search(msgspec.Struct, forbid_unknown_fields=True):
@@ -41,7 +44,7 @@ async def read_store(daemon: Daemon, query: Callable[[], _Found]) -> _Found:
             while daemon.store.waiting:  # noqa: ASYNC110
                 await asyncio.sleep(0.005)
     try:
-        return await asyncio.to_thread(query)
+        return await asyncio.get_running_loop().run_in_executor(_READERS, query)
     except StoreError as error:
         raise web.HTTPServiceUnavailable(text=f"{error}\n") from None
 

@@ -171,7 +171,7 @@ class WebhookSettings(Section):
 
 
 class Limits(Section):
-    payload_kb: Count = 4096
+    payload_kb: Annotated[Count, Field(le=4096)] = 4096
     pmus: Count = 4096
     test_runs: Count = 32
 

@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable
 
 from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.health import Health
 from tsadaemon.assess.monitor import Revision
 from tsadaemon.assess.pipeline import Pipeline
 from tsadaemon.errors import InputError
 from tsadaemon.formats.decoder import Decoder, is_configuration
 from tsadaemon.service.config import Config
 from tsadaemon.service.tally import Tally
+from tsadaemon.service.topics import Topics
 
 # The revisions that one step gave, each with the arrival of the frame behind it, and their test run.
 OnRevisions = Callable[[list[tuple[Revision, float | None]], str | None], None]
@@ -28,9 +30,12 @@ class Feeder:
         self._channel_map = config.channel_map
         self._configurations: dict[str, bytes] = {}  # of concentrators, by topic
         self._run, self._tally, self._on_revisions = run, tally, on_revisions
+        self._not_frames = Topics(config.prefix).not_live_frames if run is None else ()
         self._first_error_s = self._last_error_s = -float("inf")
 
     def receive(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
+        if topic.startswith(self._not_frames):  # a wide filter in the channel map takes these in too
+            return
         self._tally.messages += 1
         if retained and not is_configuration(payload):
             self._tally.drop("retained", "a retained frame is from the past", topic=topic)
@@ -51,6 +56,13 @@ class Feeder:
 
     def finish(self) -> None:
         self._guarded(self.pipeline.finish)
+
+    def health(self, now_s: float) -> Health | None:
+        try:
+            return self.pipeline.health(now_s)
+        except Exception as error:
+            self._failed(error)
+            return None
 
     def swap(self, config: Config, bundle: Bundle | None) -> None:
         if config.channel_map != self._channel_map:

@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Iterable
 
+import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -22,6 +23,8 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+
+log = structlog.get_logger()
 
 
 @web.middleware
@@ -68,6 +71,7 @@ async def serving(daemon: Daemon, more_routes: Iterable[web.AbstractRouteDef] = 
             await web.TCPSite(runner, *settings.address, ssl_context=tls).start()
         except OSError as error:
             raise InputError(f"cannot serve HTTP on {settings.listen} (--http): {error.strerror}") from None
+        log.info("serving HTTP", address="{}:{}".format(*runner.addresses[0]))
         yield
     finally:
         await runner.cleanup()

@@ -5,6 +5,7 @@ Test runs have a connection of their own, so that no live frame queues behind a 
 
 import asyncio
 import time
+from dataclasses import replace
 
 import msgspec
 
@@ -17,10 +18,10 @@ from tsadaemon.service.runs import Runs
 from tsadaemon.service.tally import Tally
 from tsadaemon.service.topics import Topics
 
-TICK_S = 0.02
+TICK_S = 0.1  # while frames flow they end the waits themselves
 BEHIND_AFTER_S = 0.5
 _BACKLOG_BYTES = 32 << 10
-_MOST_TICKS_PUT_OFF = 25
+_MOST_TICKS_PUT_OFF = 5
 _STALLED_AFTER_S = 5.0
 
 
@@ -33,7 +34,7 @@ class Intake:
             config.prefix,
             config.limits.test_runs,
             self.tally,
-            lambda run: Feeder(self.config, self.bundle, run, self.tally, on_revisions),
+            lambda run: Feeder(self.config, _for_tests(self.bundle), run, self.tally, on_revisions),
             self._answer_mark,
         )
         filters = subscriptions(config.channel_map, config.prefix)
@@ -93,3 +94,8 @@ class Intake:
         answer |= {"instance": self.config.instance, "bundle": self.bundle_label}
         topic = Topics(self.config.prefix, run).marked
         unawaited(self.test_link.publish(topic, msgspec.json.encode(answer)))
+
+
+def _for_tests(bundle: Bundle | None) -> Bundle | None:
+    """A replayed fault has an operating point of its own, of which today's snapshot knows nothing."""
+    return replace(bundle, snapshot=None) if bundle and bundle.snapshot else bundle

@@ -17,6 +17,7 @@ from tsadaemon.service.outputs.base import Refused, Unreachable
 from tsadaemon.service.session import Session
 
 ECHO_TIMEOUT_S = 5.0
+RESUBSCRIBE_S = 5.0  # after a refusal
 _STEADY_AFTER_S = 5.0  # a connection that ends sooner counts as a failed attempt
 
 log = structlog.get_logger()
@@ -48,7 +49,8 @@ class Link:
         self._echoes: dict[bytes, asyncio.Event] = {}
         self._session: Session | None = None
         self._hurry = asyncio.Event()
-        self._log = Throttle("no connection to the broker")
+        self._leaving = False
+        self._log = Throttle("trouble with the broker")
 
     @property
     def protocol(self) -> str | None:
@@ -95,7 +97,7 @@ class Link:
 
     async def run(self) -> None:
         failures = 0
-        while True:
+        while not self._leaving:
             began_s = time.monotonic()
             try:
                 await self._serve(await Session.open(self._broker, self.will))
@@ -105,7 +107,8 @@ class Link:
                 self.problem = explain(error, self._broker)
             except Exception as error:  # paho passes on whatever a broken stream makes it raise
                 self.problem = f"the connection to the broker at {self._broker.url} failed: {error!r}"
-            self._log.warn(link=self._name, cause=self.problem)
+            if not self._leaving:
+                self._log.warn(link=self._name, cause=self.problem)
             failures = 1 if time.monotonic() - began_s > _STEADY_AFTER_S else failures + 1
             self._hurry.clear()
             with contextlib.suppress(TimeoutError):
@@ -113,6 +116,7 @@ class Link:
 
     async def say_goodbye(self) -> None:
         """Disconnect cleanly, so that the broker discards the last will."""
+        self._leaving = True
         if self._session:
             with contextlib.suppress(aiomqtt.MqttError):
                 await self._session.__aexit__(None, None, None)
@@ -120,20 +124,21 @@ class Link:
     async def _serve(self, session: Session) -> None:
         try:
             fast_receive.attach(session, self._received, self._max_payload_bytes, self._on_oversized)
-            self._session, self.problem = session, None
+            self._session = session
             own = [topic for topic in self._listeners if topic != self._witnessed]
             if self._witnessed and not session.has_reason_codes:
                 own.append(self._witnessed)
             if own:
                 await session.subscribe([(topic, 0) for topic in own])
-            await self._subscribe(session, self._filters)
             self.connections += 1
             log.info("connected", link=self._name, broker=self._broker.url, mqtt=self.protocol)
-            if self.on_up:
-                await self.on_up()
-            self.up.set()
-            await session.lost()
-            await asyncio.Event().wait()  # only a goodbye ends a connection without an error
+            while True:
+                if self.problem or not self.up.is_set():
+                    await self._subscribe(session, self._filters)
+                    if self.on_up and not (self.problem and self.up.is_set()):
+                        await self.on_up()
+                    self.up.set()
+                await session.last(RESUBSCRIBE_S)
         finally:
             self.up.clear()
             self._session = None
@@ -148,6 +153,8 @@ class Link:
         if refused:
             self.problem = f"the broker refused a subscription to {refused[0]}; check its access rules"
             self._log.warn(link=self._name, cause=self.problem)
+        elif filters == self._filters:
+            self.problem = None
 
     def _received(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
         if topic in self._listeners:

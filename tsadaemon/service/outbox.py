@@ -22,11 +22,10 @@ class Outbox:
 
     def use(self, outputs: Sequence[Output]) -> None:
         """An output that stays keeps its queue; a new one takes up what the disk holds for it."""
-        previous, self.couriers = self.couriers, {}
+        previous = dict(self.couriers)
+        self.couriers = {one.name: previous.pop(one.name, None) or self._new_courier(one) for one in outputs}
         for output in outputs:
-            courier = previous.pop(output.name, None) or self._new_courier(output)
-            courier.output = output
-            self.couriers[output.name] = courier
+            self.couriers[output.name].output = output
         for courier in previous.values():
             courier.close()
 

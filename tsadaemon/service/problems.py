@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tsadaemon.assess.health import State
 
-RAISE_AFTER_S = 1.5  # of being wrong, in one stretch or several
+RAISE_AFTER_S = 1.5  # of being wrong, in one stretch or several: two updates
 CLEAR_AFTER_S = 3.0
 LONGEST_HOLD_S = 48.0
 FORGET_AFTER_S = 120.0

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterable
 
 import structlog
-import uvloop
 from aiohttp import web
 from numba.core.event import install_recorder
 
@@ -38,13 +37,16 @@ def run(
     logs.configure(config.log)
     client_options(config.broker)  # an unreadable password or certificate is said now, not retried
     with sole_use(config.state_dir):
-        structlog.get_logger().info("warming up; the first start after an install also compiles")
+        structlog.get_logger().info(
+            "warming up; a first start also compiles", state_dir=str(config.state_dir)
+        )
         systemd.notify(status="warming up")
         with install_recorder("numba:compile") as compilations:
             bundle = warm_bundle(config)
         if compilations.buffer and may_restart and _COMPILED not in os.environ:
             os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {_COMPILED: "1"})
-        uvloop.run(_serve(config, bundle, read_config, more_routes))
+        # Not uvloop: on a connection reset it stops watching the socket with data unread, and never says so.
+        asyncio.run(_serve(config, bundle, read_config, more_routes))
 
 
 async def _serve(
@@ -57,9 +59,6 @@ async def _serve(
     loop.add_signal_handler(signal.SIGHUP, daemon.reload)
     async with http.serving(daemon, routes):
         _keep_pauses_short()
-        structlog.get_logger().info(
-            "serving HTTP", address=config.http.listen, state_dir=str(config.state_dir)
-        )
         await daemon.run()
 
 

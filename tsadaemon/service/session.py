@@ -51,9 +51,11 @@ class Session(Client):
             fcntl.ioctl(connection.fileno(), termios.FIONREAD, count)
         return count[0]
 
-    async def lost(self) -> None:
-        """Wait until the connection ends, and raise the cause."""
-        await asyncio.shield(self._disconnected)
+    async def last(self, timeout_s: float) -> None:
+        """Wait that long, or raise why the connection ended sooner."""
+        await asyncio.wait([self._disconnected], timeout=timeout_s)
+        if self._disconnected.done():
+            raise self._disconnected.exception() or aiomqtt.MqttError("it closed the connection")
 
     def abandon(self) -> None:
         """Close the socket with no goodbye, so that the broker publishes the last will."""

@@ -21,7 +21,7 @@ from tsadaemon.service.outputs.base import Refused
 from tsadaemon.service.problems import Problem, Problems
 from tsadaemon.service.topics import Topics
 
-PERIOD_S = 0.5
+PERIOD_S = 1.0
 DETAILS_EVERY_S = 5.0  # at most, while the state and the kinds of problem stay the same
 HEARTBEAT_S = 30.0
 
@@ -74,7 +74,7 @@ class StatusReporter:
 
     def update(self, announce: bool = False) -> None:
         now_s = time.monotonic()
-        self.health = self._intake.live.pipeline.health(now_s)
+        self.health = self._intake.live.health(now_s) or self.health
         before, self.current = self.current, self._examine(now_s)
         self.feed.publish(self.current)
         if _gist(before) != _gist(self.current) or announce:

@@ -34,6 +34,11 @@ class Topics:
     def marked(self) -> str:
         return f"{self.root}/marked"
 
+    @property
+    def not_live_frames(self) -> tuple[str, ...]:
+        """How every other topic of ours begins."""
+        return f"{self.prefix}/test/", self.events, self.alarms, self.status(None), self.probe(None)
+
     def status(self, instance: str | None) -> str:
         return f"{self.prefix}/status" + (f"/{instance}" if instance else "")
 
