@@ -136,6 +136,12 @@ def test_another_seed_does_not_take_up_what_was_left(tmp_path, recipe):
     assert load(tmp_path / "a.npz") == load(tmp_path / "b.npz")
 
 
+def test_a_bad_scheduler_address_is_refused():
+    pytest.importorskip("distributed")
+    with pytest.raises(InputError, match="no Dask scheduler answers at foo://x"):
+        next(run_batches(dict, 1, "foo://x"))
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_same_file(tmp_path, recipe):
     distributed = pytest.importorskip("distributed")
     count = 24 * recipe.batch_size

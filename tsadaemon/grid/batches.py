@@ -78,9 +78,11 @@ def _on_cores(work: Work) -> Iterator[tuple[_Submit, int]]:
 def _on_cluster(work: Work, address: str) -> Iterator[tuple[_Submit, int]]:
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import resolve_address
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'tsadaemon[cluster]'") from None
     try:
+        resolve_address(address)  # a client that fails on its address hangs as it is collected
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None

@@ -13,7 +13,8 @@ from tsadaemon.grid.simulator import simulate
 LONGEST_MS = 1000
 _POSITIONS = (0.0, 0.5, 1.0)
 # A longer fault can be stable where a shorter one is not, so durations are scanned upwards, not bisected.
-_SCAN_MS, _SCANNED_AT_ONCE = 25, 8
+_SCANS_MS = (np.arange(0, 200, 25), np.arange(200, 400, 25), np.arange(500, LONGEST_MS + 1, 125))
+_LINES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -35,24 +36,22 @@ def screen(case: Case, loads: LoadMix = CONSTANT_IMPEDANCE) -> list[Criticality]
     position, ahead = np.full(count, np.nan), np.zeros((count, len(case.machines)), bool)
 
     def attempt(rows: Ints, durations_ms: Ints) -> None:
-        """`durations_ms` is [row, attempt], each at every position."""
-        row, duration_ms, at = (
-            values.ravel()
-            for values in np.broadcast_arrays(rows[:, None, None], durations_ms[..., None], _POSITIONS)
-        )
-        if len(row):
+        """`durations_ms` is [line, attempt]. Each is tried at every position."""
+        for first in range(0, len(rows), _LINES_AT_ONCE):
+            some = rows[first : first + _LINES_AT_ONCE]
+            tried = np.broadcast_arrays(some[:, None, None], durations_ms[some, :, None], _POSITIONS)
+            row, duration_ms, at = (values.ravel() for values in tried)
             runs = simulate(case, line_fault(case, lines[row], duration_ms / 1e3, at).with_loads(loads))
             slipped = np.flatnonzero(runs.unstable)
             # Longest and latest first, so that the worst is written last.
             for k in slipped[np.lexsort((-runs.slip_s[slipped], -duration_ms[slipped]))]:
                 slips_ms[row[k]], position[row[k]], ahead[row[k]] = duration_ms[k], at[k], runs.ahead[k]
 
-    scan_ms = np.arange(0, LONGEST_MS + 1, _SCAN_MS)
-    for durations_ms in np.array_split(scan_ms, len(scan_ms) // _SCANNED_AT_ONCE):
-        attempt(np.flatnonzero(slips_ms > LONGEST_MS), durations_ms[None])
-    for stride_ms in (5, 1):
-        rows = np.flatnonzero((slips_ms > 0) & (slips_ms <= LONGEST_MS))
-        attempt(rows, slips_ms[rows, None] - stride_ms * np.arange(1, 5))
+    for scan_ms in _SCANS_MS:
+        attempt(np.flatnonzero(slips_ms > LONGEST_MS), np.tile(scan_ms, (count, 1)))
+    for stride_ms, above_ms in ((25, _SCANS_MS[1][-1]), (5, 0), (1, 0)):
+        rows = np.flatnonzero((slips_ms > above_ms) & (slips_ms <= LONGEST_MS))
+        attempt(rows, slips_ms[:, None] - stride_ms * np.arange(1, 5))
 
     losable = set(losable_lines(case).tolist())
     ranked = []

@@ -1,0 +1,122 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.grid.validation.cases import CASES, HERE, KEPT_FRAMES, RAW, expected, faults_of
+from tsadaemon.errors import InputError
+from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.grid.models import MODELS
+from tsadaemon.grid.models.blocks import saturation
+from tsadaemon.grid.psse import read_case
+from tsadaemon.grid.scenarios import named_fault, own_point
+from tsadaemon.grid.simulator import simulate
+
+
+def difference_deg(name, case):
+    """The largest from ANDES's rotor angles, each against the synchronous frame, over 3 s."""
+    runs = simulate(case, faults_of(name, case), record_s=3.5)
+    assert runs.unstable.tolist() == [angles is None for angles in expected(name)]
+    pairs = zip(runs.angles_deg, expected(name), strict=True)
+    return max(abs(ours[KEPT_FRAMES] - theirs).max() for ours, theirs in pairs if theirs)
+
+
+def with_values(model, **values):
+    case = read_case(*CASES[model][0])
+    *others, device = case.machines[0].devices
+    named = dict(zip(MODELS[model].parameters.split(), device.values, strict=True)) | values
+    devices = (*others, replace(device, values=tuple(named.values())))
+    return replace(case, machines=(replace(case.machines[0], devices=devices), case.machines[1]))
+
+
+def swing_deg(case, **options):
+    return simulate(case, named_fault(case, "2-3:1", 0.1, 0.3), record_s=3.5, **options).angles_deg[0]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_rotor_angles_follow_andes(name):
+    assert difference_deg(name, read_case(*CASES[name][0])) < 1
+
+
+@pytest.mark.parametrize("model", [name for name in MODELS if MODELS[name].role != "generator"])
+def test_a_validation_case_fails_without_its_control(model):
+    assert difference_deg(model, read_case(*CASES[model][0], {model: "none"})) > 3
+
+
+ODD_VALUES = [
+    ("GENSAL", {"s10": 0.1, "s12": 0.4}),
+    ("GENCLS", {"h": 0}),
+    ("TGOV1", {"vmax": 0.5}),
+    ("GAST", {"at": 0.5, "t2": 0, "t3": 0}),
+    ("HYGOV", {"gmax": 0.5}),
+    ("SEXS", {"te": 0, "emax": 1}),
+    ("ESDC2A", {"ke": 0, "vrmax": 0}),
+    ("EXST1", {"ta": 0, "tb": 0}),
+    ("ESST1A", {"ilr": 1, "vos": 2}),
+    ("ESST3A", {"tm": 0, "km": 1}),
+    *(("IEEEST", {"mode": mode, "t5": 0 if mode == 5 else 3}) for mode in (2, 4, 5, 6)),
+]
+
+
+@pytest.mark.parametrize(("model", "values"), [(model, {}) for model in MODELS] + ODD_VALUES, ids=str)
+def test_an_undisturbed_run_stays_flat(model, values):
+    case = with_values(model, **values)
+    angles = simulate(case, own_point(case), record_s=4.9).angles_deg[0]
+    assert abs(angles - angles[0]).max() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("model", "values"),
+    [
+        ("SEXS", {"te": 0.002}),
+        ("GENROU", {"tq2": 0.005}),
+        ("GENCLS", {"h": 0.3, "d": 300}),
+        ("EXST1", {"ka": 400, "kf": 0.05, "tc": 6, "ta": 0.01}),
+        ("IEEEST", {"a1": 0.002, "a2": 1e-5}),
+    ],
+    ids=str,
+)
+def test_stiff_values_shorten_the_step_enough(model, values):
+    case = with_values(model, **values)
+    step_s = dynamics_of(case).step_s
+    assert step_s < 1 / 60
+    assert abs(swing_deg(case) - swing_deg(case, step_s=step_s / 4)).max() < 0.3
+
+
+@pytest.mark.parametrize(
+    ("model", "values", "message"),
+    [
+        ("SEXS", {"te": 1e-5}, r"bus 1 \(GENROU, SEXS\) need a step of 0.0"),
+        ("GENROU", {"xd1": 0.15}, "bus 1 .* give no steady state"),
+        ("GENROU", {"td1": -6}, "GENROU at bus 1: TD1 is -6"),
+        ("TGOV1", {"r": 0}, "TGOV1 at bus 1 divides by a value that is zero: check R"),
+        ("IEEEG1", {"second_bus": 4}, "IEEEG1 at bus 1: cross-compound"),
+        ("ST2CUT", {"mode1": 2, "remote_bus1": 3}, "ST2CUT at bus 1: an input from another bus"),
+    ],
+    ids=str,
+)
+def test_values_that_cannot_be_simulated_are_refused(model, values, message):
+    with pytest.raises(InputError, match=message):
+        swing_deg(with_values(model, **values))
+
+
+def test_saturation_passes_through_its_two_points():
+    assert [saturation(x, 2.8, 0.1, 3.7, 0.35) / x for x in (1.0, 2.8, 3.7)] == pytest.approx([0, 0.1, 0.35])
+
+
+def test_a_static_exciter_loses_its_ceiling_with_the_voltage():
+    """Its ceiling is far above the field voltage that it starts with, until the fault."""
+    weak, strong = (swing_deg(with_values("EXST1", vrmax=vrmax))[:37] for vrmax in (3, 99))
+    unexcited = swing_deg(read_case(RAW, HERE / "GENROU.dyr"))[:37]
+    assert weak[-1, 0] > unexcited[-1, 0] > strong[-1, 0]
+
+
+def test_bus_frequency_tells_a_stabiliser_much_what_speed_does():
+    def settled(**values):
+        case = with_values("IEEEST", a1=0, a2=0, t1=0, t2=0, **values)
+        angles = simulate(case, named_fault(case, "2-3:1", 0.01, x_fault=9), record_s=5).angles_deg[0]
+        return angles[-1].mean()
+
+    without, by_speed, by_frequency = (settled(mode=mode, ks=ks) for mode, ks in ((1, 0), (1, 9), (2, 9)))
+    assert np.isclose(by_frequency - without, by_speed - without, rtol=0.2)
+    assert abs(by_speed - without) > 3
