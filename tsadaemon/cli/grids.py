@@ -18,6 +18,7 @@ class Monitored:
     placement: Placement
     rate_fps: float
     ranges: Ranges
+    has_channel_map: bool = False  # which what is simulated must not go through: it has the bundle's names
 
 
 def chosen_grid(
@@ -29,8 +30,9 @@ def chosen_grid(
     if not grid and (config or bundle):
         from tsadaemon.cli.context import require_bundle, settings
 
-        found = require_bundle(settings(config, bundle=bundle))
-        return Monitored(found.case, found.placement, found.rate_fps, found.ranges[0])
+        chosen = settings(config, bundle=bundle)
+        found, mapped = require_bundle(chosen), chosen.channel_map.changes_frames
+        return Monitored(found.case, found.placement, found.rate_fps, found.ranges[0], mapped)
     case = read_case(*grid, parse_simplify(simplify)) if grid else shipped_case()
     if case.simplified:
         choices = ", ".join(f"{model}={other}" for model, other in case.simplified.items())

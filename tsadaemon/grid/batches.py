@@ -78,7 +78,7 @@ def _on_cores(work: Work) -> Iterator[tuple[_Submit, int]]:
 def _on_cluster(work: Work, address: str) -> Iterator[tuple[_Submit, int]]:
     try:
         from distributed import Client, KilledWorker
-        from distributed.comm import resolve_address
+        from distributed.comm.addressing import resolve_address
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'tsadaemon[cluster]'") from None
     try:

@@ -4,13 +4,12 @@ from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from tsadaemon.arrays import Array, Flags, Floats, Ints, Phasors
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.grid.graph import pieces
 from tsadaemon.grid.loads import LoadMix
 from tsadaemon.grid.powerflow import solve_power_flows
 from tsadaemon.grid.switching import BOLTED_PU, fault_line, open_line, timeline
@@ -189,9 +188,7 @@ def losable_lines(case: Case, out: frozenset[int] = frozenset()) -> Ints:
 
 def islands(case: Case, in_service: Flags) -> Ints:
     """For each bus, the number of the piece of the grid that it is in."""
-    a, b = case.ends[in_service].T
-    graph = coo_array((np.ones(len(a)), (a, b)), shape=(len(case.bus_numbers),) * 2)
-    return np.asarray(connected_components(graph, directed=False)[1])
+    return pieces(len(case.bus_numbers), case.ends[in_service].tolist())
 
 
 def _draw_solvable(

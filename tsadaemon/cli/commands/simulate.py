@@ -36,7 +36,8 @@ def command(
     fault = named_fault(case, line, duration, position).with_loads(parse_load_mix(loads))
     run = simulate(case, fault, chosen.placement if out else None, fault.start_s + HORIZON_S, rate_fps=rate)
     if out:
-        write_csv(out, [report(chosen.placement, run.phasors[0], np.random.default_rng(seed), rate_fps=rate)])
+        recording = report(chosen.placement, run.phasors[0], np.random.default_rng(seed), rate_fps=rate)
+        write_csv(out, [recording], mapped=chosen.has_channel_map)
     if angles:
         headings = ",".join(["time", *(f"BUS{name.replace(':', '_')}" for name in case.machine_names)])
         table = np.column_stack([run.frames_s[0], run.angles_deg[0]])

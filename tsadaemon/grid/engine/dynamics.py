@@ -10,31 +10,11 @@ from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case, Machine
 from tsadaemon.grid.engine import integrate
 from tsadaemon.grid.engine.codegen import ANGLE, EMF, LANES, SPEED, VOLTAGE, UnitCode, compile_unit
+from tsadaemon.grid.engine.lanes import aligned, from_lanes, to_lanes
 from tsadaemon.grid.engine.signals import Signal, Value
 from tsadaemon.grid.engine.step import LONGEST_STEP_S, SHORTEST_STEP_S, longest_steps
 from tsadaemon.grid.engine.unit import Parameters, Unit
 from tsadaemon.grid.models import MODELS
-
-
-def to_lanes(values: Floats) -> Floats:
-    """[scenario, ...] as [block, ..., lane], the last block filled with copies of the last scenario."""
-    blocks = -(-len(values) // LANES)
-    filled = values[np.minimum(np.arange(blocks * LANES), len(values) - 1)]
-    lanes = aligned((blocks, *values.shape[1:], LANES))
-    lanes[:] = np.moveaxis(filled.reshape(blocks, LANES, *values.shape[1:]), 1, -1)
-    return lanes
-
-
-def from_lanes(lanes: Floats, count: int) -> Floats:
-    return np.moveaxis(lanes, -1, 1).reshape(-1, *lanes.shape[1:-1])[:count]
-
-
-def aligned(shape: tuple[int, ...]) -> Floats:
-    """Zeros whose rows each fill one cache line."""
-    size = int(np.prod(shape))
-    spare = np.zeros(size + LANES, np.float32)
-    skip = -spare.ctypes.data // 4 % LANES
-    return spare[skip : skip + size].reshape(shape)
 
 
 @dataclass

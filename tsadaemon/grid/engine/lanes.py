@@ -1,5 +1,6 @@
 """What kernels need to work on rows of `LANES` floats, one lane a scenario."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,32 @@ def lane_zeros(rows: int) -> Floats:
     spare = np.zeros((rows + 1) * LANES, np.float32)
     skip = -np.int64(spare.ctypes.data // 4) % LANES
     return spare[skip : skip + rows * LANES]
+
+
+def aligned(shape: tuple[int, ...]) -> Floats:
+    return lane_zeros(math.prod(shape[:-1])).reshape(shape)
+
+
+def to_lanes(values: Floats) -> Floats:
+    """[scenario, ...] as [block, ..., lane], the last block filled with copies of the last scenario."""
+    flat = np.ascontiguousarray(values, np.float32).reshape(len(values), -1)
+    return _transposed(flat).reshape(-1, *values.shape[1:], LANES)
+
+
+@kernel
+def _transposed(values: Floats) -> Floats:
+    count, rows = values.shape
+    blocks = -(-count // LANES)
+    lanes = lane_zeros(blocks * rows).reshape(blocks, rows, LANES)
+    for k in range(blocks * LANES):
+        for row in range(rows):
+            lanes[k // LANES, row, k % LANES] = values[min(k, count - 1), row]
+    return lanes
+
+
+def from_lanes(lanes: Floats, count: int) -> Floats:
+    rows = lanes.reshape(len(lanes), -1, LANES)
+    return rows.swapaxes(1, 2).reshape(-1, *lanes.shape[1:-1])[:count]
 
 
 def rows_of(context: Any, builder: Any, kind: Any, array: Any, skip: Any) -> Any:

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from tsadaemon.arrays import Flags
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.graph import pieces
 from tsadaemon.grid.psse.machines import Fleet
 from tsadaemon.grid.psse.network import SWING_BUS, Network
 
@@ -54,8 +53,7 @@ def _energised(network: Network, fleet: Fleet) -> Flags:
     path, count = network.raw.path, len(network.buses)
     if len(fleet.machines) < 2 or not network.branches:
         raise InputError(f"{path} needs two machines in service, and a branch, to lose synchronism")
-    starts, ends = np.array([(branch.start, branch.end) for branch in network.branches]).T
-    _, island = connected_components(coo_array((np.ones(len(starts)), (starts, ends)), (count, count)), False)
+    island = pieces(count, ((branch.start, branch.end) for branch in network.branches))
     main = np.bincount([island[machine.bus] for machine in fleet.machines]).argmax()
     apart = sorted(
         {network.buses[machine.bus].number for machine in fleet.machines if island[machine.bus] != main}
