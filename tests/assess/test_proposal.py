@@ -111,3 +111,11 @@ def test_a_lone_pmu_s_clock_is_judged_by_the_whole_network():
     recording.phasors[:, recording.layout.pmu_of == 7] *= np.exp(0.3j)
     found = check(messages_of(only(recording, (2, 4, 6, 8, 10, 14, 16, 17, 22, 25, 26, 29))))
     assert "BUS8 by +17" in texts(found, "clock_offset")
+
+
+def test_currents_that_nothing_can_tell_apart_are_left_for_the_user_to_name():
+    site = renamed(only(TRUTH, (4, 8, 14)), lambda pmu, name: (pmu, name.replace("I_", "Ibay")))
+    found = check(messages_of(site))
+    proposed = tomllib.loads(found.proposed_map)["channel_map"]["pmus"]
+    assert proposed["BUS4"]["channels"] == {"I_14": "Ibay14"}
+    assert "channels" not in proposed["BUS8"]

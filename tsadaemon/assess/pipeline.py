@@ -13,7 +13,7 @@ from tsadaemon.assess.health import Health
 from tsadaemon.assess.message import time_ns
 from tsadaemon.assess.monitor import Monitor, Revision
 from tsadaemon.frames.frame import Frame
-from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.stream import rows
 from tsadaemon.stream.align import WAIT_S, Aligned, Aligner, StepBack
 from tsadaemon.stream.health import SILENT_S, pmu_health, rate_fps
@@ -42,7 +42,7 @@ class Pipeline:
         self.bundle = bundle
         self.inspection: Inspection | None = None  # the latest
         self._run, self._wait_s = run, wait_s
-        self._aligner = Aligner(bundle and bundle.placement.layout, wait_s, max_pmus)
+        self._aligner = Aligner(_layout_of(bundle), wait_s, max_pmus)
         self._monitor = Monitor(bundle, run)
         self._next_bundle = bundle
         self._newest_ns: int | None = None
@@ -60,7 +60,7 @@ class Pipeline:
 
     def tick(self, now_s: float) -> list[Revision]:
         """End the waits that have run out. Call it often, and only after taking in what has arrived."""
-        revisions = self._feed(self._aligner.tick(now_s), now_s)
+        revisions = self._feed(self._aligner.tick(now_s), now_s) if self._aligner.timeline.pending else []
         if now_s - self._moved_s >= STOPPED_S and not self._monitor.idle:
             revisions += self._monitor.finish()
             self._renew_if_due()
@@ -147,7 +147,7 @@ class Pipeline:
         """Checks fall at set data times, so that how the rows are cut into blocks changes nothing."""
         if self._newest_ns is None:
             self._check_due_ns = int(block.t_ns[0]) + _FIRST_CHECK_NS
-        self._newest_ns = int(block.t_ns[-1])
+        self._newest_ns = block.t_ns.item(-1)
         revisions = []
         while self._newest_ns >= self._check_due_ns:
             end = int(np.searchsorted(block.t_ns, self._check_due_ns)) + 1
@@ -182,11 +182,15 @@ class Pipeline:
         lead_in = self.recent(_PRIMING_S)
         if self._next_bundle is not self.bundle:
             self.bundle = self._next_bundle
-            self._aligner.change_layout(self.bundle and self.bundle.placement.layout)
+            self._aligner.change_layout(_layout_of(self.bundle))
         self._monitor = Monitor(self.bundle, self._run)
         leap_ns, self._newest_ns, self._leap_ns, self.inspection = self._leap_ns, None, 0, None
         if len(lead_in):
             self._watch(rows.conformed(replace(lead_in, t_ns=lead_in.t_ns - leap_ns), self._aligner.roster))
+
+
+def _layout_of(bundle: Bundle | None) -> Layout | None:
+    return bundle.placement.layout if bundle else None
 
 
 def assess_recording(bundle: Bundle | None, chunks: Iterable[Recording]) -> Iterator[Revision]:

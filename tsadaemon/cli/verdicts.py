@@ -57,13 +57,14 @@ def _row(message: EventMessage) -> str:
     if message.p_unstable is not None:
         p = f"{message.p_unstable:.3f}"
     fault = f"{message.fault_time or '-':27} {lasted:>7} {depth:>7}"
-    return f"  {fault} {message.revision:3} {message.verdict:12} {p:>5} {message.outcome or '-':7} {message.reason}"
+    verdict = f"{message.revision:3} {message.verdict:12} {p:>5} {message.outcome or '-':7}"
+    return f"  {fault} {verdict} {message.reason}"
 
 
-def why_unwatched(health: Health) -> str | None:
+def why_unwatched(health: Health, has_voltages: bool) -> str | None:
     """Why a recording's faults could not have been found at all."""
     if health.instants:
-        return None
+        return None if has_voltages else "it has no voltage, which is what faults are found by"
     if health.unknown:
         return (
             f"the bundle has none of its PMUs ({listed(health.unknown, 3)}): map them (`tsadaemon check` "

@@ -35,7 +35,9 @@ class _LooseFrame(msgspec.Struct):
     test: bool | None = None
 
 
-_decode_exact = msgspec.msgpack.Decoder(Frame | Annotated[list[Frame], _AT_MOST]).decode
+_decode_exact: Callable[[bytes], Frame | list[Frame]] = msgspec.msgpack.Decoder(
+    Frame | Annotated[list[Frame], _AT_MOST]
+).decode
 _decode_loose = msgspec.msgpack.Decoder(_LooseFrame).decode
 _split_array = msgspec.msgpack.Decoder(Annotated[list[msgspec.Raw], _AT_MOST]).decode
 _encode = msgspec.msgpack.Encoder().encode
@@ -55,7 +57,7 @@ def decode(payload: bytes, skipped: Callable[[str], None] | None = None) -> list
         decoded = _decode_exact(payload)
     except _MALFORMED:
         return _decode_one_by_one(payload, skipped)
-    return decoded if type(decoded) is list else [decoded]
+    return [decoded] if isinstance(decoded, Frame) else decoded
 
 
 def _decode_one_by_one(payload: bytes, skipped: Callable[[str], None] | None) -> list[Frame]:

@@ -125,15 +125,15 @@ class Aligner:
         if not len(block):
             return
         source = self.roster.source(block.layout)
-        if (
-            len(block) == 1
-            and len(source.pmus) == len(block.layout.pmus)
-            and not np.isnan(block.phasors).any()
-        ):
-            self.frames += len(source.pmus)
-            self._take(
-                Parcel(int(block.t_ns[0]), source.everyone, source.everyone, block, now_s or 0.0), now_s
-            )
+        if len(block) == 1 and source.everyone and rows.is_sound(block):
+            self.frames += len(block.layout.pmus)
+            self.dropped["unknown_pmu"] += len(block.layout.pmus) - len(source.pmus)
+            parcel = Parcel(block.t_ns.item(), source.everyone, source.everyone, block, now_s or 0.0)
+            if self._released or self._rivals.rivals or not self.timeline.lets_through(parcel):
+                self._take(parcel, now_s)
+            else:
+                self._out.append(rows.conformed(block, self.roster))
+                self.instants += 1
             return
         reported = rows.reported(block)
         present = np.zeros((len(block), len(self.roster.bit)), bool)
@@ -152,7 +152,7 @@ class Aligner:
         timeline = self.timeline
         t_ns = block.t_ns[chosen]
         steps = np.diff(t_ns) if timeline.newest_ns is None else np.diff(t_ns, prepend=timeline.newest_ns)
-        heard = as_bits(present.any(axis=0))
+        heard = as_bits(present.max(axis=0))
         crowd = heard | timeline.cadence.crowd
         for instant in timeline.pending:
             crowd |= instant.pmus

@@ -23,7 +23,6 @@ class Cadence:
 
     def __init__(self, dropped: Counter[str]) -> None:
         self.last_row_ns: int | None = None
-        self.period_ns = _LONGEST_PERIOD_NS
         self._dropped = dropped
         self._recent: deque[int] = deque(maxlen=MEMORY)
         self._well_attended_ns: deque[int] = deque(maxlen=4)
@@ -33,6 +32,13 @@ class Cadence:
     def crowd(self) -> int:
         """The PMUs heard in the last few instants."""
         return reduce(operator.or_, self._recent, 0)
+
+    @property
+    def period_ns(self) -> int:
+        """The shortest of the last few steps, since the longer ones are gaps."""
+        return min(
+            [_LONGEST_PERIOD_NS, *(later - earlier for earlier, later in pairwise(self._well_attended_ns))]
+        )
 
     def admit(self, instant: Instant, following: Sequence[Instant]) -> bool:
         """Whether `instant` becomes a row. If so, it is given the frames that strays can lend it."""
@@ -45,18 +51,25 @@ class Cadence:
             self._strays.append(instant)
             return False
         if not few:
-            self._beat(instant.t_ns)
+            self._well_attended_ns.append(instant.t_ns)
         self.last_row_ns = instant.t_ns
         if instant.pmus != crowd:
             self._borrow(instant, following, crowd)
         self.drop_strays()
         return True
 
+    def admits_as_usual(self, t_ns: int, pmus: int) -> bool:
+        """Take in a row from just the PMUs that all the last ones came from. False for any other."""
+        if self._strays or self._recent.count(pmus) != MEMORY:
+            return False
+        self._well_attended_ns.append(t_ns)
+        self.last_row_ns = t_ns
+        return True
+
     def note_rows(self, t_ns: Sequence[int], pmus: Sequence[int]) -> None:
         """Take in the last `MEMORY` of some well-attended rows that needed no aligning."""
         self._recent.extend(pmus)
-        for stamp in t_ns:
-            self._beat(stamp)
+        self._well_attended_ns.extend(t_ns)
         self.last_row_ns = t_ns[-1]
         self.drop_strays()
 
@@ -64,12 +77,6 @@ class Cadence:
         while self._strays:
             stray = self._strays.pop()
             self._dropped["surplus"] += (stray.pmus & ~stray.lent).bit_count()
-
-    def _beat(self, t_ns: int) -> None:
-        self._well_attended_ns.append(t_ns)
-        # The shortest step, since the longer ones are gaps.
-        steps = [later - earlier for earlier, later in pairwise(self._well_attended_ns)]
-        self.period_ns = min([_LONGEST_PERIOD_NS, *steps])
 
     def _borrow(self, instant: Instant, following: Sequence[Instant], crowd: int) -> None:
         reach_ns = self.period_ns // 2 - _TIE_NS if len(self._well_attended_ns) > 1 else 0
@@ -93,7 +100,8 @@ class SlowPmus:
         heard = reduce(operator.or_, (row.pmus for row in rows), 0)
         twice_running = reduce(operator.or_, (a.pmus & b.pmus for a, b in pairwise(rows)), 0)
         self._groups: dict[tuple[int, int], int] = {}  # by last stamp and period
-        for index in members(heard & ~twice_running):
+        self.pmus = heard & ~twice_running
+        for index in members(self.pmus):
             stamps = [row.t_ns for row in rows if row.pmus >> index & 1]
             if len(stamps) >= 4:
                 span_ns = stamps[-1] - stamps[0]

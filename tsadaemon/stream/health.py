@@ -113,4 +113,4 @@ def _delays_s(aligner: Aligner, count: int) -> Floats:
         indices = list(members(pmus))
         total_s[indices] += median(seconds) * len(seconds)
         weight[indices] += len(seconds)
-    return np.divide(total_s, weight, out=np.full(count, np.nan), where=weight > 0)
+    return total_s / np.where(weight > 0, weight, np.nan)

@@ -15,7 +15,7 @@ MAX_NAME_LENGTH = 128
 MAX_UNKNOWN_NAMES = 64
 
 _MAX_REMEMBERED = 4 * MAX_PMUS
-_MAX_SOURCES = 256
+_MAX_SOURCE_CHANNELS = 4 * MAX_CHANNELS
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,7 @@ class Source:
     pmus: Ints
     to_pmus: Ints
     everyone: int
+    is_same: bool  # as the roster's layout, unless that has grown since
 
 
 class Roster:
@@ -43,6 +44,7 @@ class Roster:
         self._column = dict(self._layout.column)
         self.max_pmus = max_pmus
         self._sources: dict[int, Source] = {}
+        self._source_channels = 0
 
     @property
     def layout(self) -> Layout:
@@ -64,8 +66,9 @@ class Roster:
         # By identity, since comparing layouts costs more than copying a row. The entry keeps the id taken.
         known = self._sources.get(id(layout))
         if known is None:
-            if len(self._sources) >= _MAX_SOURCES:
-                self._sources.clear()
+            self._source_channels += len(layout.channels) + 8  # an entry itself weighs about this many
+            if self._source_channels > _MAX_SOURCE_CHANNELS:
+                self._sources, self._source_channels = {}, len(layout.channels)
             known = self._sources[id(layout)] = self._map(layout)
         return known
 
@@ -76,7 +79,9 @@ class Roster:
         if not self._fixed and layout == self.layout:
             self._layout = layout
         everyone = self.bits_of(layout.pmus)
-        return Source(layout, columns, to_columns[columns], pmus, to_pmus[pmus], everyone)
+        return Source(
+            layout, columns, to_columns[columns], pmus, to_pmus[pmus], everyone, layout == self.layout
+        )
 
     def bits_of(self, pmus: Iterable[str]) -> int:
         return sum(self.bit.get(pmu, 0) for pmu in pmus)

@@ -40,7 +40,7 @@ def assemble(instants: Sequence[Instant], roster: Roster, dropped: Counter[str])
         rows.append(len(frames))
     result = _from_frames(frames, rows, [instant.t_ns for instant in instants], roster, dropped)
     for row, block in blocks:
-        _copy_in(screened(block, dropped), result, row, roster)
+        _copy_in(block, result, row, roster, dropped)
     return result
 
 
@@ -128,6 +128,12 @@ def _fill(
     return bad_stat, bad_value
 
 
+def is_sound(block: Recording) -> bool:
+    """A quick test that every value is there and usable. It may fail a block that is."""
+    energy = np.vdot(block.phasors, block.phasors).real
+    return bool(energy < LARGEST_VALUE**2) and not np.count_nonzero(block.stat)
+
+
 def screened(block: Recording, dropped: Counter[str]) -> Recording:
     """The block itself if all is well; otherwise a copy with the bad values lost."""
     absurd = np.abs(block.phasors) > LARGEST_VALUE
@@ -151,7 +157,7 @@ def by_pmu(flags: Flags, block: Recording) -> Flags:
         return flags
     order = np.argsort(pmu_of, kind="stable")
     starts = np.searchsorted(pmu_of[order], np.arange(len(block.layout.pmus)))
-    return np.logical_or.reduceat(flags[:, order], starts, axis=1)
+    return np.asarray(np.logical_or.reduceat(flags[:, order], starts, axis=1))
 
 
 def reported(block: Recording) -> Flags:
@@ -164,7 +170,7 @@ def conformed(block: Recording, roster: Roster) -> Recording:
     source, layout = roster.source(block.layout), roster.layout
     if block.layout is layout:
         return block
-    if len(source.columns) == len(block.layout.channels) and block.layout == layout:
+    if source.is_same and len(block.layout.channels) == len(layout.channels):
         return Recording(layout, block.t_ns, block.phasors, block.freq, block.rocof, block.stat, block.test)
     result = Recording.blank(layout, block.t_ns)
     result.phasors[:, source.to_columns] = block.phasors[:, source.columns]
@@ -175,15 +181,19 @@ def conformed(block: Recording, roster: Roster) -> Recording:
     return result
 
 
-def _copy_in(block: Recording, result: Recording, row: int, roster: Roster) -> None:
-    source = roster.source(block.layout)
+def _copy_in(block: Recording, result: Recording, row: int, roster: Roster, dropped: Counter[str]) -> None:
+    source, sound = roster.source(block.layout), is_sound(block)
+    if not sound:
+        block = screened(block, dropped)
+        result.stat[row, source.to_pmus] |= block.stat[0, source.pmus].astype(np.uint16)
     for values, at, into, to in (
         (block.phasors, source.columns, result.phasors, source.to_columns),
         (block.freq, source.pmus, result.freq, source.to_pmus),
         (block.rocof, source.pmus, result.rocof, source.to_pmus),
     ):
-        taken = values[0, at]
-        present = ~np.isnan(taken)
-        into[row, to[present]] = taken[present]
-    result.stat[row, source.to_pmus] |= block.stat[0, source.pmus].astype(np.uint16)
+        taken = values[0].take(at)
+        if not sound:  # what it lacks, another concentrator may have given
+            present = ~np.isnan(taken)
+            to, taken = to[present], taken[present]
+        into[row].put(to, taken)
     result.test |= block.test

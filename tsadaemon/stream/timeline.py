@@ -64,6 +64,21 @@ class Timeline:
             self._pass_earlier(instant, parcel.told)
         return True
 
+    def lets_through(self, parcel: Parcel) -> bool:
+        """A short cut for one concentrator: release at once a parcel that is the whole next instant."""
+        if self.pending or self.released_ns is None or parcel.pmus != self.live:
+            return False
+        is_next = 2 * SAME_INSTANT_NS < parcel.t_ns - self.released_ns <= LONGEST_STEP_NS
+        if not is_next or not self.cadence.admits_as_usual(parcel.t_ns, parcel.pmus):
+            return False
+        self.released_ns, arrived_s = parcel.t_ns, parcel.arrived_s
+        self._released_s = self._heard_s = arrived_s
+        arrivals = [(parcel.pmus, arrived_s)]
+        self._remember(
+            Instant(parcel.t_ns, parcel.pmus, parcel.told, 0, 0, arrived_s, arrived_s, [], arrivals)
+        )
+        return True
+
     def _instant_near(self, t_ns: int, after_gap: bool) -> Instant | None:
         if self.released_ns is not None and t_ns <= self.released_ns + SAME_INSTANT_NS:
             return None
@@ -118,6 +133,11 @@ class Timeline:
     def release(self, now_s: float | None) -> list[Instant]:
         """The rows that are ready. With no clock, input is in time order, and nothing earlier is to come."""
         rows: list[Instant] = []
+        if len(self.pending) == 1 and self.live & ~(self.pending[0].told | self._slow.pmus):
+            # As for most frames: the one open instant is still filling, and no wait can have run out.
+            waited_s = (now_s or 0.0) - self.pending[0].arrivals[0][1]
+            if waited_s < self._wait_s:
+                return rows
         while self.pending and self._is_ready(self.pending[0], now_s):
             self._release_first(rows)
             self._released_s = now_s or 0.0
@@ -183,10 +203,12 @@ class Timeline:
         instant.closed_s = instant.arrivals[-1][1]
         if instant.quorum_s is None:
             instant.quorum_s = instant.arrivals[len(instant.arrivals) // 2][1]
-        if not self.cadence.admit(instant, self.pending[:2]):
-            return
-        rows.append(instant)
-        self.history.append(instant)
+        if self.cadence.admit(instant, self.pending[:2]):
+            rows.append(instant)
+            self._remember(instant)
+
+    def _remember(self, row: Instant) -> None:
+        self.history.append(row)
         self._rows_since_review += 1
         if self._rows_since_review == _REVIEW_ROWS:
             self._review()

@@ -102,7 +102,8 @@ class FlowTests:
         stored = np.array([machine.power for machine in machines], complex)
         power, size = self.generation(x), np.maximum(self._rating, abs(stored))
         motoring = np.where(stored.real > 0, -power.real, 0) / (0.05 * size)
-        return np.maximum(motoring, (abs(power) / size - 1) / (_OVERLOAD - 1)).clip(0)
+        misfit: Floats = np.maximum(motoring, (abs(power) / size - 1) / (_OVERLOAD - 1)).clip(0)
+        return misfit
 
     def misfit_pmus(self, x: Phasors) -> Ints:
         """The PMUs that take part in a failed test."""

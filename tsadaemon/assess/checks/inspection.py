@@ -113,7 +113,7 @@ def _frequency(recent: Recording, bundle: Bundle) -> Iterable[Finding]:
 
 
 def _scale(v_pu: Floats, off_scale: Flags, pmus: Sequence[str]) -> Finding:
-    names = tuple(pmus[index] for index in np.flatnonzero(off_scale))
+    names = tuple(pmus[index] for index in np.flatnonzero(off_scale).tolist())
     text = f"The voltage reads about {median_of(v_pu[off_scale]):.3g} pu at {listed(names)}{SEE_CHECK}."
     return Finding("scale", text, names, doubt=_mostly(off_scale, v_pu, fewest=1))
 

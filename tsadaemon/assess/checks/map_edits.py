@@ -57,7 +57,7 @@ def _origin(channel_map: ChannelMap, pmu: str, channel: str) -> tuple[str, str, 
         for key, listed in entry.channels.items():
             if folded(key if "." in key else f"{entry.name or site}.{key}") == folded(f"{pmu}.{channel}"):
                 return site, key, listed
-    return _site_of(channel_map, pmu), channel, ChannelEntry()
+    return _site_of(channel_map, pmu), channel, ChannelEntry.model_validate({})
 
 
 def _times(entry: ChannelEntry, own_name: str, fix: Fix) -> ChannelEntry:

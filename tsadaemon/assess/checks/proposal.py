@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.checks.flow_tests import flow_tests_of
 from tsadaemon.assess.checks.inspection import listed, median_of, steady_phasors
 from tsadaemon.assess.checks.map_edits import with_fixes, with_pmu_names
 from tsadaemon.assess.checks.rewiring import Fix, Rewiring
@@ -121,11 +120,9 @@ class Proposal:
             self.findings.append(finding)
 
     def _choose_angle_unit(self) -> None:
-        tests = flow_tests_of(self._bundle.placement)
         for unit, words in (("deg", "degrees"), ("rad", "radians")):
-            if len(tests.misfit_pmus(self._rewiring.x)) > 1:
-                finding = Finding("angle_unit", f"Angles are in {words}.")
-                self._try(lambda trial: trial.cost < self._rewiring.cost - 2, finding, angle_unit=unit)
+            finding = Finding("angle_unit", f"Angles are in {words}.")
+            self._try(lambda trial: trial.cost < self._rewiring.cost - 2, finding, angle_unit=unit)
 
     def _choose_unit(self, letter: str, factor: float, text: str, **keys: Any) -> None:
         """A site-wide unit, where it does for most channels what a scale on each would."""

@@ -15,7 +15,7 @@ from tsadaemon.grid.placement import Placement
 
 _ROOT_3 = math.sqrt(3)
 _VOLTAGE_SCALES = (1 / _ROOT_3, _ROOT_3, 1e3, 1e3 / _ROOT_3, 1e-3, 1e-3 / _ROOT_3)
-_CURRENT_SCALES = (1, 1e3, 1e-3, _ROOT_3, 1 / _ROOT_3, 3, 1 / 3, 2, 0.5, 5, 0.2, 10, 0.1)
+_CURRENT_SCALES: tuple[complex, ...] = (1, 1e3, 1e-3, _ROOT_3, 1 / _ROOT_3, 3, 1 / 3, 2, 0.5, 5, 0.2, 10, 0.1)
 # A reversed transformer, a delta winding, or the wrong phase.
 _VOLTAGE_TURNS = (-1, *(cmath.rect(1, math.radians(deg)) for deg in (30, -30, 120, -120)))
 _MOST_TO_PERMUTE = 5
@@ -52,9 +52,15 @@ class Rewiring:
         self._scale_voltages()
         self._fill_empty_columns()
         self._fix_all_currents()
+        settled = self._values.copy(), self._source.copy(), self._factor.copy()
         for _ in range(_ROUNDS):
             if not self._fix_suspects():
                 break
+        # A change that leaves its PMU failing is a guess, however much it helped.
+        guessed = np.isin(self._pmu_of, self._tests.misfit_pmus(self.x))
+        for now, before in zip((self._values, self._source, self._factor), settled, strict=True):
+            now[guessed] = before[guessed]
+        self._empty_unproven_columns()
 
     @property
     def x(self) -> Phasors:
@@ -121,6 +127,23 @@ class Rewiring:
             empty = [slot for slot in slots if slot < len(self.x) and np.isnan(self._values[slot])]
             for column, spare in zip(empty, [slot for slot in slots if slot >= len(self.x)], strict=False):
                 self._apply({column: (spare, 1), spare: (column, 1)})
+
+    def _empty_unproven_columns(self) -> None:
+        """A spare current keeps its column only if the branch's far end agrees, or there was no choice."""
+        tests = self._tests
+        sound = tests.branch_fit(self.x).misfit <= 1
+        unproven = (self._source >= len(self.x)) & ~np.isnan(self._values)
+        unproven[tests.near[sound]] = unproven[tests.far[sound]] = False
+        failing = tests.misfit_pmus(self.x)
+        for pmu in np.unique(self._pmu_of[unproven]):
+            slots = np.flatnonzero(unproven & (self._pmu_of == pmu))
+            empty = np.isnan(self.x[self._pmu_of[: len(self.x)] == pmu]).any()
+            if (
+                pmu in failing
+                or empty
+                or not np.allclose(self._values[slots], self._values[slots[0]], rtol=0.05)
+            ):
+                self._values[slots] = np.nan
 
     def _fix_all_currents(self) -> None:
         """Units and the direction of currents are usually a whole site's convention."""

@@ -39,7 +39,8 @@ def command(
             error = str(unreadable)
         output.add(label, revisions := pipeline.finish())  # what was read before an error still counts
         had_events, health = bool(count or revisions), pipeline.health()
-        if not error and (why := why_unwatched(health)):
+        has_voltages = bool(pipeline.recent(0).layout.is_voltage.any())
+        if not error and (why := why_unwatched(health, has_voltages)):
             error = f"{label}: {why}"
         if error:
             failed = True
