@@ -64,12 +64,14 @@ def simulate(
     filter_s: float | None = None,
     step_s: float | None = None,
     workers: int | None = None,
+    strict: bool = True,
 ) -> Runs:
     """Run each scenario for `HORIZON_S` from its first switching.
 
     Frames lie on multiples of 1 / `rate_fps` (one a cycle by default), from `record_from_s` to `record_s`.
     Either may be an array; all scenarios get as many frames as the longest needs. `filter_s` is half the
-    width of the PMUs' filter: one cycle by default.
+    width of the PMUs' filter: one cycle by default. A run that fails numerically is an error; with `strict`
+    off its `max_spread_deg` is NaN, and the caller must drop it.
     """
     rate = rate_fps or case.nominal_hz
     first = np.ceil(np.broadcast_to(record_from_s, len(scenarios)) * rate - 1e-9)
@@ -82,9 +84,14 @@ def simulate(
 
     def batch(start: int) -> Runs:
         rows = slice(start, start + size)
-        return _simulate_batch(
+        runs = _simulate_batch(
             case, scenarios[rows], placement, frames_s[rows], filter_s or 1 / case.nominal_hz, step
         )
+        if strict and np.isnan(runs.max_spread_deg).any():
+            line = scenarios.line[rows][np.isnan(runs.max_spread_deg)][0]
+            what = f"a fault on {case.branch_name(line)}" if line >= 0 else "a scenario"
+            raise InputError(f"the simulation of {what} failed numerically: check the models of {case.name}")
+        return runs
 
     if len(scenarios) <= size:
         return batch(0)
@@ -175,10 +182,6 @@ def _simulate_batch(
     end_s = np.maximum(label_s, keep_s)
     bounds_s = np.minimum(np.column_stack([bounds_s, end_s]), end_s[:, None])
     swings = swing(machines, entries[:, 1:], networks.connected[:, 1:], bounds_s, step_s, keep_s, grid)
-    if np.isnan(swings.peak).any():
-        line = scenarios.line[np.isnan(swings.peak)][0]
-        what = f"a fault on {case.branch_name(line)}" if line >= 0 else "a scenario"
-        raise InputError(f"the simulation of {what} failed numerically: check the models of {case.name}")
 
     frames, channels = frames_s.shape[1], placement.sources if placement else NO_CHANNELS
     sources = np.zeros((count, bounds_s.shape[1], frames, swings.trace.shape[2]), np.complex64)

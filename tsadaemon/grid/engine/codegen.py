@@ -7,6 +7,7 @@ A unit's memory is rows of `LANES` floats: its states, their values at the start
 Runge-Kutta sums, and constants. The rotor's angle and speed are the first two states.
 """
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -61,8 +62,17 @@ def compile_function(outputs: list[Value]) -> int:
     return int(_machine_code(str(module)).get_function_address("function"))
 
 
-@cache
+_compiling = threading.Lock()
+
+
 def _machine_code(source: str) -> Any:
+    # `cache` lets two threads compile at once and keeps one result: the other's code would be freed in use.
+    with _compiling:
+        return _compiled(source)
+
+
+@cache
+def _compiled(source: str) -> Any:
     """Units built alike share one copy, and the cache keeps it alive."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
