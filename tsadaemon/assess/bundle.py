@@ -99,7 +99,12 @@ def load_bundle(path: Path | str | None = None) -> Bundle:
     for name in (RAW, DYR, NETWORKS, ARRAYS):
         with reading(folder, name) as file:
             digest.update(file.read_bytes())
-    case = replace(read_case(folder / RAW, folder / DYR, manifest.simplify), name=manifest.grid)
+    try:
+        case = replace(read_case(folder / RAW, folder / DYR, manifest.simplify), name=manifest.grid)
+    except InputError as error:
+        raise InputError(
+            f"{RAW} or {DYR} in {folder} has changed since the bundle was made: {error}"
+        ) from None
     placement = Placement(case, manifest.pmus)
     features = Features(placement, manifest.window_s)
     with reading(folder, ARRAYS) as file, np.load(file) as stored:

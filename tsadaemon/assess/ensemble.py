@@ -40,8 +40,13 @@ class Ensemble:
         return self.probabilities(self.features(t_s, phasors_pu))
 
     def probabilities(self, features: Floats) -> Floats:
-        outputs = self._session.run(None, {INPUT: self.normalisation(features)})[0]
+        outputs = self.outputs(self.normalisation(features))
         log_odds = outputs @ self.calibration[:-1] + self.calibration[-1]
         p: Floats = 0.5 + 0.5 * np.tanh(0.5 * log_odds)
         p[self.features.blind(features)] = np.nan
         return p
+
+    def outputs(self, inputs: Floats) -> Floats:
+        """[event, 4]: the FL-CNN's logit and margin, then the TCN-GRU's."""
+        outputs: Floats = self._session.run(None, {INPUT: inputs})[0]
+        return outputs

@@ -120,8 +120,7 @@ class Features:
 
     def blind(self, features: Floats) -> Flags:
         """The events in which no bus was seen."""
-        unseen: Flags = features[:, 0, 2 : _PER_BUS * len(self.case.bus_numbers) : _PER_BUS].all(axis=1)
-        return unseen
+        return np.asarray(features[:, 0, 2 : _PER_BUS * len(self.case.bus_numbers) : _PER_BUS].all(axis=1))
 
 
 @kernel

@@ -13,9 +13,9 @@ from tsadaemon.assess.features import Normalisation
 from tsadaemon.errors import InputError
 from tsadaemon.grid.batches import Batch, run_batches
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.loads import CONSTANT_IMPEDANCE
+from tsadaemon.grid.loads import parse_load_mix
 from tsadaemon.grid.scenarios import Ranges, Scenarios, draw, solvable_ranges
-from tsadaemon.grid.simulator import simulate
+from tsadaemon.grid.simulator import Runs, simulate
 from tsadaemon.learn.margin import MarginScale, share_kept
 from tsadaemon.learn.views import Viewer
 
@@ -26,8 +26,9 @@ Mixture = tuple[tuple[float, Ranges], ...]  # shares, which add up to 1
 _BATCH_CHANNEL_FAULTS = 4_000_000  # a batch's faults times the grid's channels, which bounds its memory
 _PILOT_FAULTS = 4000
 _SMALLEST_SCALE = 0.02  # per unit or radians: a channel that never moves must not have its noise blown up
+_MOST_FAILURES = 0.01
 _LONGEST_FAULT_S = 0.6
-_LOAD_MIXES = (CONSTANT_IMPEDANCE, (1.0, 0.0, 0.0, 0.0), (0.3, 0.3, 0.3, 0.3))
+_LOAD_MIXES = tuple(map(parse_load_mix, ("1:0:0", "0:1:0", "0:0:1", "0:1:0,1:0:0")))
 
 
 class Stream(IntEnum):
@@ -49,10 +50,10 @@ def with_variations(case: Case, operating: Mixture) -> Mixture:
     for share, ranges in operating:
         long_s = (ranges.duration_s[1], max(_LONGEST_FAULT_S, ranges.duration_s[1]))
         varied = [
-            (0.18, replace(ranges, parameter_error=0.05)),
+            (0.15, replace(ranges, parameter_error=0.05)),
             (0.06, replace(ranges, duration_s=(0.06, 0.12), bolted_share=0.1, x_fault=(0.005, 0.2))),
             (0.04, replace(ranges, duration_s=long_s, x_fault=(0.005, 0.1))),
-            (0.03, replace(ranges, load_mixes=_LOAD_MIXES)),
+            (0.16, replace(ranges, load_mixes=_LOAD_MIXES)),
         ]
         weakened = (replace(ranges, outage_share=1.0, lines_out=2), replace(ranges, offline_share=1.0))
         varied += [(0.03, weaker) for weaker in weakened if _operable(case, weaker)]
@@ -103,7 +104,7 @@ class Source:
         rng = np.random.default_rng([seed, Stream.PILOT])
         case = viewer.placement.case
         scenarios = draw_mixture(case, mixture, min(faults, _PILOT_FAULTS), [seed, Stream.PILOT])
-        runs = simulate(case, scenarios)
+        scenarios, runs = _labelled(case, scenarios, None)
         scale = MarginScale.of(scenarios, runs)
         scenarios = scenarios[_near_boundary(scale.margin(scenarios, runs), rng)]
         features = viewer.mixed(scenarios, viewer.record(scenarios), rng)
@@ -151,7 +152,8 @@ class _Work:
         rng = np.random.default_rng([*seed, len(source.mixture)])
         scenarios = draw_mixture(viewer.placement.case, source.mixture, self.faults, seed)
         # A label costs far less than a window, so the labels come first and choose which windows to make.
-        margin = source.scale.margin(scenarios, simulate(viewer.placement.case, scenarios, workers=1))
+        scenarios, runs = _labelled(viewer.placement.case, scenarios, 1)
+        margin = source.scale.margin(scenarios, runs)
         chosen = _near_boundary(margin, rng)
         scenarios = scenarios[chosen]
         runs = viewer.record(scenarios)
@@ -160,6 +162,15 @@ class _Work:
             "inputs": np.concatenate(inputs, dtype=np.float16),
             "margin": np.tile(margin[chosen], self.views).astype(np.float32),
         }
+
+
+def _labelled(case: Case, scenarios: Scenarios, workers: int | None) -> tuple[Scenarios, Runs]:
+    """Without the odd run that fails numerically, as one may where constant-power loads collapse."""
+    runs = simulate(case, scenarios, workers=workers, strict=False)
+    sound = ~np.isnan(runs.max_spread_deg)
+    if np.count_nonzero(~sound) > _MOST_FAILURES * len(sound) + 2:
+        simulate(case, scenarios[~sound])  # says which, and why
+    return scenarios[sound], Runs(*(values[sound] for values in vars(runs).values()))
 
 
 def _near_boundary(margin: Floats, rng: np.random.Generator) -> Ints:

@@ -1,8 +1,9 @@
 """From a source of examples to a bundle that loads: the steps that `train` and `adapt` share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 import torch
 
@@ -16,6 +17,7 @@ from tsadaemon.assess.bundle import (
     write_manifest,
 )
 from tsadaemon.assess.ensemble import Ensemble
+from tsadaemon.grading.calibration import fit_fusion
 from tsadaemon.learn.calibration import calibrate
 from tsadaemon.learn.examples import Progress, Source, Stream, draw_mixture
 from tsadaemon.learn.loop import Recipe, fit, predict
@@ -26,8 +28,9 @@ from tsadaemon.learn.workshop import Workshop
 
 _VIEWS = 2  # of each fault
 _CALIBRATION_SHARE, _FEWEST_CALIBRATION_FAULTS = 0.05, 1000
+_FEWEST_BATCHES = 16  # in an epoch
 _USUAL_CHANNELS = 400
-_GRADED_SHARE, _GRADED_FAULTS = 0.003, (20, 5000)
+_GRADED_SHARE, _GRADED_FAULTS = 1 / 300, (20, 5000)
 _CHECK_CANDIDATES, _CHECKS = 200, 6
 
 
@@ -83,8 +86,12 @@ def make_bundle(
 def finish(
     workshop: Workshop, bundle: Bundle, effort: Effort, progress: Progress, changes: Sequence[Change] = ()
 ) -> Report:
-    """Grade the bundle, and hand it over with its report."""
+    """Fit the verdict's weights, grade the bundle, and hand it over with its report."""
     count = int(np.clip(_GRADED_SHARE * effort.faults, *_GRADED_FAULTS))
+    with progress("Weighing the look-ahead against the networks", count) as advance:
+        fusion = fit_fusion(bundle, count, bundle.manifest.seed, advance)
+    write_manifest(bundle.folder, msgspec.structs.replace(bundle.manifest, fusion=fusion))
+    bundle = load_bundle(bundle.folder)
     report = Report.graded(bundle, effort.faults, count, progress, changes)
     report.write()
     workshop.deliver()
@@ -102,6 +109,7 @@ def _learn(workshop: Workshop, source: Source, pair: Pair, effort: Effort, progr
         advance(step - done)
         done = step
 
-    inputs, recipe, checkpoint = examples.inputs, effort.recipe, workshop.work / "checkpoint.npz"
+    inputs, checkpoint = examples.inputs, workshop.work / "checkpoint.npz"
+    recipe = replace(effort.recipe, batch=min(effort.recipe.batch, len(inputs) // _FEWEST_BATCHES + 2))
     with progress("Training steps", recipe.steps(len(inputs))) as advance:
         fit(pair, inputs, examples.margin, pair_loss, recipe, source.seed, checkpoint, on_step)

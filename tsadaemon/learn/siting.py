@@ -59,7 +59,7 @@ def sight_of(placement: Placement, ranges: Ranges) -> Sight:
         Suggestion(
             int(candidates[k]),
             np.unique(machine_buses[new_machines[k]]).tolist(),
-            [case.branch_name(b) for b in np.flatnonzero(new_lines[k]) if case.branches[b].is_line],
+            [case.branch_name(b) for b in np.flatnonzero(new_lines[k]).tolist() if case.branches[b].is_line],
             round(100 * float(separating[:, new_machines[k]].any(axis=1).mean()), 1),
         )
         for k in np.argsort(-gain, kind="stable")[:_SUGGESTIONS]

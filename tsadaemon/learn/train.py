@@ -15,7 +15,7 @@ from tsadaemon.learn.report import Report
 from tsadaemon.learn.views import Viewer
 from tsadaemon.learn.workshop import Workshop
 
-_FAULTS = 2_000_000
+_FAULTS = 1_500_000
 _RECIPE = Recipe(epochs=6, weight_decay=0.1)
 
 

@@ -65,7 +65,14 @@ class Viewer:
         last_s = scenarios.clear_s + self.features.window_s + 2 / self.rate_fps + _EARLIEST_S / 3
         case, rate = self.placement.case, self.rate_fps
         return simulate(
-            case, scenarios, self.placement, last_s, record_from_s=first_s, rate_fps=rate, workers=1
+            case,
+            scenarios,
+            self.placement,
+            last_s,
+            record_from_s=first_s,
+            rate_fps=rate,
+            workers=1,
+            strict=False,
         )
 
     def mixed(self, scenarios: Scenarios, runs: Runs, rng: np.random.Generator) -> Floats:

@@ -1,0 +1,199 @@
+import signal
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from tsadaemon.assess.bundle import load_bundle
+from tsadaemon.cli.main import build_app
+from tsadaemon.cli.training import parse_load_level, read_pmus
+from tsadaemon.errors import InputError
+from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.psse import read_case, shipped_files
+from tsadaemon.grid.scenarios import FIELD, draw
+from tsadaemon.learn.adapt import accuracies, transferred
+from tsadaemon.learn.examples import Source, Stream
+from tsadaemon.learn.loop import predict
+from tsadaemon.learn.ranges import fit_ranges, unstable_share
+from tsadaemon.learn.siting import sight_of
+from tsadaemon.learn.train import Site, train
+from tsadaemon.learn.views import Viewer
+from tsadaemon.learn.workshop import Workshop
+
+PMUS = (16, *range(30, 38), 39)
+EVENTS = 6000
+
+
+def tsadaemon(*arguments):
+    return CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("train")
+    (folder / "pmus.txt").write_text("\n".join(map(str, PMUS)))
+    printed = tsadaemon("train", "--out", folder / "tiny", "--pmus", folder / "pmus.txt", "--events", EVENTS)
+    return load_bundle(folder / "tiny"), printed
+
+
+def test_a_tiny_budget_gives_a_bundle_that_learnt_something_and_says_it_is_not_fit(tiny):
+    bundle, printed = tiny
+    assert bundle.placement.buses == PMUS
+    assert not (bundle.folder / "unfinished").exists()
+    assert printed == (bundle.folder / "report.md").read_text()
+    assert "**Not fit to use with these 10 PMUs**" in printed
+    assert not bundle.report["fit_to_use"]
+    assert accuracies([bundle.ensemble], Viewer(bundle.placement, 0.1, 60), FIELD, 500, 0)[0] > 93
+
+
+def test_an_interrupted_run_resumes_to_the_same_bundle(tiny, tmp_path):
+    @contextmanager
+    def interrupted(doing, total):
+        if doing == "Calibrating":
+            raise KeyboardInterrupt
+        yield bool
+
+    steps = []
+
+    @contextmanager
+    def counted(doing, total):
+        yield steps.append if doing == "Training steps" else bool
+
+    site = Site(shipped_files(), pmus=PMUS)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "tiny", site, EVENTS, progress=interrupted)
+    with pytest.raises(InputError, match="not a bundle"):
+        load_bundle(tmp_path / "tiny")
+    train(tmp_path / "tiny", site, EVENTS, progress=counted)
+    assert not steps
+    assert load_bundle(tmp_path / "tiny").label == tiny[0].label
+
+
+def test_a_cluster_that_loses_a_worker_makes_the_same_examples(viewer, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("tsadaemon.learn.examples._BATCH_CHANNEL_FAULTS", 20_000)
+    source = Source.piloted(viewer, ((1.0, FIELD),), 0, 500)
+    here = source.examples(1500, Stream.TRAIN, 2, bool)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+        victim, done = cluster.workers[0].process.process, []
+
+        def kill_midway(_):
+            done.append(True)
+            if len(done) == 3:
+                victim.kill()
+
+        there = source.examples(1500, Stream.TRAIN, 2, kill_midway, cluster.scheduler_address)
+        assert victim.exitcode == -signal.SIGKILL
+    assert np.array_equal(here.inputs, there.inputs)
+    assert np.array_equal(here.margin, there.margin)
+
+
+def test_weights_undo_the_preference_for_the_boundary(viewer):
+    examples = Source.piloted(viewer, ((1.0, FIELD),), 0, 4000).examples(12_000, Stream.TRAIN, 1, bool)
+    assert np.mean(examples.margin > 0) > 0.35
+    assert np.average(examples.margin > 0, weights=examples.weight) == pytest.approx(0.21, abs=0.04)
+
+
+def test_adapting_keeps_the_old_ranges_and_reports_before_and_after(tiny, tmp_path):
+    old, _ = tiny
+    changes = ("--outage", "11-6", "--load-level", "70%:75%", "--events", EVENTS)
+    printed = tsadaemon("adapt", "--bundle", old.folder, "--out", tmp_path / "new", *changes)
+    new = load_bundle(tmp_path / "new")
+    assert new.ranges == (replace(FIELD, outages=("6-11",), load_level=(0.7, 0.75)), FIELD)
+    assert new.manifest.adapted_from == old.label
+    assert "new: load at 70% to 75%, 6-11 out" in printed
+    assert all(change["after"] > 85 for change in new.report["adaptation"])
+
+
+def test_networks_carry_over_by_name_to_a_grid_with_a_new_line(shipped, tmp_path):
+    raw, dyr = shipped_files()
+    text, marker = raw.read_text(), "BEGIN BRANCH DATA\n"
+    # So weak that it changes no flow, and first in the file, so that every other channel moves.
+    (tmp_path / "more.raw").write_text(text.replace(marker, marker + "3,21,'1 ',0,9000,0\n"))
+    grown = read_case(tmp_path / "more.raw", dyr)
+    viewer = Viewer(Placement(grown), shipped.window_s, shipped.rate_fps)
+    pair, source = transferred(shipped, Source.piloted(viewer, ((1.0, FIELD),), 0, 500))
+    assert len(source.normalisation.kept) == len(shipped.ensemble.normalisation.kept) + 3
+    scenarios = draw(grown, 400, 0, replace(FIELD, outage_share=0))
+    runs = viewer.record(scenarios)
+    inputs = source.normalisation(viewer.features(runs.frames_s - scenarios.clear_s[:, None], runs.phasors))
+    assert np.mean((predict(pair, inputs)[:, 2] > 0) == runs.unstable) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((), "say what has changed"),
+        (("--outage", "1-16"), "no branch"),
+        (("--outage", "16-19"), "in one piece"),
+    ],
+)
+def test_adapt_refuses_a_change_that_makes_no_sense_and_leaves_nothing(tmp_path, arguments, message):
+    with pytest.raises(InputError, match=message):
+        tsadaemon("adapt", "--out", tmp_path / "new", *arguments)
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("name", ["bundle.json", "notes.txt", "grid.raw", "unfinished/thesis.tex"])
+def test_nothing_in_the_output_folder_is_overwritten(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=r"already holds|not empty"):
+        Workshop(tmp_path, shipped_files(), "job")
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_sturdier_grid_gets_longer_faults(case39):
+    def heavier(device):
+        values = device.values
+        return (
+            replace(device, values=(*values[:4], 4 * values[4], *values[5:]))
+            if device.model == "GENROU"
+            else device
+        )
+
+    machines = tuple(replace(m, devices=tuple(map(heavier, m.devices))) for m in case39.machines)
+    sturdy = replace(case39, machines=machines)
+    assert fit_ranges(case39) == FIELD
+    assert unstable_share(sturdy, FIELD) < 0.1 < 0.15 <= unstable_share(sturdy, fit_ranges(sturdy))
+
+
+def test_the_next_pmu_goes_where_it_shows_the_machine_that_slips_most(case39):
+    assert not sight_of(Placement(case39), FIELD).suggestions
+    sight = sight_of(Placement(case39, set(range(1, 40)) - {29, 38, 2, 30}), FIELD)
+    assert sight.unseen_machines == [38]  # bus 2 has no load, so its neighbours give away machine 30
+    assert {suggestion.bus for suggestion in sight.suggestions} == {29, 38}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3\n16\n",
+        "\ufeff3\r\n\r\n16",
+        "Bus number\n3;\n16;\n",
+        "PMUs in 2027\nBUS3\nbus 16 # new\n",
+        '"3",\n 16\t\n,\n',
+    ],
+)
+def test_a_list_of_pmus_reads_the_same_however_it_was_saved(tmp_path, text):
+    (tmp_path / "pmus.txt").write_bytes(text.encode())
+    assert read_pmus(tmp_path / "pmus.txt") == [3, 16]
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"3, 16\n17", b"3\nNorth\n", b"3.5\n", "3\n16".encode("utf-16"), bytes(2**20)], ids=len
+)
+def test_a_doubtful_list_of_pmus_is_refused(tmp_path, content):
+    (tmp_path / "pmus.txt").write_bytes(content)
+    with pytest.raises(InputError, match=r"pmus\.txt"):
+        read_pmus(tmp_path / "pmus.txt")
+
+
+def test_load_levels_are_shares_or_percentages():
+    assert {parse_load_level(text) for text in ("1.25:1.3", "125:130", "125%:130%")} == {(1.25, 1.3)}
+    for text in ("1.3:1.25", "1.25", "a:b", "nan:1", "0.7:75", "-1:1"):
+        with pytest.raises(InputError, match="--load-level"):
+            parse_load_level(text)
