@@ -83,11 +83,9 @@ class Monitor:
         self._ring.extend(rows)
         return revisions + self._advance(ended=False)
 
-    def _arm(self, now_ns: int, floor_ns: int | None = None) -> None:
+    def _arm(self, now_ns: int) -> None:
         wiring = _wiring(self.bundle.placement) if self.bundle else None
-        self._triggers = Triggers(
-            self._ring, wiring, self.window_ns, self.longest_ns, now_ns, floor_ns or now_ns
-        )
+        self._triggers = Triggers(self._ring, wiring, self.window_ns, self.longest_ns, now_ns)
         self._calm_due_ns = NEVER
 
     def _advance(self, ended: bool) -> list[Revision]:
@@ -154,7 +152,7 @@ class Monitor:
             if self._slips_again(now_ns):
                 self._calm_due_ns = now_ns + 2 * _ARMING_NS
             elif is_calm(self._ring, now_ns, _ARMING_NS, within=0.05):
-                self._arm(now_ns, now_ns - _ARMING_NS)
+                self._arm(now_ns)
                 return True
             else:
                 self._calm_due_ns = now_ns + _ARMING_NS // 5

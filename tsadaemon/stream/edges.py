@@ -114,29 +114,60 @@ def first_values(t: Ints, z: Phasors, since: int, until: int) -> Floats:
 
 
 @kernel
-def crossings(t: Ints, z: Phasors, columns: Ints, marks: Floats, origin: int, until: int) -> Floats:
-    """[(last value above, crossing, first value below), column]: times since `origin` of falling past `marks`."""
+def crossings(
+    t: Ints, z: Phasors, columns: Ints, marks: Floats, sign: float, origin: int, until: int
+) -> Floats:
+    """[(row before, crossing, row after), column]: times since `origin` of passing `marks` towards `sign`."""
     found = np.full((3, len(columns)), np.nan)
-    first, stop = _rows_to(t, origin), _rows_to(t, until)
+    first, stop = _rows_to(t, origin - 1), _rows_to(t, until)
     for k, column in enumerate(columns):
         for row in range(first, stop):
-            value = _size(z[row, column])
-            if value <= marks[k]:
+            beyond = sign * (_size(z[row, column]) - marks[k])
+            if beyond >= 0:
                 before = _earlier(t, z, column, row, 0, 0)
                 if before >= 0:
-                    above = _size(z[before, column])
-                    share = (above - marks[k]) / (above - value) if above > marks[k] else 0.0
+                    short = max(sign * (marks[k] - _size(z[before, column])), 1e-30)
                     found[0, k], found[2, k] = t[before] - origin, t[row] - origin
-                    found[1, k] = found[0, k] + share * (t[row] - t[before])
+                    found[1, k] = found[0, k] + short / (short + beyond) * (t[row] - t[before])
                 break
     return found
+
+
+@kernel
+def silence(t: Ints, z: Phasors, columns: Ints, at: int, until: int) -> int:
+    """How long around the instant `at` none of the channels had a value."""
+    row, stop = _rows_to(t, at), _rows_to(t, until)
+    last, following = at - _REACH_NS, until
+    for column in columns:
+        before, after = (
+            _earlier(t, z, column, min(row, stop - 1), 0, 0),
+            _later(t, z, column, row - 1, 0, stop),
+        )
+        last = max(last, t[before]) if before >= 0 else last
+        following = min(following, t[after]) if after >= 0 else following
+    return following - last
+
+
+@kernel
+def find_stop(
+    t: Ints, z: Phasors, columns: Ints, marks: Floats, floor: int, after: int, until: int, cycle: int
+) -> int:
+    """The first instant at which a strong current has just fallen below its mark, or NEVER."""
+    for row in range(_rows_to(t, after), _rows_to(t, until)):
+        for k, column in enumerate(columns):
+            value = z[row, column]
+            if 0 < value.real**2 + value.imag**2 < marks[k] ** 2:  # exact zeros stand for lost frames
+                before = _earlier(t, z, column, row, 1.9 * cycle, floor)
+                if before >= 0 and _size(z[before, column]) > 100 * marks[k]:
+                    return int(t[row])
+    return NEVER
 
 
 @kernel
 def _surge(t: Ints, z: Phasors, column: int, row: int, sign: float, start: int, cycle: int) -> float:
     """How far a channel went in the direction `sign` in the last two cycles, beyond its trend before them."""
     value = sign * _size(z[row, column])
-    back = _earlier(t, z, column, row, 1.9 * cycle, start + cycle)
+    back = _earlier(t, z, column, row, 2.4 * cycle, start + cycle)
     if back < 0:  # the fault's first edge is too close to show a trend
         surge, other = 0.0, _earlier(t, z, column, row, 0, start)
         while other >= 0:
@@ -157,21 +188,25 @@ def find_surge(
     z: Phasors,
     columns: Ints,
     steps: Floats,
+    scale: Floats,
     share: float,
     start: int,
     after: int,
     until: int,
     cycle: int,
 ) -> int:
-    """The first instant at which the channels have together made `share` of the signed `steps`, or NEVER."""
-    whole = np.abs(steps).sum()
+    """The first instant at which the channels have together made `share` of the signed `steps`, or NEVER.
+
+    A channel's say goes with its step in units of `scale`.
+    """
+    says = np.abs(steps / scale)
     for row in range(_rows_to(t, after), _rows_to(t, until)):
         moved = present = 0.0
         for k, column in enumerate(columns):
             if z[row, column] == z[row, column]:
-                moved += _surge(t, z, column, row, np.sign(steps[k]), start, cycle)
-                present += abs(steps[k])
-        if moved > share * max(present, 0.3 * whole):
+                moved += says[k] * _surge(t, z, column, row, np.sign(steps[k]), start, cycle) / abs(steps[k])
+                present += says[k]
+        if moved > share * max(present, 0.3 * says.sum()):
             return int(t[row])
     return NEVER
 
@@ -249,17 +284,25 @@ def fit_steps(
         height = sign * (new - old)
         if not height > 0:
             continue
-        total, moment = 1e-4, 1e-4 * (t[before] - guess + t[after] - guess) / 2
+        total = moment = 0.0
+        last_low, first_high = t[before] - guess, t[after] - guess
         for row in range(before + 1, after):
             since = t[row] - guess
             low, high = old + old_slope * since, new + new_slope * since
-            share = (_size(z[row, column]) - low) / (high - low)
-            if share == share:
-                slope = np.sqrt(2 * max(min(share, 1 - share), 0.0))
-                # The level before the step is known better than the one after it, which is still settling.
-                weight = (max(slope**2 - 0.02, 0.0) + 1e-3) / (1 + 5 * max(share, 0.0)) ** 2
-                total += weight
-                moment += weight * (since - np.sign(share - 0.5) * (1 - slope) * cycle)
+            share = min(max((_size(z[row, column]) - low) / (high - low), 0.0), 1.0)
+            if z[row, column] != z[row, column]:
+                continue
+            if share < 0.5:
+                last_low = since
+            else:
+                first_high = min(first_high, since)
+            # One side is known better: before the step, as after it things settle, unless it ends at zero.
+            doubt = 1 + 5 * (1 - share if new < 0.02 * old else share)
+            slope = np.sqrt(2 * min(share, 1 - share))
+            weight = max(slope**2 - 0.02, 0.0) / doubt**2
+            total += weight
+            moment += weight * (since - np.sign(share - 0.5) * (1 - slope) * cycle)
+        total, moment = total + 2e-3, moment + 2e-3 * (last_low + first_high) / 2
         found[0, k], found[1, k], found[2, k] = moment / total, height, total
     return found
 
@@ -283,3 +326,17 @@ def time_step(
         if shift == shift:
             guess += int(shift)
     return guess, float((found[1] / scale).sum())
+
+
+@kernel
+def time_each(
+    t: Ints, z: Phasors, columns: Ints, sign: float, since: int, floor: int, until: int, cycle: int
+) -> Floats:
+    """How long after `since` each channel made its own steepest step. NaN where lost frames hide that."""
+    found = steepest(t, z, columns, sign, since, until)[0]
+    for k in range(len(columns)):
+        guess = since + int(found[k])
+        shift, height, sharpness = fit_steps(t, z, columns[k : k + 1], sign, guess, floor, until, cycle)[:, 0]
+        hidden = silence(t, z, columns[k : k + 1], guess, until) > 2.5 * cycle and sharpness < 4e-3
+        found[k] = found[k] + shift if height > 0 and not hidden else np.nan
+    return found

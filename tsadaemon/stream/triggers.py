@@ -1,34 +1,35 @@
 """Finds faults and their clearing in a stream, from the measurements alone."""
 
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from tsadaemon.arrays import Flags
 from tsadaemon.frames.recording import NS
-from tsadaemon.stream import edges
+from tsadaemon.stream import clearing, edges
 from tsadaemon.stream.edges import NEVER
 from tsadaemon.stream.fault import Fault
 from tsadaemon.stream.ring import Ring
-from tsadaemon.stream.sag import Sag, Wiring
+from tsadaemon.stream.sag import SUDDEN, Onset, Sag, Wiring
 
 SAG_PU = 0.9  # with no grid to know, a sag counts below this
 HORIZON_NS = 5 * NS  # how long a fault is waited on, and how long its swings last
 _ANY_CYCLE_NS = NS // 55  # near enough to both 50 and 60 Hz
 _ECHO_NS = 600_000_000  # how long after a fault a late PMU may still be showing it
 
-_Steps = Generator[Fault | None, None, None]  # None: more rows are needed
+_News = Fault | None  # None: more rows are needed
 
 
 class Triggers:
     """Reads a ring in order of time, and tells what it learns of each fault: its start, then its clearing.
 
-    Every decision is taken at a definite frame, `now_ns`, from the rows up to it, however the rows were chunked.
+    The work is written as one story, in generators that pause wherever they need rows that have not come. Each
+    decision is taken at a definite frame, `now_ns`, from the rows up to it, however the rows were chunked.
     """
 
     def __init__(
-        self, ring: Ring, wiring: Wiring | None, window_ns: int, longest_ns: int, from_ns: int, floor_ns: int
+        self, ring: Ring, wiring: Wiring | None, window_ns: int, longest_ns: int, from_ns: int
     ) -> None:
         self._ring, self._wiring, self._window_ns, self._longest_ns = ring, wiring, window_ns, longest_ns
         self._cycle = wiring.cycle_ns if wiring else _ANY_CYCLE_NS
@@ -36,109 +37,65 @@ class Triggers:
             2.4 * self._cycle
         )  # after an edge first shows, it is over and has a far side
         self.now_ns = self._until_ns = self._seen_ns = from_ns
-        self._floor_ns = floor_ns  # no row before this is a level to compare with
-        self._ended = False
-        self._swinging_until_ns = self._echoes_until_ns = 0
-        self._last_size = 0.0
-        self._echoing = np.zeros(0, bool)  # by PMU
-        self._voltages = (ring.layout, np.flatnonzero(ring.layout.is_voltage))
         self.busy = False  # a drop is being examined
         self.clearing_seen = False  # an edge that may end the fault is being timed
-        self._steps = self._run()
+        self._ended = False
+        self._floor_ns = self._swinging_until_ns = self._echoes_until_ns = 0
+        self._previous: tuple[Sag, Fault] | None = None
+        self._voltages = (ring.layout, np.flatnonzero(ring.layout.is_voltage))
+        self._story = self._watch()
 
-    def advance(self, until_ns: int, ended: bool = False) -> Fault | None:
+    def advance(self, until_ns: int, ended: bool = False) -> _News:
         """The next news from the rows up to `until_ns`. With `ended`, open questions are settled on those."""
         self._until_ns, self._ended = until_ns, ended
-        return next(self._steps)
+        return next(self._story)
 
-    def _run(self) -> Iterator[Fault | None]:
+    def _watch(self) -> Iterator[_News]:
+        ring, least = self._ring, 0.01 if self._wiring else 0.03
         while True:
-            onset_ns = self._find_drop()
-            self._seen_ns = min(onset_ns, self._until_ns)
+            if self._voltages[0] is not ring.layout:
+                self._voltages = (ring.layout, np.flatnonzero(ring.layout.is_voltage))
+            span = (self._seen_ns, self._until_ns, self._floor_ns)
+            onset_ns = edges.find_drop(ring.t_ns, ring.phasors, self._voltages[1], *span, least, self._cycle)
+            self._seen_ns = max(self._seen_ns, min(onset_ns, self._until_ns))
             self.busy = onset_ns != NEVER
             if self.busy:
-                self.now_ns = max(self.now_ns, onset_ns)
                 yield from self._examine(onset_ns)
                 self._seen_ns = max(self._seen_ns, onset_ns)
             else:
                 yield None
 
-    def _find_drop(self) -> int:
-        ring, least = self._ring, 0.01 if self._wiring else 0.03
-        if self._voltages[0] is not ring.layout:
-            self._voltages = (ring.layout, np.flatnonzero(ring.layout.is_voltage))
-        span = (self._seen_ns, self._until_ns, self._floor_ns)
-        return edges.find_drop(ring.t_ns, ring.phasors, self._voltages[1], *span, least, self._cycle)
-
-    def _trusted(self, onset_ns: int) -> Flags:
-        """By column: all but the PMUs that may be showing the previous fault late."""
-        layout = self._ring.layout
-        trusted = np.ones(len(layout.pmus), bool)
-        if onset_ns < self._echoes_until_ns:
-            trusted[: len(self._echoing)] = ~self._echoing
-        return trusted[layout.pmu_of]
-
-    def _examine(self, onset_ns: int) -> _Steps:
+    def _examine(self, onset_ns: int) -> Iterator[_News]:
         """Follow one drop until it proves to be a fault or something else."""
         now_ns = yield from self._wait(onset_ns + self._hindsight_ns)
-        measure = partial(
-            Sag, self._ring, self._wiring, self._cycle, self._trusted(onset_ns), onset_ns, self._floor_ns
-        )
-        sag = measure(now_ns)
+        # PMUs that did not see the previous fault on time may be showing it now.
+        echoes = self._previous and onset_ns < self._echoes_until_ns
+        trusted = self._previous[0].witnesses if self._previous and echoes else np.ones(0, bool)
+        sag = Sag(Onset(self._ring, self._wiring, self._cycle, onset_ns, self._floor_ns, trusted), now_ns)
         if not self._is_real(sag):
             return
         swinging, self._swinging_until_ns = onset_ns < self._swinging_until_ns, onset_ns + HORIZON_NS
         if swinging and not (yield from self._stands_out(sag, now_ns)):
             return
-        after_ns, told = onset_ns, False
-        while True:
-            certain = told or sag.is_certain()
-            if certain and not told:
-                told = True
-                yield sag.fault(None, now_ns)
-            patience_ns = (
-                HORIZON_NS if certain or self._counts_alone(sag) else self._longest_ns + 3 * self._cycle
-            )
-            seen_ns = yield from self._scan(
-                partial(self._find_turn, sag), after_ns, sag.start_ns + patience_ns
-            )
+        after_ns = onset_ns
+        while not sag.is_certain():
+            # Only its clearing can show this to be a fault. Switching and steps in load never clear.
+            counts_alone = not self._wiring and sag.deepest > 1 - SAG_PU
+            patience_ns = HORIZON_NS if counts_alone else self._longest_ns + 3 * self._cycle
+            seen_ns = yield from self._scan(partial(_find_turn, sag), after_ns, sag.start_ns + patience_ns)
             if seen_ns == NEVER:
-                self._seen_ns = max(self.now_ns, onset_ns) if told else sag.start_ns + self._hindsight_ns
+                self._seen_ns = sag.start_ns + self._hindsight_ns
                 return
-            self.clearing_seen = recovered = sag.find_recovery(after_ns, seen_ns) == seen_ns
             now_ns = yield from self._wait(seen_ns + self._hindsight_ns)
-            self.clearing_seen = False
-            if recovered:
-                break
-            deeper, after_ns = measure(now_ns), seen_ns
-            if len(deeper.voltages):
-                deeper.start_ns = sag.start_ns if told and self._wiring else deeper.start_ns
+            if clearing.find_recovery(sag, after_ns, seen_ns) == seen_ns:
+                clear_ns, is_step = clearing.time_clearing(sag, seen_ns, now_ns)
+                if is_step or not self._wiring:
+                    yield from self._end_shallow(sag, clear_ns, now_ns)
+                    return
+            elif (deeper := Sag(sag.onset, now_ns)).size:
                 sag = deeper
-        yield from self._clear(sag, seen_ns, now_ns, told)
-
-    def _clear(self, sag: Sag, seen_ns: int, now_ns: int, told: bool) -> _Steps:
-        clear_ns = sag.last_opening(sag.time_clearing(seen_ns, now_ns), now_ns)
-        if (column := sag.still_feeding(now_ns)) is not None:
-            yield sag.fault(None, now_ns)
-            told = True
-            seen_ns = yield from self._scan(partial(sag.find_stop, column), now_ns, sag.start_ns + HORIZON_NS)
-            self._seen_ns = self.now_ns
-            if seen_ns == NEVER:
-                return
-            self.clearing_seen = True
-            now_ns = yield from self._wait(seen_ns + self._cycle * 3 // 4)
-            self.clearing_seen = False
-            clear_ns = sag.last_opening(clear_ns, now_ns)
-        fault = sag.fault(clear_ns, now_ns)
-        glitch = clear_ns - sag.start_ns < 1.3 * self._cycle
-        if told or not (glitch or (not self._wiring and fault.depth_pu >= SAG_PU)):
-            yield fault
-            now_ns = yield from self._wait(round(clear_ns, -3) + self._window_ns)
-            yield sag.fault(clear_ns := sag.last_opening(clear_ns, now_ns), now_ns)
-            seen_by_most = self._wiring and np.count_nonzero(sag.witnesses) > sag.reporting / 2
-            self._echoing, self._last_size = ~sag.witnesses, sag.size
-            self._echoes_until_ns = clear_ns + (HORIZON_NS if seen_by_most else _ECHO_NS)
-        self._seen_ns = self._floor_ns = clear_ns + self._cycle
+            after_ns = seen_ns
+        yield from self._follow_certain(sag, after_ns, now_ns)
 
     def _is_real(self, sag: Sag) -> bool:
         """A fault on a known grid shows at a second PMU or in a current, unless there is no second PMU."""
@@ -148,20 +105,81 @@ class Triggers:
 
     def _stands_out(self, sag: Sag, now_ns: int) -> Generator[None, None, bool]:
         """Whether a drop in a swinging grid is a fault, and not the swing or a slipping machine's dip."""
-        if sag.suddenness < 0.6 or sag.deepest < 0.05:
+        if sag.suddenness < SUDDEN or sag.deepest < 0.05:
             return False
         # So soon after a clearing there is no calm to compare with: only the same fault's return counts.
-        if sag.onset_ns - self._floor_ns < 6.5 * self._cycle and sag.size < 0.5 * self._last_size:
+        soon = sag.onset.t_ns - self._floor_ns < 6.5 * self._cycle
+        if self._previous and soon and sag.size < self._previous[0].size / 2:
             return False
         return not sag.keeps_falling((yield from self._wait(now_ns + int(1.8 * self._cycle))))
 
-    def _counts_alone(self, sag: Sag) -> bool:
-        return not self._wiring and sag.deepest > 1 - SAG_PU
+    def _end_shallow(self, sag: Sag, clear_ns: int, now_ns: int) -> Iterator[_News]:
+        fault = Fault(round(sag.start_ns, -3), None, sag.depth_pu(min(clear_ns, now_ns)))
+        is_glitch = clear_ns - sag.start_ns < 1.3 * self._cycle
+        if is_glitch or not (self._wiring or fault.depth_pu < SAG_PU):
+            self._seen_ns = self._floor_ns = clear_ns + self._cycle
+        else:
+            yield from self._end(sag, fault, clear_ns, now_ns)
 
-    @staticmethod
-    def _find_turn(sag: Sag, after_ns: int, until_ns: int) -> int:
-        recovery_ns = sag.find_recovery(after_ns, until_ns)
-        return min(recovery_ns, sag.find_deepening(after_ns, min(recovery_ns, until_ns)))
+    def _follow_certain(self, sag: Sag, after_ns: int, now_ns: int) -> Iterator[_News]:
+        fault = Fault(round(sag.start_ns, -3), None, sag.depth_pu(now_ns))
+        yield fault
+        seen_ns = yield from self._while_on(sag, fault, partial(clearing.find_recovery, sag), after_ns)
+        if seen_ns != NEVER:
+            now_ns = yield from self._wait_out_edge(seen_ns + self._hindsight_ns)
+            yield from self._end(sag, fault, clearing.time_clearing(sag, seen_ns, now_ns)[0], now_ns)
+
+    def _while_on(
+        self, sag: Sag, fault: Fault, find: Callable[[int, int], int], after_ns: int
+    ) -> Generator[_News, None, int]:
+        """The frame at which `find` sees the fault end. One that outlasts all usual ones is described anew."""
+        usual_ns = max(sag.start_ns + self._longest_ns, after_ns)
+        seen_ns = yield from self._scan(find, after_ns, usual_ns)
+        if seen_ns == NEVER:
+            yield self._described(sag, fault, self.now_ns)
+            seen_ns = yield from self._scan(find, usual_ns, sag.start_ns + HORIZON_NS)
+        self._seen_ns = self.now_ns
+        return seen_ns
+
+    def _end(self, sag: Sag, fault: Fault, clear_ns: int, now_ns: int) -> Iterator[_News]:
+        """Tell of the clearing, once both ends are open, and again as the window closes."""
+        if (column := clearing.still_feeding(sag, now_ns)) is not None:
+            yield fault
+            seen_ns = yield from self._while_on(
+                sag, fault, partial(clearing.find_last_stop, sag, column), now_ns
+            )
+            if seen_ns == NEVER:
+                return
+            now_ns = yield from self._wait_out_edge(seen_ns + self._cycle // 2)
+            clear_ns = clearing.last_opening(sag, clear_ns, now_ns)
+        fault = replace(fault, clear_ns=round(clear_ns, -3))
+        yield fault
+        now_ns = yield from self._wait(round(clear_ns, -3) + self._window_ns)
+        clear_ns = round(clearing.last_opening(sag, clear_ns, now_ns), -3)
+        fault = self._described(sag, replace(fault, clear_ns=clear_ns), now_ns)
+        yield fault
+        seen_by_most = self._wiring and np.count_nonzero(sag.witnesses) > sag.reporting / 2
+        self._previous, self._echoes_until_ns = (
+            (sag, fault),
+            clear_ns + (HORIZON_NS if seen_by_most else _ECHO_NS),
+        )
+        self._seen_ns = self._floor_ns = clear_ns + self._cycle
+
+    def _described(self, sag: Sag, fault: Fault, now_ns: int) -> Fault:
+        """With its depth, and what its edges say of the PMUs. In a swing they say too little of that."""
+        if self._previous and len(sag.onset.trusted):
+            late_pmus, slow_filter = self._previous[1].late_pmus, self._previous[1].slow_filter
+        else:
+            late_pmus, slow_filter = sag.late_pmus(now_ns), sag.is_smeared()
+        in_gap = any(sag.in_gap(edge_ns, now_ns) for edge_ns in (fault.start_ns, fault.clear_ns) if edge_ns)
+        depth_pu = sag.depth_pu(min(fault.clear_ns or now_ns, now_ns))
+        return replace(fault, depth_pu=depth_pu, late_pmus=late_pmus, slow_filter=slow_filter, in_gap=in_gap)
+
+    def _wait_out_edge(self, t_ns: int) -> Generator[None, None, int]:
+        self.clearing_seen = True
+        now_ns = yield from self._wait(t_ns)
+        self.clearing_seen = False
+        return now_ns
 
     def _wait(self, t_ns: int) -> Generator[None, None, int]:
         """The first frame at or after `t_ns`, or the last one if the data ends before it."""
@@ -183,3 +201,9 @@ class Triggers:
             yield None
         self.now_ns = max(self.now_ns, found_ns)
         return found_ns
+
+
+def _find_turn(sag: Sag, after_ns: int, until_ns: int) -> int:
+    recovery_ns = clearing.find_recovery(sag, after_ns, until_ns)
+    settled_ns = max(after_ns, sag.start_ns + 3 * sag.cycle_ns)
+    return min(recovery_ns, clearing.find_deepening(sag, settled_ns, min(recovery_ns, until_ns)))

@@ -1,0 +1,123 @@
+"""The end of a sag: the first sign of it, and the instant at which the last breaker opened.
+
+Voltages spring back, currents that fed the fault fall, and the faulted line's currents stop. Any one may be
+all there is to see: a slipping machine holds the voltages down, and few PMUs watch the line itself.
+"""
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Ints
+from tsadaemon.stream import edges
+from tsadaemon.stream.edges import NEVER
+from tsadaemon.stream.sag import FEEDING_PU, OPEN_PU, Sag
+
+_DEEP = 0.2  # a sag this deep counts as ending on a smaller share of recovery
+
+
+def find_recovery(sag: Sag, after_ns: int, until_ns: int) -> int:
+    """The first frame in the span that shows the sag ending, or NEVER."""
+    share = 0.1 if sag.deepest > _DEEP else 0.3
+    found_ns = _surge(sag, sag.voltages, sag.drops, sag.level[sag.voltages], share, after_ns, until_ns)
+    wiring, until_ns = sag.onset.wiring, min(found_ns, until_ns)
+    scale = wiring.base[sag.currents] if wiring else np.ones(len(sag.currents))
+    found_ns = min(found_ns, _surge(sag, sag.currents, -sag.rises, scale, 0.5, after_ns, until_ns))
+    if wiring:
+        columns = np.flatnonzero(sag.on_time_currents)
+        marks, settled_ns = OPEN_PU * wiring.base[columns], sag.start_ns + sag.cycle_ns
+        span = (settled_ns, after_ns, until_ns, sag.cycle_ns)
+        return min(found_ns, edges.find_stop(*sag.rows, columns, marks, *span))
+    deepest = np.argmax(sag.drops / sag.level[sag.voltages])[None]  # its recovery counts, however slow
+    marks = (sag.level[sag.voltages] - sag.drops / 2)[deepest]
+    since_ns = max(after_ns, sag.start_ns + sag.cycle_ns) + 1
+    back = edges.crossings(*sag.rows, sag.voltages[deepest], marks, 1.0, since_ns, until_ns)[2, 0]
+    return found_ns if np.isnan(back) else min(found_ns, since_ns + int(back))
+
+
+def find_deepening(sag: Sag, after_ns: int, until_ns: int) -> int:
+    """The first frame that shows a further, sudden drop, or NEVER."""
+    return _surge(sag, sag.voltages, -sag.drops, sag.level[sag.voltages], 0.7, after_ns, until_ns)
+
+
+def time_clearing(sag: Sag, seen_ns: int, now_ns: int) -> tuple[int, bool]:
+    """When the edge that first showed at `seen_ns` came, and whether it was a step and not a swing."""
+    since_ns = max(seen_ns - 2 * sag.cycle_ns, sag.start_ns)
+    middle, change = edges.steepest(*sag.rows, sag.voltages, 1.0, since_ns, now_ns)
+    clear_ns, recovered = seen_ns - sag.cycle_ns // 2, 0.0
+    if change.any():
+        guess_ns = since_ns + int(edges.weighted_median(middle, (change / sag.level[sag.voltages]) ** 2))
+        rise_ns, height = sag.time_voltage_step(1.0, guess_ns, sag.start_ns, now_ns)
+        recovered = height / sag.size
+        clear_ns = rise_ns if recovered > 0.05 else clear_ns
+    if recovered < 0.1 and (fell_ns := _latest_fall(sag, sag.currents[_most(sag.rises)], since_ns, now_ns)):
+        clear_ns = fell_ns
+    stopped = _stopped(sag, since_ns - sag.cycle_ns, now_ns)
+    stop_ns = _latest_fall(sag, stopped, since_ns, now_ns)
+    if stop_ns and (recovered < 0.1 or stop_ns > clear_ns - sag.cycle_ns):
+        clear_ns = stop_ns  # a current that stops has the cleanest edge
+    return clear_ns, recovered > 0.25 or len(stopped) > 0
+
+
+def last_opening(sag: Sag, clear_ns: int, now_ns: int) -> int:
+    """`clear_ns`, or the later instant at which the line's other end opened."""
+    later_ns = clear_ns + sag.cycle_ns
+    if stop_ns := _latest_fall(sag, _stopped(sag, later_ns, now_ns), later_ns, now_ns):
+        return max(clear_ns, stop_ns)
+    # No PMU watches that end, so look for a second step in the voltages, with rows after it to show the trend.
+    level, until_ns = sag.level[sag.voltages], now_ns - 2 * sag.cycle_ns
+    middle, change = edges.steepest(*sag.rows, sag.voltages, 1.0, later_ns, until_ns)
+    best = np.argmax(change / level)[None]
+    guess_ns = later_ns + int(middle[best[0]])
+    if not 0 < middle[best[0]] < now_ns - later_ns - 3 * sag.cycle_ns:
+        return clear_ns
+    span = (guess_ns, clear_ns + sag.cycle_ns * 3 // 4, now_ns, sag.cycle_ns)
+    shift, height, _ = edges.fit_steps(*sag.rows, sag.voltages[best], 1.0, *span)[:, 0]
+    return guess_ns + int(shift) if height / level[best[0]] > max(0.3 * sag.deepest, 0.03) else clear_ns
+
+
+def still_feeding(sag: Sag, now_ns: int) -> int | None:
+    """The current column of a line's end that feeds the fault alone, since the other end has opened."""
+    if not (wiring := sag.onset.wiring):
+        return None
+    ends, on_time = wiring.line_ends, sag.on_time_currents[wiring.line_ends]
+    flows = (sag.first_values(now_ns - sag.cycle_ns // 2, now_ns) / wiring.base)[ends]
+    opened = on_time & (flows < OPEN_PU) & (sag.highest > 5 * OPEN_PU * wiring.base)[ends]
+    alone = on_time & opened[:, ::-1] & (flows > 2 * (FEEDING_PU + wiring.charging_pu[:, None]))
+    return int(ends[alone][0]) if alone.any() else None
+
+
+def find_last_stop(sag: Sag, column: int, after_ns: int, until_ns: int) -> int:
+    """The first frame at which the end that fed the fault alone has opened too, or NEVER."""
+    assert sag.onset.wiring
+    columns = np.array([column])
+    marks = OPEN_PU * sag.onset.wiring.base[columns]
+    below = edges.crossings(*sag.rows, columns, marks, -1.0, after_ns + 1, until_ns)[2, 0]
+    return NEVER if np.isnan(below) else after_ns + 1 + int(below)
+
+
+def _most(values: Floats) -> Ints:
+    return np.argsort(values)[-1:]
+
+
+def _stopped(sag: Sag, since_ns: int, now_ns: int) -> Ints:
+    """The currents that flowed strongly at `since_ns` and have stopped."""
+    then = sag.first_values(max(since_ns, sag.start_ns + sag.cycle_ns // 2), now_ns)
+    latest = sag.first_values(now_ns - sag.cycle_ns // 2, now_ns)
+    stopped = sag.on_time_currents & (latest < 0.02 * then) & (then > 0.2 * sag.highest)
+    if wiring := sag.onset.wiring:
+        return np.flatnonzero(stopped & (then > FEEDING_PU * wiring.base) & (latest < OPEN_PU * wiring.base))
+    return sag.currents[stopped[sag.currents]]
+
+
+def _latest_fall(sag: Sag, columns: Ints, since_ns: int, now_ns: int) -> int | None:
+    """When the last of these currents fell, of those with a value on the edge to tell by."""
+    if not len(columns):
+        return None
+    found = edges.time_each(*sag.rows, columns, -1.0, since_ns, sag.start_ns, now_ns, sag.cycle_ns)
+    return None if np.isnan(found).all() else since_ns + int(np.nanmax(found))
+
+
+def _surge(
+    sag: Sag, columns: Ints, steps: Floats, scale: Floats, share: float, after_ns: int, until_ns: int
+) -> int:
+    span = (sag.start_ns, after_ns, until_ns, sag.cycle_ns)
+    return edges.find_surge(*sag.rows, columns, steps, scale, share, *span)
