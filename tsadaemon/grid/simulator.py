@@ -21,6 +21,7 @@ from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.switching import add_shunt, timeline
 
 HORIZON_S = 5.0  # a fault is unstable when two rotors are 360 degrees apart within this time of its start
+_DIVERGED_RAD = 1e6  # no rotor gets this far: the run blew up, which is a failure and not a slip
 _BATCH_BYTES = 4e6
 _SPARSE_ENTRY_COST = 3  # in entries of a reduced network, as measured
 
@@ -196,4 +197,5 @@ def _simulate_batch(
     in_time = swings.slip_s <= label_s
     slip_s = np.where(in_time, swings.slip_s, np.nan)
     ahead = swings.ahead & in_time[:, None]
-    return Runs(np.degrees(swings.peak), slip_s, ahead, frames_s, np.degrees(angles), phasors, before)
+    peak = np.where(swings.peak < _DIVERGED_RAD, swings.peak, np.nan)
+    return Runs(np.degrees(peak), slip_s, ahead, frames_s, np.degrees(angles), phasors, before)
