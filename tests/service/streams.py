@@ -1,6 +1,7 @@
 """Simulated faults on the shipped grid, and ways to publish them."""
 
 import itertools
+import json
 import threading
 import time
 from dataclasses import replace
@@ -101,7 +102,8 @@ def timed_alarm(listener, daemon, start_ns):
 
 
 def substance(message):
-    """What does not depend on how the message was delivered."""
+    """What does not depend on how the message was delivered, or on the last bit of a value in a CSV file."""
+    message = json.loads(json.dumps(message), parse_float=lambda text: round(float(text), 3))
     about_delivery = ("instance", "latency_ms", "age_ms", "late", "file")
     return {key: value for key, value in message.items() if key not in about_delivery}
 

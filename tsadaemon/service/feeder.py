@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.health import Health
@@ -26,7 +27,8 @@ class Feeder:
         self, config: Config, bundle: Bundle | None, run: str | None, tally: Tally, on_revisions: OnRevisions
     ) -> None:
         self.pipeline = Pipeline(bundle, run=run, max_pmus=config.limits.pmus)
-        self._decoder = self._new_decoder(config)
+        self._skipped = partial(tally.drop, "malformed")
+        self._decoder = Decoder(config.channel_map, config.prefix, self._skipped)
         self._channel_map = config.channel_map
         self._configurations: dict[str, bytes] = {}  # of concentrators, by topic
         self._run, self._tally, self._on_revisions = run, tally, on_revisions
@@ -67,7 +69,7 @@ class Feeder:
     def swap(self, config: Config, bundle: Bundle | None) -> None:
         if config.channel_map != self._channel_map:
             self._channel_map = config.channel_map
-            self._decoder = self._new_decoder(config)
+            self._decoder = Decoder(config.channel_map, config.prefix, self._skipped)
             # A concentrator describes its frames once, and they cannot be read without that.
             for topic, payload in self._configurations.items():
                 self._decoder.decode(topic, payload)
@@ -77,9 +79,6 @@ class Feeder:
         """Whether internal errors keep coming, so that only a restart may help."""
         ongoing = now_s - self._last_error_s < _ERRORS_APART_S
         return ongoing and self._last_error_s - self._first_error_s > FAILING_AFTER_S
-
-    def _new_decoder(self, config: Config) -> Decoder:
-        return Decoder(config.channel_map, config.prefix, lambda why: self._tally.drop("malformed", why))
 
     def _remember(self, topic: str, payload: bytes) -> None:
         if is_configuration(payload):

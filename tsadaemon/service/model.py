@@ -1,6 +1,7 @@
 """The bundle that a configuration names."""
 
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,12 +18,22 @@ def open_bundle(config: Config) -> "Bundle | None":
 
 
 def require_bundle(config: Config) -> "Bundle":
-    from tsadaemon.assess.bundle import load_bundle
+    from tsadaemon.assess.bundle import SHIPPED
 
     if config.bundle == "none":
         raise InputError("this command needs a bundle: `--bundle none` has no grid or networks")
-    bundle = load_bundle(config.bundle)
+    folder = config.bundle or SHIPPED
+    stats = (file.stat() for file in sorted(folder.glob("*")) if file.is_file())
+    bundle = _loaded(folder, tuple((one.st_ino, one.st_size, one.st_ctime_ns) for one in stats))
     return _with_snapshot(bundle, config.snapshot) if config.snapshot else bundle
+
+
+@lru_cache(maxsize=1)
+def _loaded(folder: Path, versions_of_files: object) -> "Bundle":
+    """A daemon that is reloaded every few minutes for its snapshot keeps one copy of an unchanged bundle."""
+    from tsadaemon.assess.bundle import load_bundle
+
+    return load_bundle(folder)
 
 
 def _with_snapshot(bundle: "Bundle", raw: Path) -> "Bundle":

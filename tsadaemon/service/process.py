@@ -20,6 +20,7 @@ from tsadaemon.service.rehearsal import warm_bundle
 from tsadaemon.service.reload import ReadConfig
 from tsadaemon.service.store.repair import sole_use
 
+_COLLECT_EVERY_S = 2.0
 _COMPILED = "TSADAEMON_COMPILED"  # stops a loop where the cache does not work
 
 
@@ -65,5 +66,12 @@ async def _serve(
 def _keep_pauses_short() -> None:
     # A full collection of the libraries' objects would take tens of milliseconds.
     gc.freeze()
+    _collect_garbage()
     # A thread that holds the GIL may otherwise keep it for 5 ms, each time that a verdict needs it back.
     sys.setswitchinterval(0.0002)
+
+
+def _collect_garbage() -> None:
+    """The collector counts objects, not bytes, so it would leave the buffers of ended runs for hours."""
+    gc.collect()
+    asyncio.get_running_loop().call_later(_COLLECT_EVERY_S, _collect_garbage)
