@@ -4,18 +4,16 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
-from scipy.special import expit
 
 from tsadaemon.assess import reasons
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.estimate.lead_in import lead_in_end_ns
+from tsadaemon.assess.estimate.observation import Observation
 from tsadaemon.assess.evidence import Evidence, Examiner, TooLittleData
-from tsadaemon.assess.fusion import POOR_FIT, Fusion, Signs, signs_of
-from tsadaemon.assess.message import Assessment, Forecast, Scores, Verdict
+from tsadaemon.assess.fusion import Fusion, signs_of
+from tsadaemon.assess.message import Assessment, Forecast, Scores
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream.fault import Fault
-
-_SURE = 0.995  # two opinions conflict when each is this sure of the opposite
 
 
 class Assessor:
@@ -65,15 +63,8 @@ class Assessor:
         # The networks know one fault, seen just after its clearing; anything later is the look-ahead's.
         in_window = len(faults) == 1 and seen.t_s[-1] - seen.edges_s[-1] < 2 * self._bundle.window_s
         signs = signs_of(evidence, scores.ensemble if in_window else None)
-        lookahead, p = (float(expit(odds)) for odds in self._fusion.log_odds(signs))
-        doubts = self._doubts(evidence, signs, lookahead, faults)
-        verdict: Verdict = "uncertain"
-        # Under doubt, an alarm is critical only if it is near certain and the two opinions agree.
-        beyond_doubt = p > _SURE and lookahead > 0.5 and signs.ensemble >= 0
-        if p > self._fusion.unstable_above and (beyond_doubt or not doubts):
-            verdict = "unstable"
-        elif p < self._fusion.stable_below and not doubts:
-            verdict = "stable"
+        judged = self._fusion.judge(signs, _flaws(seen, faults))
+        verdict, doubts = judged.verdict, judged.doubts
 
         topology, origin_ns = seen.topologies[0], evidence.before.lead_in.origin_ns
         after = reasons.aftermath(case, topology.tripped, faults[-1].clear_ns is None)
@@ -92,8 +83,8 @@ class Assessor:
         return Assessment(
             verdict,
             reason,
-            p,
-            Scores(scores.fl_cnn, scores.tcn_gru, scores.ensemble, lookahead),
+            judged.p_unstable,
+            Scores(scores.fl_cnn, scores.tcn_gru, scores.ensemble, judged.lookahead),
             msgspec.structs.replace(seen.quality, doubts=doubts),
             None if topology.tripped is None else case.branch_buses(topology.tripped),
             None if topology.tripped is None else case.branches[topology.tripped].circuit,
@@ -103,21 +94,12 @@ class Assessor:
             Forecast(origin_ns + (outlook.times_s * NS).astype(np.int64), np.degrees(outlook.angles_rad)),
         )
 
-    def _doubts(self, evidence: Evidence, signs: Signs, lookahead: float, faults: list[Fault]) -> list[str]:
-        """What rules out `stable`, however small the probability."""
-        seen = evidence.observation
-        unseen = np.count_nonzero(evidence.sight < 0.05)
-        found = {
-            "the networks and the look-ahead disagree": _conflict(signs, lookahead),
-            "the PMUs settle too slowly for this window, as M-class ones do": faults[0].slow_filter,
-            "too few frames came after the clearing": faults[-1].clear_ns is not None
-            and seen.is_last.sum() < 2,
-            f"the PMUs that report see nothing of {unseen} machines": unseen > len(evidence.sight) / 2,
-            "the grid's model fits these measurements poorly": self._fusion.doubt(signs) > POOR_FIT,
-        }
-        return [doubt for doubt, holds in found.items() if holds]
 
-
-def _conflict(signs: Signs, lookahead: float) -> bool:
-    ensemble = expit(signs.ensemble)
-    return bool(min(ensemble, lookahead) < 1 - _SURE and max(ensemble, lookahead) > _SURE)
+def _flaws(seen: Observation, faults: list[Fault]) -> list[str]:
+    """What rules out `stable`, however small the probability."""
+    flaws = []
+    if faults[0].slow_filter:
+        flaws.append("the PMUs settle too slowly for this window, as M-class ones do")
+    if faults[-1].clear_ns is not None and seen.is_last.sum() < 2:
+        flaws.append("too few frames came after the clearing")
+    return flaws

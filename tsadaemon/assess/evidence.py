@@ -57,6 +57,7 @@ class Examiner:
         gains = calibration(self._equations, best, quiet.phasors)
         self.before = Before(quiet, states, 1 / self._probes.admittance[0], gains)
 
+    @np.errstate(invalid="ignore", over="ignore")  # readings that fit nothing can drive the models wild
     def examine(self, recording: Recording, faults: list[Fault]) -> Evidence:
         """A fault that is still on is taken to clear at the last row."""
         equations, before = self._equations, self.before

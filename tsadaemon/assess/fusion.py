@@ -5,18 +5,19 @@ from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from tsadaemon.arrays import Floats
 from tsadaemon.assess.evidence import Evidence
 from tsadaemon.assess.lookahead.copies import LADDER
+from tsadaemon.assess.message import Verdict
 
 _ORDER = np.argsort(LADDER)
 _BETWEEN_RUNGS = np.convolve(LADDER[_ORDER], [0.5, 0.5], "valid")
 # Beyond the ladder's ends, the worst is assumed above and the best below.
 _CELL_EDGES = np.concatenate([[2 * LADDER.min()], _BETWEEN_RUNGS, [1.2 * LADDER.max()]])
 _MOST_LOG_ODDS = 16.0
-POOR_FIT = 0.12  # of `Fusion.doubt`: here the look-ahead has half its say, and nothing is called stable
+_SURE = 0.995  # two opinions conflict when each is this sure of the opposite
+_POOR_FIT = 0.12  # of `Fusion.doubt`: here the look-ahead has half its say
 
 
 class Signs(NamedTuple):
@@ -28,8 +29,16 @@ class Signs(NamedTuple):
     parameter_error: Floats
     machine_misfit: Floats
     network_misfit: Floats
-    unseen: Floats
+    unseen: Floats  # 1 where a machine that swings hard is known from its model alone
+    blur: Floats
     ensemble: Floats  # its log odds; 0 where it did not run
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    p_unstable: float
+    lookahead: float
+    doubts: list[str]
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,8 @@ class Fusion:
     per_parameter_error: float = 0.25
     per_machine_misfit: float = 0.02
     per_network_misfit: float = 0.02
-    per_unseen: float = 0.12
+    per_unseen: float = 0.15
+    per_blur: float = 0.4
     drawn_weight: float = 1.0
     # Of the two log odds. As trust in the look-ahead falls, they go to 0 and 1.
     lookahead_weight: float = 1.0
@@ -61,18 +71,42 @@ class Fusion:
             self.per_machine_misfit * signs.machine_misfit,
             self.per_network_misfit * signs.network_misfit,
             self.per_unseen * signs.unseen,
+            self.per_blur * signs.blur,
         )
         return np.sqrt(self.width**2 + sum(part**2 for part in parts))
 
     def log_odds(self, signs: Signs) -> tuple[Floats, Floats]:
         """Of the look-ahead alone, and of both together."""
         doubt = self.doubt(signs)
-        below = expit(_CELL_EDGES / doubt[..., None])
+        below = probability_of(_CELL_EDGES / doubt[..., None])
         p = (np.diff(below) * signs.rungs).sum(axis=-1) + (1 - below[..., -1])
         lookahead = log_odds_of(p) + self.drawn_weight * (2 * signs.drawn - 1)
-        trust = 1 / (1 + (doubt / POOR_FIT) ** 4)
+        trust = 1 / (1 + (doubt / _POOR_FIT) ** 4)
         trusting = self.lookahead_weight * lookahead + self.ensemble_weight * signs.ensemble
         return lookahead, trust * trusting + (1 - trust) * signs.ensemble
+
+    def judge(self, signs: Signs, flaws: list[str]) -> Judgement:
+        """`flaws` in the data, like a conflict, rule out `stable`."""
+        lookahead, p, ensemble = map(float, probability_of(np.array([*self.log_odds(signs), signs.ensemble])))
+        doubts = list(flaws)
+        if min(ensemble, lookahead) < 1 - _SURE and max(ensemble, lookahead) > _SURE:
+            doubts.append("the networks and the look-ahead disagree")
+        may_hold = not doubts and p < self.stable_below
+        if self.doubt(signs) > _POOR_FIT / 2:
+            # The networks know only the model's own world, so they cannot vouch for stability alone.
+            may_hold &= lookahead < 10 * self.stable_below
+            is_hidden = signs.unseen + signs.blur > 0.3
+            hidden = "the PMUs that report see too little of the machines at risk"
+            doubts.append(hidden if is_hidden else "the grid's model fits these measurements poorly")
+        # Under doubt, an alarm is critical only if it is near certain and the two opinions agree.
+        will_slip = p > _SURE and min(lookahead, ensemble) >= 0.5 if doubts else p > self.unstable_above
+        return Judgement(
+            "unstable" if will_slip else "stable" if may_hold else "uncertain", p, lookahead, doubts
+        )
+
+
+def probability_of(log_odds: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
 
 
 def log_odds_of(p: Floats | float) -> Floats:
@@ -82,6 +116,8 @@ def log_odds_of(p: Floats | float) -> Floats:
 
 def signs_of(evidence: Evidence, ensemble: float | None) -> Signs:
     outlook, seen = evidence.outlook, evidence.observation
+    moved = outlook.angles_rad - outlook.angles_rad[0]
+    swings = abs(moved - moved.mean(axis=1, keepdims=True)).max(axis=0)
     return Signs(
         outlook.rungs[_ORDER].astype(float),
         *np.array(
@@ -90,7 +126,8 @@ def signs_of(evidence: Evidence, ensemble: float | None) -> Signs:
                 evidence.fit.parameter_sigma,
                 max(evidence.fit.misfit - 1.5, 0.0),
                 max(np.sqrt(seen.misfit) - 1.0, 0.0),
-                np.mean(1 - evidence.sight),
+                np.max((1 - evidence.sight.clip(0, 1)) ** 6 * swings) / (swings.max() + 1e-6),
+                seen.blur_pu,
                 0.0 if ensemble is None else log_odds_of(ensemble),
             ]
         ),

@@ -1,8 +1,6 @@
 """How the loads answered this event's voltages, as one ZIP mix for the whole grid."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.optimize import nnls
 
 from tsadaemon.arrays import Floats, Phasors
 from tsadaemon.assess.estimate import tracking
@@ -12,6 +10,7 @@ from tsadaemon.assess.estimate.tracking import Network
 from tsadaemon.grid.loads import LOWEST_HELD
 
 _SHARE_SIGMA = 0.5
+_NOISE_MISFIT = 0.25  # in σ² a reading: noise alone leaves about this much
 _LEAST_GAIN = 3.0  # in σ²: for less, constant impedances stand, and with them the fast network
 
 
@@ -24,7 +23,9 @@ def fit_load_mix(
     plain = [tracking.residuals(equations.rows, network, frame, emfs) for network, frame in frames]
     misfit = sum(float(np.vdot(left, left).real) for left, _ in plain)
     in_loads = sum(float(np.sum(abs(left[equations.bus_rows]) ** 2)) for left, _ in plain)
-    if in_loads < _LEAST_GAIN:
+    if in_loads < _LEAST_GAIN or misfit < _NOISE_MISFIT * sum(
+        np.isfinite(frame).sum() for _, frame in frames
+    ):
         return none
     columns = []
     for (network, frame), (_, unknowns) in zip(frames, plain, strict=True):
@@ -45,8 +46,11 @@ def fit_load_mix(
         )
     effects = np.concatenate(columns, axis=1).view(float)
     left = np.concatenate([each for each, _ in plain]).view(float)
-    lower = np.linalg.cholesky(effects @ effects.T + np.eye(4) / _SHARE_SIGMA**2)
-    mix = nnls(lower.T, solve_triangular(lower, -effects @ left, lower=True))[0]
+    mix = np.zeros(4)
+    for _ in mix:  # a share that comes out negative is dropped
+        effects[mix < 0] = 0
+        mix = np.linalg.solve(effects @ effects.T + np.eye(4) / _SHARE_SIGMA**2, -effects @ left)
+    mix = mix.clip(0)
     mix /= np.maximum(mix.reshape(2, 2).sum(axis=1), 1).repeat(2)
     remaining = float(np.sum((left + mix @ effects) ** 2))
     return (mix, remaining / misfit) if misfit - remaining > _LEAST_GAIN else none

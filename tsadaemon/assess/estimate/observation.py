@@ -20,6 +20,7 @@ from tsadaemon.stream.fault import Fault
 _NOTABLE_OFFSET_RAD = np.radians(1.0)
 _EDGE_CYCLES = 1.1  # how far the filter smears an edge, with a little for not knowing it exactly
 _LAST_FRAMES_S = 0.1
+_PLAUSIBLE_COST = 8.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Observation:
     topologies: list[Topology]  # the likeliest first
     networks: tuple[Network, Network]  # for the other rows, and for the last ones
     load_mix: Floats
+    blur_pu: float  # the worst σ of a terminal voltage during the fault, wherever that may have been
     quality: Quality
     misfit: float  # of the network before or through the event, in σ² for each redundant reading
 
@@ -104,9 +106,10 @@ def observe(equations: Equations, before: Before, recording: Recording, faults: 
     misfit = max(np.sum(best.misfits) * unexplained, best.before.misfits.clip(max=50).sum() / 2) / max(
         spare, 5
     )
+    blur = _blur(equations, topologies, during, snapshots[-1].during)
     quality = _quality(equations, before, event, set_aside)
     return Observation(
-        t_s, phasors, edges_s, is_smeared, is_last, topologies, networks, load_mix, quality, misfit
+        t_s, phasors, edges_s, is_smeared, is_last, topologies, networks, load_mix, blur, quality, misfit
     )
 
 
@@ -115,6 +118,14 @@ def _networks(equations: Equations, topology: Topology, impedances: Phasors) -> 
     final = equations.coefficients(topology.in_service, topology.before.loads, impedances)
     during = tracking.freed(equations, intact, topology.faulted_branches, topology.faulted_buses)
     return during, Network(final, intact.weights)
+
+
+def _blur(equations: Equations, topologies: list[Topology], during: Network, frames: Phasors) -> float:
+    for rival in topologies[1:]:
+        if rival.cost < topologies[0].cost + _PLAUSIBLE_COST:
+            during = tracking.freed(equations, during, rival.faulted_branches, rival.faulted_buses)
+    sigmas = [tracking.terminal_sigmas(equations.rows, during, frame, equations.machines) for frame in frames]
+    return float(np.max(sigmas, initial=0).clip(max=1))
 
 
 def _best_rows(t_s: Floats, is_smeared: Flags, seen: Ints, start_s: float, end_s: float, count: int) -> Ints:

@@ -120,6 +120,24 @@ def misfits_of(rows: Rows, network: Network, frames: Phasors, emfs: Phasors) -> 
 
 
 @kernel
+def terminal_sigmas(rows: Rows, network: Network, frame: Phasors, machines: int) -> Floats:
+    """How far each machine's terminal voltage, as `track` estimates it from this frame, may be wrong."""
+    count, unknowns = len(network.weights), len(rows.pattern.order)
+    weights, targets = np.empty(count), np.empty(count, np.complex128)
+    normal, sides = np.empty(rows.pattern.size, np.complex128), np.zeros((unknowns, machines), np.complex128)
+    _weigh(network, frame, weights, targets)
+    weights[count - machines :] = _MODELLED_EMF_PU**-2
+    _solve(rows, network.coefficients, weights, targets, normal, np.empty((unknowns, 1), np.complex128))
+    buses, sigmas = rows.unknown[rows.first[count - machines : count]], np.empty(machines)
+    for machine, bus in enumerate(buses):
+        sides[bus, machine] = 1
+    sparse.solve(rows.pattern, normal, sides)
+    for machine, bus in enumerate(buses):
+        sigmas[machine] = np.sqrt(abs(sides[bus, machine]))
+    return sigmas
+
+
+@kernel
 def track(
     rows: Rows, during: Network, after: Network, is_after: Flags, frames: Phasors, machines: int
 ) -> tuple[Phasors, Phasors]:

@@ -20,7 +20,7 @@ from tsadaemon.grid.switching import SWITCHING
 
 # By how much each rung scales the rotors' swing about their centre of inertia.
 LADDER = np.array(
-    [0, -0.3, -0.15, -0.08, -0.04, -0.02, -0.007, 0.007, 0.02, 0.04, 0.07, 0.11, 0.17, 0.25, 0.37, 0.55]
+    [0, -0.4, -0.16, -0.07, -0.028, -0.008, 0.008, 0.024, 0.05, 0.085, 0.13, 0.2, 0.32, 0.55, 1, 2]
 )
 DRAWN = 16
 _WIDENING = 2.0  # the fit's own idea of its error is too hopeful
