@@ -10,7 +10,10 @@ from tsadaemon.frames.degrade import degrade
 from tsadaemon.frames.recording import NS
 from tsadaemon.grading.conditions import STANDARD
 from tsadaemon.grid.placement import Placement
-from tsadaemon.grid.scenarios import FIELD
+from tsadaemon.grid.pmu import report
+from tsadaemon.grid.psse import read_case
+from tsadaemon.grid.scenarios import FIELD, draw, solvable_ranges
+from tsadaemon.grid.simulator import simulate
 
 GENERATORS = range(30, 40)
 
@@ -153,3 +156,14 @@ def test_leaving_the_range_gives_the_command_that_adapts_to_it(ranges, options):
 def test_the_load_level_is_judged_from_the_machines_where_no_load_is_seen():
     health = health_of(only(quiet(load_level=(0.6, 0.6)), range(30, 39)), replace(shipped(), ranges=(FIELD,)))
     assert health.adapt_command.endswith("--load-level 0.55:0.65")
+
+
+def test_another_grid_s_idle_spurs_and_equivalent_machines_are_no_findings(shared):
+    folder = shared / "samples" / "grids"
+    case = read_case(folder / "IEEE145.raw", folder / "IEEE145_classicGen.dyr")
+    placement = Placement(case)
+    before = simulate(case, draw(case, 1, 0, solvable_ranges(case)), placement, 0.05, workers=1).phasors[
+        0, :1
+    ]
+    recording = report(placement, np.repeat(before, 30, axis=0), np.random.default_rng(0))
+    assert not health_of(recording, replace(shipped(), case=case, placement=placement)).findings

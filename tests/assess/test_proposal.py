@@ -119,3 +119,10 @@ def test_currents_that_nothing_can_tell_apart_are_left_for_the_user_to_name():
     proposed = tomllib.loads(found.proposed_map)["channel_map"]["pmus"]
     assert proposed["BUS4"]["channels"] == {"I_14": "Ibay14"}
     assert "channels" not in proposed["BUS8"]
+
+
+def test_a_frequency_deviation_gets_its_unit():
+    recording = TRUTH.copy()
+    recording.freq = (recording.freq - 60) * 1e3
+    found = check(messages_of(recording))
+    assert 'frequency_unit = "mHz-deviation"' in found.proposed_map and found.remaining == []

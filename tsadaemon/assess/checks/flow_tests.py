@@ -16,7 +16,7 @@ from tsadaemon.grid.placement import BRANCH_CURRENT, MACHINE_CURRENT, VOLTAGE, P
 _VOLTAGE_SLACK_PU, _DROP_SLACK = 0.02, 0.1
 _CURRENT_SLACK_PU, _CURRENT_SLACK = 0.03, 0.04
 _TELLING_CURRENT_PU = 0.3  # enough to read an angle from
-_OVERLOAD = 1.5
+_OVERLOAD, _MOTORING = 1.5, 0.05  # of a machine's size
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,12 @@ class FlowTests:
         self._charging = np.array([abs(case.branches[branch].charging) for branch in self.branches])
 
         self.machines = np.flatnonzero(kind == MACHINE_CURRENT)
-        self._rating = np.array([case.machines[k].rating for k in placement.element[self.machines]])
+        machines = [case.machines[k] for k in placement.element[self.machines]]
+        # Files often leave ratings at a default, and the slack machine stands for whatever balances the grid.
+        balancing = 0.1 * case.load.real.sum()
+        sizes = [max(one.rating, abs(one.power), balancing * (one.bus == case.slack)) for one in machines]
+        self._machine_size = np.array(sizes)
+        self._generates = np.array([one.power.real > 0 and one.bus != case.slack for one in machines], bool)
         buses = placement.bus[self.voltages]
         self.case_load, self._shunt = case.load[buses], case.shunt[buses]
         self._inflow = np.select([kind == MACHINE_CURRENT, kind == BRANCH_CURRENT], [1.0, -1.0])
@@ -98,11 +103,9 @@ class FlowTests:
 
     def machine_misfit(self, x: Phasors) -> Floats:
         """A machine neither motors nor runs far past its rating, unless the case has it do so."""
-        machines = [self.placement.case.machines[k] for k in self.placement.element[self.machines]]
-        stored = np.array([machine.power for machine in machines], complex)
-        power, size = self.generation(x), np.maximum(self._rating, abs(stored))
-        motoring = np.where(stored.real > 0, -power.real, 0) / (0.05 * size)
-        misfit: Floats = np.maximum(motoring, (abs(power) / size - 1) / (_OVERLOAD - 1)).clip(0)
+        share = self.generation(x).real / self._machine_size
+        motoring = np.where(self._generates, -share, 0) / _MOTORING
+        misfit: Floats = np.maximum(motoring, (abs(share) - 1) / (_OVERLOAD - 1)).clip(0)
         return misfit
 
     def misfit_pmus(self, x: Phasors) -> Ints:

@@ -10,11 +10,13 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.checks.flow_tests import FlowTests, flow_tests_of
 from tsadaemon.assess.checks.inspection import listed
 from tsadaemon.assess.estimate.equations import NO_CURRENT_PU
+from tsadaemon.assess.estimate.snapshot import own_snapshot
 from tsadaemon.assess.health import Finding
 from tsadaemon.grid.scenarios import Ranges
 
 _LEAST_SHARE_SEEN = 0.15  # of the load, or else of the generation, to judge the level by
 _LEVEL_STEP = 0.05
+_CLEARLY_LOADED_PU = 10 * NO_CURRENT_PU
 
 
 def outside_range(x: Phasors, bundle: Bundle) -> tuple[Finding, str] | None:
@@ -54,12 +56,13 @@ def outside_range(x: Phasors, bundle: Bundle) -> tuple[Finding, str] | None:
 
 
 def lines_out(x: Phasors, tests: FlowTests) -> set[int]:
-    """Lines that carry nothing at every end that is measured."""
+    """Lines that carry nothing at every end that is measured. A spur that never does says nothing."""
     columns = tests.branch_columns
     currents = np.where(columns >= 0, abs(x[columns]), np.nan)
-    branches = tests.placement.case.branches
+    case = tests.placement.case
+    usual = abs(case.admittances @ own_snapshot(case).voltage[case.ends][..., None]).min(axis=(1, 2))
     idle = np.flatnonzero(np.fmax.reduce(currents, axis=1) < NO_CURRENT_PU)
-    return {int(branch) for branch in idle if branches[branch].is_line}
+    return {k for k in idle.tolist() if case.branches[k].is_line and usual[k] > _CLEARLY_LOADED_PU}
 
 
 def load_level(x: Phasors, tests: FlowTests) -> tuple[float, float]:

@@ -63,7 +63,7 @@ class Proposal:
         if names:
             pairs = [f"{pmu} is {name}" for pmu, name in names.items()]
             self.findings.append(
-                Finding("name", f"By their numbers, {listed(pairs)}.", tuple(names.values()))
+                Finding("name", f"Guessed from their numbers: {listed(pairs)}.", tuple(names.values()))
             )
         # With an entry of its own, a PMU's three phases are combined, and its channels' names are tidied.
         strange = {pmu for pmu, _ in set(arriving.channels) - set(self._layout.channels)}
@@ -89,7 +89,7 @@ class Proposal:
             ]
         if fixes:
             pairs = [f"{fix.pmu}.{fix.source} is {fix.channel}" for fix in fixes]
-            self.findings.append(Finding("name", f"By their names, {listed(pairs)}.", _pmus(fixes)))
+            self.findings.append(Finding("name", f"Guessed from their names: {listed(pairs)}.", _pmus(fixes)))
             self._use(with_fixes(self.channel_map, fixes))
 
     def _rewire(self, rows: Recording) -> Rewiring:
@@ -146,13 +146,15 @@ class Proposal:
     def _choose_frequency_unit(self) -> None:
         """A healthy grid stays within 0.5 Hz, so a larger deviation is in mHz."""
         freq = abs(self._rows.freq)
-        if median_of(freq) < 45 or 65 < median_of(freq) < 500:
+        nominal_hz = round(self._bundle.case.nominal_hz)
+        if median_of(freq) < 45 and nominal_hz in (50, 60) and self.channel_map.frequency_unit is None:
             unit = "mHz-deviation" if np.nanmax(freq) > 0.5 else "Hz-deviation"
-            nominal_hz = round(self._bundle.case.nominal_hz)
-            if nominal_hz in (50, 60) and self.channel_map.frequency_unit is None:
-                self._use(
-                    self.channel_map.model_copy(update={"frequency_unit": unit, "nominal_hz": nominal_hz})
-                )
+            trial = _fresh(
+                self.channel_map.model_copy(update={"frequency_unit": unit, "nominal_hz": nominal_hz})
+            )
+            if abs(median_of(self._read(trial).freq) - nominal_hz) < 0.5:
+                self._use(trial)
+                self.findings.append(Finding("frequency_unit", f"Frequency is a {unit.replace('-', ' ')}."))
 
 
 def _fresh(channel_map: ChannelMap) -> ChannelMap:

@@ -25,7 +25,7 @@ def delivery_findings(pmus: Mapping[str, PmuHealth], unknown: list[str], wait_s:
         for kind, detail in _troubles(pmu, fastest, wait_s):
             groups.setdefault(kind, {})[name] = f"{name} ({detail})" if detail else name
     for kind, heading in {
-        "missing": "Nothing comes from {}.",
+        "missing": "Nothing usable comes from {}.",
         "wrong_time": "Stamps are far from the other PMUs', so frames are dropped: {}.",
         "late": "Frames come too late to be used: {}.",
         "bad_data": "The STAT word marks the data as bad: {}.",

@@ -94,7 +94,7 @@ def survey(source: Source, channel_map: ChannelMap, bundle: Bundle | None, secon
     result = Survey(round(span_s, 3), health.newest_ns, pmus, _findings(source, channel_map, bundle, seconds))
     if bundle and result.findings and len(rows) > 1:
         proposal = Proposal(lambda trial: _first_rows(source, trial), channel_map, bundle)
-        if proposal.findings or proposal.channel_map.frequency_unit != channel_map.frequency_unit:
+        if proposal.findings:
             result.findings += proposal.findings
             result.proposed_map = as_toml(proposal.channel_map)
             result.remaining = _findings(source, proposal.channel_map, bundle, seconds)
