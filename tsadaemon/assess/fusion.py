@@ -17,6 +17,7 @@ _BETWEEN_RUNGS = np.convolve(LADDER[_ORDER], [0.5, 0.5], "valid")
 _CELL_EDGES = np.concatenate([[2 * LADDER.min()], _BETWEEN_RUNGS, [1.2 * LADDER.max()]])
 _MOST_LOG_ODDS = 16.0
 _SURE = 0.995  # two opinions conflict when each is this sure of the opposite
+_NO_FIT = 4.0  # of `machine_misfit`: the copies say nothing about this event
 _POOR_FIT = 0.12  # of `Fusion.doubt`: here the look-ahead has half its say
 
 
@@ -91,10 +92,10 @@ class Fusion:
         doubts = list(flaws)
         if min(ensemble, lookahead) < 1 - _SURE and max(ensemble, lookahead) > _SURE:
             doubts.append("the networks and the look-ahead disagree")
-        may_hold = not doubts and p < self.stable_below
+        may_hold = not doubts and p < self.stable_below and not signs.drawn
         if self.doubt(signs) > _POOR_FIT / 2:
             # The networks know only the model's own world, so they cannot vouch for stability alone.
-            may_hold &= lookahead < 10 * self.stable_below
+            may_hold &= lookahead < 10 * self.stable_below and bool(signs.machine_misfit < _NO_FIT)
             is_hidden = signs.unseen + signs.blur > 0.3
             hidden = "the PMUs that report see too little of the machines at risk"
             doubts.append(hidden if is_hidden else "the grid's model fits these measurements poorly")
