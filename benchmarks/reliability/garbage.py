@@ -58,7 +58,7 @@ def trial(folder, malformed, seed=0):
         assert daemon.stop() == 0
 
     published = [streams.substance(message) for message in heard.on("tsa/events")]
-    assert published == [streams.substance(m) for m in expected]
+    assert published == [streams.substance(m) for m in expected], (published, daemon.log)
     assert status["dropped"]["error messages"] == 0 and len(daemon.log.splitlines()) < 50, daemon.log
     return {
         "malformed payloads": malformed,
