@@ -50,7 +50,19 @@ class Monitor:
     @property
     def idle(self) -> bool:
         """No fault is on, and no event is open."""
-        return self._calm_due_ns != NEVER or not (self._follower or self._triggers.busy)
+        return self.slipping or not (self._follower or self._triggers.busy)
+
+    @property
+    def verdict_due(self) -> bool:
+        """A fault is on, or its window is open: other work should keep out of the way."""
+        return not self.slipping and (
+            self._triggers.busy or bool(self._follower and self._follower.event.fault_on)
+        )
+
+    @property
+    def slipping(self) -> bool:
+        """A slip was measured, and the grid has not been calm since."""
+        return self._calm_due_ns != NEVER
 
     def push(self, aligned: Recording) -> list[Revision]:
         """Take rows that are later than all before them."""
@@ -67,7 +79,7 @@ class Monitor:
         revisions = self._advance(ended=True)
         if self._follower:
             self._keep(self._follower.close(self._ring.newest_ns), revisions)
-        if self._calm_due_ns == NEVER:
+        if not self.slipping:
             self._arm(self._ring.newest_ns)
         return revisions
 
@@ -92,7 +104,7 @@ class Monitor:
         """Take the triggers' news, slips and the follower's appointments in the order of their frames."""
         revisions: list[Revision] = []
         ring = self._ring
-        while self._calm_due_ns == NEVER or self._wait_for_calm():
+        while not self.slipping or self._wait_for_calm():
             follower, triggers = self._follower, self._triggers
             due_ns = ring.first_from(max(follower.due_ns, triggers.now_ns)) if follower else None
             fault = triggers.advance(due_ns or ring.newest_ns, ended and not due_ns)

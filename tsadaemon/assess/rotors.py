@@ -152,12 +152,14 @@ def _track(
             if was_opposed:
                 dips[:] = np.inf
             continue
-        rebound = False
+        rebound, collapsed = False, 0
         for k, column in enumerate(voltages):
             value = abs(z[row, column]) * per_unit[column]
             if 0 < value < dips[k]:
                 dips[k] = value
             rebound |= dips[k] < _DIP_PU and value > dips[k] + _REBOUND_PU
+            collapsed += 0.05 < value < 0.5
+        rebound |= collapsed > 1
         if high - low > _ADRIFT or (high - low > _SLIPPED and (rebound or fault_on)):
             times[2] = rebound or fault_on
             return True

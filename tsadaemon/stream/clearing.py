@@ -38,8 +38,8 @@ def find_deepening(sag: Sag, after_ns: int, until_ns: int) -> int:
     return _surge(sag, sag.voltages, -sag.drops, sag.level[sag.voltages], 0.7, after_ns, until_ns)
 
 
-def time_clearing(sag: Sag, seen_ns: int, now_ns: int) -> tuple[int, bool]:
-    """When the edge that first showed at `seen_ns` came, and whether it was a step and not a swing."""
+def time_clearing(sag: Sag, seen_ns: int, now_ns: int) -> tuple[int, float]:
+    """When the edge that first showed at `seen_ns` came, and what share of the sag it ended in one step."""
     since_ns = max(seen_ns - 2 * sag.cycle_ns, sag.start_ns)
     middle, change = edges.steepest(*sag.rows, sag.voltages, 1.0, since_ns, now_ns)
     clear_ns, recovered = seen_ns - sag.cycle_ns // 2, 0.0
@@ -54,7 +54,7 @@ def time_clearing(sag: Sag, seen_ns: int, now_ns: int) -> tuple[int, bool]:
     stop_ns = _latest_fall(sag, stopped, since_ns, now_ns)
     if stop_ns and (recovered < 0.1 or stop_ns > clear_ns - sag.cycle_ns):
         clear_ns = stop_ns  # a current that stops has the cleanest edge
-    return clear_ns, recovered > 0.25 or len(stopped) > 0
+    return clear_ns, 1.0 if len(stopped) else recovered
 
 
 def last_opening(sag: Sag, clear_ns: int, now_ns: int) -> int:

@@ -101,6 +101,21 @@ def survey(t: Ints, z: Phasors, onset: int, until: int, floor: int, cycle: int) 
 
 
 @kernel
+def spans(t: Ints, z: Phasors, columns: Ints, since: int, until: int) -> Floats:
+    """Each channel's highest magnitude less its lowest."""
+    found = np.zeros(len(columns))
+    first, stop = _rows_to(t, since - 1), _rows_to(t, until)
+    for k, column in enumerate(columns):
+        low, high = np.inf, 0.0
+        for row in range(first, stop):
+            value = _size(z[row, column])
+            if value == value:
+                low, high = min(low, value), max(high, value)
+        found[k] = max(high - low, 0.0)
+    return found
+
+
+@kernel
 def first_values(t: Ints, z: Phasors, since: int, until: int) -> Floats:
     """Each column's first magnitude from `since` on."""
     found = np.full(z.shape[1], np.nan)

@@ -46,7 +46,11 @@ class Sag:
         self.level, self._wander, lowest, self.highest, self._latest = self._survey(onset.t_ns, now_ns)
         level, pmu_of, is_voltage = self.level, self.layout.pmu_of, self.layout.is_voltage
         drops, rises = level - lowest, self.highest - level
-        feeding = ~is_voltage & (self.highest > _FEEDING * level) & (rises > 5 * self._wander)
+        feeding = (
+            ~is_voltage
+            & (self.highest > _FEEDING * level)
+            & (rises > (5 if onset.wiring else 10) * self._wander)
+        )
         if onset.wiring:
             feeding &= rises > FEEDING_PU * onset.wiring.base
         trusted = np.ones(len(self.layout.pmus), bool)
@@ -99,6 +103,14 @@ class Sag:
             return self.deepest > (0.1 if len(self.currents) else 0.3)
         opened = (self._latest < OPEN_PU * wiring.base) & (self.level > 10 * OPEN_PU * wiring.base)
         return self.deepest > (0.4 if (opened & ~self.layout.is_voltage).any() else 0.15)
+
+    def is_repeat(self) -> bool:
+        """Whether the voltages have just been through as much, as they are at each turn of a slipping machine."""
+        until_ns = self.onset.t_ns - int(2.4 * self.cycle_ns)
+        cycles = 12 if self.onset.wiring else 60  # with no rotor angles to tell of a slip, look further back
+        since_ns = max(until_ns - cycles * self.cycle_ns, self.onset.floor_ns)
+        spans = edges.spans(*self.rows, self.voltages, since_ns, until_ns)
+        return bool((spans / self.level[self.voltages]).sum() > 0.7 * self.size)
 
     def keeps_falling(self, now_ns: int) -> bool:
         """Whether the voltages have gone on down since they were measured, as in a swing."""

@@ -75,7 +75,7 @@ class Triggers:
         if not self._is_real(sag):
             return
         swinging, self._swinging_until_ns = onset_ns < self._swinging_until_ns, onset_ns + HORIZON_NS
-        if swinging and not (yield from self._stands_out(sag, now_ns)):
+        if sag.is_repeat() or (swinging and not (yield from self._stands_out(sag, now_ns))):
             return
         after_ns = onset_ns
         while not sag.is_certain():
@@ -87,9 +87,11 @@ class Triggers:
                 self._seen_ns = sag.start_ns + self._hindsight_ns
                 return
             now_ns = yield from self._wait(seen_ns + self._hindsight_ns)
+            if not self._wiring and (whole := Sag(sag.onset, seen_ns)).size > 1.5 * sag.size:
+                sag = whole  # it has sunk on slowly, and a recovery must be measured against that
             if clearing.find_recovery(sag, after_ns, seen_ns) == seen_ns:
-                clear_ns, is_step = clearing.time_clearing(sag, seen_ns, now_ns)
-                if is_step or not self._wiring:
+                clear_ns, recovered = clearing.time_clearing(sag, seen_ns, now_ns)
+                if recovered > (0.6 if swinging else 0.25) or not self._wiring:
                     yield from self._end_shallow(sag, clear_ns, now_ns)
                     return
             elif (deeper := Sag(sag.onset, now_ns)).size:
@@ -109,7 +111,7 @@ class Triggers:
             return False
         # So soon after a clearing there is no calm to compare with: only the same fault's return counts.
         soon = sag.onset.t_ns - self._floor_ns < 6.5 * self._cycle
-        if self._previous and soon and sag.size < self._previous[0].size / 2:
+        if soon and not (self._wiring and self._previous and sag.size > self._previous[0].size / 2):
             return False
         return not sag.keeps_falling((yield from self._wait(now_ns + int(1.8 * self._cycle))))
 
