@@ -1,6 +1,6 @@
 """GENROU: a round rotor with a field winding, three dampers and quadratic saturation."""
 
-from tsadaemon.grid.engine.signals import State, Value, hypot
+from tsadaemon.grid.engine.signals import State, Value, hypot, maximum
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
 from tsadaemon.grid.models.blocks import saturation
 from tsadaemon.grid.models.rotor import DirectAxis, Rotor, emf_at_start
@@ -17,15 +17,16 @@ def equations(p: Parameters, unit: Unit) -> None:
     _, iq0 = rotor.to_dq(unit.i_real_start, unit.i_imag_start)
 
     d_axis = DirectAxis(p, rotor, eq0)
-    ed1, damper_flux = State(ed0 - (p.xq1 - p.xd2) * iq0), State(ed0 + (p.xd2 - p.xl) * iq0)
-    leak, gap = p.xq1 - p.xl, ed1 - damper_flux
-    mix, damper = (p.xq1 - p.xd2) / leak, gap + leak * unit.iq
+    xq1 = maximum(p.xq1, p.xd2)  # a parameter error must not take it lower: no winding could, and it diverges
+    ed1, damper_flux = State(ed0 - (xq1 - p.xd2) * iq0), State(ed0 + (p.xd2 - p.xl) * iq0)
+    leak, gap = xq1 - p.xl, ed1 - damper_flux
+    mix, damper = (xq1 - p.xd2) / leak, gap + leak * unit.iq
     ed2 = ed1 - mix * gap
     rotor.connect_stator(ed2, d_axis.eq2, p.xd2)
 
     excess = saturated(hypot(ed2, d_axis.eq2))
     d_axis.connect_field(excess * d_axis.eq2)
-    ed1.rate = (ed1 + (p.xq - p.xq1) * (mix / leak * damper - unit.iq) + excess * q_share * ed2) / -p.tq1
+    ed1.rate = (ed1 + (p.xq - xq1) * (mix / leak * damper - unit.iq) + excess * q_share * ed2) / -p.tq1
     damper_flux.rate = damper / p.tq2
 
 
