@@ -16,7 +16,6 @@ def command(
 ) -> None:
     """Serve a recording or a simulated fault as an IEEE C37.118 concentrator."""
     import asyncio
-    import sys
 
     import numpy as np
 
@@ -34,8 +33,8 @@ def command(
         raise InputError(
             "a concentrator sends whole instants in order: no --jitter, --duplicates or --reordering"
         )
-    print(f"Serving {source.description} on {listen}, once a client asks for data", file=sys.stderr)
+    chunks = source.as_of_now().chunks
     frames = asyncio.run(
-        serve(source.as_of_now().chunks, host, port, idcode, source.nominal_hz, choice.speed)
+        serve(chunks, host, port, idcode, source.nominal_hz, choice.speed, keep_current=True)
     )
     print(f"Sent {frames:,} frames." + (f" In truth, {source.truth.story}." if source.truth else ""))

@@ -106,7 +106,7 @@ def _sweep_chart(outcome: Outcome, sweep: Sweep, baseline: Step, steps: list[Ste
         for column in ("accuracy", "ensemble", "decided")
     ]
     mark = {"color": GREY, "dash": "dot", "width": 1, "shape": "hvh"}
-    series.append(line("pass mark", places, [result.marks.accuracy for result in results], line=mark))
+    series.append(line("least accuracy", places, [result.marks.accuracy for result in results], line=mark))
     if failed := [place for place in places if results[place].unmet]:
         cross = {"symbol": "x", "size": 12, "color": RED}
         accuracy = [results[place].summary.accuracy for place in failed]

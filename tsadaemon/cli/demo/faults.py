@@ -20,7 +20,7 @@ class DemoFault:
 
     @property
     def options(self) -> list[str]:
-        return ["--line", self.line, "--duration", f"{self.duration_s:g}"]
+        return ["--line", self.line, "--duration", f"{self.duration_s:g}", "--speed", "2"]
 
 
 def stable_and_unstable(case: Case) -> tuple[DemoFault, DemoFault]:
