@@ -10,12 +10,12 @@ from aiohttp.typedefs import Handler
 
 from tsadaemon.errors import InputError
 from tsadaemon.service import api
+from tsadaemon.service.console import routes as console
 from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.logs import Throttle
 from tsadaemon.service.tls import server_context
 
 MAX_BODY_BYTES = 64 << 10
-ROUTES = [api.routes]
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
@@ -59,8 +59,8 @@ async def serving(daemon: Daemon, more_routes: Iterable[web.AbstractRouteDef] = 
     app = web.Application(middlewares=[_guarded], client_max_size=MAX_BODY_BYTES)
     app[api.DAEMON] = daemon
     app.on_response_prepare.append(_add_headers)
-    for routes in (*ROUTES, more_routes):
-        app.add_routes(routes)
+    app.add_routes([*api.routes, *more_routes])
+    console.attach(app)
     tls = server_context(settings.cert_file, settings.key_file) if settings.cert_file else None
     runner = web.AppRunner(
         app, access_log=None, logger=_throttled_logger(), shutdown_timeout=0.5, handler_cancellation=True

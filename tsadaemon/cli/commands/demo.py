@@ -1,9 +1,18 @@
 import contextlib
+from typing import Annotated
+
+from typer import Option
 
 from tsadaemon.cli import options
 
 
-def command(config: options.Config = None, bundle: options.Bundle = None) -> None:
+def command(
+    console: Annotated[
+        bool, Option("--console", help="Keep streaming, with the web console, where you choose the faults.")
+    ] = False,
+    config: options.Config = None,
+    bundle: options.Bundle = None,
+) -> None:
     """Send a stable and an unstable fault through a local broker to the daemon, and show its verdicts."""
     from tsadaemon.assess.message import EventMessage
     from tsadaemon.cli.context import require_bundle, settings
@@ -13,6 +22,11 @@ def command(config: options.Config = None, bundle: options.Bundle = None) -> Non
     from tsadaemon.cli.progress import busy
     from tsadaemon.grading.grade import Truth
 
+    if console:
+        from tsadaemon.cli.demo.console import run_console
+
+        run_console(settings(config, bundle=bundle))
+        return
     with contextlib.ExitStack() as stack:
         with busy("Starting a broker and the daemon (the first start also compiles its kernels)"):
             model = require_bundle(settings(config, bundle=bundle))

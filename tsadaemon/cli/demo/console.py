@@ -1,0 +1,83 @@
+"""`demo --console`: a broker, the daemon and a simulated grid in one process, until it is stopped.
+
+The route that injects faults is defined here, so `tsadaemon run` does not have it.
+"""
+
+import asyncio
+import signal
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aiohttp import web
+
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.cli.context import require_bundle, settings
+from tsadaemon.cli.demo.faults import DemoFault, stable_and_unstable
+from tsadaemon.cli.demo.player import LEAD_IN_S, LONGEST_FAULT_MS, Choice, Player
+from tsadaemon.cli.progress import busy
+from tsadaemon.errors import InputError
+from tsadaemon.service import http, logs
+from tsadaemon.service.addresses import free_port
+from tsadaemon.service.api import json_response
+from tsadaemon.service.config import Config, LogSettings
+from tsadaemon.service.console.routes import DEMO_ROUTE, read_body
+from tsadaemon.service.daemon import Daemon
+from tsadaemon.service.embedded_broker import embedded_broker
+from tsadaemon.service.mqtt import connected
+from tsadaemon.service.rehearsal import warm_bundle
+from tsadaemon.service.topics import Topics
+
+
+def run_console(given: Config) -> None:
+    """The user's own broker, outputs and stored events are never touched: only a bundle is taken."""
+    logs.configure(LogSettings(level="error"))
+    with busy("Starting a broker and the daemon (the first start also compiles its kernels)"):
+        bundle = warm_bundle(settings(None, bundle=str(require_bundle(given).folder)))
+        assert bundle
+        player, (_, suggested) = Player(bundle), stable_and_unstable(bundle.case)
+    with TemporaryDirectory(prefix="tsadaemon-demo-") as folder:
+        asyncio.run(_serve(bundle, Path(folder), player, suggested))
+
+
+async def _serve(bundle: Bundle, state_dir: Path, player: Player, suggested: DemoFault) -> None:
+    async with embedded_broker() as url:
+        address = f"127.0.0.1:{free_port()}"  # not the usual port: a real console must never show a demo
+        config = settings(None, bundle=str(bundle.folder), broker=url, state_dir=state_dir, http=address)
+        daemon = Daemon(config, bundle, lambda: config)
+        for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(ending, daemon.stop)
+        async with (
+            http.serving(daemon, _routes(bundle, player, suggested)),
+            connected(config.broker) as client,
+            asyncio.TaskGroup() as group,
+        ):
+            streaming = group.create_task(player.stream(client, f"{Topics(config.prefix).frames}/demo"))
+            print(f"Open http://{config.http.listen}/ and trip a line. Ctrl-C stops the demo.", flush=True)
+            await daemon.run()
+            streaming.cancel()
+
+
+def _routes(bundle: Bundle, player: Player, suggested: DemoFault) -> list[web.RouteDef]:
+    async def choices(request: web.Request) -> web.Response:
+        return json_response(
+            {
+                "lines": player.lines,
+                "pmus": len(bundle.placement.buses),
+                "line": suggested.line,
+                "duration_ms": round(suggested.duration_s * 1e3),
+                "longest_ms": LONGEST_FAULT_MS,
+            }
+        )
+
+    async def inject(request: web.Request) -> web.Response:
+        try:
+            episode = await asyncio.to_thread(player.episode, await read_body(request, Choice))
+        except InputError as error:
+            raise web.HTTPBadRequest(text=f"{error}\n") from None
+        if player.busy:
+            raise web.HTTPConflict(text="Another fault is still playing: wait a few seconds.\n")
+        player.start(episode)
+        lasts_s = len(episode.recording) / bundle.rate_fps
+        return json_response({"story": episode.story, "fault_in_s": LEAD_IN_S, "lasts_s": lasts_s})
+
+    return [web.get("/demo/faults", choices, name=DEMO_ROUTE), web.post("/demo/faults", inject)]

@@ -1,0 +1,101 @@
+"""The alarms that still want an operator, after ISA-18.2: one leaves when it is acknowledged and over.
+
+They are held in memory, so that the banner does not depend on the disk.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from tsadaemon.assess.message import EventMessage
+from tsadaemon.service.console.traces import Json
+from tsadaemon.service.store.history import History
+
+MOST_ALARMS = 100  # of live ones, and again of tests; older ones stay in the history
+_RANK = {None: 0, "warning": 1, "critical": 2}
+
+
+@dataclass
+class _Alarm:
+    latest: EventMessage
+    ranks: dict[int, int] = field(default_factory=dict)  # by revision, the worst severity up to it
+    acknowledged_rank: int = 0
+    followed: bool = True
+
+    @property
+    def rank(self) -> int:
+        return max(self.ranks.values(), default=0)
+
+
+class Alarms:
+    def __init__(self) -> None:
+        self.changes = 0  # of any event: browsers read the history again when it moves
+        self._alarms: dict[tuple[str, bool], _Alarm] = {}
+        self._last_live_id: str | None = None
+        self._encoded: tuple[tuple[int, bool], msgspec.Raw] | None = None
+
+    def take(self, message: EventMessage) -> None:
+        self.changes += 1
+        key = message.id, message.test
+        if message.revision == 1:
+            self._alarms.pop(key, None)  # a test may be run again
+        if not message.test:
+            self._last_live_id = message.id
+        if key not in self._alarms and not message.severity:
+            return
+        alarm = self._alarms.setdefault(key, _Alarm(message))
+        alarm.latest, alarm.followed = message, message.outcome is None
+        alarm.ranks[message.revision] = max(alarm.rank, _RANK[message.severity])
+        for old in [other for other in self._alarms if other[1] == message.test][:-MOST_ALARMS]:
+            del self._alarms[old]
+
+    def acknowledge(self, event_id: str, revision: int) -> None:
+        """It covers later revisions too, unless they are more severe than what the operator saw."""
+        self.changes += 1
+        if alarm := self._alarms.get((event_id, False)) or self._alarms.get((event_id, True)):
+            alarm.acknowledged_rank = max(alarm.acknowledged_rank, alarm.ranks.get(revision, 0))
+
+    def restore(self, events: Iterable[Json]) -> None:
+        """From `stored_alarms`. None is followed any longer, unless it has been heard of since the start."""
+        heard, self._alarms, last_live_id = self._alarms, {}, self._last_live_id
+        for event in events:
+            for revision in event["revisions"]:
+                self.take(msgspec.convert(revision, EventMessage))
+            for acknowledgement in event["acknowledgements"]:
+                self.acknowledge(event["id"], acknowledgement["revision"])
+        for alarm in self._alarms.values():
+            alarm.followed = False
+        self._alarms |= heard
+        self._last_live_id = last_live_id
+
+    def standing(self, slipping: bool) -> msgspec.Raw:
+        """Newest first. `slipping`: the slip that ended the last live event is still going on."""
+        if not self._encoded or self._encoded[0] != (self.changes, slipping):
+            described = (self._described(alarm, slipping) for alarm in reversed(self._alarms.values()))
+            listed = [alarm for alarm in described if alarm["active"] or not alarm["acknowledged"]]
+            self._encoded = (self.changes, slipping), msgspec.Raw(msgspec.json.encode(listed))
+        return self._encoded[1]
+
+    def _described(self, alarm: _Alarm, slipping: bool) -> Json:
+        latest = alarm.latest
+        still_slipping = slipping and latest.outcome == "slipped" and latest.id == self._last_live_id
+        shown = ("id", "revision", "test", "verdict", "outcome", "reason", "fault_time", "slip_time")
+        return {name: getattr(latest, name) for name in (*shown, "line", "circuit", "machines")} | {
+            "severity": list(_RANK)[alarm.rank],
+            "active": alarm.followed or still_slipping,
+            "acknowledged": alarm.acknowledged_rank >= alarm.rank,
+        }
+
+
+def stored_alarms(history: History) -> list[Json]:
+    """The last alarms of each kind, oldest first, less those whose last revision was acknowledged."""
+    found = [
+        one for test in (False, True) for one in history.search(alarmed=True, test=test, limit=MOST_ALARMS)
+    ]
+    wanting = [
+        event["id"]
+        for event in reversed(found)
+        if all(one["revision"] < event["revision"] for one in event["acknowledgements"])
+    ]
+    return [event for event in map(history.event, wanting) if event]

@@ -1,0 +1,127 @@
+"""The live view's data. It is sampled once for all browsers, and only while one is asking."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from tsadaemon.arrays import Floats
+from tsadaemon.assess.health import Health
+from tsadaemon.assess.monitor import KEPT_S
+from tsadaemon.frames.recording import NS, Layout, Recording
+from tsadaemon.service.console.traces import (
+    Json,
+    Traces,
+    listed,
+    spread_over,
+    traces_of,
+    usual_volts,
+    voltage_columns,
+)
+from tsadaemon.service.daemon import Daemon
+from tsadaemon.stream.health import PmuHealth
+
+SPAN_S = 20.0
+SAMPLE_EVERY_S = 0.25
+_STEP_NS = NS // 15
+_MOST_VALUES = 20_000  # in one sample, which is taken on the event loop
+_USUAL_FOLLOWS = 0.005  # a sample: with no bundle, 1 pu is about the last minute's voltage
+_LOSSY = 0.05
+
+
+@dataclass(frozen=True)
+class _Piece:
+    number: int
+    end_ns: int
+    encoded: msgspec.Raw
+
+
+class Live:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._pieces: deque[_Piece] = deque(maxlen=round(SPAN_S / SAMPLE_EVERY_S))
+        self._count = 0
+        self._sampled_s = -np.inf
+        self._use(Layout(()))
+        self._shared: Json = {}
+
+    def answer(self, after: int, now_s: float) -> Json:
+        """With the pieces of the plots that came after number `after`."""
+        if now_s - self._sampled_s >= SAMPLE_EVERY_S:
+            self._sampled_s = now_s
+            self._sample()
+        after = after if after <= self._count else 0  # the daemon has restarted
+        pieces = [piece.encoded for piece in self._pieces if piece.number > after]
+        return self._shared | {"pieces": pieces, "last_piece": self._count, "span_s": SPAN_S}
+
+    def _use(self, layout: Layout) -> None:
+        self._layout, self._columns = layout, voltage_columns(layout)
+        self._usual: Floats = np.full(len(self._columns), np.nan)
+        self._voltages: dict[str, float] = {}
+        self._pieces.clear()
+
+    def _sample(self) -> None:
+        daemon = self._daemon
+        recent, health = daemon.intake.live.pipeline.recent(KEPT_S), daemon.status.health
+        if recent.layout is not self._layout:
+            self._use(recent.layout)
+        if len(rows := self._new_rows(recent)) and len(self._columns):
+            self._add(traces_of(rows, self._columns, self._base_volts(rows)))
+        self._shared = {
+            "status": msgspec.Raw(msgspec.json.encode(daemon.status.current)),
+            "rate_fps": health.rate_fps,
+            "test_data": recent.test,
+            "pmus": msgspec.Raw(msgspec.json.encode(self._pmus(health))),
+        }
+
+    def _new_rows(self, recent: Recording) -> Recording:
+        if self._pieces and len(recent) and recent.t_ns[-1] < self._pieces[-1].end_ns:
+            self._pieces.clear()  # time has stepped back
+        first = recent.t_ns.searchsorted(self._pieces[-1].end_ns, "right") if self._pieces else 0
+        most_rows = max(_MOST_VALUES // max(len(self._columns), 1), 30)
+        return recent[max(int(first), len(recent) - most_rows) :]
+
+    def _base_volts(self, rows: Recording) -> Floats:
+        bundle = self._daemon.intake.live.pipeline.bundle
+        if bundle:
+            return bundle.placement.base[self._columns]
+        now = usual_volts(rows, self._columns)
+        followed = self._usual + _USUAL_FOLLOWS * np.nan_to_num(now - self._usual)
+        self._usual = np.where(np.isnan(followed), now, followed)
+        return self._usual
+
+    def _add(self, traces: Traces) -> None:
+        thin = traces.thinned(_STEP_NS)
+        piece = thin.curves(spread_over(len(thin.pmus))) | {"t_ms": (thin.t_ns // 1_000_000).tolist()}
+        self._count += 1
+        self._pieces.append(
+            _Piece(self._count, int(traces.t_ns[-1]), msgspec.Raw(msgspec.json.encode(piece)))
+        )
+        lowest = listed(np.fmin.reduce(thin.values["voltage"][-3:], axis=0), 3)
+        self._voltages |= {pmu: v_pu for pmu, v_pu in zip(thin.pmus, lowest, strict=True) if v_pu == v_pu}
+
+    def _pmus(self, health: Health) -> list[tuple[str, float | None, bool, str | None]]:
+        """Name, voltage, whether it reports, and what is wrong with it."""
+        found = {pmu: f"fails the check: {one.kind}" for one in health.findings for pmu in one.pmus}
+        return [
+            (
+                name,
+                self._voltages.get(name) if pmu.reporting else None,
+                pmu.reporting,
+                _ill(pmu) or found.get(name),
+            )
+            for name, pmu in health.pmus.items()
+        ]
+
+
+def _ill(pmu: PmuHealth) -> str | None:
+    if pmu.bad_data:
+        return "marks its data as bad"
+    if pmu.clock != "locked":
+        return {"wrong": "wrong clock", "unlocked": "clock unlocked", "arrival": "stamped on arrival"}[
+            pmu.clock
+        ]
+    if not pmu.reporting:
+        return "silent"
+    return f"loses {pmu.loss:.0%} of frames" if pmu.loss > _LOSSY else None

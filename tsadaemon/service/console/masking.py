@@ -1,0 +1,82 @@
+"""Which PMUs drove the ensemble: its score with each one masked in turn."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Phasors
+from tsadaemon.assess.assessor import Assessor
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.message import time_ns
+from tsadaemon.errors import InputError
+from tsadaemon.frames.recording import MISSING
+from tsadaemon.service.console.traces import Json, listed
+from tsadaemon.service.console.view import Record, fault_of
+from tsadaemon.service.console.worker import Pause
+
+_VALUES_A_STEP = 20_000
+_ROUNDING_NS = 1000  # a message's times are to the microsecond
+
+
+@dataclass(frozen=True)
+class Window:
+    """What the networks were given: repaired per-unit phasors, at seconds after clearing."""
+
+    t_s: Floats
+    phasors: Phasors
+
+
+def window_of(record: Record, bundle: Bundle | None) -> Window:
+    """Raises `InputError` with the reason where there is nothing to explain."""
+    message = record.first_verdict
+    if not message or not message.window_end or message.scores.ensemble is None:
+        raise InputError("The networks gave no score for this event, so there is nothing to explain.")
+    if not bundle or bundle.label != message.bundle:
+        raise InputError(
+            f"The verdict came from {message.bundle}, which is no longer loaded. Download the recording, "
+            "and give it to `tsadaemon explain` with that bundle."
+        )
+    fault, recording = fault_of(message), record.recording
+    assert fault.clear_ns
+    rows = recording[: recording.t_ns.searchsorted(time_ns(message.window_end) + _ROUNDING_NS)]
+    evidence, _ = Assessor(bundle).gather(rows, [fault])
+    seen = evidence.observation
+    after_s = seen.t_s - evidence.before.lead_in.seconds(fault.clear_ns)
+    return Window(after_s[after_s >= 0], seen.phasors[after_s >= 0])
+
+
+def masked_log_odds(
+    bundle: Bundle, window: Window, groups: list[list[int]], pause: Pause = lambda: None
+) -> Floats:
+    """The ensemble's log odds of instability without each group of PMUs, given by index.
+
+    Hiding a PMU's phasors alone would change little, since its neighbours' imply them. So what is implied
+    for its bus, its branches and its machine is hidden too.
+    """
+    ensemble, placement = bundle.ensemble, bundle.placement
+    channels_at: dict[int, list[int]] = {}
+    for index, channel in enumerate(ensemble.features.channels):
+        for bus in channel.buses:
+            channels_at.setdefault(bus, []).append(index)
+    log_odds, size = [], _VALUES_A_STEP // window.phasors.size + 1
+    for start in range(0, len(groups), size):
+        pause()
+        batch = groups[start : start + size]
+        hidden = np.array([np.isin(placement.layout.pmu_of, group) for group in batch])
+        phasors = np.where(hidden[:, None], MISSING, window.phasors)
+        features = ensemble.features(np.tile(window.t_s, (len(batch), 1)), phasors)
+        for masked, group in zip(features, batch, strict=True):
+            for pmu in group:
+                masked[:, channels_at[placement.buses[pmu]]] = np.nan
+        outputs = ensemble.outputs(ensemble.normalisation(features))
+        log_odds.append(outputs @ ensemble.calibration[:-1, 2] + ensemble.calibration[-1, 2])
+    return np.concatenate(log_odds)
+
+
+def explain_by_masking(bundle: Bundle, window: Window, pause: Pause = lambda: None) -> Json:
+    """A PMU's `push` is how much it adds to the log odds of instability."""
+    pmus = bundle.placement.layout.pmus
+    whole, *without = masked_log_odds(bundle, window, [[], *([k] for k in range(len(pmus)))], pause)
+    pushes = listed(np.nan_to_num(whole - np.array(without)), 3)
+    ranked = sorted(zip(pmus, pushes, strict=True), key=lambda one: -abs(one[1]))
+    return {"log_odds": round(float(whole), 3), "pushes": ranked}

@@ -1,0 +1,27 @@
+// Values as an operator reads them. All times are UTC.
+
+export const NONE = "–";
+
+export const day = (iso) => iso.slice(0, 10);
+export const clock = (iso) => iso.slice(11, 19);
+export const moment = (iso) => (iso ? `${day(iso)} ${iso.slice(11, 23)}` : NONE);
+export const startOf = (event) => event.fault_time ?? event.slip_time;
+
+const toMs = (iso) => Date.parse(`${iso.slice(0, 19)}Z`) + 1e3 * Number(iso.slice(19, -1));
+export const secondsBetween = (from, to) => (from && to ? (toMs(to) - toMs(from)) / 1e3 : null);
+
+export const amount = (value, digits, unit) => (value == null ? NONE : `${value.toFixed(digits)}${unit}`);
+export const duration = (seconds) =>
+  seconds == null || Math.abs(seconds) >= 1 ? amount(seconds, 2, " s") : amount(seconds * 1e3, 0, " ms");
+export const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`;
+
+export function percent(p) {
+  if (p == null) return NONE;
+  if (p < 0.001 || p > 0.999) return p < 0.5 ? "< 0.1%" : "> 99.9%";
+  return `${(100 * p).toFixed(1)}%`;
+}
+
+export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const lineName = ({ line, circuit }) => (line ? `${line.join("–")}${circuit && circuit !== "1" ? `:${circuit}` : ""}` : NONE);
+export const outcomeName = (outcome) => (outcome ? capital(outcome) : "Pending");

@@ -1,0 +1,85 @@
+"""A recording as the curves that the console plots: voltage, angle and frequency, one of each a PMU."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Ints, Phasors
+from tsadaemon.frames.recording import Layout, Recording
+
+Json = dict[str, Any]
+
+MOST_CURVES = 40  # of more PMUs, some are drawn; the lowest and highest values are always of them all
+DIGITS = {"voltage": 3, "angle": 1, "frequency": 3}
+_FIRST_ROWS = 16
+_DEAD = 0.02  # of the usual voltage: below it, the angle is noise
+
+
+@dataclass(frozen=True)
+class Traces:
+    pmus: list[str]
+    t_ns: Ints
+    values: dict[str, Floats]  # by quantity, [instant, PMU]
+
+    def thinned(self, step_ns: int) -> "Traces":
+        """One instant a step. A voltage keeps its lowest value, so that no fault falls between two."""
+        steps = self.t_ns // step_ns
+        starts = np.flatnonzero(np.diff(steps, prepend=steps[:1] - 1))
+        values = {name: np.fmin.reduceat(each, starts) for name, each in self.values.items()}
+        return Traces(self.pmus, self.t_ns[starts], values)
+
+    def curves(self, chosen: Ints) -> Json:
+        return {
+            name: {
+                "curves": listed(each[:, chosen].T, DIGITS[name]),
+                "lowest": listed(np.fmin.reduce(each, axis=1, initial=np.nan), DIGITS[name]),
+                "highest": listed(np.fmax.reduce(each, axis=1, initial=np.nan), DIGITS[name]),
+            }
+            for name, each in self.values.items()
+        } | {"pmus": [self.pmus[index] for index in chosen]}
+
+
+def voltage_columns(layout: Layout) -> Ints:
+    """The first voltage of each PMU that has one."""
+    columns = np.flatnonzero(layout.is_voltage)
+    return columns[np.unique(layout.pmu_of[columns], return_index=True)[1]]
+
+
+def usual_volts(recording: Recording, columns: Ints) -> Floats:
+    """What stands in for 1 pu where no bundle gives a base: each voltage as the recording begins."""
+    highest = np.fmax.reduce(abs(recording.phasors[:_FIRST_ROWS, columns]), axis=0, initial=0.0)
+    return np.where(highest > 0, highest, np.nan)
+
+
+def traces_of(recording: Recording, columns: Ints, base_volts: Floats) -> Traces:
+    layout = recording.layout
+    with np.errstate(invalid="ignore"):
+        voltages = recording.phasors[:, columns] / base_volts
+        values = {
+            "voltage": abs(voltages),
+            "angle": _against_mean_deg(voltages),
+            "frequency": recording.freq[:, layout.pmu_of[columns]],
+        }
+    return Traces([layout.pmus[index] for index in layout.pmu_of[columns]], recording.t_ns, values)
+
+
+def spread_over(count: int) -> Ints:
+    """Up to `MOST_CURVES` of `count` PMUs, evenly."""
+    return np.unique(np.linspace(0, count - 1, min(count, MOST_CURVES)).round().astype(int))
+
+
+def listed(values: Floats, digits: int) -> Any:
+    """For JSON, which spells NaN as null."""
+    return values.astype(float).round(digits).tolist()
+
+
+def _against_mean_deg(voltages: Phasors) -> Floats:
+    """The reference follows each PMU's change of angle, so it does not jump when one loses a frame."""
+    seen = abs(voltages) > _DEAD
+    bearings = np.where(seen, voltages / abs(voltages), 0)
+    fullest = bearings[seen[:_FIRST_ROWS].sum(axis=1).argmax()]
+    steadied = bearings * np.exp(-1j * np.angle((bearings * fullest.conj()).sum(axis=1, keepdims=True)))
+    usual = steadied[:_FIRST_ROWS].sum(axis=0)
+    mean = np.exp(1j * np.angle(usual[usual != 0])).sum()
+    return np.where(seen, np.angle(steadied * np.exp(-1j * np.angle(mean)), deg=True), np.nan)

@@ -1,0 +1,138 @@
+"""What the event view draws, for the console and for a report alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsadaemon.assess.assessor import Assessor
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.message import EventMessage, Forecast, time_ns
+from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.grid.case import FIRST_INTERNAL_BUS
+from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.service.console.traces import (
+    MOST_CURVES,
+    Json,
+    listed,
+    traces_of,
+    usual_volts,
+    voltage_columns,
+)
+from tsadaemon.service.console.worker import Pause
+from tsadaemon.stream.fault import Fault
+
+_MOST_INSTANTS = 1000
+
+
+@dataclass(frozen=True)
+class Record:
+    """All that is kept of one event."""
+
+    revisions: Sequence[EventMessage]
+    recording: Recording
+    forecasts: dict[int, Forecast]  # by revision
+
+    @property
+    def origin_ns(self) -> int:
+        first = self.revisions[0]
+        start = first.fault_time or first.slip_time
+        return time_ns(start) if start else int(self.recording.t_ns[0])
+
+    @property
+    def first_verdict(self) -> EventMessage | None:
+        """The first revision that was made from a window after a clearing."""
+        return next((one for one in self.revisions if one.clear_time and one.window_end), None)
+
+
+def fault_of(message: EventMessage) -> Fault:
+    assert message.fault_time
+    assert message.clear_time
+    times_ns = time_ns(message.fault_time), time_ns(message.clear_time)
+    return Fault(*times_ns, message.depth_pu or 0.0, frozenset(message.quality.set_aside))
+
+
+def grid_of(bundle: Bundle | None) -> Json | None:
+    """What the network drawing is made from. The browser lays it out."""
+    if not bundle:
+        return None
+    case, placement = bundle.case, bundle.placement
+    pmus = dict(zip(placement.buses, placement.layout.pmus, strict=True))
+    machines = set(case.machine_buses.tolist())
+    return {
+        "name": case.name,
+        "bundle": bundle.label,
+        "buses": [
+            {
+                "number": number if number < FIRST_INTERNAL_BUS else None,
+                "pmu": pmus.get(number),
+                "machine": k in machines,
+            }
+            for k, number in enumerate(case.bus_numbers.tolist())
+        ],
+        "branches": [
+            {"ends": (one.start, one.end), "circuit": one.circuit, "is_line": one.is_line}
+            for one in case.branches
+        ],
+    }
+
+
+def event_view(record: Record, bundle: Bundle | None, pause: Pause = lambda: None) -> Json:
+    """Times are seconds from the fault's start. A bundle for other PMUs than the record's is not used."""
+    recording = record.recording
+    if bundle and bundle.placement.layout != recording.layout:
+        bundle = None
+    columns = voltage_columns(recording.layout)
+    base = bundle.placement.base[columns] if bundle else usual_volts(recording, columns)
+    traces = traces_of(recording, columns, base)
+    depths = np.fmin.reduce(traces.values["voltage"], axis=0)
+    if len(recording) > _MOST_INSTANTS:
+        traces = traces.thinned(int(np.ptp(recording.t_ns)) // _MOST_INSTANTS)
+    pause()
+    view = {
+        "on_grid": bundle is not None,
+        "t_s": listed((traces.t_ns - record.origin_ns) / NS, 4),
+        "traces": traces.curves(np.sort(np.argsort(depths)[:MOST_CURVES])),
+        "lowest_pu": list(zip(traces.pmus, listed(depths, 3), strict=True)),
+    }
+    pause()
+    return view | {"swing": _swing(record, bundle, pause) if bundle and record.forecasts else None}
+
+
+def _swing(record: Record, bundle: Bundle, pause: Pause) -> Json:
+    """The first prediction, and the rotor angles that follow from the voltages measured afterwards."""
+    revision = min(record.forecasts)
+    predicted, measured = record.forecasts[revision], _played_back(record, bundle)
+    pause()
+    dynamics = dynamics_of(bundle.case)
+    inertia = np.nan_to_num(dynamics.values_of("h")) * dynamics.ratings
+
+    def about_centre(forecast: Forecast) -> Forecast:
+        weights = inertia * ~np.isnan(forecast.angles_deg[0])
+        centre = np.nan_to_num(forecast.angles_deg) @ (weights / weights.sum())
+        rows = slice(None, None, len(centre) // _MOST_INSTANTS + 1)
+        return Forecast(forecast.t_ns[rows], (forecast.angles_deg - centre[:, None])[rows])
+
+    swings = {"predicted": about_centre(predicted)} | (
+        {"measured": about_centre(measured)} if measured else {}
+    )
+    moves = [np.fmax.reduce(abs(one.angles_deg - one.angles_deg[0])) for one in swings.values()]
+    widest_first = np.argsort(-np.nan_to_num(np.fmax.reduce(moves)))[:MOST_CURVES]
+    return {"revision": revision, "machines": [bundle.case.machine_names[k] for k in widest_first]} | {
+        name: {
+            "t_s": listed((swing.t_ns - record.origin_ns) / NS, 4),
+            "curves": listed(swing.angles_deg[:, widest_first].T, 1),
+        }
+        for name, swing in swings.items()
+    }
+
+
+def _played_back(record: Record, bundle: Bundle) -> Forecast | None:
+    """A look-ahead starts by playing the measurements through each machine: here it is given them all."""
+    if not (message := record.first_verdict):
+        return None
+    forecast = Assessor(bundle).assess(record.recording, [fault_of(message)]).forecast
+    if not forecast:
+        return None
+    seen = forecast.t_ns <= record.recording.t_ns[-1]
+    return Forecast(forecast.t_ns[seen], forecast.angles_deg[seen])
