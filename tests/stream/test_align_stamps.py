@@ -173,3 +173,13 @@ def test_the_rate_can_change():
         assert feed.instant(k, at=(t - START_NS) * 60 / NS, t_ns=t) == 1
     assert np.array_equal(feed.rows.t_ns, t_ns)
     assert not feed.dropped
+
+
+@pytest.mark.parametrize("apart_ms", [1, 1.7, 2.5])
+def test_stamps_put_on_one_after_another_by_a_gateway_make_one_row(apart_ms):
+    feed = Feed()
+    for k in range(40):
+        for place, pmu in enumerate("ABCDE"):
+            feed.instant(k, pmu, t_ns=stamp(k) + round(place * apart_ms * MS))
+    assert feed.heard("A")[:38] == list(range(38))
+    assert all(abs(k - row) <= 1 for pmu in "BCDE" for row, k in enumerate(feed.heard(pmu)[2:38], 2))

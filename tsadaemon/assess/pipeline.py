@@ -54,6 +54,14 @@ class Pipeline:
     def instants(self) -> int:
         return self._aligner.instants
 
+    @property
+    def verdict_due(self) -> bool:
+        return self._monitor.verdict_due
+
+    @property
+    def slipping(self) -> bool:
+        return self._monitor.slipping
+
     def push(self, data: list[Frame] | Recording, now_s: float | None = None) -> list[Revision]:
         aligned = self._aligner.push(data, now_s)
         return self._feed(aligned, now_s or 0.0) if aligned else []
@@ -160,7 +168,7 @@ class Pipeline:
 
     def _check(self, t_ns: int) -> None:
         self._check_due_ns = t_ns + _FIRST_CHECK_NS
-        if self.inspection and not self._monitor.idle:
+        if self.inspection and (self.slipping or not self._monitor.idle):
             return  # a fault is no time to judge scales, and the verdict needs the processor
         recent = self.recent(1.0)
         if recent.t_ns[-1] - recent.t_ns[0] < _FIRST_CHECK_NS // 2:

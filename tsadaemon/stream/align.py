@@ -157,7 +157,7 @@ class Aligner:
         for instant in timeline.pending:
             crowd |= instant.pmus
         is_regular = steps.min() > 2 * SAME_INSTANT_NS and steps.max() <= LONGEST_STEP_NS
-        is_attended = 2 * present.sum(axis=1).min() >= crowd.bit_count()
+        is_attended = 2 * present.sum(axis=1).min() > crowd.bit_count()
         if not (is_regular and is_attended and 0 <= t_ns[0] < t_ns[-1] < _LATEST_NS):
             return 0
         self._moved(timeline.flush())

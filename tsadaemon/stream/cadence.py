@@ -11,6 +11,7 @@ from tsadaemon.stream.instants import SAME_INSTANT_NS, Instant, members
 MEMORY = 8  # instants
 
 _LONGEST_PERIOD_NS = 100_000_000
+_USUAL_PERIOD_NS = 16_666_667
 _TIE_NS = 500_000  # a frame midway between two instants belongs to neither
 
 
@@ -44,17 +45,26 @@ class Cadence:
         """Whether `instant` becomes a row. If so, it is given the frames that strays can lend it."""
         self._recent.append(instant.pmus)
         crowd = self.crowd
+        if self.last_row_ns is None:  # there is no past to tell who is there
+            crowd = reduce(operator.or_, (later.pmus for later in following), crowd)
         since_ns = _LONGEST_PERIOD_NS if self.last_row_ns is None else instant.t_ns - self.last_row_ns
-        few = _is_few(instant.pmus, crowd)
+        # However many they are, PMUs that are all absent from this instant may only have stamped it later.
+        reach_ns = self._reach_ns() if instant.pmus != crowd else 0
+        near = [later for later in following if later.t_ns - instant.t_ns <= reach_ns]
+        near = [later for later in near if _is_few(later.pmus, crowd) or not later.pmus & instant.pmus]
+        few = _is_few(reduce(operator.or_, (later.pmus for later in near), instant.pmus), crowd)
         too_soon = since_ns <= SAME_INSTANT_NS or (few and since_ns < self.period_ns - SAME_INSTANT_NS)
-        if too_soon or instant.lent:
+        outnumbered = _is_few(instant.pmus, crowd) and not all(_is_few(later.pmus, crowd) for later in near)
+        if too_soon or outnumbered or instant.lent:
             self._strays.append(instant)
             return False
+        if reach_ns:
+            _borrow(
+                instant, near + [stray for stray in self._strays if instant.t_ns - stray.t_ns <= reach_ns]
+            )
         if not few:
             self._well_attended_ns.append(instant.t_ns)
         self.last_row_ns = instant.t_ns
-        if instant.pmus != crowd:
-            self._borrow(instant, following, crowd)
         self.drop_strays()
         return True
 
@@ -78,15 +88,16 @@ class Cadence:
             stray = self._strays.pop()
             self._dropped["surplus"] += (stray.pmus & ~stray.lent).bit_count()
 
-    def _borrow(self, instant: Instant, following: Sequence[Instant], crowd: int) -> None:
-        reach_ns = self.period_ns // 2 - _TIE_NS if len(self._well_attended_ns) > 1 else 0
-        neighbours = self._strays + [later for later in following if _is_few(later.pmus, crowd)]
-        for stray in sorted(neighbours, key=lambda other: abs(other.t_ns - instant.t_ns)):
-            wanted = stray.pmus & ~stray.lent & ~instant.pmus
-            if wanted and abs(stray.t_ns - instant.t_ns) <= reach_ns:
-                instant.parcels += [parcel for parcel in stray.parcels if parcel.pmus & wanted]
-                instant.pmus |= wanted
-                stray.lent |= wanted
+    def _reach_ns(self) -> int:
+        return (self.period_ns if len(self._well_attended_ns) > 1 else _USUAL_PERIOD_NS) // 2 - _TIE_NS
+
+
+def _borrow(instant: Instant, neighbours: list[Instant]) -> None:
+    for other in sorted(neighbours, key=lambda other: abs(other.t_ns - instant.t_ns)):
+        if wanted := other.pmus & ~other.lent & ~instant.pmus:
+            instant.parcels += [parcel for parcel in other.parcels if parcel.pmus & wanted]
+            instant.pmus |= wanted
+            other.lent |= wanted
 
 
 def _is_few(some: int, crowd: int) -> bool:

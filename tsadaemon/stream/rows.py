@@ -157,12 +157,14 @@ def by_pmu(flags: Flags, block: Recording) -> Flags:
         return flags
     order = np.argsort(pmu_of, kind="stable")
     starts = np.searchsorted(pmu_of[order], np.arange(len(block.layout.pmus)))
-    return np.asarray(np.logical_or.reduceat(flags[:, order], starts, axis=1))
+    flagged: Flags = np.logical_or.reduceat(flags[:, order], starts, axis=1)
+    return flagged
 
 
 def reported(block: Recording) -> Flags:
     """[instant, PMU]: whether there was a frame, usable or not."""
-    return by_pmu(~np.isnan(block.phasors), block) | (block.stat != 0)
+    heard: Flags = by_pmu(~np.isnan(block.phasors), block) | (block.stat != 0)
+    return heard
 
 
 def conformed(block: Recording, roster: Roster) -> Recording:

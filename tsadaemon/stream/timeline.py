@@ -203,7 +203,7 @@ class Timeline:
         instant.closed_s = instant.arrivals[-1][1]
         if instant.quorum_s is None:
             instant.quorum_s = instant.arrivals[len(instant.arrivals) // 2][1]
-        if self.cadence.admit(instant, self.pending[:2]):
+        if self.cadence.admit(instant, self.pending[:4]):
             rows.append(instant)
             self._remember(instant)
 
