@@ -13,7 +13,7 @@ from tsadaemon.assess.assessor import Assessor
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.message import Assessment, EventMessage, Forecast, Outcome, Severity, Verdict, iso_time
 from tsadaemon.assess.rotors import Rotors, Slip, name_machines
-from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.frames.recording import Recording
 from tsadaemon.stream.edges import NEVER
 from tsadaemon.stream.events import LONGEST_NS, Event
 from tsadaemon.stream.fault import Fault
@@ -111,7 +111,7 @@ class Follower:
         return self._publish(self._no_milder(found), now_ns, None if self._setting.bundle else "unknown")
 
     def slipped(self, slip: Slip) -> Revision | None:
-        """A slip that comes before the first verdict is due waits for it, which is a tenth of a second or so."""
+        """A slip that comes before the first verdict waits for it, a tenth of a second or so."""
         self._slip = self._slip or slip
         if self.event.faults and not self._said:
             return None

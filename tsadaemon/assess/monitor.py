@@ -26,6 +26,7 @@ __all__ = ["Monitor", "Revision", "warm_up"]
 KEPT_S = 10.0
 _BREAK_NS = 2 * NS  # a gap this long ends what was open
 _ARMING_NS = NS // 2
+_LONGEST_REST_NS = 10 * NS  # after the last slip, so that noisy channels cannot keep the triggers off
 _BEFORE_SLIP_NS = 3 * NS  # recorded of a slip with no fault before it
 _WINDOW_S, _LONGEST_S = 0.1, 0.35  # with no bundle to say
 _PIECE_ROWS = 512
@@ -42,7 +43,7 @@ class Monitor:
         self.refusal: str | None = None  # while set, every verdict is `unassessable` for this reason
         self._ring = Ring(bundle.placement.layout if bundle else Layout(()), KEPT_S)
         self._follower: Follower | None = None
-        self._last_id = ""
+        self._last_id, self._slipped_ns = "", 0
         self._test = run is not None
         self._rotors = Rotors(self._ring, bundle.placement) if bundle else None
         self._arm(0)
@@ -156,14 +157,17 @@ class Monitor:
                 self._follower = None
             if self._rotors and revision.message.outcome == "slipped":
                 self._rotors.restart()
-                self._calm_due_ns = int(revision.rows.t_ns[-1]) + _ARMING_NS
+                self._slipped_ns = int(revision.rows.t_ns[-1])
+                self._calm_due_ns = self._slipped_ns + _ARMING_NS
 
     def _wait_for_calm(self) -> bool:
         """A slipping machine's dips are not new events, so the triggers rest until the voltages are calm."""
         while now_ns := self._ring.first_from(self._calm_due_ns):
             if self._slips_again(now_ns):
-                self._calm_due_ns = now_ns + 2 * _ARMING_NS
-            elif is_calm(self._ring, now_ns, _ARMING_NS, within=0.05):
+                self._calm_due_ns, self._slipped_ns = now_ns + 2 * _ARMING_NS, now_ns
+            elif now_ns - self._slipped_ns > _LONGEST_REST_NS or is_calm(
+                self._ring, now_ns, _ARMING_NS, 0.05
+            ):
                 self._arm(now_ns)
                 return True
             else:

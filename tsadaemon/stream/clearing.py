@@ -48,8 +48,9 @@ def time_clearing(sag: Sag, seen_ns: int, now_ns: int) -> tuple[int, float]:
         rise_ns, height = sag.time_voltage_step(1.0, guess_ns, sag.start_ns, now_ns)
         recovered = height / sag.size
         clear_ns = rise_ns if recovered > 0.05 else clear_ns
-    if recovered < 0.1 and (fell_ns := _latest_fall(sag, sag.currents[_most(sag.rises)], since_ns, now_ns)):
-        clear_ns = fell_ns
+    if recovered < 0.1:
+        strongest = sag.currents[np.argsort(sag.rises)[-1:]]
+        clear_ns = _latest_fall(sag, strongest, since_ns, now_ns) or clear_ns
     stopped = _stopped(sag, since_ns - sag.cycle_ns, now_ns)
     stop_ns = _latest_fall(sag, stopped, since_ns, now_ns)
     if stop_ns and (recovered < 0.1 or stop_ns > clear_ns - sag.cycle_ns):
@@ -62,7 +63,7 @@ def last_opening(sag: Sag, clear_ns: int, now_ns: int) -> int:
     later_ns = clear_ns + sag.cycle_ns
     if stop_ns := _latest_fall(sag, _stopped(sag, later_ns, now_ns), later_ns, now_ns):
         return max(clear_ns, stop_ns)
-    # No PMU watches that end, so look for a second step in the voltages, with rows after it to show the trend.
+    # No PMU watches that end, so look for a second step in the voltages, with rows to show the trend after.
     level, until_ns = sag.level[sag.voltages], now_ns - 2 * sag.cycle_ns
     middle, change = edges.steepest(*sag.rows, sag.voltages, 1.0, later_ns, until_ns)
     best = np.argmax(change / level)[None]
@@ -78,11 +79,32 @@ def still_feeding(sag: Sag, now_ns: int) -> int | None:
     """The current column of a line's end that feeds the fault alone, since the other end has opened."""
     if not (wiring := sag.onset.wiring):
         return None
-    ends, on_time = wiring.line_ends, sag.on_time_currents[wiring.line_ends]
-    flows = (sag.first_values(now_ns - sag.cycle_ns // 2, now_ns) / wiring.base)[ends]
-    opened = on_time & (flows < OPEN_PU) & (sag.highest > 5 * OPEN_PU * wiring.base)[ends]
-    alone = on_time & opened[:, ::-1] & (flows > 2 * (FEEDING_PU + wiring.charging_pu[:, None]))
-    return int(ends[alone][0]) if alone.any() else None
+    latest = sag.first_values(now_ns - sag.cycle_ns // 2, now_ns) / wiring.base
+    flows = np.where(sag.on_time_currents, latest, np.nan)[wiring.line_ends]
+    opened = (flows < OPEN_PU) & (sag.highest > 5 * OPEN_PU * wiring.base)[wiring.line_ends]
+    alone = opened[:, ::-1] & (flows > 2 * (FEEDING_PU + wiring.charging_pu[:, None]))
+    return int(wiring.line_ends[alone][0]) if alone.any() else None
+
+
+def line_leaks(sag: Sag, now_ns: int) -> bool:
+    """Whether, since the sag, more current enters some line than leaves it: a fault, however shallow."""
+    if not (wiring := sag.onset.wiring):
+        return False
+    ends, ring, span_ns = wiring.line_ends, sag.onset.ring, 4 * sag.cycle_ns
+
+    def leak_and_flow(until_ns: int) -> tuple[Floats, Floats]:
+        currents = ring.between(until_ns - span_ns, until_ns).phasors[:, ends] / wiring.base[ends]
+        leak = np.fmin.reduce(abs(currents.sum(axis=2)), axis=0, initial=np.nan)
+        return leak, np.fmax.reduce(abs(currents), axis=(0, 2), initial=np.nan)
+
+    leak, flow = leak_and_flow(now_ns)
+    usual_leak, usual_flow = leak_and_flow(sag.onset.t_ns - span_ns)
+    # Taps, clock errors and dead current transformers leak a steady share of the flow.
+    share = 0.1 + np.maximum(usual_leak - wiring.charging_pu, 0) / np.maximum(usual_flow, OPEN_PU)
+    is_fault = leak > FEEDING_PU + 2 * wiring.charging_pu + share * flow
+    return bool(
+        (is_fault & (flow > usual_flow + FEEDING_PU / 5) & sag.on_time_currents[ends].all(axis=1)).any()
+    )
 
 
 def find_last_stop(sag: Sag, column: int, after_ns: int, until_ns: int) -> int:
@@ -92,10 +114,6 @@ def find_last_stop(sag: Sag, column: int, after_ns: int, until_ns: int) -> int:
     marks = OPEN_PU * sag.onset.wiring.base[columns]
     below = edges.crossings(*sag.rows, columns, marks, -1.0, after_ns + 1, until_ns)[2, 0]
     return NEVER if np.isnan(below) else after_ns + 1 + int(below)
-
-
-def _most(values: Floats) -> Ints:
-    return np.argsort(values)[-1:]
 
 
 def _stopped(sag: Sag, since_ns: int, now_ns: int) -> Ints:

@@ -1,8 +1,8 @@
 """Kernels that find and time steps in phasor magnitudes.
 
-Switching moves a magnitude within the two cycles of the PMU's filter; rotors move it smoothly. Every test here
-rests on that difference. Times are nanoseconds, and rows after `until` are never read, so the answers do not
-depend on how much later data has already come. Lost values are stepped over.
+Switching moves a magnitude within the two cycles of the PMU's filter; rotors move it smoothly. Every test
+here rests on that difference. Times are nanoseconds, and rows after `until` are never read, so the answers do
+not depend on how much later data has already come. Lost values are stepped over.
 """
 
 import numpy as np
@@ -269,8 +269,8 @@ def fit_steps(
 ) -> Floats:
     """[(time since `guess`, height, sharpness), column] of a step in the direction `sign`, on a slope.
 
-    The filter's response to a step is a known S-curve, so each value on the step tells how long before or after
-    it that value was taken. `sharpness` is how much those values tell: 0 where none lies on the step.
+    The filter's response to a step is a known S-curve, so each value on the step tells how long before or
+    after it that value was taken. `sharpness` is how much those values tell: near 0 where none is on it.
     """
     found = np.zeros((3, len(columns)))
     stop, skirt = _rows_to(t, until), int(1.2 * cycle)
@@ -284,11 +284,8 @@ def fit_steps(
                 ):
                     before = row
         if after < 0:  # the data ends on the step
-            after = (
-                _earlier(t, z, column, stop - 1, 0, guess)
-                if z[stop - 1, column] != z[stop - 1, column]
-                else stop - 1
-            )
+            lost = z[stop - 1, column] != z[stop - 1, column]
+            after = _earlier(t, z, column, stop - 1, 0, guess) if lost else stop - 1
         if before < 0 or after <= before:
             continue
         further = _earlier(t, z, column, before, 0.8 * cycle, floor + cycle)

@@ -55,8 +55,7 @@ class Sag:
             feeding &= rises > FEEDING_PU * onset.wiring.base
         trusted = np.ones(len(self.layout.pmus), bool)
         trusted[: len(onset.trusted)] = onset.trusted
-        has_current = self._pmus_with(~is_voltage & (level > 0))[pmu_of]
-        dead = (lowest <= _DEAD * level * has_current) & ~self._pmus_with(feeding)[pmu_of]
+        dead = self._dead(drops, rises, feeding)
         dropped = is_voltage & ~dead & trusted[pmu_of] & (drops > np.maximum(_SEEN * level, 2 * self._wander))
 
         columns, origin_ns = np.flatnonzero(dropped), onset.t_ns - 3 * self.cycle_ns
@@ -105,7 +104,7 @@ class Sag:
         return self.deepest > (0.4 if (opened & ~self.layout.is_voltage).any() else 0.15)
 
     def is_repeat(self) -> bool:
-        """Whether the voltages have just been through as much, as they are at each turn of a slipping machine."""
+        """Whether the voltages have just been through as much, as at each turn of a slipping machine."""
         until_ns = self.onset.t_ns - int(2.4 * self.cycle_ns)
         cycles = 12 if self.onset.wiring else 60  # with no rotor angles to tell of a slip, look further back
         since_ns = max(until_ns - cycles * self.cycle_ns, self.onset.floor_ns)
@@ -153,6 +152,16 @@ class Sag:
     def in_gap(self, edge_ns: int, now_ns: int) -> bool:
         """Whether the witnesses were all silent for so long around an edge that its time is a guess."""
         return edges.silence(*self.rows, self.voltages, edge_ns, now_ns) > 4.5 * self.cycle_ns
+
+    def _dead(self, drops: Floats, rises: Floats, feeding: Flags) -> Flags:
+        """The voltages whose drop their own PMU's currents do not bear out."""
+        level, pmu_of, is_current = self.level, self.layout.pmu_of, ~self.layout.is_voltage
+        has_current = self._pmus_with(is_current & (level > 0))[pmu_of]
+        dead = (level - drops <= _DEAD * level * has_current) & ~self._pmus_with(feeding)[pmu_of]
+        if self.onset.wiring:  # a blown fuse takes a third of the voltage, and no current notices
+            stirred = is_current & (np.maximum(drops, rises) > np.maximum(0.02 * level, 3 * self._wander))
+            dead |= has_current & (drops > 0.1 * level) & ~self._pmus_with(stirred)[pmu_of]
+        return np.asarray(dead)
 
     def _survey(self, onset_ns: int, until_ns: int) -> Floats:
         found = edges.survey(*self.rows, onset_ns, until_ns, self.onset.floor_ns, self.cycle_ns)

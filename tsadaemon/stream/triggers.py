@@ -16,6 +16,7 @@ from tsadaemon.stream.sag import SUDDEN, Onset, Sag, Wiring
 SAG_PU = 0.9  # with no grid to know, a sag counts below this
 HORIZON_NS = 5 * NS  # how long a fault is waited on, and how long its swings last
 _ANY_CYCLE_NS = NS // 55  # near enough to both 50 and 60 Hz
+_LEAST_SAG, _LEAST_ON_GRID = 0.03, 0.01  # drops worth a look; the second, in a known grid at rest
 _ECHO_NS = 600_000_000  # how long after a fault a late PMU may still be showing it
 
 _News = Fault | None  # None: more rows are needed
@@ -24,7 +25,7 @@ _News = Fault | None  # None: more rows are needed
 class Triggers:
     """Reads a ring in order of time, and tells what it learns of each fault: its start, then its clearing.
 
-    The work is written as one story, in generators that pause wherever they need rows that have not come. Each
+    The work is one story, told in generators that pause wherever they need rows that have not come. Each
     decision is taken at a definite frame, `now_ns`, from the rows up to it, however the rows were chunked.
     """
 
@@ -51,18 +52,21 @@ class Triggers:
         return next(self._story)
 
     def _watch(self) -> Iterator[_News]:
-        ring, least = self._ring, 0.01 if self._wiring else 0.03
+        ring = self._ring
         while True:
             if self._voltages[0] is not ring.layout:
                 self._voltages = (ring.layout, np.flatnonzero(ring.layout.is_voltage))
-            span = (self._seen_ns, self._until_ns, self._floor_ns)
+            swinging = self._seen_ns < self._swinging_until_ns
+            until_ns = min(self._until_ns, self._swinging_until_ns) if swinging else self._until_ns
+            least = _LEAST_SAG if swinging or not self._wiring else _LEAST_ON_GRID
+            span = (self._seen_ns, until_ns, self._floor_ns)
             onset_ns = edges.find_drop(ring.t_ns, ring.phasors, self._voltages[1], *span, least, self._cycle)
-            self._seen_ns = max(self._seen_ns, min(onset_ns, self._until_ns))
+            self._seen_ns = max(self._seen_ns, min(onset_ns, until_ns))
             self.busy = onset_ns != NEVER
             if self.busy:
                 yield from self._examine(onset_ns)
                 self._seen_ns = max(self._seen_ns, onset_ns)
-            else:
+            elif until_ns == self._until_ns:
                 yield None
 
     def _examine(self, onset_ns: int) -> Iterator[_News]:
@@ -84,6 +88,9 @@ class Triggers:
             patience_ns = HORIZON_NS if counts_alone else self._longest_ns + 3 * self._cycle
             seen_ns = yield from self._scan(partial(_find_turn, sag), after_ns, sag.start_ns + patience_ns)
             if seen_ns == NEVER:
+                if clearing.line_leaks(sag, self.now_ns):
+                    after_ns, now_ns = min(sag.start_ns + patience_ns, self.now_ns), self.now_ns
+                    break
                 self._seen_ns = sag.start_ns + self._hindsight_ns
                 return
             now_ns = yield from self._wait(seen_ns + self._hindsight_ns)
@@ -102,8 +109,10 @@ class Triggers:
     def _is_real(self, sag: Sag) -> bool:
         """A fault on a known grid shows at a second PMU or in a current, unless there is no second PMU."""
         if not self._wiring:
-            return sag.deepest > 0.03
-        return (sag.witnessed or sag.reporting == 1) and sag.deepest > (0.01 if len(sag.currents) else 0.02)
+            return sag.deepest > _LEAST_SAG
+        return (sag.witnessed or sag.reporting == 1) and sag.deepest > _LEAST_ON_GRID * (
+            1 if len(sag.currents) else 2
+        )
 
     def _stands_out(self, sag: Sag, now_ns: int) -> Generator[None, None, bool]:
         """Whether a drop in a swinging grid is a fault, and not the swing or a slipping machine's dip."""
@@ -134,7 +143,7 @@ class Triggers:
     def _while_on(
         self, sag: Sag, fault: Fault, find: Callable[[int, int], int], after_ns: int
     ) -> Generator[_News, None, int]:
-        """The frame at which `find` sees the fault end. One that outlasts all usual ones is described anew."""
+        """The frame at which `find` sees the fault end. One that outlasts the usual is described anew."""
         usual_ns = max(sag.start_ns + self._longest_ns, after_ns)
         seen_ns = yield from self._scan(find, after_ns, usual_ns)
         if seen_ns == NEVER:
