@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from tsadaemon.grading.conditions import CONDITIONS, STANDARD, conditions_named
 from tsadaemon.grading.trials import BLOCK, BareSite, Purpose, trials
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.pmu import EPOCH_NS
+from tsadaemon.grid.scenarios import FIELD
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +80,14 @@ def test_a_condition_with_no_pmu_left_is_left_out_or_refused(case39):
         conditions_named(["generators-only"], no_machines)
     with pytest.raises(InputError, match="choose from standard, limits, all, clean"):
         conditions_named(["dirty"], no_machines)
+
+
+def test_a_condition_that_the_grid_cannot_meet_is_left_out_or_refused(site):
+    at_the_limit = replace(
+        FIELD, outages=("1-2", "3-4", "5-6", "4-14", "21-22", "26-28"), load_level=(0.5, 0.5)
+    )
+    names = [condition.name for condition in conditions_named(["limits"], site.placement, at_the_limit)]
+    assert "everyday" in names
+    assert "three-lines-out" not in names
+    with pytest.raises(InputError, match="three-lines-out cannot be tried"):
+        conditions_named(["three-lines-out"], site.placement, at_the_limit)

@@ -11,7 +11,7 @@ from tsadaemon.grading.summary import Marks
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.loads import parse_load_mix
 from tsadaemon.grid.placement import Placement
-from tsadaemon.grid.scenarios import FIELD, Ranges, Scenarios
+from tsadaemon.grid.scenarios import FIELD, Ranges, Scenarios, draw
 from tsadaemon.grid.sequences import SEQUENCES
 
 _NEW_ENGLAND_SUBSTATIONS = (2, 4, 6, 8, 10, 14, 16, 17, 22, 25, 26, 29)
@@ -191,18 +191,30 @@ CONDITIONS = {condition.name: condition for condition in (*STANDARD, *LIMITS)}
 _GROUPS = {"standard": STANDARD, "limits": LIMITS, "all": (*STANDARD, *LIMITS)}
 
 
-def conditions_named(names: Sequence[str], placement: Placement) -> list[Condition]:
-    """Conditions, or groups of them. A group leaves out those in which none of these PMUs would report."""
+def conditions_named(
+    names: Sequence[str], placement: Placement, ranges: Ranges | None = None
+) -> list[Condition]:
+    """Conditions, or groups of them. A group leaves out those that cannot arise with these PMUs or ranges."""
     chosen: list[Condition] = []
     for name in (part.strip().lower() for listed in names for part in listed.split(",")):
         if name in _GROUPS:
-            chosen += [condition for condition in _GROUPS[name] if condition.reporting(placement)]
+            chosen += [one for one in _GROUPS[name] if not _obstacle(one, placement, ranges)]
         elif name not in CONDITIONS:
-            raise InputError(
-                f"no condition is called {name!r}: choose from {', '.join(_GROUPS | CONDITIONS)}"
-            )
-        elif not CONDITIONS[name].reporting(placement):
-            raise InputError(f"{name} would leave none of this bundle's PMUs reporting")
+            known = ", ".join(_GROUPS | CONDITIONS)
+            raise InputError(f"no condition is called {name!r}: choose from {known}")
+        elif obstacle := _obstacle(CONDITIONS[name], placement, ranges):
+            raise InputError(f"{name} cannot be tried: {obstacle}")
         else:
             chosen.append(CONDITIONS[name])
     return list(dict.fromkeys(chosen))
+
+
+def _obstacle(condition: Condition, placement: Placement, ranges: Ranges | None) -> str | None:
+    if not condition.reporting(placement):
+        return "it would leave none of this bundle's PMUs reporting"
+    try:
+        if ranges and (changed := condition.ranges(ranges)) != ranges:
+            draw(placement.case, 32, 0, changed)
+    except InputError as error:
+        return str(error)
+    return None

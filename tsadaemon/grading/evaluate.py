@@ -41,7 +41,7 @@ def evaluate(
     `advance` is told how many more faults are done. Other processes load the bundle from its folder, with
     the `fusion` and `ranges` that it has here.
     """
-    chosen = conditions_named(conditions, bundle.placement)
+    chosen = conditions_named(conditions, bundle.placement, bundle.ranges[0])
     starts = range(0, count, BLOCK)
     jobs = [(condition.name, first, min(BLOCK, count - first)) for condition in chosen for first in starts]
     workers = min(workers or os.cpu_count() or 1, count * len(chosen) // _WORTH_A_PROCESS)

@@ -37,7 +37,8 @@ def command(
     logs.configure(configured.log)
     # Every fault has an operating point of its own, which a snapshot of the real grid does not describe.
     graded = replace(require_bundle(configured), snapshot=None)
-    names = [chosen.name for chosen in conditions_named(condition or ["standard"], graded.placement)]
+    chosen = conditions_named(condition or ["standard"], graded.placement, graded.ranges[0])
+    names = [one.name for one in chosen]
     results = []
     with progress("Grading faults", count * len(names)) as advance:
         for result in evaluate(graded, count, seed, names, workers=workers, advance=advance):
