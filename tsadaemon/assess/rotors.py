@@ -143,7 +143,7 @@ def _track(
             dips[:] = np.inf
         elif (_rebounds(z[row], voltages, per_unit, dips) or dragged or fault_on) and spread > _SLIPPED:
             return _JOINED
-        elif spread > _ADRIFT:
+        elif spread > _ADRIFT or (spread > _SLIPPED and not following and dips.min() > _DIP_PU):
             return _UNJOINED
     return 0
 

@@ -63,6 +63,8 @@ def last_opening(sag: Sag, clear_ns: int, now_ns: int) -> int:
     later_ns = clear_ns + sag.cycle_ns
     if stop_ns := _latest_fall(sag, _stopped(sag, later_ns, now_ns), later_ns, now_ns):
         return max(clear_ns, stop_ns)
+    if len(_stopped(sag, sag.start_ns, now_ns)) > 1:  # both ends are seen to be open
+        return clear_ns
     # No PMU watches that end, so look for a second step in the voltages, with rows to show the trend after.
     level, until_ns = sag.level[sag.voltages], now_ns - 2 * sag.cycle_ns
     middle, change = edges.steepest(*sag.rows, sag.voltages, 1.0, later_ns, until_ns)
@@ -131,7 +133,8 @@ def _latest_fall(sag: Sag, columns: Ints, since_ns: int, now_ns: int) -> int | N
     if not len(columns):
         return None
     found = edges.time_each(*sag.rows, columns, -1.0, since_ns, sag.start_ns, now_ns, sag.cycle_ns)
-    return None if np.isnan(found).all() else since_ns + int(np.nanmax(found))
+    together = found > np.fmax.reduce(found) - 1.2 * sag.cycle_ns  # of these, the strongest is timed best
+    return since_ns + int(found[np.argmax(together * sag.highest[columns])]) if together.any() else None
 
 
 def _surge(

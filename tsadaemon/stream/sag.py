@@ -127,7 +127,7 @@ class Sag:
     def depth_pu(self, until_ns: int) -> float:
         lowest = self._survey(self.onset.t_ns, until_ns)[2]
         base = self.onset.wiring.base if self.onset.wiring else self.level
-        return float(np.fmin.reduce((lowest / base)[self.voltages]))
+        return float(np.fmin.reduce(lowest[self.voltages] / base[self.voltages]))
 
     def late_pmus(self, now_ns: int) -> frozenset[str]:
         """PMUs that stood still at the fault's start, though they moved later, or nearly all others did."""
@@ -136,7 +136,7 @@ class Sag:
         moved = change > np.maximum(_SEEN * level * np.where(layout.is_voltage, 1, 3), 4 * self._wander)
         still = self._pmus_with(layout.is_voltage & (change >= 0)) & ~self._pmus_with(moved) & ~self.witnesses
         if still.any() and np.count_nonzero(self.drops > 0.05 * level[self.voltages]) < 0.6 * self.reporting:
-            columns = np.flatnonzero(layout.is_voltage & still[layout.pmu_of])
+            columns = np.flatnonzero(layout.is_voltage & still[layout.pmu_of] & (level > 0))
             falls = edges.steepest(*self.rows, columns, -1.0, self.start_ns, now_ns)[1] / level[columns]
             still &= self._pmus_with(columns[(falls > 0.01) | (falls == 0)])
         return frozenset(layout.pmus[pmu] for pmu in np.flatnonzero(still))

@@ -118,11 +118,13 @@ class Triggers:
         """Whether a drop in a swinging grid is a fault, and not the swing or a slipping machine's dip."""
         if sag.suddenness < SUDDEN or sag.deepest < 0.05:
             return False
-        # So soon after a clearing there is no calm to compare with: only the same fault's return counts.
-        soon = sag.onset.t_ns - self._floor_ns < 6.5 * self._cycle
-        if soon and not (self._wiring and self._previous and sag.size > self._previous[0].size / 2):
+        returns = self._wiring and self._previous and sag.size > self._previous[0].size / 2
+        # Just after a clearing there is no calm to compare with: only as large a fault again counts.
+        if sag.onset.t_ns - self._floor_ns < 6.5 * self._cycle and not returns:
             return False
-        return not sag.keeps_falling((yield from self._wait(now_ns + int(1.8 * self._cycle))))
+        later_ns = now_ns + int(1.8 * self._cycle)
+        now_ns = yield from self._wait(later_ns)
+        return not sag.keeps_falling(now_ns) if now_ns >= later_ns else bool(returns)
 
     def _end_shallow(self, sag: Sag, clear_ns: int, now_ns: int) -> Iterator[_News]:
         fault = Fault(round(sag.start_ns, -3), None, sag.depth_pu(min(clear_ns, now_ns)))
