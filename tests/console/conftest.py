@@ -5,6 +5,12 @@ from tests.grading.pages import CHROMIUM
 from tests.service.conftest import run_daemon  # noqa: F401
 
 
+def is_breach(note):
+    """As Plotly loads, it offers a style sheet for maps, which is meant to be refused."""
+    for_maps = "inline style" in note.text and note.location["url"].endswith("plotly.min.js")
+    return "Content Security Policy" in note.text and not for_maps
+
+
 @pytest.fixture(scope="module")
 def browser():
     if not CHROMIUM:
@@ -25,7 +31,7 @@ def visit(browser):
         page, site = contexts[-1].new_page(), url.partition("#")[0]
         page.set_default_timeout(PATIENCE_S * 1e3)
         page.on("pageerror", wrong.append)
-        page.on("console", lambda note: "Content Security Policy" in note.text and wrong.append(note.text))
+        page.on("console", lambda note: is_breach(note) and wrong.append(note.text))
         page.on("request", lambda asked: asked.url.startswith((site, "data:")) or wrong.append(asked.url))
         page.goto(url)
         return page

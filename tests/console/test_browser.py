@@ -36,7 +36,7 @@ def test_a_fault_from_banner_to_event_view_to_acknowledgement(broker, run_daemon
     expect(page.get_by_role("heading", level=1)).to_have_text("Fault on line 28–29")
     expect(page.locator(".frame .name.separating")).to_have_text(["38"])
     expect(page.locator(".swing .js-line")).to_have_count(20)  # ten machines, predicted and measured
-    expect(page.locator(".thirds .annotation-text").first).to_have_text("fault")
+    expect(page.locator(".thirds .shapelayer path")).to_have_count(9)  # fault, clearing and window, on three
     page.get_by_role("button", name="Explain the verdict").click()
     expect(page.locator(".pushes li").first).to_contain_text("BUS38")
     expect(page.locator(".frame .halo").first).to_be_visible()
@@ -109,7 +109,8 @@ def test_names_stay_text_with_no_bundle(broker, run_daemon, listen, visit):
     expect(page.locator(".thirds .js-line").first).to_be_attached()
     hover = """() => {
         const chart = document.querySelector(".thirds .chart");
-        Plotly.Fx.hover(chart, [{curveNumber: chart.data.findIndex(one => one.name.includes("img")), pointNumber: 70}]);
+        const curveNumber = chart.data.findIndex(one => one.name.includes("img"));
+        Plotly.Fx.hover(chart, [{curveNumber, pointNumber: 70}]);
     }"""
     page.evaluate(hover)
     expect(page.locator(".hovertext .name")).to_have_text(MARKUP)

@@ -32,7 +32,7 @@ class Alarms:
     def __init__(self) -> None:
         self.changes = 0  # of any event: browsers read the history again when it moves
         self._alarms: dict[tuple[str, bool], _Alarm] = {}
-        self._last_live_id: str | None = None
+        self._latest: dict[bool, EventMessage] = {}  # of live events and of tests, the newer last
         self._encoded: tuple[tuple[int, bool], msgspec.Raw] | None = None
 
     def take(self, message: EventMessage) -> None:
@@ -40,8 +40,8 @@ class Alarms:
         key = message.id, message.test
         if message.revision == 1:
             self._alarms.pop(key, None)  # a test may be run again
-        if not message.test:
-            self._last_live_id = message.id
+        self._latest.pop(message.test, None)
+        self._latest[message.test] = message
         if key not in self._alarms and not message.severity:
             return
         alarm = self._alarms.setdefault(key, _Alarm(message))
@@ -58,7 +58,7 @@ class Alarms:
 
     def restore(self, events: Iterable[Json]) -> None:
         """From `stored_alarms`. None is followed any longer, unless it has been heard of since the start."""
-        heard, self._alarms, last_live_id = self._alarms, {}, self._last_live_id
+        heard, latest, self._alarms, self._latest = self._alarms, self._latest, {}, {}
         for event in events:
             for revision in event["revisions"]:
                 self.take(msgspec.convert(revision, EventMessage))
@@ -67,10 +67,15 @@ class Alarms:
         for alarm in self._alarms.values():
             alarm.followed = False
         self._alarms |= heard
-        self._last_live_id = last_live_id
+        self._latest = latest
+
+    @property
+    def latest(self) -> list[Json]:
+        """The last live event and the last test since the start, alarms or not, the newer first."""
+        return [_gist(message) for message in reversed(self._latest.values())]
 
     def standing(self, slipping: bool) -> msgspec.Raw:
-        """Newest first. `slipping`: the slip that ended the last live event is still going on."""
+        """Newest first. `slipping`: the slip that ended the last event is still going on."""
         if not self._encoded or self._encoded[0] != (self.changes, slipping):
             described = (self._described(alarm, slipping) for alarm in reversed(self._alarms.values()))
             listed = [alarm for alarm in described if alarm["active"] or not alarm["acknowledged"]]
@@ -79,13 +84,18 @@ class Alarms:
 
     def _described(self, alarm: _Alarm, slipping: bool) -> Json:
         latest = alarm.latest
-        still_slipping = slipping and latest.outcome == "slipped" and latest.id == self._last_live_id
-        shown = ("id", "revision", "test", "verdict", "outcome", "reason", "fault_time", "slip_time")
-        return {name: getattr(latest, name) for name in (*shown, "line", "circuit", "machines")} | {
+        still_slipping = slipping and latest.outcome == "slipped" and latest is self._latest.get(latest.test)
+        return _gist(latest) | {
             "severity": list(_RANK)[alarm.rank],
             "active": alarm.followed or still_slipping,
             "acknowledged": alarm.acknowledged_rank >= alarm.rank,
         }
+
+
+def _gist(message: EventMessage) -> Json:
+    said = ("id", "revision", "test", "verdict", "severity", "outcome", "reason")
+    placed = ("fault_time", "slip_time", "line", "circuit", "machines")
+    return {name: getattr(message, name) for name in (*said, *placed)}
 
 
 def stored_alarms(history: History) -> list[Json]:

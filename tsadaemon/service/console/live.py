@@ -103,19 +103,19 @@ class Live:
 
     def _pmus(self, health: Health) -> list[tuple[str, float | None, bool, str | None]]:
         """Name, voltage, whether it reports, and what is wrong with it."""
-        found = {pmu: f"fails the check: {one.kind}" for one in health.findings for pmu in one.pmus}
+        found = {pmu: one.kind.replace("_", " ") for one in health.findings for pmu in one.pmus}
         return [
             (
                 name,
                 self._voltages.get(name) if pmu.reporting else None,
                 pmu.reporting,
-                _ill(pmu) or found.get(name),
+                _ill(pmu, found.get(name)),
             )
             for name, pmu in health.pmus.items()
         ]
 
 
-def _ill(pmu: PmuHealth) -> str | None:
+def _ill(pmu: PmuHealth, finding: str | None) -> str | None:
     if pmu.bad_data:
         return "marks its data as bad"
     if pmu.clock != "locked":
@@ -124,4 +124,4 @@ def _ill(pmu: PmuHealth) -> str | None:
         ]
     if not pmu.reporting:
         return "silent"
-    return f"loses {pmu.loss:.0%} of frames" if pmu.loss > _LOSSY else None
+    return f"loses {pmu.loss:.0%} of frames" if pmu.loss > _LOSSY else finding

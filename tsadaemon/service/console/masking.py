@@ -74,9 +74,9 @@ def masked_log_odds(
 
 
 def explain_by_masking(bundle: Bundle, window: Window, pause: Pause = lambda: None) -> Json:
-    """A PMU's `push` is how much it adds to the log odds of instability."""
-    pmus = bundle.placement.layout.pmus
-    whole, *without = masked_log_odds(bundle, window, [[], *([k] for k in range(len(pmus)))], pause)
-    pushes = listed(np.nan_to_num(whole - np.array(without)), 3)
-    ranked = sorted(zip(pmus, pushes, strict=True), key=lambda one: -abs(one[1]))
-    return {"log_odds": round(float(whole), 3), "pushes": ranked}
+    """A PMU's push is how much it adds to the log odds of instability. One that was not used has none."""
+    layout = bundle.placement.layout
+    used = np.unique(layout.pmu_of[~np.isnan(window.phasors).all(axis=0)]).tolist()
+    whole, *without = masked_log_odds(bundle, window, [[], *([pmu] for pmu in used)], pause)
+    pushes = zip((layout.pmus[pmu] for pmu in used), listed(whole - np.array(without), 3), strict=True)
+    return {"log_odds": round(float(whole), 3), "pushes": sorted(pushes, key=lambda one: -abs(one[1]))}

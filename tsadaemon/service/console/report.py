@@ -1,4 +1,4 @@
-"""The event view as one HTML file that needs nothing else: the console's own scripts, with the data inside."""
+"""The event view as one HTML file that needs no other: the console's scripts, with the data inside."""
 
 from base64 import b64encode
 from collections.abc import Sequence

@@ -36,6 +36,7 @@ _LIVE, _ALARMS, _WORKER = web.AppKey("live", Live), web.AppKey("alarms", Alarms)
 _FILES = {path.name: path for path in STATIC.iterdir()}
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 # The hash is of no text at all: Plotly makes an empty style element, and adds its rules by script.
+# The style sheet for its maps, which are not used, stays blocked.
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self'; "
     "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='; "
@@ -116,7 +117,7 @@ async def live(request: web.Request) -> web.Response:
     app, alarms = request.app, request.app[_ALARMS]
     standing = alarms.standing(app[DAEMON].intake.live.pipeline.slipping)
     answer = app[_LIVE].answer(int(request.match_info["after"]), time.monotonic())
-    return json_response(answer | {"alarms": standing, "changes": alarms.changes})
+    return json_response(answer | {"alarms": standing, "latest": alarms.latest, "changes": alarms.changes})
 
 
 @routes.get("/console/data/events/{id}")

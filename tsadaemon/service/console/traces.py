@@ -26,7 +26,8 @@ class Traces:
         """One instant a step. A voltage keeps its lowest value, so that no fault falls between two."""
         steps = self.t_ns // step_ns
         starts = np.flatnonzero(np.diff(steps, prepend=steps[:1] - 1))
-        values = {name: np.fmin.reduceat(each, starts) for name, each in self.values.items()}
+        values = {name: _last_of_each(each, starts) for name, each in self.values.items()}
+        values["voltage"] = np.fmin.reduceat(self.values["voltage"], starts)
         return Traces(self.pmus, self.t_ns[starts], values)
 
     def curves(self, chosen: Ints) -> Json:
@@ -74,12 +75,27 @@ def listed(values: Floats, digits: int) -> Any:
     return values.astype(float).round(digits).tolist()
 
 
+def _last_of_each(values: Floats, starts: Ints) -> Floats:
+    """The last value that came, in each run of rows."""
+    rows = np.maximum.reduceat(np.where(np.isnan(values), -1, np.arange(len(values))[:, None]), starts)
+    return np.where(rows < 0, np.nan, np.take_along_axis(values, rows, axis=0))
+
+
 def _against_mean_deg(voltages: Phasors) -> Floats:
     """The reference follows each PMU's change of angle, so it does not jump when one loses a frame."""
     seen = abs(voltages) > _DEAD
     bearings = np.where(seen, voltages / abs(voltages), 0)
     fullest = bearings[seen[:_FIRST_ROWS].sum(axis=1).argmax()]
-    steadied = bearings * np.exp(-1j * np.angle((bearings * fullest.conj()).sum(axis=1, keepdims=True)))
+    steadied = _turned_onto(fullest, bearings, bearings)
+    # In a swing, a lost frame would still pull on the reference, unless the last bearing stands in for it.
+    last_seen = np.maximum.accumulate(np.where(seen, np.arange(len(seen))[:, None], 0))
+    steadied = _turned_onto(fullest, np.take_along_axis(steadied, last_seen, axis=0), steadied)
     usual = steadied[:_FIRST_ROWS].sum(axis=0)
     mean = np.exp(1j * np.angle(usual[usual != 0])).sum()
     return np.where(seen, np.angle(steadied * np.exp(-1j * np.angle(mean)), deg=True), np.nan)
+
+
+def _turned_onto(target: Phasors, guides: Phasors, bearings: Phasors) -> Phasors:
+    """Each row of `bearings`, turned by the angle that best lays its row of `guides` on `target`."""
+    turned: Phasors = bearings * np.exp(-1j * np.angle((guides * target.conj()).sum(axis=1, keepdims=True)))
+    return turned

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tsadaemon.arrays import Floats
 from tsadaemon.assess.assessor import Assessor
 from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.evidence import TooLittleData
 from tsadaemon.assess.message import EventMessage, Forecast, time_ns
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid.case import FIRST_INTERNAL_BUS
@@ -23,6 +25,7 @@ from tsadaemon.service.console.worker import Pause
 from tsadaemon.stream.fault import Fault
 
 _MOST_INSTANTS = 1000
+_LEAST_SIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -101,21 +104,13 @@ def event_view(record: Record, bundle: Bundle | None, pause: Pause = lambda: Non
 
 def _swing(record: Record, bundle: Bundle, pause: Pause) -> Json:
     """The first prediction, and the rotor angles that follow from the voltages measured afterwards."""
-    revision = min(record.forecasts)
-    predicted, measured = record.forecasts[revision], _played_back(record, bundle)
-    pause()
-    dynamics = dynamics_of(bundle.case)
+    revision, dynamics = min(record.forecasts), dynamics_of(bundle.case)
     inertia = np.nan_to_num(dynamics.values_of("h")) * dynamics.ratings
-
-    def about_centre(forecast: Forecast) -> Forecast:
-        weights = inertia * ~np.isnan(forecast.angles_deg[0])
-        centre = np.nan_to_num(forecast.angles_deg) @ (weights / weights.sum())
-        rows = slice(None, None, len(centre) // _MOST_INSTANTS + 1)
-        return Forecast(forecast.t_ns[rows], (forecast.angles_deg - centre[:, None])[rows])
-
-    swings = {"predicted": about_centre(predicted)} | (
-        {"measured": about_centre(measured)} if measured else {}
-    )
+    swings = {"predicted": _about_centre(record.forecasts[revision], inertia)}
+    if played := _played_back(record, bundle):
+        swings["measured"] = measured = _about_centre(played[0], inertia)
+        measured.angles_deg[:, played[1] < _LEAST_SIGHT] = np.nan  # that is the model alone
+    pause()
     moves = [np.fmax.reduce(abs(one.angles_deg - one.angles_deg[0])) for one in swings.values()]
     widest_first = np.argsort(-np.nan_to_num(np.fmax.reduce(moves)))[:MOST_CURVES]
     return {"revision": revision, "machines": [bundle.case.machine_names[k] for k in widest_first]} | {
@@ -127,12 +122,25 @@ def _swing(record: Record, bundle: Bundle, pause: Pause) -> Json:
     }
 
 
-def _played_back(record: Record, bundle: Bundle) -> Forecast | None:
-    """A look-ahead starts by playing the measurements through each machine: here it is given them all."""
+def _about_centre(swing: Forecast, inertia: Floats) -> Forecast:
+    rows = slice(None, None, len(swing.t_ns) // _MOST_INSTANTS + 1)
+    angles_deg, weights = swing.angles_deg[rows], inertia * ~np.isnan(swing.angles_deg[0])
+    return Forecast(
+        swing.t_ns[rows], angles_deg - np.nan_to_num(angles_deg) @ weights[:, None] / weights.sum()
+    )
+
+
+def _played_back(record: Record, bundle: Bundle) -> tuple[Forecast, Floats] | None:
+    """A look-ahead starts by playing the measurements through each machine: here it is given them all.
+
+    With it comes how far the PMUs show each machine, from 0 to 1.
+    """
     if not (message := record.first_verdict):
         return None
-    forecast = Assessor(bundle).assess(record.recording, [fault_of(message)]).forecast
-    if not forecast:
+    try:
+        evidence, _ = Assessor(bundle).gather(record.recording, [fault_of(message)])
+    except TooLittleData:
         return None
-    seen = forecast.t_ns <= record.recording.t_ns[-1]
-    return Forecast(forecast.t_ns[seen], forecast.angles_deg[seen])
+    t_ns = evidence.before.lead_in.origin_ns + (evidence.outlook.times_s * NS).astype(np.int64)
+    past = t_ns <= record.recording.t_ns[-1]
+    return Forecast(t_ns[past], np.degrees(evidence.outlook.angles_rad[past])), evidence.sight

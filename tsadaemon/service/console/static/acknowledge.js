@@ -18,7 +18,10 @@ function ask(event, label) {
     submission.preventDefault();
     confirm.disabled = true;
     try {
-      await post(`${eventPath(event.id)}/acknowledgements`, { revision: event.revision, note: text.value.trim().toWellFormed() });
+      await post(`${eventPath(event.id)}/acknowledgements`, {
+        revision: event.revision,
+        note: text.value.trim().toWellFormed(),
+      });
       dialog.close();
     } catch (error) {
       problem.textContent = error.message;

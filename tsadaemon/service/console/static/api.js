@@ -13,6 +13,10 @@ async function request(path, options, timeoutMs) {
 export const get = (path, timeoutMs = 60_000) => request(path, {}, timeoutMs);
 
 export const post = (path, body) =>
-  request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }, 30_000);
+  request(
+    path,
+    { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) },
+    30_000,
+  );
 
 export const eventPath = (id) => `api/events/${encodeURIComponent(id)}`;

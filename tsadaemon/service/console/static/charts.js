@@ -2,8 +2,12 @@
 
 import { h } from "./dom.js";
 
-export const INK = "#22272c", GREY = "#737d87", RED = "#b3141c", AMBER = "#a35c00";
-const RULE = "#dcdfe2", SOFT = "#525b64";
+export const INK = "#22272c",
+  GREY = "#737d87",
+  RED = "#b3141c",
+  AMBER = "#a35c00";
+const RULE = "#dcdfe2",
+  SOFT = "#525b64";
 
 export const QUANTITIES = {
   angle: { title: "Voltage angle", unit: "degrees from the mean", least: () => [-30, 30] },
@@ -11,30 +15,43 @@ export const QUANTITIES = {
   frequency: { title: "Frequency", unit: "Hz", least: (usual) => (usual < 55 ? [49.9, 50.1] : [59.9, 60.1]) },
 };
 
-const plotly = window.Plotly ?? new Promise((resolve) => {
-  document.head.append(h("script", { src: "console/plotly.min.js", onload: () => resolve(window.Plotly) }));
-});
+const plotly =
+  window.Plotly ??
+  new Promise((resolve) => {
+    document.head.append(h("script", { src: "console/plotly.min.js", onload: () => resolve(window.Plotly) }));
+  });
 
 /** Plotly reads tags in its labels. */
 export const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-export const curve = (x, y, line, more = {}) => ({ type: "scatter", mode: "lines", x, y, line, hoverinfo: "skip", ...more });
+export const curve = (x, y, line, more = {}) => ({
+  type: "scatter",
+  mode: "lines",
+  x,
+  y,
+  line,
+  hoverinfo: "skip",
+  ...more,
+});
 
 /** Never narrower than the normal range, so that noise looks like noise. */
 export function rangeOf(quantity, lowest, highest) {
   const seen = [...lowest, ...highest].filter((value) => value != null);
   const all = [...seen, ...QUANTITIES[quantity].least(seen[0])];
-  const low = Math.min(...all), high = Math.max(...all);
+  const low = Math.min(...all),
+    high = Math.max(...all);
   return [low - (high - low) / 20, high + (high - low) / 20];
 }
 
 /** A few lost frames are bridged. A longer silence, or an angle's wrapping round, breaks the line. */
 export function broken(x, y, quantity) {
-  const xs = [], ys = [];
+  const xs = [],
+    ys = [];
   y.forEach((value, k) => {
     if (value == null) return;
-    if (x[k] - xs.at(-1) > 0.3 || (quantity === "angle" && Math.abs(value - ys.at(-1)) > 180)) xs.push(x[k]), ys.push(null);
-    xs.push(x[k]), ys.push(value);
+    if (x[k] - xs.at(-1) > 0.3 || (quantity === "angle" && Math.abs(value - ys.at(-1)) > 180))
+      (xs.push(x[k]), ys.push(null));
+    (xs.push(x[k]), ys.push(value));
   });
   return [xs, ys];
 }

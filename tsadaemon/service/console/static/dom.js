@@ -23,7 +23,7 @@ const shown = new WeakMap();
 
 /** Redraws only when `data` has changed, so that focus, selection and screen readers are left in peace. */
 export function showIfChanged(element, data, draw) {
-  const key = JSON.stringify(data);
+  const key = JSON.stringify([data]);
   if (shown.get(element) === key) return;
   shown.set(element, key);
   show(element, draw());
@@ -38,6 +38,24 @@ export const table = (headings, rows) =>
   h(
     "table",
     {},
-    h("thead", {}, h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)))),
-    h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell, k) => h("td", { "data-label": headings[k] }, cell))))),
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        headings.map((heading) => h("th", { scope: "col" }, heading)),
+      ),
+    ),
+    h(
+      "tbody",
+      {},
+      rows.map((cells) =>
+        h(
+          "tr",
+          {},
+          cells.map((cell, k) => h("td", { "data-label": headings[k] }, cell)),
+        ),
+      ),
+    ),
   );

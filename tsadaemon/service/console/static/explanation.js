@@ -3,16 +3,19 @@
 import { h, note } from "./dom.js";
 import { percent, signed } from "./words.js";
 
-const LISTED = 8, LABELLED = 5;
+const LISTED = 8,
+  LABELLED = 5;
 const LEAST_PUSH = 0.25; // log odds that fill a bar, at the least: a verdict that rests on no one PMU looks so
-const FAINT = 0.04;
+const FAINT = 0.06;
 
 const fullScale = ({ pushes }) => Math.max(Math.abs(pushes[0][1]), LEAST_PUSH);
 
 /** For the network drawing, by PMU. */
 export function pushMarks(explanation) {
   const marks = explanation.pushes.map(([pmu, push], rank) => {
-    const share = push / fullScale(explanation), shown = Math.abs(share) > FAINT, leading = shown && rank < LABELLED;
+    const share = push / fullScale(explanation),
+      shown = Math.abs(share) > FAINT,
+      leading = shown && rank < LABELLED;
     return [pmu, { push: shown ? share : 0, leading, text: leading ? signed(push) : null }];
   });
   return new Map(marks);
@@ -25,9 +28,16 @@ export function bar(kind, from, to) {
 }
 
 export function pushList(explanation) {
-  const { pushes, log_odds } = explanation, probability = (odds) => percent(1 / (1 + Math.exp(-odds)));
+  const { pushes, log_odds } = explanation,
+    probability = (odds) => percent(1 / (1 + Math.exp(-odds)));
   const row = ([pmu, push]) =>
-    h("li", {}, h("span", {}, pmu), bar(push > 0 ? "raises" : "lowers", 0.5, 0.5 + push / fullScale(explanation) / 2), h("b", {}, signed(push)));
+    h(
+      "li",
+      {},
+      h("span", {}, pmu),
+      bar(push > 0 ? "raises" : "lowers", 0.5, 0.5 + push / fullScale(explanation) / 2),
+      h("b", {}, signed(push)),
+    );
   const [first, push] = pushes[0];
   return [
     h("ol", { class: "bars pushes" }, pushes.slice(0, LISTED).map(row)),
@@ -48,9 +58,24 @@ export function heatMap({ rows, instants_ms, channel_count, unstable }) {
     h(
       "table",
       { class: "heat" },
-      h("thead", {}, h("tr", {}, h("th", { scope: "col" }, "After clearing"), instants_ms.map((ms) => h("th", { scope: "col" }, `${ms} ms`)))),
-      h("tbody", {}, rows.map(([channel, values]) => h("tr", {}, h("th", { scope: "row" }, channel), values.map(cell)))),
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          h("th", { scope: "col" }, "After clearing"),
+          instants_ms.map((ms) => h("th", { scope: "col" }, `${ms} ms`)),
+        ),
+      ),
+      h(
+        "tbody",
+        {},
+        rows.map(([channel, values]) => h("tr", {}, h("th", { scope: "row" }, channel), values.map(cell))),
+      ),
     ),
-    note(`The ${rows.length} of ${channel_count} input channels that most made the FL-CNN say “${unstable ? "unstable" : "stable"}”. The hottest cell is 1.`),
+    note(
+      `The ${rows.length} of ${channel_count} input channels that most made the FL-CNN say “${unstable ? "unstable" : "stable"}”. The hottest cell is 1.`,
+    ),
   ];
 }

@@ -16,7 +16,10 @@ function extended(pieces, added, spanS) {
 
 /** Calls `onChange(state)` for ever. While the daemon does not answer, `state.lostSince` is set. */
 export async function follow(onChange) {
-  let state = { pieces: [], piecesAtMs: 0, alarms: [] }, after = 0, failures = 0, heardAt = new Date();
+  let state = { pieces: [], piecesAtMs: 0, alarms: [], latest: [] },
+    after = 0,
+    failures = 0,
+    heardAt = new Date();
   for (;;) {
     try {
       const now = await get(`console/data/live/${after}`, LOST_AFTER_MS);
@@ -24,6 +27,7 @@ export async function follow(onChange) {
       state = {
         status: now.status,
         alarms: now.alarms,
+        latest: now.latest,
         changes: now.changes,
         pmus: now.pmus,
         rateFps: now.rate_fps,
@@ -34,7 +38,8 @@ export async function follow(onChange) {
       };
     } catch {
       // One request that fails at once may only have met a connection as it closed.
-      if (++failures > 1 || new Date() - heardAt > LOST_AFTER_MS) state = { ...state, lostSince: heardAt.toISOString() };
+      if (++failures > 1 || new Date() - heardAt > LOST_AFTER_MS)
+        state = { ...state, lostSince: heardAt.toISOString() };
       if (state.lostSince) [after, state.pieces] = [0, []];
     }
     try {

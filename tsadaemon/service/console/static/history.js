@@ -5,7 +5,9 @@ import { h, note, panel, showIfChanged, table } from "./dom.js";
 import { alarmState, alarmTags, eventLink, testTag, verdictChip } from "./signs.js";
 import { NONE, capital, lineName, moment, outcomeName, percent, startOf } from "./words.js";
 
-const PAGE = 50, TYPING_MS = 200, REREAD_MS = 1000;
+const PAGE = 50,
+  TYPING_MS = 200,
+  REREAD_MS = 1000;
 const VERDICTS = ["unstable", "uncertain", "unassessable", "stable"];
 
 function eventTable(events, alarms, withReasons) {
@@ -21,14 +23,28 @@ function eventTable(events, alarms, withReasons) {
       ...(withReasons ? [h("span", { class: "prose" }, event.reason)] : []),
     ];
   };
-  const headings = ["Time, UTC", "Verdict", "P(unstable)", "Line", "Outcome", "Alarm", ...(withReasons ? ["Reason"] : [])];
+  const headings = [
+    "Time, UTC",
+    "Verdict",
+    "P(unstable)",
+    "Line",
+    "Outcome",
+    "Alarm",
+    ...(withReasons ? ["Reason"] : []),
+  ];
   return table(headings, events.map(row));
 }
 
 /** Reads the store again when the query or any event has changed, one request at a time. */
 export function eventList(limit, { query = () => ({}), onPage } = {}) {
   const element = h("div", { class: "events" });
-  let events = null, problem = null, asked = null, askedFor = null, rereadMs = 0, waiting = false, latest;
+  let events = null,
+    problem = null,
+    asked = null,
+    askedFor = null,
+    rereadMs = 0,
+    waiting = false,
+    latest;
 
   async function read(search) {
     waiting = true;
@@ -61,14 +77,24 @@ export function eventList(limit, { query = () => ({}), onPage } = {}) {
 }
 
 export function historyView(parameters) {
-  const text = h("input", { type: "search", value: parameters.get("text"), placeholder: "A date, a line like 16-17, or words of a reason or a note" });
+  const text = h("input", { type: "search", value: parameters.get("text"), placeholder: "Date, line, reason or note" });
   const kinds = [["", "All events"], ["alarms", "Alarms"], ...VERDICTS.map((verdict) => [verdict, capital(verdict)])];
-  const kind = h("select", {}, kinds.map(([value, label]) => h("option", { value, selected: value === parameters.get("show") }, label)));
-  let chosen = {}, pages = [], lastId = null, typing;
+  const kind = h(
+    "select",
+    {},
+    kinds.map(([value, label]) => h("option", { value, selected: value === parameters.get("show") }, label)),
+  );
+  let chosen = {},
+    pages = [],
+    lastId = null,
+    typing;
 
   function choose() {
     const words = text.value.trim().replaceAll("–", "-");
-    chosen = { ...(words && { text: words }), ...(kind.value && (kind.value === "alarms" ? { alarmed: true } : { verdict: kind.value })) };
+    chosen = {
+      ...(words && { text: words }),
+      ...(kind.value && (kind.value === "alarms" ? { alarmed: true } : { verdict: kind.value })),
+    };
     // In the address, so that Back from an event returns to the same search.
     history.replaceState(null, "", `#/events?${new URLSearchParams({ text: text.value, show: kind.value })}`);
     turnTo([]);
@@ -97,5 +123,13 @@ export function historyView(parameters) {
   );
   choose();
   const paging = h("div", { class: "joined" }, newer, older);
-  return { element: h("div", {}, h("h1", { class: "unseen-heading" }, "Events"), panel("history", "History", paging, form, list.element)), update: list.update };
+  return {
+    element: h(
+      "div",
+      {},
+      h("h1", { class: "spoken" }, "Events"),
+      panel("history", "History", paging, form, list.element),
+    ),
+    update: list.update,
+  };
 }

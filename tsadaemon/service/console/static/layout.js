@@ -14,7 +14,7 @@ function seeded(seed) {
 /** [a, b, hops] for the pairs whose distance is kept. */
 function pairsOf(count, links) {
   const neighbours = Array.from({ length: count }, () => []);
-  for (const [a, b] of links) neighbours[a].push(b), neighbours[b].push(a);
+  for (const [a, b] of links) (neighbours[a].push(b), neighbours[b].push(a));
   const isPivot = (bus) => bus % Math.ceil(count / PIVOTS) === 0;
   const pairs = [];
   for (let from = 0; from < count; from++) {
@@ -39,10 +39,14 @@ function descend(count, pairs, random) {
       const pair = pairs[other];
       pairs[other] = pairs[k];
       pairs[k] = pair;
-      const p = points[pair[0]], q = points[pair[1]], hops = pair[2];
-      const dx = p[0] - q[0], dy = p[1] - q[1], length = Math.sqrt(dx * dx + dy * dy) || 1e-9;
+      const p = points[pair[0]],
+        q = points[pair[1]],
+        hops = pair[2];
+      const dx = p[0] - q[0],
+        dy = p[1] - q[1],
+        length = Math.sqrt(dx * dx + dy * dy) || 1e-9;
       const pull = (Math.min(rate / hops ** 2, 1) * (length - hops)) / (2 * length);
-      p[0] -= pull * dx, p[1] -= pull * dy, q[0] += pull * dx, q[1] += pull * dy;
+      ((p[0] -= pull * dx), (p[1] -= pull * dy), (q[0] += pull * dx), (q[1] += pull * dy));
     }
   }
   return points;
@@ -56,7 +60,8 @@ function clutter(points, links) {
   let total = 0;
   for (const [p, q] of segments) {
     for (const [r, s] of segments) total += side(p, q, r) * side(p, q, s) < 0 && side(r, s, p) * side(r, s, q) < 0;
-    for (const r of points) if (r !== p && r !== q) total += 10 * Math.max(0.3 + apart(p, q) - apart(p, r) - apart(r, q), 0);
+    for (const r of points)
+      if (r !== p && r !== q) total += 10 * Math.max(0.3 + apart(p, q) - apart(p, r) - apart(r, q), 0);
   }
   return total;
 }
@@ -65,19 +70,26 @@ function clutter(points, links) {
 function squared(points) {
   const mean = (of) => points.reduce((sum, point) => sum + of(point), 0) / points.length;
   const [cx, cy] = [mean(([x]) => x), mean(([, y]) => y)];
-  const angle = Math.atan2(2 * mean(([x, y]) => (x - cx) * (y - cy)), mean(([x, y]) => (x - cx) ** 2 - (y - cy) ** 2)) / 2;
+  const angle =
+    Math.atan2(
+      2 * mean(([x, y]) => (x - cx) * (y - cy)),
+      mean(([x, y]) => (x - cx) ** 2 - (y - cy) ** 2),
+    ) / 2;
   const [xs, ys] = [angle, angle + Math.PI / 2].map((towards) => {
     const along = points.map(([x, y]) => x * Math.cos(towards) + y * Math.sin(towards));
-    const low = Math.min(...along), span = Math.max(...along) - low;
+    const low = Math.min(...along),
+      span = Math.max(...along) - low;
     return along.map((value) => (span > 0.5 ? (value - low) / span : 0.5));
   });
   return xs.map((x, bus) => [x, ys[bus]]);
 }
 
 export function layOut(count, links) {
-  const pairs = pairsOf(count, links), random = seeded(1);
+  const pairs = pairsOf(count, links),
+    random = seeded(1);
   const tries = Math.min(Math.ceil(WORK / (ROUNDS * pairs.length + 1)), count > PIVOTS ? 1 : MOST_TRIES);
-  let best = null, least = Infinity;
+  let best = null,
+    least = Infinity;
   for (let attempt = 0; attempt < tries; attempt++) {
     const points = descend(count, pairs, random);
     const cost = tries > 1 ? clutter(points, links) : 0;
@@ -89,14 +101,19 @@ export function layOut(count, links) {
 /** The layout in a box of pixels, with buses pushed apart to about `gap`. */
 export function fitted(points, width, height, margin, gap) {
   const spans = [width - 2 * margin, height - 2 * margin];
-  const placed = points.map((point) => (width >= height ? point : point.toReversed()).map((share, axis) => share * spans[axis]));
+  const placed = points.map((point) =>
+    (width >= height ? point : point.toReversed()).map((share, axis) => share * spans[axis]),
+  );
   for (let round = 0; round < 30; round++) {
     const row = placed.toSorted((p, q) => p[0] - q[0]);
     row.forEach((p, index) => {
       for (let k = index + 1; k < row.length && row[k][0] - p[0] < gap; k++) {
-        const q = row[k], dx = q[0] - p[0] || 0.1, dy = q[1] - p[1], length = Math.hypot(dx, dy);
+        const q = row[k],
+          dx = q[0] - p[0] || 0.1,
+          dy = q[1] - p[1],
+          length = Math.hypot(dx, dy);
         const push = Math.max(gap - length, 0) / (2 * length);
-        p[0] -= push * dx, p[1] -= push * dy, q[0] += push * dx, q[1] += push * dy;
+        ((p[0] -= push * dx), (p[1] -= push * dy), (q[0] += push * dx), (q[1] += push * dy));
       }
     });
     for (const point of placed) spans.forEach((span, axis) => (point[axis] = Math.min(Math.max(point[axis], 0), span)));

@@ -11,14 +11,22 @@ import { storedEventView } from "./stored-event.js";
 import { clock } from "./words.js";
 
 const [banner, main, tests] = ["banner", "view", "tests"].map((id) => document.getElementById(id));
-let state = { alarms: [] }, site = null, siteFor, view = null;
+let state = { alarms: [], latest: [] },
+  site = null,
+  siteFor,
+  view = null;
 
 function route() {
   if (!site) return;
-  const [path, query] = location.hash.slice(2).split("?"), [section, id] = path.split("/");
+  const [path, query] = location.hash.slice(2).split("?"),
+    [section, id] = path.split("/");
   const inEvents = section === "events";
   release(main);
-  view = !inEvents ? liveView(site) : id ? storedEventView(site, decodeURIComponent(id)) : historyView(new URLSearchParams(query));
+  view = !inEvents
+    ? liveView(site)
+    : id
+      ? storedEventView(site, decodeURIComponent(id))
+      : historyView(new URLSearchParams(query));
   show(main, view.element);
   document.body.classList.toggle("in-events", inEvents);
   document.querySelectorAll("nav a").forEach((link, k) => (link.ariaCurrent = k === Number(inEvents) ? "page" : null));
@@ -40,12 +48,16 @@ async function readSite(bundle) {
 }
 
 function draw() {
-  const { status, lostSince } = state, showTests = tests.checked;
-  const shown = { ...state, showTests, alarms: state.alarms.filter((alarm) => showTests || !alarm.test) };
+  const { status, lostSince } = state,
+    showTests = tests.checked;
+  const wanted = (event) => showTests || !event.test;
+  const shown = { ...state, showTests, alarms: state.alarms.filter(wanted), latest: state.latest.find(wanted) };
   drawBanner(banner, shown);
   document.body.classList.toggle("stale", Boolean(lostSince));
   if (!status || lostSince) return;
-  document.getElementById("site").textContent = [site?.demo && "Demo", status.instance, status.bundle ?? "no bundle"].filter(Boolean).join(" · ");
+  document.getElementById("site").textContent = [site?.demo && "Demo", status.instance, status.bundle ?? "no bundle"]
+    .filter(Boolean)
+    .join(" · ");
   document.getElementById("clock").textContent = `${clock(status.time)} UTC`;
   if (status.bundle !== siteFor) readSite(status.bundle);
   view?.update(shown);

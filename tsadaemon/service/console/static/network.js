@@ -1,95 +1,131 @@
 // The grid drawn as a network. A view says what to mark on it with `mark`.
 
 import { h, show, showIfChanged, svg } from "./dom.js";
+import { cross, glyph, halo, labelAt, labels, legendOf } from "./glyphs.js";
 import { fitted, layOut } from "./layout.js";
 
-export const LOW_PU = 0.9, HIGH_PU = 1.1;
-const LARGEST_RADIUS = 14, READABLE_RADIUS = 9, MOST_ZOOM = 8;
+const LARGEST_RADIUS = 14,
+  READABLE_RADIUS = 9,
+  MOST_ZOOM = 8;
+const SMALL_GRID = 60; // buses: on a larger one, normal values wait for a zoom
+const SIDES = [
+  [0, 1],
+  [0, -1],
+  [1, 0],
+  [-1, 0],
+  [0.8, 0.8],
+  [-0.8, 0.8],
+  [0.8, -0.8],
+  [-0.8, -0.8],
+];
 const layouts = new WeakMap();
 
-function symbol({ machine, pmu }, radius) {
-  const kind = `body ${pmu ? "" : "unmeasured"}`;
-  if (!machine) return svg("circle", { class: kind, r: radius });
-  return svg("rect", { class: `${kind} machine`, x: -radius, y: -radius, width: 2 * radius, height: 2 * radius, rx: radius / 4 });
+/** For each bus, the direction in which a label has most room: clear of its branches and of other buses. */
+function freeSides(points, branches, radius) {
+  const middles = branches.flatMap(({ ends: [a, b] }) => {
+    const [p, q] = [points[a], points[b]],
+      steps = Math.ceil(Math.hypot(q[0] - p[0], q[1] - p[1]) / radius);
+    return Array.from({ length: steps }, (_, k) => p.map((from, axis) => from + ((q[axis] - from) * k) / steps));
+  });
+  const taken = [];
+  return points.map(([x, y]) => {
+    const near = (all) => all.filter(([u, v]) => Math.abs(u - x) + Math.abs(v - y) < 8 * radius);
+    const solid = [...near(points), ...near(taken)],
+      thin = near(middles);
+    const room = (side) => {
+      const [u, v] = labelAt(side, radius),
+        from = ([s, t]) => Math.hypot((x + u - s) / 1.4, y + v - t);
+      return Math.min(
+        12,
+        ...thin.map(from),
+        ...solid.filter(([s, t]) => s !== x || t !== y).map((one) => from(one) - radius),
+      );
+    };
+    const side = SIDES.reduce((best, next) => (room(next) > room(best) ? next : best));
+    taken.push(labelAt(side, radius).map((offset, axis) => offset + [x, y][axis]));
+    return side;
+  });
 }
 
-const slash = (radius) => svg("path", { class: "slash", d: `M${-radius * 1.1} ${radius * 1.1}L${radius * 1.1} ${-radius * 1.1}` });
-const badge = (radius) => svg("path", { class: "badge", d: `M${radius} ${-radius - 6}l6 10h-12z` });
-const ring = (radius) => svg("circle", { class: "ring", r: radius * 1.42 + 3 });
-const cross = (x, y) => svg("path", { class: "cut", d: `M${x - 6} ${y - 6}l12 12m0-12l-12 12` });
-const halo = (radius, push) =>
-  svg("circle", { class: `halo ${push > 0 ? "raises" : "lowers"}`, r: radius + 3 + 22 * Math.sqrt(Math.abs(push)) });
-
-function glyph(bus, radius, { silent, ill, separating, abnormal }) {
-  const kinds = [silent && "silent", separating && "separating", abnormal && "abnormal"].filter(Boolean);
-  return svg("g", { class: kinds.join(" ") }, separating && ring(radius), symbol(bus, radius), silent && slash(radius), ill && !silent && badge(radius));
+/** Each branch's two ends in pixels. Parallel circuits lie side by side, so that one can be seen to trip. */
+function coursesOf(branches, points, radius) {
+  const sorted = branches.map(({ ends }) => ends.toSorted((a, b) => a - b));
+  const between = Map.groupBy(sorted, String);
+  return sorted.map((ends) => {
+    const parallel = between.get(String(ends)),
+      [p, q] = ends.map((bus) => points[bus]);
+    const aside = (1.6 * radius * (parallel.indexOf(ends) - (parallel.length - 1) / 2)) / parallel.length;
+    const length = Math.hypot(q[0] - p[0], q[1] - p[1]) || 1;
+    return [p, q].map(([x, y]) => [x + (aside * (q[1] - p[1])) / length, y - (aside * (q[0] - p[0])) / length]);
+  });
 }
-
-const PMU = { pmu: true };
-const KEYS = {
-  bus: [() => glyph(PMU, 6, {}), "Bus"],
-  machine: [() => glyph({ ...PMU, machine: true }, 6, {}), "Machine"],
-  unmeasured: [() => glyph({}, 6, {}), "No PMU"],
-  abnormal: [() => glyph(PMU, 6, { abnormal: true }), `▼▲ Outside ${LOW_PU} to ${HIGH_PU} pu`],
-  silent: [() => glyph(PMU, 6, { silent: true }), "Silent PMU"],
-  ill: [() => glyph(PMU, 5, { ill: true }), "Doubtful PMU"],
-  tripped: [() => cross(0, 0), "Tripped line"],
-  separating: [() => glyph({ ...PMU, machine: true }, 4, { separating: true }), "Separating machine"],
-  raises: [() => halo(6, 1e-6), "+ Points to unstable"],
-  lowers: [() => halo(6, -1e-6), "− Points to stable"],
-};
-
-const legendOf = (keys) =>
-  Object.entries(KEYS)
-    .filter(([key]) => keys.includes(key))
-    .map(([, [draw, words]]) => h("li", {}, svg("svg", { viewBox: "-11 -11 22 22", "aria-hidden": "true" }, draw()), words));
 
 export function network(grid) {
-  if (!layouts.has(grid)) layouts.set(grid, layOut(grid.buses.length, grid.branches.map(({ ends }) => ends)));
+  if (!layouts.has(grid))
+    layouts.set(
+      grid,
+      layOut(
+        grid.buses.length,
+        grid.branches.map(({ ends }) => ends),
+      ),
+    );
   const frame = h("div", { class: "frame", tabindex: 0, role: "group", "aria-label": `Network of ${grid.name}` });
   const legend = h("ul", { class: "legend" });
-  let zoom = 1, marks = { of: () => ({}) }, drawn = null;
+  let zoom = 1,
+    marks = { of: () => ({}) },
+    drawn = null;
 
   function draw() {
-    const width = frame.offsetWidth * zoom, height = frame.offsetHeight * zoom;
+    const width = frame.offsetWidth * zoom,
+      height = frame.offsetHeight * zoom;
     if (!width) return;
     const room = Math.sqrt((width * height) / grid.buses.length);
     const radius = Math.min(Math.max(room / 5.6, 2.5), LARGEST_RADIUS);
-    const points = fitted(layouts.get(grid), width, height, radius + 20, Math.min(3.7 * radius, 0.7 * room));
-    const branches = grid.branches.map(({ ends: [a, b], is_line }) =>
-      svg("path", { class: is_line ? "branch" : "branch transformer", d: `M${points[a]}L${points[b]}` }),
+    const points = fitted(layouts.get(grid), width, height, radius + 26, Math.min(3.7 * radius, 0.7 * room));
+    const courses = coursesOf(grid.branches, points, radius);
+    const branches = courses.map(([p, q], k) =>
+      svg("path", { class: grid.branches[k].is_line ? "branch" : "branch transformer", d: `M${p}L${q}` }),
     );
+    const withValues = radius === LARGEST_RADIUS || grid.buses.length <= SMALL_GRID;
     const buses = points.map((point) => svg("g", { transform: `translate(${point})` }));
-    drawn = { radius, points, buses, under: svg("g") };
+    const sides = radius >= READABLE_RADIUS && freeSides(points, grid.branches, radius);
+    drawn = { radius, points, courses, withValues, sides, buses, under: svg("g") };
     frame.classList.toggle("zoomed", zoom > 1);
     show(frame, svg("svg", { width, height, "font-size": Math.min(radius, 12) }, branches, drawn.under, buses));
     paint();
   }
 
   function paint() {
-    const { radius, points, buses, under } = drawn, readable = radius >= READABLE_RADIUS;
-    const keys = new Set(["bus", "machine"]), halos = [];
+    const { radius, points, courses, withValues, sides, buses, under } = drawn;
+    const keys = new Set(["bus", "machine"]),
+      halos = [];
     grid.buses.forEach((bus, index) => {
-      const mark = { ...(bus.pmu && marks.of(bus.pmu)), separating: bus.machine && marks.machines?.includes(bus.number) };
+      const mark = {
+        ...(bus.pmu && marks.of(bus.pmu)),
+        separating: bus.machine && marks.machines?.includes(bus.number),
+      };
       for (const key of ["silent", "ill", "abnormal", "separating"]) if (mark[key]) keys.add(key);
       if (!bus.pmu) keys.add("unmeasured");
-      if (mark.push) halos.push([index, mark.push]), keys.add(mark.push > 0 ? "raises" : "lowers");
-      const named = readable || mark.separating || mark.leading;
+      if (mark.push) (halos.push([index, mark.push]), keys.add(mark.push > 0 ? "raises" : "lowers"));
       showIfChanged(buses[index], mark, () => [
-        svg("title", {}, [bus.number ? `Bus ${bus.number}` : "Internal bus", mark.text, mark.ill].filter(Boolean).join(", ")),
+        svg(
+          "title",
+          {},
+          [bus.number ? `Bus ${bus.number}` : "Internal bus", mark.text, mark.ill].filter(Boolean).join(", "),
+        ),
         glyph(bus, bus.number ? radius : radius / 3, mark),
-        named && svg("text", { class: `name ${readable ? "" : "beside"} ${mark.separating ? "separating" : ""}`, y: readable ? 0 : -radius - 12, "font-size": readable && bus.number > 999 ? radius * 0.7 : null }, bus.number),
-        readable && mark.text && svg("text", { class: mark.abnormal || mark.leading ? "value strong" : "value", y: radius + (mark.separating ? 18 : 9) }, mark.text),
+        labels(bus, radius, sides[index], withValues || mark.abnormal || mark.leading ? mark : { ...mark, text: null }),
       ]);
     });
-    const tripped = grid.branches.find(
-      ({ ends, circuit }) => circuit === marks.circuit && ends.every((end) => marks.line?.includes(grid.buses[end].number)),
+    const tripped = grid.branches.findIndex(
+      ({ ends, circuit }) =>
+        circuit === marks.circuit && ends.every((end) => marks.line?.includes(grid.buses[end].number)),
     );
-    const [p, q] = tripped?.ends.map((end) => points[end]) ?? [];
-    if (tripped) keys.add("tripped");
+    const [p, q] = courses[tripped] ?? [];
+    if (p) keys.add("tripped");
     showIfChanged(under, [halos, p, q], () => [
       halos.map(([index, push]) => svg("g", { transform: `translate(${points[index]})` }, halo(radius, push))),
-      tripped && [svg("path", { class: "tripped", d: `M${p}L${q}` }), cross((p[0] + q[0]) / 2, (p[1] + q[1]) / 2)],
+      p && [svg("path", { class: "tripped", d: `M${p}L${q}` }), cross((p[0] + q[0]) / 2, (p[1] + q[1]) / 2)],
     ]);
     showIfChanged(legend, [...keys], () => legendOf([...keys]));
   }
@@ -99,7 +135,10 @@ export function network(grid) {
     const centre = [frame.scrollLeft + frame.clientWidth / 2, frame.scrollTop + frame.clientHeight / 2];
     zoom = Math.min(Math.max(zoom * factor, 1), MOST_ZOOM);
     draw();
-    frame.scrollTo((centre[0] * zoom) / before - frame.clientWidth / 2, (centre[1] * zoom) / before - frame.clientHeight / 2);
+    frame.scrollTo(
+      (centre[0] * zoom) / before - frame.clientWidth / 2,
+      (centre[1] * zoom) / before - frame.clientHeight / 2,
+    );
   }
 
   new ResizeObserver(draw).observe(frame, { box: "border-box" });
@@ -117,11 +156,4 @@ export function network(grid) {
       if (drawn) paint();
     },
   };
-}
-
-/** The mark for a voltage in per unit. */
-export function voltageMark(pu) {
-  if (pu == null) return {};
-  const arrow = pu < LOW_PU ? "▼" : pu > HIGH_PU ? "▲" : "";
-  return { text: `${arrow}${pu.toFixed(2)}`, abnormal: Boolean(arrow) };
 }

@@ -11,18 +11,36 @@ import { moment } from "./words.js";
 const REREAD_MS = 500;
 
 const alarmLines = (event, alarm) => [
-  h("div", { class: "heading" }, h("h2", {}, "Alarm"), h("span", { class: "tags" }, alarmTags(alarm)), h("div", { class: "actions" }, acknowledgeButton(event, alarm.acknowledged ? "Add a note" : "Acknowledge"))),
-  h("ul", { class: "notes" }, event.acknowledgements.map(({ time, revision, note: text }) => h("li", {}, note(`${moment(time).slice(0, 19)} UTC, revision ${revision}`), h("p", {}, text || "No note.")))),
+  h(
+    "div",
+    { class: "heading" },
+    h("h2", {}, "Alarm"),
+    h("span", { class: "tags" }, alarmTags(alarm)),
+    h("div", { class: "actions" }, acknowledgeButton(event, alarm.acknowledged ? "Add a note" : "Acknowledge")),
+  ),
+  h(
+    "ul",
+    { class: "notes" },
+    event.acknowledgements.map(({ time, revision, note: text }) =>
+      h("li", {}, note(`${moment(time).slice(0, 19)} UTC, revision ${revision}`), h("p", {}, text || "No note.")),
+    ),
+  ),
 ];
 
 export function storedEventView({ grid }, id) {
   const element = h("div", {}, h("section", { class: "panel body" }, note("Reading the event…")));
   const alarm = h("div", { class: "alarm" });
-  let event = null, view = null, explanation = null, askedFor = null, dueMs = 0;
+  let event = null,
+    view = null,
+    explanation = null,
+    askedFor = null,
+    dueMs = 0;
 
   function draw(absent) {
     const explain = async () => (explanation = await get(`${eventPath(id)}/explanation`));
-    const actions = view && h("a", { class: "button", href: `${eventPath(id)}/recording.csv`, download: "" }, "Download the recording");
+    const actions =
+      view &&
+      h("a", { class: "button", href: `${eventPath(id)}/recording.csv`, download: "" }, "Download the recording");
     const drawn = eventView(event, view, grid, { explanation, explain, actions, alarm, absent });
     release(element);
     show(element, drawn.element);
@@ -49,7 +67,10 @@ export function storedEventView({ grid }, id) {
     if (changes === askedFor || performance.now() < dueMs) return;
     [askedFor, dueMs] = [changes, Infinity];
     read()
-      .catch((error) => event ?? show(element, h("section", { class: "panel body" }, h("p", { class: "problem" }, error.message))))
+      .catch(
+        (error) =>
+          event ?? show(element, h("section", { class: "panel body" }, h("p", { class: "problem" }, error.message))),
+      )
       .finally(() => (dueMs = performance.now() + REREAD_MS));
   }
 

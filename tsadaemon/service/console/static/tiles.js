@@ -14,7 +14,12 @@ export function tiles() {
       h("strong", {}, silent ? [sign("blind"), "silent"] : [ill && sign("degraded"), text ?? NONE]),
     );
   return {
-    element: h("div", { class: "network" }, h("div", { class: "stage" }, list), h("footer", {}, note("With no bundle for these PMUs, 1 pu is each one's usual voltage."))),
+    element: h(
+      "div",
+      { class: "network" },
+      h("div", { class: "stage" }, list),
+      h("footer", {}, note("With no bundle for these PMUs, 1 pu is each one's usual voltage.")),
+    ),
     mark({ of, pmus }) {
       const marked = pmus.map((name) => [name, of(name)]);
       showIfChanged(list, marked, () => marked.map(tile));

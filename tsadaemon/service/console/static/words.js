@@ -23,5 +23,6 @@ export function percent(p) {
 
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
-export const lineName = ({ line, circuit }) => (line ? `${line.join("–")}${circuit && circuit !== "1" ? `:${circuit}` : ""}` : NONE);
+export const lineName = ({ line, circuit }) =>
+  line ? `${line.join("–")}${circuit && circuit !== "1" ? `:${circuit}` : ""}` : NONE;
 export const outcomeName = (outcome) => (outcome ? capital(outcome) : "Pending");
