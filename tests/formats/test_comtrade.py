@@ -41,6 +41,18 @@ def test_editions_and_data_types(tmp_path, name, kind, year):
     assert (recording.freq == 60).all()
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b",kV,", b",kV pri,"), (b",kV,", b",kVolts,"), (b",A,,A,", b",A,,,"), (b"\n", b"\r\r\n")],
+)
+def test_configurations_as_devices_spell_them(tmp_path, old, new):
+    path = record(tmp_path / "a.cfg")
+    text = path.read_bytes()
+    assert old in text
+    path.write_bytes(text.replace(old, new))
+    assert_steady(read(path))
+
+
 def test_any_of_a_records_files_names_it_once(tmp_path):
     record(tmp_path / "a.cfg")
     assert len(read(tmp_path / "a.dat")) == len(read([tmp_path / "a.cfg", tmp_path / "a.dat"])) == 12

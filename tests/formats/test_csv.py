@@ -67,6 +67,13 @@ SAVED_AS = {
     "a last line cut short": CLEAN + ROWS[0][:33],
     "joined files": CLEAN.replace(ROWS[5], f"{ROWS[5]}\n{HEADER}"),
     "newest first": "\n".join([HEADER, *ROWS[::-1]]),
+    "a title with numbers": "Export,2026-01-31,08:15,50,1\n" + CLEAN,
+    "a remark among the rows": CLEAN.replace(ROWS[5], f"# resumed\n{ROWS[5]}"),
+    "one row out of place": "\n".join([HEADER, *ROWS[:4], *ROWS[5:], ROWS[4]]),
+    "the later half first": "\n".join([HEADER, *ROWS[6:], *ROWS[:6]]),
+    "status as two bytes": CLEAN.replace("2048", "08 00"),
+    "milliseconds apart": re.sub(r"\.(\d{3})Z", r",\1", CLEAN).replace("time", "time,Milliseconds"),
+    "milliseconds twice": re.sub(r"\.(\d{3})Z", r".\1,\1", CLEAN).replace("time", "time,ms"),
     "every row twice": "\n".join([HEADER, *sorted(ROWS * 2)]),
     "reversed columns": "\n".join(",".join(row.split(",")[::-1]) for row in [HEADER, *ROWS]),
     "a note column": CLEAN.replace("stat\n", "stat,Note\n").replace("2048\n", '2048,"a, b\nc"\n'),
@@ -95,12 +102,41 @@ def test_files_as_people_save_them(load, way):
         (lambda s: round(START_NS / 1e6 + s * 1e3), "timestamp_ms", {}),
         (lambda s: START_NS + round(s * NS), "", {}),
         (lambda s: (START_NS + round(s * NS)) // 100 + 621_355_968 * 10**9, "Timestamp", {}),
+        (lambda s: f"Saturday, January 31st, 2026 8:15:{s:06.3f}\u202fAM".join('""'), "time", {}),
+        (lambda s: f"Sat Jan 31 08:15:{s:06.3f} 2026", "time", {}),
+        (lambda s: f"20260131T0815{s:06.3f}Z", "time", {}),
+        (lambda s: f"202601310815{s:06.3f}", "time", {}),
+        (lambda s: f"2026-031 08:15:00:{round(s * 1e3):03}", "time", {}),
+        (lambda s: f"2026-01-31-08:15:{s:06.3f}", "time", {}),
+        (lambda s: f"08:15:{s:06.3f} 31.01.2026", "time", {}),
+        (lambda s: f"31.01.2026 09.15.{s:06.3f}", "time", {"timezone": "Europe/Oslo"}),
+        (lambda s: f"2026-01-31 02:15:{s:06.3f} CST", "time", {"timezone": "America/Chicago"}),
+        (lambda s: f"{START_NS // NS},{round(s * 1e6)}", "SOC,FRACSEC [us]", {}),
+        (lambda s: f"740013.{round((0.34375 + s / 86400) * 1e11)}", "time", {}),
         (lambda s: f"{46053.34375 + s / 86400:.11f}", "time", {}),
     ],
 )
 def test_stamps_as_programs_write_them(load, stamp, heading, channel_map):
     recording = load(rows_of(f"{heading},V.mag,V.deg", 1, 2, stamp=lambda n: stamp(n / 50)), **channel_map)
     np.testing.assert_allclose(recording.t_ns - START_NS, np.arange(12) * NS / 50, atol=1500)
+
+
+def test_times_from_a_trigger_keep_the_rows_before_it(load):
+    recording = load(rows_of("time,V.mag,V.deg", 1, 2, stamp=lambda n: f"{n / 50 - 0.1:.2f}"))
+    assert recording.t_ns.tolist() == [86_400 * NS + (n - 5) * NS // 50 for n in range(12)]
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_rows_are_sorted_wherever_in_a_long_file_they_stray(load, monkeypatch, zipped):
+    monkeypatch.setattr(table_text, "_BLOCK_CHARACTERS", 300)
+    order = [*range(50), *range(150, 200), *range(50, 150), 120]
+    text = ("time,V.mag,V.deg\n" + "".join(f"{n / 50},{n + 1},0\n" for n in order)).encode()
+    assert load(gzip.compress(text) if zipped else text).phasors[:, 0].tolist() == list(range(1, 201))
+
+
+def test_a_second_that_comes_twice_is_not_sorted_away(load):
+    rows = [f"{(n - 50 * (n >= 400)) / 50},{n + 1},0\n" for n in range(1000)]
+    assert load("time,V.mag,V.deg\n" + "".join(rows)).phasors[:, 0].tolist() == list(range(1, 1001))
 
 
 def test_time_runs_on_through_the_end_of_summer_time(load):
@@ -120,6 +156,9 @@ def test_time_runs_on_through_the_end_of_summer_time(load):
         ("North:VPHM,North:VPHA", "North.V", 1),
         ("BUS7_VM,BUS7_VA", "BUS7.V", 1),
         ("bus7_v_mag_kV,bus7_v_angle_deg", "BUS7.V", 1e3),
+        ("Bus 7 Vm (kV),Bus 7 Va (deg)", "Bus 7.V", 1e3),
+        ("V (kV) mag,V angle", "site.V", 1e3),
+        ("Voltage Magnitude in kV,Voltage Angle in degrees", "site.V", 1e3),
         ("North I1 [kA],North I1 [°]", "North.I1", 1e3),
         ("Feeder 2 Mag [Arms],Feeder 2 Ang [Deg]", "site.I_Feeder 2", 1),
     ],
@@ -176,6 +215,41 @@ def test_a_lost_value_costs_only_itself(load, cell):
     assert np.argwhere(np.isnan(load(CLEAN.replace("199003.5", cell)).phasors)).tolist() == [[3, 0]]
 
 
+@pytest.mark.parametrize("word", ["Normal", "Good (0)", "n/a", "-", "NULL"])
+def test_a_status_that_says_nothing_bad_keeps_the_values(load, word):
+    assert not load(CLEAN.replace("2048", word)).stat.any()
+
+
+@pytest.mark.parametrize("heading", ["Status", "Quality"])
+def test_each_tag_has_its_own_unit_and_quality(load, heading):
+    rows = [f"Time,Tag,Value,Units,{heading}"]
+    for n in range(12):
+        rows += [
+            f"{n / 50},North V mag,200,kV,{'Bad' if n == 3 else 'Good'}",
+            f"{n / 50},North V angle,1,rad,Good",
+        ]
+    phasors = column(load("\n".join(rows)), "North.V")
+    assert np.flatnonzero(np.isnan(phasors)).tolist() == [3]
+    assert phasors[0] == pytest.approx(2e5 * np.exp(1j))
+
+
+@pytest.mark.parametrize(
+    ("header", "values", "expected"),
+    [
+        ("UnitID,Angle,Voltage", (7, 60, 200), 200),
+        ("U Betrag [kV],U Winkel [°]", (200, 60), 2e5),
+        ("R1-PA1:VH,R1-PM1:V", (60, 200), 200),
+        ("V,theta", (200, 60), 200),
+    ],
+)
+def test_the_entry_that_is_shown_pairs_the_likely_columns(load, header, values, expected):
+    text = rows_of(f"time,{header}", *values)
+    with pytest.raises(InputError) as raised:
+        load(text)
+    recording = load(text, **tomllib.loads(str(raised.value).split("\n", 1)[1])["channel_map"])
+    np.testing.assert_allclose(recording.phasors, polar(expected, 60), rtol=1e-6)
+
+
 def test_a_status_in_words_is_good_only_if_it_says_so(load):
     recording = load(CLEAN.replace("2048", "Bad", 1).replace("2048", "Good"))
     assert recording.stat[:2, 0].tolist() == [0x8000, 0]
@@ -191,6 +265,11 @@ def test_a_status_in_words_is_good_only_if_it_says_so(load):
         (rows_of("time,V.mag,V.deg,I.mag", 200, 60, 5), "'I.mag' has no column for its angle"),
         (rows_of("When,V.mag,V.deg", 200, 60), "perhaps 'When' is it"),
         (rows_of("time,V.mag,V.deg", 200, 60, stamp=lambda n: 20 * n), "steps of 20"),
+        (CLEAN.replace("Z,", " CET,"), "'CET' is not named in full"),
+        (
+            rows_of("SOC,FRACSEC,V.mag,V.deg", 200, 60, stamp=lambda n: f"1769847300,{20_000 * n}"),
+            "'FRACSEC'",
+        ),
         (CLEAN.replace("2026-01-31T", "01/02/2026 "), "day or its month first"),
         (rows_of("time,V.mag,V.deg", '"199,123"', 60), "decimals or thousands"),
     ],
@@ -208,6 +287,7 @@ def test_an_ambiguity_is_named_with_an_entry_that_settles_it(load, text, named):
         (HEADER, "no rows of data"),
         ("\n".join(ROWS), "no row of column headings"),
         (CLEAN.encode("utf-16"), "UTF-16"),
+        (b"PK\3\4\0\0", "save the sheet as CSV"),
         (gzip.compress(CLEAN.encode())[:-30], "ended before"),
         (CLEAN.replace("199003.5", "about 199"), "line 5, column 'BUS1.V.mag': 'about 199'"),
         (CLEAN.replace("199003.5,", ""), "line 5: it has 6 cells"),

@@ -1,5 +1,7 @@
 """Turn columns of plain numbers, each with a meaning, into phasors: for CSV and for positional payloads."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +18,8 @@ from tsadaemon.frames.recording import MISSING, Recording
 
 BAD_DATA = 0x8000  # in STAT
 _PARTNER = {"mag": "angle", "angle": "mag", "re": "im", "im": "re"}
+_POWER_UNITS = ("w", "mw", "mvar", "va")
+_ANGLE_HINT = re.compile(r"(?i)theta|phi|[∠θφ]|\bPA\d")
 _PART_NAMES = {"mag": "magnitude", "angle": "angle", "re": "real part", "im": "imaginary part"}
 
 
@@ -38,10 +42,11 @@ class Columns:
             unknown = [
                 heading for heading, m in zip(headings, meanings, strict=True) if not m.part and heading
             ]
+            unknown.sort(key=lambda heading: is_voltage(heading) is not True)
             if not unknown:
                 raise InputError("no column holds the magnitude and angle of a voltage or current")
             problem = f"no column is recognisable as a phasor, and the meaning of {unknown[0]!r} is unknown"
-            raise ask_for_columns(problem, dict(zip(unknown, ("BUS1.V.mag", "BUS1.V.deg"), strict=False)))
+            raise ask_for_columns(problem, self._likely_pair(headings.index(unknown[0])))
         self._first, self._second = np.array(pairs).T
         self._rectangular = np.array([meanings[first].part == "re" for first, _ in pairs])
         self._pmus = list(spellings.values())
@@ -69,8 +74,40 @@ class Columns:
             elif is_voltage(meaning.channel, meaning.unit) is not None:
                 heading = self._headings[column]
                 problem = f"column {heading!r} has no column for its {_PART_NAMES[_PARTNER[part]]}"
-                raise ask_for_columns(problem, {heading: "ignore"})
+                raise ask_for_columns(problem, self._likely_pair(column))
         return complete
+
+    def _likely_pair(self, column: int) -> dict[str, str]:
+        """Entries that pair a column with a neighbour that has no partner either, or else that drop it."""
+        halves = Counter((m.pmu, m.channel) for m in self._meanings if m.part in PHASOR_PARTS)
+        part = self._meanings[column].part
+        for other in (column - 1, column + 1) if part in ("angle", "im") else (column + 1, column - 1):
+            if not (0 <= other < len(self._meanings) and self._headings[other]):
+                continue
+            m = self._meanings[other]
+            is_alone = m.part == _PARTNER.get(part, "angle") and halves[m.pmu, m.channel] == 1
+            if is_alone or (not m.part and m.unit not in _POWER_UNITS):
+                first, second = sorted((column, other), key=lambda at: (self._looks_like_angle(at), at))
+                size, angle = self._meanings[first], self._meanings[second]
+                voltage = is_voltage(size.channel, size.unit) is not False
+                name = f"{size.pmu or 'BUS1'}.{'V' if voltage else 'I'}"
+                unit = "kV" if voltage else "kA"
+                kilo = f" [{unit}]" * (
+                    unit.lower() in self._headings[first].lower() or size.unit == unit.lower()
+                )
+                parts = (
+                    ("re", "im") if part in ("re", "im") else ("mag", "rad" if angle.unit == "rad" else "deg")
+                )
+                return {
+                    self._headings[first]: f"{name}.{parts[0]}{kilo}",
+                    self._headings[second]: f"{name}.{parts[1]}",
+                }
+        return {self._headings[column]: "ignore"}
+
+    def _looks_like_angle(self, column: int) -> bool:
+        return self._meanings[column].part in ("angle", "im") or bool(
+            _ANGLE_HINT.search(self._headings[column])
+        )
 
     def _twice(self, one: int, other: int) -> InputError:
         first, second = self._headings[one], self._headings[other]
@@ -181,15 +218,20 @@ def _evident_angle_unit(angles: Floats) -> str | None:
 def _with_implied_parts(meanings: Sequence[Meaning]) -> list[Meaning]:
     """`Va [kV]` is a magnitude beside `Va angle`, and `VA` is an angle beside `VM`."""
     stated = {(m.part, folded(m.pmu), folded(m.channel)) for m in meanings}
+
+    def lacks(part: str, pmu: str, channel: str) -> bool:
+        return (_PARTNER[part], pmu, channel) in stated and (part, pmu, channel) not in stated
+
     result = []
     for meaning in meanings:
         pmu, channel = folded(meaning.pmu), folded(meaning.channel)
-        if not meaning.part and channel:
-            if ("angle", pmu, channel) in stated and ("mag", pmu, channel) not in stated:
-                meaning = replace(meaning, part="mag")
-            elif channel.endswith("a"):
-                stem = channel[:-1].rstrip(" _")
-                if ("mag", pmu, stem) in stated and ("angle", pmu, stem) not in stated:
-                    meaning = replace(meaning, part="angle", channel=stem, unit="")
+        stem = channel[:-1].rstrip(" _")
+        if not meaning.part and channel and lacks("mag", pmu, channel):
+            meaning = replace(meaning, part="mag")
+        elif meaning.part in ("", "angle") and channel.endswith("a") and lacks("angle", pmu, stem):
+            if not meaning.part:
+                meaning = replace(meaning, part="angle", channel=stem, unit="")
+            elif stated.isdisjoint({("mag", pmu, channel), ("", pmu, channel)}):
+                meaning = replace(meaning, channel=stem)
         result.append(meaning)
     return result

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from tsadaemon.formats.phases import NATIVE_NAME
 
-VOLTS = {"v": 1.0, "kv": 1e3, "volt": 1.0, "volts": 1.0}
-AMPERES = {"a": 1.0, "ka": 1e3, "amp": 1.0, "amps": 1.0, "ampere": 1.0, "amperes": 1.0}
+VOLTS = {"v": 1.0, "kv": 1e3, "volt": 1.0, "volts": 1.0, "kvolt": 1e3, "kvolts": 1e3}
+AMPERES = {"a": 1.0, "ka": 1e3, "kamps": 1e3, "amp": 1.0, "amps": 1.0, "ampere": 1.0, "amperes": 1.0}
 ANGLE_UNITS = {"deg": "deg", "degree": "deg", "degrees": "deg", "°": "deg", "rad": "rad", "radians": "rad"}
 ANGLE_UNITS["\N{REPLACEMENT CHARACTER}"] = "deg"  # what is left of a degree sign saved in Latin-1
 TIME_UNITS_NS = {"s": 10**9, "sec": 10**9, "seconds": 10**9, "ms": 10**6, "us": 1000, "µs": 1000, "ns": 1}
@@ -32,12 +32,15 @@ PMU_PARTS = ("freq", "rocof", "stat")
 _NATIVE_PHASOR = re.compile(r"(?is)(.+)\.([^.]+)\.(mag|deg|rad)")
 _NATIVE_SCALAR = re.compile(r"(?is)(.+)\.(freq|rocof|stat)")
 _WHOLE_HEADINGS = {
-    "time": r"t|ts|(utc|unix|epoch|sample|local)?(date)?time(stamp)?(utc|s|ms|us|ns)?|utc|epoch|seconds",
+    "time": r"t|ts|(utc|unix|epoch|sample|local)?(date)?time(stamp)?(utc|s|ms|us|ns)?|utc|epoch|seconds|soc",
+    "fraction": r"frac(sec|tion)?|[mun]s(ec)?|(milli|micro|nano)(s|sec|seconds?)",
     "date": r"date|day",
     "pmu": r"(pmu|term|terminal|station|substation|stn|device|site|bus)(id|name|no|number)?|idcode",
     "channel": r"(channel|phasor)(id|name)?",
     "tag": r"(tag|point|pointtag|signal|measurement)(id|name)?",
     "value": r"value",
+    "unit": r"(eng(ineering)?)?units?|uom",
+    "quality": r"(data)?quality",
     "ignore": r"ignore",
 }
 _PARTS = {
@@ -58,7 +61,8 @@ _SUFFIX = r"_?([abc]{1,2}[ng]?|[ngxop+]|pos|neg|l?\d+|gen)?(lpm)?(?![a-z])"
 _VOLTAGE = re.compile(rf"(?i)volt|(?<![a-z])([vu]{_SUFFIX})")
 _CURRENT = re.compile(rf"(?i)curr|(?<![a-z])(amps?(?![a-z])|3?i{_SUFFIX})")
 _PHASE_WORD = re.compile(r"(?i)(?<![a-z])(phase|pos(itive)?|neg(ative)?|zero|l[123])(?![a-z\d])")
-_BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]\s*$|[ _](k[va]|m?hz)$", re.IGNORECASE)
+_BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]|[ _](?:in )?(k[va]|m?hz|pu)$| in (\w+)$", re.IGNORECASE)
+_TIME_FIRST = re.compile(r"(?i)date|time")
 _PADDING = " \t_-:./!|"
 
 
@@ -96,15 +100,16 @@ def read_heading(heading: str) -> Meaning:
         return Meaning("mag", pmu, channel) if part == "mag" else Meaning("angle", pmu, channel, part)
     if native := _NATIVE_SCALAR.fullmatch(text):
         return Meaning(native[2].lower(), native[1].strip())
-    if (found := _BRACKETED.search(text)) and plain_unit(found[1] or found[2] or "") in UNITS:
-        text, unit = text[: found.start()].strip(), plain_unit(found[1] or found[2])
-    elif found and re.match(r"(?i)(date|time)", text):
-        text, unit = text[: found.start()].strip(), plain_unit(found[1] or "")
+    for found in reversed(list(_BRACKETED.finditer(text))):
+        stated, after = plain_unit(found[found.lastindex or 0]), text[found.end() :].strip()
+        # Before a heading's end, `(A)` may as well be a phase.
+        if (stated in UNITS and not (after and stated == "a")) or (not after and _TIME_FIRST.match(text)):
+            text, unit = f"{text[: found.start()].strip()} {after}".strip(), stated
+            break
     bare = re.sub(r"[\W_]", "", text.lower())
     for role, pattern in _WHOLE_HEADINGS.items():
         if re.fullmatch(pattern, bare):
-            suffix = re.search(r"(?<=[ep])(ms|us|ns|s)$", bare)
-            return Meaning(role, unit=unit or (suffix[0] if suffix and role == "time" else ""))
+            return Meaning(role, unit=unit or _time_unit(role, bare))
     part, word, stem = _last_part(text)
     if not part and unit in ANGLE_UNITS:
         part = "angle"
@@ -113,6 +118,13 @@ def read_heading(heading: str) -> Meaning:
     if part in PMU_PARTS:
         return Meaning(part, stem, unit=unit)
     return Meaning(part, *_pmu_and_channel(stem), unit)
+
+
+def _time_unit(role: str, bare: str) -> str:
+    if role == "fraction":
+        return "us" if bare.startswith("micro") else f"{bare[0]}s".removeprefix("fs")
+    suffix = re.search(r"(?<=[ep])(ms|us|ns|s)$", bare)
+    return suffix[0] if suffix and role == "time" else ""
 
 
 def _last_part(text: str) -> tuple[str, str, str]:

@@ -21,7 +21,7 @@ _READERS: dict[str, Callable[[str, bytes], bool]] = {
         suffix in (".cfg", ".cff") or start[:18].lower() == b"--- file type: cfg"
     ),
     "c37118.files": lambda suffix, start: (
-        b"\xaa" in start and b"\0" in start and suffix not in (".csv", ".txt")
+        b"\xaa" in start and b"\0" in start and suffix not in (".csv", ".txt", ".xlsx", ".ods", ".zip")
     ),
     "tables.reader": lambda *_: True,
 }

@@ -15,14 +15,26 @@ from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS
 
 _CLOCK = re.compile(
-    r"(?:(?P<date>.{6,30}?)[ T_,]+)?(?P<hour>\d\d?):(?P<minute>\d\d):(?P<second>[0-5]\d|60)"
-    r"(?:[.,](?P<fraction>\d{1,30}))? ?(?P<half>[AP]M)? ?(?P<zone>Z|(?:UTC|GMT)?(?:[+-]\d\d?(?::?\d\d)?)?)",
+    r"(?:(?P<date>.{6,40}?)[ T_,-]+)?(?P<hour>\d\d?):(?P<minute>\d\d):(?P<second>[0-5]\d|60)"
+    r"(?:(?:[.,]|:(?=\d{3}))(?P<fraction>\d{1,30}))?\s?(?P<half>[AP]M)? ?"
+    r"(?P<zone>Z|(?:UTC|GMT)?(?:[+-]\d\d?(?::?\d\d)?)?)",
     re.IGNORECASE,
 )
+# Rarer spellings, and how each is rewritten for `_CLOCK`.
+_RESPELT = (
+    (re.compile(r'="(.*)"'), r"\1"),  # as a spreadsheet is kept from rounding it
+    (re.compile(r"((?:19|20)\d{6})[T_ -]?(\d\d)(\d\d)(\d\d(?!\d).*)"), r"\1 \2:\3:\4"),
+    (re.compile(r"(.{6,40}[ T_])(\d\d?)[.-](\d\d)[.-](\d\d.*)"), r"\1\2:\3:\4"),
+    (re.compile(r"(\d\d?:\d\d:[\d.,]+(?: ?[AP]M)?)[ ,]+(.{6,40})"), r"\2 \1"),
+    (re.compile(r"(.{6,20}) (\d\d:\d\d:[\d.]+) (\d{4})"), r"\1 \3 \2"),
+)
+_ZONE_NAME = re.compile(r"(.*\d(?: ?[AP]M)?) ([A-Z]{2,4}T)")
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 _NUMBER = re.compile(r"[+-]?\d{1,30}([.,]\d{0,30})?([eE][+-]?\d\d?)?")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAY_NS = 86_400 * NS
 _DOTNET_EPOCH_NS, _SPREADSHEET_EPOCH_NS = -719_162 * _DAY_NS, -25_569 * _DAY_NS
+_MATLAB_EPOCH_NS = -719_529 * _DAY_NS
 
 
 class NotAStamp(InputError):
@@ -36,9 +48,14 @@ class StampReader:
         self, channel_map: ChannelMap, sample: Sequence[str] = (), unit: str = "", heading: str = ""
     ) -> None:
         self._zone = zone_of(unit) or ZoneInfo(channel_map.timezone)
+        self._zone_is_given = channel_map.timezone != "UTC"
         self._date_order = channel_map.date_order or _evident_date_order(sample)
         numbers = [_decimal(text) for text in map(str.strip, sample) if _NUMBER.fullmatch(text)]
-        self._counts = _count_scale(numbers, unit, heading) if 2 * len(numbers) > len(sample) else None
+        self._counts = None
+        if 2 * len(numbers) > len(sample) and not 19 * 10**12 < median(numbers) < 21 * 10**12:  # 20260131…
+            step_ns, zero_ns = _count_scale(numbers, unit, heading)
+            # Times from a trigger start below zero, and nothing downstream is dated before 1970.
+            self._counts = step_ns, zero_ns + _DAY_NS * (min(numbers) < 0)
         self._minute: tuple[str | None, ...] = ()
         self._minute_s = 0
 
@@ -46,7 +63,7 @@ class StampReader:
         text = text.strip()
         if self._counts and _NUMBER.fullmatch(text):
             t_ns = round(_decimal(text) * self._counts[0]) + self._counts[1]
-        elif found := _CLOCK.fullmatch(text):
+        elif found := _CLOCK.fullmatch(text) or self._respelt(text):
             minute = found.group("date", "hour", "minute", "half", "zone")
             if minute != self._minute:
                 self._minute_s, self._minute = self._start_of(found), minute
@@ -58,6 +75,14 @@ class StampReader:
         if abs(t_ns) >= 2**62:
             raise NotAStamp(f"{text[:40]!r} is too far from the present to be a time stamp")
         return t_ns
+
+    def _respelt(self, text: str) -> re.Match[str] | None:
+        if (named := _ZONE_NAME.fullmatch(text)) and _CLOCK.fullmatch(named[1]):
+            if self._zone_is_given:
+                return _CLOCK.fullmatch(named[1])
+            raise ask_for(f"the time zone {named[2]!r} is not named in full", 'timezone = "Europe/Oslo"')
+        spellings = (found.expand(new) for old, new in _RESPELT if (found := old.fullmatch(text)))
+        return next(filter(None, map(_CLOCK.fullmatch, spellings)), None)
 
     def _start_of(self, found: re.Match[str]) -> int:
         hour = int(found["hour"])
@@ -73,9 +98,12 @@ class StampReader:
         return min(passes, key=lambda start_s: abs(start_s - self._minute_s))
 
     def _date(self, text: str) -> tuple[int, int, int]:
-        fields = re.findall(r"\d+|[a-z]+", text.lower())
+        fields = re.findall(r"\d+|[a-z]+", _WEEKDAY.sub("", text.lower()))
         if len(fields) == 1 and len(text) == 8:
             fields = [text[:4], text[4:6], text[6:]]
+        if [len(field) for field in fields] == [4, 3]:  # the day of the year, as IRIG-B clocks count
+            day = datetime.strptime(" ".join(fields), "%Y %j")
+            return day.year, day.month, day.day
         first, second, third = (_MONTHS.index(f[:3]) + 1 if f.isalpha() else int(f) for f in fields)
         if len(fields[0]) == 4 and fields[0].isdigit():
             return first, second, third
@@ -126,7 +154,7 @@ def _count_scale(numbers: list[Decimal], unit: str, heading: str) -> tuple[int, 
             return step_ns, 0
     step = median([later - earlier for earlier, later in pairwise(sorted(set(numbers)))] or [Decimal("0.02")])
     if step < Decimal("1e-5") and typical > 20_000:
-        return _DAY_NS, _SPREADSHEET_EPOCH_NS
+        return _DAY_NS, _MATLAB_EPOCH_NS if typical > 700_000 else _SPREADSHEET_EPOCH_NS
     if step < 1:
         return NS, 0
     raise ask_for_columns(

@@ -52,7 +52,7 @@ def parse(text: str, channel_map: ChannelMap) -> Cfg:
 
 class _Lines:
     def __init__(self, text: str) -> None:
-        self._lines: Iterator[str] = iter(re.split(r"\r\n|\r|\n", text.replace("\x1a", "")))
+        self._lines: Iterator[str] = iter(re.split(r"\r*\n|\r", text.replace("\x1a", "")))
         self.number, self.text, self.wanted = 0, "", ""
 
     def fields(self, wanted: str, count: int, least: int = 1) -> list[str]:
@@ -72,6 +72,8 @@ def _number(text: str, blank: float = math.nan) -> float:
 
 def _parse(lines: _Lines, channel_map: ChannelMap) -> Cfg:
     station, device, year = lines.fields("a COMTRADE record's station and device", 3, least=2)
+    if year and not year.isdigit():  # a name has a comma in it
+        year = lines.text.rpartition(",")[2]
     edition = int(year or 1991)
     _, analog_count, digital_count = lines.fields("the numbers of channels, as in 8,4A,4D", 3)
     analog_lines = range(int(analog_count.upper().removesuffix("A")))
@@ -110,7 +112,16 @@ def _analog(lines: _Lines) -> Analog:
     if side.upper() == "S" and _number(primary, 0) > 0 and _number(secondary, 0) > 0:
         ratio = _number(primary) / _number(secondary)
     scaling = _number(scale) * ratio, _number(offset, 0) * ratio, _number(skew_us, 0) * 1e-6
-    return Analog(" ".join(name.split()), phase.lower(), circuit, plain_unit(unit), *scaling)
+    name = " ".join(name.split())
+    return Analog(name, phase.lower(), circuit, _unit(unit, name), *scaling)
+
+
+def _unit(text: str, name: str) -> str:
+    """The unit without a note such as `pri`. Where there is none, a name such as `VA` stands in."""
+    unit = re.sub(r"(?<=.)[_-]?(pri(m|mary)?|sec(ondary)?|peak|pk|ac)$", "", plain_unit(text))
+    if unit in ("", "pu") and (bare := re.fullmatch(r"(?i)([VUI])[ _]?([ABCRST]{1,2}N?|L[123])", name)):
+        return "a" if bare[1].upper() == "I" else "v"
+    return unit
 
 
 def _start_ns(text: str, edition: int, channel_map: ChannelMap, zone: str) -> int:

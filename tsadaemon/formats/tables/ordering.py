@@ -14,6 +14,7 @@ from tsadaemon.formats.tables.text import MAX_COLUMNS
 # Devices round or cut the stamp of one instant differently; the fastest PMUs report every 4 ms.
 SAME_INSTANT_NS = 1_500_000
 _CHUNK_CELLS = 500_000
+_FEW_ROWS = 2
 
 
 def instants(sorted_ns: Ints) -> Ints:
@@ -42,10 +43,25 @@ class Pivot:
             spool.flush()
             self._t_ns, self._owners = np.concatenate(stamps), np.concatenate(owners)
             self._values = np.memmap(spool, np.float64, "r", shape=(len(self._t_ns), width))
+        self._order = np.argsort(self._t_ns, kind="stable")
+        self._instant = instants(self._t_ns[self._order])
+
+    def unless_the_clock_stepped_back(self) -> Iterator[tuple[Ints, Floats]]:
+        """For rows with no keys. If stamps come again with new values, as in a leap second, nothing moves."""
+        again = np.flatnonzero(np.diff(self._instant) == 0)
+        step = _CHUNK_CELLS // self._values.shape[1] + 1
+        changed = 0
+        for at in np.split(again, range(step, len(again), step)):
+            first, second = self._values[self._order[at]], self._values[self._order[at + 1]]
+            changed += np.count_nonzero(((first < second) | (first > second)).any(axis=1))
+        if changed <= _FEW_ROWS:
+            yield from self
+            return
+        for start in range(0, len(self._t_ns), step):
+            yield self._t_ns[start : start + step], np.array(self._values[start : start + step])
 
     def __iter__(self) -> Iterator[tuple[Ints, Floats]]:
-        order = np.argsort(self._t_ns, kind="stable")
-        instant = instants(self._t_ns[order])
+        order, instant = self._order, self._instant
         count, width = int(instant[-1]) + 1, self._values.shape[1]
         step = _CHUNK_CELLS // (width * len(self.keys)) + 1
         for first in range(0, count, step):
@@ -56,7 +72,7 @@ class Pivot:
             row, column = np.nonzero(np.isfinite(given))
             values[at[row], owners[row], column] = given[row, column]
             overwritten = np.unique(row[values[at[row], owners[row], column] != given[row, column]])
-            if len(overwritten) > max(2, len(rows) / 4):
+            if len(overwritten) > max(_FEW_ROWS, len(rows) / 4):
                 raise ask_for_columns(
                     "many rows have the same time stamp but different values. If the stamps lost their "
                     "fractions of a second, export them again; otherwise a column must name each row's PMU",

@@ -1,7 +1,7 @@
 """Read a CSV recording: wide, with a row an instant, or long, with a row for each PMU, channel or tag."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import BinaryIO, TextIO
 
 import numpy as np
 
+from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.formats.asking import ask_for_columns
-from tsadaemon.formats.columns import Columns
-from tsadaemon.formats.headings import ANGLE_UNITS, PHASOR_PARTS, PMU_PARTS, Meaning, read_heading
+from tsadaemon.formats.columns import BAD_DATA, Columns
+from tsadaemon.formats.headings import ANGLE_UNITS, PHASOR_PARTS, PMU_PARTS, Meaning, plain_unit, read_heading
 from tsadaemon.formats.mapping import Reading
 from tsadaemon.formats.native_csv import MAPPED
 from tsadaemon.formats.tables.cells import CellReader, Rows, Wanted
@@ -42,6 +43,8 @@ class _CsvFile:
         if MAPPED in map(folded, self._table.headings):
             self._reading, self._entries = replace(reading, channel_map=ChannelMap()), {}
         self._meanings = list(map(self._meaning, self._table.headings, self._table.units))
+        if (quality := self._column("quality")) is not None and self._column("stat") is None:
+            self._meanings[quality] = Meaning("stat")
 
     def _meaning(self, heading: str, unit_below: str = "") -> Meaning:
         meaning = read_heading(self._entries.get(folded(heading), heading))
@@ -55,7 +58,8 @@ class _CsvFile:
         return max(columns, key=self._is_in_map, default=None)
 
     def chunks(self) -> Iterator[Recording]:
-        roles = {"pmu", "channel", "tag"} if self._column("value") is not None else {"pmu", "channel"}
+        has_tags = self._column("value") is not None and self._column("tag") is not None
+        roles = {"pmu", "channel", "tag", "unit"} if has_tags else {"pmu", "channel"}
         keys = [column for column, meaning in enumerate(self._meanings) if meaning.part in roles]
         if not keys or any(meaning.pmu for meaning in self._meanings if meaning.part in PHASOR_PARTS):
             return self._wide_chunks()
@@ -67,15 +71,23 @@ class _CsvFile:
     def _wide_chunks(self) -> Iterator[Recording]:
         columns = Columns(self._table.headings, self._meanings, self._default_pmu, self._reading)
         used = columns.used
-        blocks = self._blocks(used, [])
-        first = next(blocks)
-        odd_rows = np.count_nonzero(np.diff(first.t_ns) < 0) + len(first.t_ns) - len(np.unique(first.t_ns))
-        in_order = 10 * odd_rows < len(first.t_ns)
-        rest = chain([first], blocks)
-        for t_ns, values in ((r.t_ns, r.values) for r in rest) if in_order else Pivot(rest, len(used)):
+        for t_ns, values in self._in_time_order(used):
             every = np.empty((len(t_ns), len(self._meanings)))
             every[:, used] = values
             yield columns.recording(t_ns, every)
+
+    def _in_time_order(self, used: list[int]) -> Iterable[tuple[Ints, Floats]]:
+        """Only a file that needs sorting is spooled; a pipe cannot be looked through first, so it is too."""
+        may_step_back = not self._path.is_file() or self._cells(used, []).steps_back()
+        blocks = self._blocks(used, [])
+        first = next(blocks)
+        blocks = chain([first], blocks)
+        odd_rows = np.count_nonzero(np.diff(first.t_ns) < 0) + len(first.t_ns) - len(np.unique(first.t_ns))
+        if 10 * odd_rows >= len(first.t_ns):
+            return Pivot(blocks, len(used))
+        if may_step_back:
+            return Pivot(blocks, len(used)).unless_the_clock_stepped_back()
+        return ((rows.t_ns, rows.values) for rows in blocks)
 
     def _long_chunks(self, keys: list[int]) -> Iterator[Recording]:
         roles = [self._meanings[column].part for column in keys]
@@ -91,12 +103,17 @@ class _CsvFile:
             Columns(
                 self._table.headings, self._meanings, self._default_pmu, self._reading
             )  # says what is missing
-        pivot = Pivot(self._blocks(used, keys), len(used))
+        if "tag" in roles and (status := self._column("stat")) is not None:
+            blocks: Iterable[Rows] = map(_without_bad_values, self._blocks([*used, status], keys))
+        else:
+            blocks = self._blocks(used, keys)
+        pivot = Pivot(blocks, len(used))
         headings, meanings, scalars = [], [], set()
         for names in _named(list(pivot.keys), roles):
             for column in used:
                 headings.append(names.get("tag", self._table.headings[column]))
-                meaning = self._meaning(names["tag"]) if "tag" in names else self._meanings[column]
+                unit = plain_unit(names.get("unit", ""))
+                meaning = self._meaning(names["tag"], unit) if "tag" in names else self._meanings[column]
                 meaning = replace(meaning, pmu=names.get("pmu") or meaning.pmu)
                 if meaning.part not in PMU_PARTS:
                     meaning = replace(meaning, channel=meaning.channel or names.get("channel", ""))
@@ -108,11 +125,16 @@ class _CsvFile:
         for t_ns, values in pivot:
             yield columns.recording(t_ns, values)
 
-    def _blocks(self, numbers: list[int], keys: list[int]) -> Iterator[Rows]:
+    def _cells(self, numbers: list[int], keys: list[int]) -> CellReader:
         stamp = self._stamp_columns()
         status = [column for column in numbers if self._meanings[column].part == "stat"]
-        wanted, unit = Wanted(stamp, keys, numbers, status), self._meanings[stamp[-1]].unit
-        blocks = iter(CellReader(self._table, wanted, unit, self._reading.channel_map, str(self._path)))
+        at = self._column("fraction")
+        fraction = None if at is None or at in stamp else (at, self._meanings[at].unit)
+        wanted, unit = Wanted(stamp, fraction, keys, numbers, status), self._meanings[stamp[-1]].unit
+        return CellReader(self._table, wanted, unit, self._reading.channel_map, str(self._path))
+
+    def _blocks(self, numbers: list[int], keys: list[int]) -> Iterator[Rows]:
+        blocks = iter(self._cells(numbers, keys))
         first = next(blocks, None)
         if first is None:
             raise InputError("there are no rows of data below the headings")
@@ -126,6 +148,8 @@ class _CsvFile:
             return [date, time] if only_a_clock else [time]
         if (column := date if time is None else time) is not None:
             return [column]
+        if (column := self._column("fraction")) is not None:  # milliseconds from the start
+            return [column]
         if "" in headings:  # a data frame's index
             return [headings.index("")]
         unknown = [
@@ -136,6 +160,13 @@ class _CsvFile:
         raise ask_for_columns(
             f"no column is called `time`; perhaps {unknown[0]!r} is it", {unknown[0]: "time"}
         )
+
+
+def _without_bad_values(rows: Rows) -> Rows:
+    """A tag's status, in the last column, speaks for its own value alone."""
+    status = rows.values[:, -1:]
+    is_bad = (status >= BAD_DATA) & (status < 2 * BAD_DATA)
+    return replace(rows, values=np.where(is_bad, np.nan, rows.values[:, :-1]))
 
 
 def _named(keys: list[tuple[str, ...]], roles: list[str]) -> list[dict[str, str]]:

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import TextIO
@@ -14,6 +15,7 @@ MAX_LINE_CHARACTERS = 8 * 2**20
 MAX_COLUMNS = 100_000
 _BLOCK_CHARACTERS = 2**20
 _PREAMBLE_LINES = 200
+_MOST_NUMERIC_TITLES = 8
 _NUMERIC = re.compile(r"[\s.,+-]*\d[\d\s.,:/+eETZ-]*")
 
 
@@ -29,14 +31,19 @@ class Table:
         lines = self._read_lines()
         if not any(line.strip() for line in lines):
             raise InputError("the file is empty")
+        if lines[0].startswith("PK\3\4"):
+            raise InputError("this is a workbook or a zip archive: save the sheet as CSV, or unpack it")
         if "\0" in "".join(lines[:3]):
             raise InputError("not a recording in a known format. If it is CSV in UTF-16, save it as UTF-8")
         self.separator = _separator(lines[:_PREAMBLE_LINES])
-        above = []
-        for _, cells in self.rows(Block(1, lines[:_PREAMBLE_LINES])):
-            if _is_data(cells):
+        above, numeric_rows = list[tuple[int, list[str]]](), 0
+        for number, cells in self.rows(Block(1, lines[:_PREAMBLE_LINES])):
+            if not _is_data(cells):
+                above.append((number, cells))
+            elif any(_heading_score(row, meaning_of)[0] >= 2 for _, row in above):
+                break  # before the headings, it is a title with numbers in it
+            elif (numeric_rows := numeric_rows + 1) > _MOST_NUMERIC_TITLES:
                 break
-            above.append((_, cells))
         if not above:
             raise InputError("there is no row of column headings above the data")
         at = max(range(len(above)), key=lambda at: _heading_score(above[at][1], meaning_of))
@@ -58,6 +65,13 @@ class Table:
             block = Block(block.first_line + len(block.lines), lines)
             yield block
 
+    @contextmanager
+    def looking_ahead(self) -> Iterator[None]:
+        """Blocks that are read inside can be read again afterwards."""
+        position = self._file.tell()
+        yield
+        self._file.seek(position)
+
     def rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, with the number of its last line."""
         reader = csv.reader(block.lines, delimiter=self.separator, skipinitialspace=True)
@@ -65,7 +79,8 @@ class Table:
             for cells in reader:
                 if len(cells) > MAX_COLUMNS:
                     raise InputError(f"there are more than {MAX_COLUMNS:,} columns")
-                if any(map(str.strip, cells)) and not cells[0].startswith("```"):
+                is_remark = len(cells) == 1 and cells[0].startswith(("#", "```"))
+                if any(map(str.strip, cells)) and not is_remark:
                     yield block.first_line + reader.line_num - 1, cells
         except csv.Error as error:
             raise InputError(f"line {block.first_line + reader.line_num - 1}: {error}") from None
