@@ -1,6 +1,7 @@
 """The two commands, as a user runs them."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -8,9 +9,10 @@ import time
 
 import pytest
 
-from tests.assess.sites import fault, quiet, renamed, scaled
+from tests.assess.sites import fault, only, quiet, renamed, scaled
 from tsadaemon.formats.msgpack import encode, frames_of
 from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.frames.recording import MISSING
 
 
 @pytest.fixture
@@ -49,11 +51,33 @@ def test_assess_merges_the_files_of_one_event_only_when_told(run, tmp_path):
     assert first[heading.index("VERDICT") :].startswith("stable")
 
 
-def test_assess_says_why_it_may_have_found_no_fault(run, tmp_path):
-    write_csv(tmp_path / "slow.csv", [quiet(rows=240)[::30]])
-    done = run("assess", "slow.csv")
-    assert (done.returncode, done.stdout) == (0, "slow.csv\n  No fault.\n")
-    assert "Only 2 instants a second" in done.stderr
+def test_no_fault_is_said_only_of_data_that_would_have_shown_one(run, tmp_path):
+    calm, gap, tail, disowned = (quiet(rows=240) for _ in range(4))
+    gap.phasors[30:54], tail.phasors[-18:], disowned.stat[:] = 0, MISSING, 0x8000
+    doubtful = {
+        "slow": (calm[::30], "Only 2 instants a second"),
+        "gap": (gap, "No voltage is known for 0.4 s, in one gap"),
+        "tail": (tail, "No voltage is known for 0.3 s"),
+        "brief": (calm[:2], "lasts only 17 ms"),
+        "few": (only(calm, [1, 2]), "Only 2 of 39 PMUs"),
+    }
+    files = {"calm": calm, "disowned": disowned} | {name: rows for name, (rows, _) in doubtful.items()}
+    for name, recording in files.items():
+        write_csv(tmp_path / name, [recording])
+    done = run("assess", *files)
+    said = dict(zip(done.stdout.splitlines()[::2], done.stdout.splitlines()[1::2], strict=True))
+    assert (said.pop("calm"), list(said)) == ("  No fault.", list(doubtful))
+    for name, (_, words) in doubtful.items():
+        assert "could have been missed" in said[name]
+        assert re.search(f"warning: {name}: .*{words}", done.stderr)
+    assert done.returncode == 2 and "error: disowned: its STAT words" in done.stderr
+
+
+def test_the_entry_that_assess_shows_can_be_pasted(run, tmp_path):
+    (tmp_path / "a.csv").write_text("time,PT1,PT2\n" + "".join(f"{n / 50},200,60\n" for n in range(50)))
+    (tmp_path / "a.toml").write_text(run("assess", "--bundle", "none", "a.csv").stderr.split("\n", 1)[1])
+    done = run("assess", "--bundle", "none", "--config", "a.toml", "a.csv")
+    assert (done.returncode, done.stdout) == (0, "a.csv\n  No fault.\n")
 
 
 def test_the_map_that_check_proposes_makes_a_recording_assessable(run, tmp_path):

@@ -5,9 +5,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.checks.coverage import Coverage
 from tsadaemon.assess.monitor import Revision
 from tsadaemon.assess.pipeline import Pipeline
-from tsadaemon.cli.verdicts import data_warnings, why_unwatched
+from tsadaemon.cli.verdicts import blind_spots, why_unwatched
 from tsadaemon.errors import InputError
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.channel_map import ChannelMap
@@ -35,13 +36,15 @@ def records_in(file: Path, channel_map: ChannelMap, bundle: Bundle | None) -> li
             if len(records) > MOST_EVENTS:
                 del records[min(reversed(range(len(records))), key=lambda k: _alarmed(records[k]))]
 
+    coverage = Coverage(bundle)
     for chunk in read_recording(file, channel_map):
+        coverage.add(chunk)
         take(pipeline.push(chunk))
     take(pipeline.finish())
     if not records:
         health = pipeline.health()
-        why = why_unwatched(health, bool(pipeline.recent(0).layout.is_voltage.any()))
-        doubts = data_warnings(health, had_events=False)
+        why = why_unwatched(health, coverage)
+        doubts = [] if why else blind_spots(health, coverage)
         raise InputError(" ".join([f"{file}: {why or 'it holds no fault to explain'}.", *doubts]))
     if count > len(records):
         print(

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import msgspec
 
+from tsadaemon.assess.checks.coverage import Coverage
 from tsadaemon.assess.checks.inspection import listed
 from tsadaemon.assess.checks.reporting import dropped_frames
 from tsadaemon.assess.health import Health
@@ -15,7 +16,7 @@ from tsadaemon.assess.monitor import Revision
 class Output(Protocol):
     def add(self, file: str, revisions: list[Revision]) -> None: ...
 
-    def add_quiet(self, file: str) -> None: ...
+    def add_quiet(self, file: str, is_sure: bool) -> None: ...
 
 
 class JsonLines:
@@ -25,7 +26,7 @@ class JsonLines:
             sys.stdout.buffer.write(msgspec.json.encode(fields) + b"\n")
         sys.stdout.buffer.flush()
 
-    def add_quiet(self, file: str) -> None:
+    def add_quiet(self, file: str, is_sure: bool) -> None:
         """Every line is an event."""
 
 
@@ -44,8 +45,13 @@ class Table:
         for revision in revisions:
             print(printable(_row(revision.message)), flush=True)
 
-    def add_quiet(self, file: str) -> None:
-        print(f"{printable(file)}\n  No fault.", flush=True)
+    def add_quiet(self, file: str, is_sure: bool) -> None:
+        found = (
+            "No fault."
+            if is_sure
+            else "No fault was found, but one could have been missed: see the warnings."
+        )
+        print(f"{printable(file)}\n  {found}", flush=True)
 
 
 def _row(message: EventMessage) -> str:
@@ -61,22 +67,34 @@ def _row(message: EventMessage) -> str:
     return f"  {fault} {verdict} {message.reason}"
 
 
-def why_unwatched(health: Health, has_voltages: bool) -> str | None:
+def why_unwatched(health: Health, coverage: Coverage) -> str | None:
     """Why a recording's faults could not have been found at all."""
-    if health.instants:
-        return None if has_voltages else "it has no voltage, which is what faults are found by"
-    if health.unknown:
+    if coverage.instants and health.instants:
+        return None
+    if health.unknown and not health.instants:
         return (
             f"the bundle has none of its PMUs ({listed(health.unknown, 3)}): map them (`tsadaemon check` "
             "proposes how), or use --bundle none to only find the faults"
         )
-    return "it holds no usable frame"
+    if health.dropped["bad_stat"]:
+        return "its STAT words, or its status column, mark every voltage as bad"
+    return (
+        "it has no voltage, which is what faults are found by"
+        if health.instants
+        else "it holds no usable frame"
+    )
 
 
-def data_warnings(health: Health, had_events: bool) -> list[str]:
-    """An event tells its own doubts. Without one, they may be why none was found."""
-    found = [one.text for one in health.findings if one.kind == "unknown" or (one.doubt and not had_events)]
-    return [printable(text) for text in (*found, dropped_frames(health)) if text]
+def blind_spots(health: Health, coverage: Coverage) -> list[str]:
+    """Why a fault could have been missed, or a verdict be wrong."""
+    doubts = [finding.text for finding in health.findings if finding.doubt]
+    if not doubts and health.state == "blind" and not coverage.is_too_short:
+        doubts.append(health.reason)
+    return [printable(text) for text in (*doubts, coverage.shortfall(), dropped_frames(health)) if text]
+
+
+def left_out(health: Health) -> list[str]:
+    return [printable(finding.text) for finding in health.findings if finding.kind == "unknown"]
 
 
 def printable(text: str) -> str:

@@ -77,7 +77,7 @@ def channel_findings(recent: Recording, reporting: list[str]) -> Iterable[Findin
 
 def dropped_frames(health: Health) -> str:
     """A sentence about frames that were lost to their stamps or values, if any were."""
-    reasons = ("bunched", "late", "wrong_time", "bad_value")
+    reasons = ("bunched", "late", "wrong_time", "bad_value", "replayed")
     counts = {reason: health.dropped[reason] for reason in reasons}
     if health.dropped["duplicate"] > 0.4 * health.frames:  # as when stamps are cut to tenths of a second
         counts["duplicate"] = health.dropped["duplicate"]

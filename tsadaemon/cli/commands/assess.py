@@ -18,9 +18,18 @@ def command(
     bundle: options.Bundle = None,
 ) -> None:
     """Find the faults in recordings, and give the verdicts that the daemon would."""
+    from tsadaemon.assess.checks.coverage import Coverage
     from tsadaemon.assess.pipeline import Pipeline
     from tsadaemon.cli.context import open_bundle, settings
-    from tsadaemon.cli.verdicts import JsonLines, Output, Table, data_warnings, printable, why_unwatched
+    from tsadaemon.cli.verdicts import (
+        JsonLines,
+        Output,
+        Table,
+        blind_spots,
+        left_out,
+        printable,
+        why_unwatched,
+    )
     from tsadaemon.formats.recordings import read_recording
     from tsadaemon.service import logs
 
@@ -31,24 +40,26 @@ def command(
     failed = False
     for names in [files] if merge else [[name] for name in files]:
         label, pipeline, error, count = " + ".join(names), Pipeline(model), None, 0
+        coverage = Coverage(model)
         try:
             for chunk in read_recording(names, configuration.channel_map):
+                coverage.add(chunk)
                 output.add(label, revisions := pipeline.push(chunk))
                 count += len(revisions)
         except InputError as unreadable:
             error = str(unreadable)
         output.add(label, revisions := pipeline.finish())  # what was read before an error still counts
         had_events, health = bool(count or revisions), pipeline.health()
-        has_voltages = bool(pipeline.recent(0).layout.is_voltage.any())
-        if not error and (why := why_unwatched(health, has_voltages)):
+        if not error and (why := why_unwatched(health, coverage)):
             error = f"{label}: {why}"
         if error:
             failed = True
-            print(f"error: {printable(error)}", file=sys.stderr)
+            print("error:", "\n  ".join(map(printable, error.split("\n  "))), file=sys.stderr)
             continue
+        doubts = blind_spots(health, coverage)
         if not had_events:
-            output.add_quiet(label)
-        for warning in data_warnings(health, had_events):
+            output.add_quiet(label, is_sure=not doubts)
+        for warning in (*left_out(health), *doubts):
             print(f"warning: {printable(label)}: {warning}", file=sys.stderr)
     if failed:
         raise Exit(2)
