@@ -36,6 +36,17 @@ def test_the_frame_that_closes_the_window_brings_the_verdict_that_a_file_gets(du
     assert now_s == pipeline.arrival_s(revision) == pytest.approx(window_end_s + 38e-4, abs=1e-5)
 
 
+def test_a_replay_beside_real_frames_cannot_hide_a_fault_or_mark_it_as_a_test():
+    real, pipeline, found = fault(0.3), Pipeline(shipped()), []
+    replay = replace(quiet(rows=len(real)), t_ns=real.t_ns + NS // 60, test=True)
+    for row in range(len(real)):
+        found += pipeline.push(real[row : row + 1], row / 60) + pipeline.push(replay[row : row + 1], row / 60)
+    assert (found[0].message.verdict, found[0].message.test) == ("unstable", False)
+    assert pipeline.health().dropped["replayed"] == replay.stat.size
+    later = replace(fault(0.3), t_ns=real.t_ns + 10 * NS, test=True)
+    assert messages(pipeline.push(later, 10.0) + pipeline.finish())[-1].test
+
+
 def test_a_file_in_any_chunks_gives_the_same_revisions():
     recording, rng = scaled(fault(0.3, start_s=1.5, until_s=3), 1e-3, "I"), np.random.default_rng(0)
     whole = messages(assess_recording(shipped(), [recording]))

@@ -48,7 +48,7 @@ class Pipeline:
         self._newest_ns: int | None = None
         self._check_due_ns = 0
         self._leap_ns = 0  # added to stamps, so that an event open at a leap second sees unbroken time
-        self._moved_s = float("-inf")
+        self._moved_s = self._real_s = float("-inf")
 
     @property
     def instants(self) -> int:
@@ -63,6 +63,8 @@ class Pipeline:
         return self._monitor.slipping
 
     def push(self, data: list[Frame] | Recording, now_s: float | None = None) -> list[Revision]:
+        if now_s is not None and self._run is None and data and self._intrudes(data, now_s):
+            return []
         aligned = self._aligner.push(data, now_s)
         return self._feed(aligned, now_s or 0.0) if aligned else []
 
@@ -133,6 +135,15 @@ class Pipeline:
             findings=findings,
             adapt_command=adapt_command,
         )
+
+    def _intrudes(self, data: list[Frame] | Recording, now_s: float) -> bool:
+        """A replay among real frames is dropped: it could hide a fault, or have it reported as a test."""
+        if not (data if isinstance(data, Recording) else data[0]).test:
+            self._real_s = now_s
+        elif now_s - self._real_s < STOPPED_S:
+            self._aligner.dropped["replayed"] += data.stat.size if isinstance(data, Recording) else len(data)
+            return True
+        return False
 
     def _feed(self, aligned: Aligned, now_s: float) -> list[Revision]:
         revisions = []

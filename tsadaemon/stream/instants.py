@@ -12,6 +12,7 @@ SAME_INSTANT_NS = 3_000_000
 DROP_REASONS = (
     "duplicate",  # that PMU had already sent that stamp
     "bunched",  # it had sent another stamp, too close to be another instant
+    "replayed",  # it is marked as a test, and real frames are flowing
     "late",  # its instant had been released
     "wrong_time",  # stamped far from the other PMUs
     "surplus",  # between the instants of most PMUs
