@@ -295,7 +295,9 @@ def _describe(fault: Fault) -> str:
 
 def _doubted(found: Assessment, doubts: list[str]) -> Assessment:
     quality = msgspec.structs.replace(found.quality, doubts=[*found.quality.doubts, *doubts])
-    if found.verdict not in ("stable", "unstable"):
+    if found.verdict == "unassessable":
+        return replace(found, reason=f"The fault cannot be assessed: {doubts[0]}", quality=quality)
+    if found.verdict == "uncertain":
         return replace(found, quality=quality)
     reason = f"{doubts[0].removesuffix('.')}, so it is only a guess that the grid is {found.verdict}."
     return replace(found, verdict="uncertain", reason=reason, quality=quality)

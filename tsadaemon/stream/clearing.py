@@ -11,12 +11,15 @@ from tsadaemon.stream import edges
 from tsadaemon.stream.edges import NEVER
 from tsadaemon.stream.sag import FEEDING_PU, OPEN_PU, Sag
 
-_DEEP = 0.2  # a sag this deep counts as ending on a smaller share of recovery
+
+def least_recovery(sag: Sag) -> float:
+    """The share of the sag that must come back at once. Of a shallow one, noise and swings give more."""
+    return min(max(0.013 / sag.deepest, 0.1), 0.3)
 
 
 def find_recovery(sag: Sag, after_ns: int, until_ns: int) -> int:
     """The first frame in the span that shows the sag ending, or NEVER."""
-    share = 0.1 if sag.deepest > _DEEP else 0.3
+    share = least_recovery(sag)
     found_ns = _surge(sag, sag.voltages, sag.drops, sag.level[sag.voltages], share, after_ns, until_ns)
     wiring, until_ns = sag.onset.wiring, min(found_ns, until_ns)
     scale = wiring.base[sag.currents] if wiring else np.ones(len(sag.currents))
@@ -53,7 +56,7 @@ def time_clearing(sag: Sag, seen_ns: int, now_ns: int) -> tuple[int, float]:
         clear_ns = _latest_fall(sag, strongest, since_ns, now_ns) or clear_ns
     stopped = _stopped(sag, since_ns - sag.cycle_ns, now_ns)
     stop_ns = _latest_fall(sag, stopped, since_ns, now_ns)
-    if stop_ns and (recovered < 0.1 or stop_ns > clear_ns - sag.cycle_ns):
+    if stop_ns and (len(stopped) > 1 or recovered < 0.1 or stop_ns > clear_ns - sag.cycle_ns):
         clear_ns = stop_ns  # a current that stops has the cleanest edge
     return clear_ns, 1.0 if len(stopped) else recovered
 

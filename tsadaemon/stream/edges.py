@@ -293,6 +293,8 @@ def fit_steps(
         new, new_slope = _side(
             t, z, column, after, _later(t, z, column, after, 0.8 * cycle, stop), guess, sign
         )
+        if new < 0.02 * old and old < 0.8 * _size(z[before, column]):  # that slope was the other end opening
+            old, old_slope = _size(z[before, column]), 0.0
         height = sign * (new - old)
         if not height > 0:
             continue

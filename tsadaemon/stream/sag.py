@@ -62,10 +62,12 @@ class Sag:
         marks = (level - drops / 2)[columns]
         above, crossing, below = edges.crossings(*self.rows, columns, marks, -1.0, origin_ns, now_ns)
         half_way = edges.weighted_median(crossing, drops[columns] / level[columns])
-        self.voltages = columns[(above < half_way + self.cycle_ns) & (below > half_way - self.cycle_ns)]
+        lost_ns = below - above - np.fmin.reduce(below - above, initial=np.inf)  # frames lost on the edge
+        self.voltages = columns[abs(crossing - half_way) < 0.6 * self.cycle_ns + lost_ns / 2]
         self.witnesses = self._pmus_with(self.voltages)  # by PMU: saw it when most did
         self.on_time_currents = ~is_voltage & self.witnesses[pmu_of]
         self.currents = np.flatnonzero(feeding & self.on_time_currents)
+        self._all_drops = drops
         self.drops, self.rises = drops[self.voltages], rises[self.currents]  # of those columns
 
         shares = self.drops / level[self.voltages]
@@ -139,7 +141,12 @@ class Sag:
             columns = np.flatnonzero(layout.is_voltage & still[layout.pmu_of] & (level > 0))
             falls = edges.steepest(*self.rows, columns, -1.0, self.start_ns, now_ns)[1] / level[columns]
             still &= self._pmus_with(columns[(falls > 0.01) | (falls == 0)])
-        return frozenset(layout.pmus[pmu] for pmu in np.flatnonzero(still))
+        # One that is only a frame or two late had made much less of its drop than the others by then.
+        columns = np.flatnonzero(layout.is_voltage & (self._all_drops > 0.02 * level))
+        begun = (level - self.first_values(self.start_ns, now_ns))[columns] / self._all_drops[columns]
+        behind = columns[begun < 0.55 * edges.weighted_median(begun, np.ones(len(begun)))]
+        late = still | (self._pmus_with(behind) & (self.suddenness > SUDDEN))
+        return frozenset(layout.pmus[pmu] for pmu in np.flatnonzero(late))
 
     def is_smeared(self) -> bool:
         """Whether the voltages rang, or began to fall, well over a cycle early: the mark of a long filter."""

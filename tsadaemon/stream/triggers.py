@@ -98,7 +98,7 @@ class Triggers:
                 sag = whole  # it has sunk on slowly, and a recovery must be measured against that
             if clearing.find_recovery(sag, after_ns, seen_ns) == seen_ns:
                 clear_ns, recovered = clearing.time_clearing(sag, seen_ns, now_ns)
-                if recovered > (0.6 if swinging else 0.25) or not self._wiring:
+                if recovered > (0.6 if swinging else 0.8 * clearing.least_recovery(sag)) or not self._wiring:
                     yield from self._end_shallow(sag, clear_ns, now_ns)
                     return
             elif (deeper := Sag(sag.onset, now_ns)).size:
