@@ -40,11 +40,14 @@ class Ensemble:
         return self.probabilities(self.features(t_s, phasors_pu))
 
     def probabilities(self, features: Floats) -> Floats:
-        outputs = self.outputs(self.normalisation(features))
-        log_odds = outputs @ self.calibration[:-1] + self.calibration[-1]
-        p: Floats = 0.5 + 0.5 * np.tanh(0.5 * log_odds)
-        p[self.features.blind(features)] = np.nan
-        return p
+        return 0.5 + 0.5 * np.tanh(0.5 * self.log_odds(features))
+
+    def log_odds(self, features: Floats) -> Floats:
+        odds: Floats = (
+            self.outputs(self.normalisation(features)) @ self.calibration[:-1] + self.calibration[-1]
+        )
+        odds[self.features.blind(features)] = np.nan
+        return odds
 
     def outputs(self, inputs: Floats) -> Floats:
         """[event, 4]: the FL-CNN's logit and margin, then the TCN-GRU's."""
