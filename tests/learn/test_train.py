@@ -161,6 +161,14 @@ def test_a_sturdier_grid_gets_longer_faults(case39):
     assert unstable_share(sturdy, FIELD) < 0.1 < 0.15 <= unstable_share(sturdy, fit_ranges(sturdy))
 
 
+def test_an_equivalent_on_which_no_fault_shows_is_never_faulted(case39):
+    link = replace(case39.branches[0], start=1, end=15, impedance=30j, charging=0)
+    reduced = replace(case39, branches=(*case39.branches, link))
+    ranges = fit_ranges(reduced)
+    assert ranges.unfaulted == ("2-16",)
+    assert draw(reduced, 500, 0, ranges).line.max() < draw(reduced, 500, 0).line.max()
+
+
 def test_the_next_pmu_goes_where_it_shows_the_machine_that_slips_most(case39):
     assert not sight_of(Placement(case39), FIELD).suggestions
     sight = sight_of(Placement(case39, set(range(1, 40)) - {29, 38, 2, 30}), FIELD)

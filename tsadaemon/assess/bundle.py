@@ -94,8 +94,8 @@ class Bundle:
 def load_bundle(path: Path | str | None = None) -> Bundle:
     """The shipped bundle by default. One that does not reproduce its own stored scores is refused."""
     folder = SHIPPED if path is None else Path(path).absolute()
-    manifest = _read_manifest(folder)
-    digest = hashlib.sha256(msgspec.json.encode(manifest))
+    manifest, as_stored = _read_manifest(folder)
+    digest = hashlib.sha256(as_stored)
     for name in (RAW, DYR, NETWORKS, ARRAYS):
         with reading(folder, name) as file:
             digest.update(file.read_bytes())
@@ -151,14 +151,15 @@ def reading(folder: Path, name: str) -> Iterator[Path]:
         raise InputError(f"{folder / name} cannot be read: {error}") from None
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def _read_manifest(folder: Path) -> tuple[Manifest, bytes]:
+    """Also its values as stored, which stay the same when a later version adds a key with a default."""
     if not (folder / MANIFEST).is_file():
         why = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
         raise InputError(f"{folder} is not a bundle: {why}. `tsadaemon train --out DIR` makes one")
     with reading(folder, MANIFEST) as file:
         stored = msgspec.json.decode(file.read_text("utf-8-sig"), type=dict)
         if stored["format"] == FORMAT:
-            return msgspec.convert(stored, Manifest)
+            return msgspec.convert(stored, Manifest), msgspec.json.encode(stored)
     raise InputError(
         f"the bundle in {folder} has format {stored['format']}, and this tsadaemon reads format {FORMAT}: "
         "use the version that made it, or train it again"

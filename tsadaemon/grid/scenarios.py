@@ -27,6 +27,7 @@ class Ranges:
     outage_share: float = 0.3  # of scenarios that start with `lines_out` lines out
     lines_out: int = 1
     outages: tuple[str, ...] = ()  # lines that are out in every scenario
+    unfaulted: tuple[str, ...] = ()  # lines that are never faulted
     offline_share: float = 0.0  # of scenarios with one machine offline
     position: tuple[float, float] = (0.02, 0.98)
     duration_s: tuple[float, float] = (0.05, 0.35)
@@ -227,6 +228,11 @@ def _draw_solvable(
     return scenarios[converged & normal & (line >= 0)]
 
 
+@lru_cache(maxsize=8)
+def _branches_named(case: Case, names: tuple[str, ...]) -> Flags:
+    return np.isin(np.arange(len(case.branches)), [case.find_branch(name) for name in names])
+
+
 def _draw_lines(case: Case, count: int, rng: np.random.Generator, ranges: Ranges) -> tuple[Flags, Ints]:
     """The lines in service, and the one to fault: -1 where none is left to lose."""
     always_out = frozenset(map(case.find_branch, ranges.outages))
@@ -234,12 +240,14 @@ def _draw_lines(case: Case, count: int, rng: np.random.Generator, ranges: Ranges
     in_service[:, list(always_out)] = False
     if always_out and islands(case, in_service[0]).any():
         raise InputError(f"with {', '.join(ranges.outages)} out, {case.name} is no longer in one piece")
-    faulted = np.empty(count, np.int64)
+    faulted, spared = np.empty(count, np.int64), _branches_named(case, ranges.unfaulted)
     extra = (rng.random(count) < ranges.outage_share) * ranges.lines_out
     for k, picks in enumerate(rng.random((count, ranges.lines_out + 1)).tolist()):
         out = always_out
         for turn, pick in enumerate(picks[: extra[k] + 1]):
             lines = losable_lines(case, out)
+            if ranges.unfaulted and turn == extra[k]:
+                lines = lines[~spared[lines]]
             faulted[k] = line = int(lines[int(pick * len(lines))]) if len(lines) else -1
             if turn < extra[k]:
                 in_service[k, line] = False

@@ -126,8 +126,11 @@ def _ranges(
 ) -> tuple[list[Ranges], list[Ranges]]:
     """The new ranges, and the old ones that differ from them."""
     present = {case.branch_name(branch) for branch in range(len(case.branches))}
-    # A line that the new files lack needs no outage any more.
-    old = tuple(replace(r, outages=tuple(name for name in r.outages if name in present)) for r in old)
+
+    def remaining(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in names if name in present)
+
+    old = tuple(replace(r, outages=remaining(r.outages), unfaulted=remaining(r.unfaulted)) for r in old)
     names = tuple(sorted({case.branch_name(case.find_branch(name)) for name in outages}))
     if not (names or load_levels):
         return list(dict.fromkeys(old)), []

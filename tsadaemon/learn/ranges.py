@@ -2,12 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.scenarios import FIELD, Ranges, draw, solvable_ranges
+from tsadaemon.grid.placement import VOLTAGE, Placement
+from tsadaemon.grid.scenarios import FIELD, Ranges, draw, line_fault, losable_lines, solvable_ranges
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.learn.examples import Stream
 
+LEAST_DIP = 0.03
 _TRIAL_FAULTS = 600
 _ENOUGH, _TOO_FEW = 0.15, 0.02  # shares of all faults, for each class
 _LONGER_S = (0.45, 0.6, 0.8, 1.0, 1.5)
@@ -16,7 +20,7 @@ _SHORTER_S = (0.25, 0.18, 0.12)
 
 def fit_ranges(case: Case) -> Ranges:
     """A sturdy grid gets longer faults, and a frail one shorter."""
-    ranges = solvable_ranges(case, FIELD)
+    ranges = solvable_ranges(case, replace(FIELD, unfaulted=_imperceptible_lines(case)))
     share = unstable_share(case, ranges)
     sturdy = share < 0.5
     for longest_s in _LONGER_S if sturdy else _SHORTER_S:
@@ -33,6 +37,18 @@ def fit_ranges(case: Case) -> Ranges:
             f"{outcome}, which leaves nothing to learn: check its {advice} with `tsadaemon screen`"
         )
     return ranges
+
+
+def _imperceptible_lines(case: Case) -> tuple[str, ...]:
+    """Those where a fault may move no bus's voltage: a reduced grid's equivalents, between stiff buses."""
+    lines, everywhere = losable_lines(case), Placement(case)
+    if not len(lines):
+        raise InputError(f"{case.name} has no line whose loss leaves it in one piece, so none to fault")
+    faults = line_fault(case, lines, 0.1, x_fault=FIELD.x_fault[1], start_s=0.5)
+    runs = simulate(case, faults, everywhere, 0.55, record_from_s=0.45)
+    voltages = np.abs(runs.phasors[:, :, everywhere.kind == VOLTAGE])
+    dips = 1 - (voltages[:, -1] / voltages[:, 0]).min(axis=1)
+    return tuple(map(case.branch_name, lines[dips < LEAST_DIP].tolist()))
 
 
 def unstable_share(case: Case, ranges: Ranges) -> float:

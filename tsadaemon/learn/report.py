@@ -12,6 +12,7 @@ from tsadaemon.grading.summary import Marks
 from tsadaemon.grading.table import COLUMNS, Result
 from tsadaemon.grid.scenarios import Ranges
 from tsadaemon.learn.examples import Progress
+from tsadaemon.learn.ranges import LEAST_DIP
 from tsadaemon.learn.siting import Sight, sight_of
 
 TEXT = "report.md"
@@ -45,7 +46,8 @@ class Report:
         cls, bundle: Bundle, simulated: int, count: int, progress: Progress, changes: Sequence[Change] = ()
     ) -> "Report":
         """From `count` clean faults through the daemon's pipeline, and fewer in each other condition."""
-        others = [condition.name for condition in conditions_named(["standard"], bundle.placement)][1:]
+        possible = conditions_named(["standard"], bundle.placement, bundle.ranges[0])
+        others = [condition.name for condition in possible[1:]]
         fewer, seed = round(_DEGRADED_SHARE * count), bundle.manifest.seed
         with progress("Grading", count + fewer * len(others)) as advance:
             results = [*evaluate(bundle, count, seed, ["clean"], advance=advance)]
@@ -100,6 +102,12 @@ class Report:
             yield (
                 f"**Fit to use with {these}**: right on {clean.accuracy}% of {clean.events:,} fresh faults "
                 f"(95% interval {low:.2f} to {high:.2f}), and no instability was missed."
+            )
+        if unfaulted := self.bundle.ranges[0].unfaulted:
+            yield (
+                f"**{len(unfaulted)} lines are neither trained for nor graded**: a fault there may dip no "
+                f"voltage by {LEAST_DIP:.0%}, and then goes undetected. Check that they are only equivalents "
+                f"of a reduced grid: {_some(unfaulted)}."
             )
         if self.weaknesses:
             yield "Do not rely on it in these conditions:"
