@@ -69,6 +69,21 @@ def test_data_before_its_configuration_and_sent_to_two_clients(tmp_path):
     assert_same(read(write_capture(tmp_path / "a.pcap", map(udp_packet, frames))), RECORDING)
 
 
+def test_datagrams_that_overtook_each_other_are_put_back(tmp_path):
+    frames = CONFIGURATION + DATA[:20] + DATA[23:26] + DATA[20:23] + DATA[26:]
+    assert_same(read(write_capture(tmp_path / "a.pcap", map(udp_packet, frames))), RECORDING)
+
+
+def test_a_short_snap_length_is_named(tmp_path, caplog):
+    with (tmp_path / "a.pcap").open("wb") as file:
+        writer = dpkt.pcap.Writer(file, snaplen=60, linktype=101)
+        for frame in CONFIGURATION + DATA:
+            writer.writepkt(bytes(udp_packet(frame))[:60], 0)
+    with pytest.raises(InputError):
+        read(tmp_path / "a.pcap")
+    assert caplog.text.count("cut to 60 bytes") == 1
+
+
 def test_a_capture_that_was_cut_short_is_read_up_to_there(tmp_path):
     path = write_capture(tmp_path / "a.pcap", map(udp_packet, CONFIGURATION + DATA))
     path.write_bytes(path.read_bytes()[:-20])

@@ -74,6 +74,9 @@ SAVED_AS = {
     "status as two bytes": CLEAN.replace("2048", "08 00"),
     "milliseconds apart": re.sub(r"\.(\d{3})Z", r",\1", CLEAN).replace("time", "time,Milliseconds"),
     "milliseconds twice": re.sub(r"\.(\d{3})Z", r".\1,\1", CLEAN).replace("time", "time,ms"),
+    "local time first": "\n".join(
+        [f"Local Time,UTC {HEADER}", *(f"{row[:23].replace('T08', ' 09')},{row}" for row in ROWS)]
+    ),
     "every row twice": "\n".join([HEADER, *sorted(ROWS * 2)]),
     "reversed columns": "\n".join(",".join(row.split(",")[::-1]) for row in [HEADER, *ROWS]),
     "a note column": CLEAN.replace("stat\n", "stat,Note\n").replace("2048\n", '2048,"a, b\nc"\n'),
@@ -287,6 +290,7 @@ def test_an_ambiguity_is_named_with_an_entry_that_settles_it(load, text, named):
         (HEADER, "no rows of data"),
         ("\n".join(ROWS), "no row of column headings"),
         (CLEAN.encode("utf-16"), "UTF-16"),
+        (rows_of("time,V.mag,time,V.deg", 1, ROWS[0][:24], 2), "the columns called 'time' differ"),
         (b"PK\3\4\0\0", "save the sheet as CSV"),
         (gzip.compress(CLEAN.encode())[:-30], "ended before"),
         (CLEAN.replace("199003.5", "about 199"), "line 5, column 'BUS1.V.mag': 'about 199'"),

@@ -19,6 +19,7 @@ from tsadaemon.frames.recording import Recording
 _MAX_FLOWS, _MAX_EARLY_SEGMENTS = 2000, 64
 _DAMAGED = (dpkt.Error, struct.error, ValueError, IndexError, AttributeError, MemoryError, RecursionError)
 _ETHERNET, _LOOPBACK, _RAW_IP, _LINUX_COOKED, _LINUX_COOKED_2 = 1, 0, 101, 113, 276
+_log = logging.getLogger(__name__)
 
 
 def _ip_packet(data: bytes) -> Any:
@@ -47,8 +48,12 @@ def _packets(path: Path, file: BinaryIO) -> Iterator[Any]:
         raise InputError(
             f"link type {capture.datalink()} is not supported; Ethernet, Linux cooked and raw IP are"
         )
+    is_cut = False
     try:
         for _, data in capture:
+            if len(data) == capture.snaplen and not is_cut:
+                is_cut = True
+                _log.warning("%s: packets were cut to %d bytes; capture them whole (-s 0)", path, len(data))
             try:
                 packet = unwrap(data)
             except _DAMAGED:
@@ -56,7 +61,7 @@ def _packets(path: Path, file: BinaryIO) -> Iterator[Any]:
             if isinstance(packet, dpkt.ip.IP | dpkt.ip6.IP6):
                 yield packet
     except _DAMAGED:
-        logging.getLogger(__name__).warning("%s: the capture is cut short or damaged; read up to there", path)
+        _log.warning("%s: the capture is cut short or damaged; read up to there", path)
 
 
 def _frames(packets: Iterator[Any]) -> Iterator[tuple[Hashable, bytes]]:

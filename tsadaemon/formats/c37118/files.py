@@ -8,13 +8,15 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, BinaryIO
 
+import numpy as np
+
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.configuration import Assembler
 from tsadaemon.formats.c37118.framing import CONFIGURATIONS, Kind, Splitter, idcode_of, kind_of
 from tsadaemon.formats.c37118.stream import UNCONFIGURED, Stream
 from tsadaemon.formats.mapping import Reading
 from tsadaemon.formats.merging import merge
-from tsadaemon.frames.recording import Recording
+from tsadaemon.frames.recording import NS, Recording
 
 MAX_STREAMS = 500
 _CHUNK_BYTES = 2**18
@@ -83,7 +85,7 @@ class _Spooled:
             frame = start + self._file.read(int.from_bytes(start[2:]) - 4)
             is_data = kind_of(frame) == Kind.DATA
             if batch and (not is_data or len(batch) * len(frame) > _CHUNK_BYTES):
-                yield stream.decode(batch)
+                yield _in_order(stream.decode(batch))
                 batch = []
             if not is_data:
                 stream.configure(frame)
@@ -92,6 +94,13 @@ class _Spooled:
             else:
                 misfits += 1
         if batch:
-            yield stream.decode(batch)
+            yield _in_order(stream.decode(batch))
         if misfits:
             _log.warning("%s: left out %d data frames that no configuration describes", name, misfits)
+
+
+def _in_order(rows: Recording) -> Recording:
+    """Datagrams overtake each other. A longer step back is the clock's, and is left for the aligner."""
+    steps_ns = np.diff(rows.t_ns)
+    is_shuffled = -NS // 2 < steps_ns.min(initial=0) < 0
+    return rows[np.argsort(rows.t_ns, kind="stable")] if is_shuffled else rows

@@ -53,7 +53,7 @@ class Pivot:
         changed = 0
         for at in np.split(again, range(step, len(again), step)):
             first, second = self._values[self._order[at]], self._values[self._order[at + 1]]
-            changed += np.count_nonzero(((first < second) | (first > second)).any(axis=1))
+            changed += int(np.count_nonzero(((first < second) | (first > second)).any(axis=1)))
         if changed <= _FEW_ROWS:
             yield from self
             return

@@ -53,9 +53,10 @@ class _CsvFile:
         return meaning if meaning.unit or meaning.part == "angle" else replace(meaning, unit=unit_below)
 
     def _column(self, role: str) -> int | None:
-        """The column with this role: one that the map names, or else the first."""
+        """The column with this role: one that the map names, one in UTC, or else the first."""
         columns = [column for column, meaning in enumerate(self._meanings) if meaning.part == role]
-        return max(columns, key=self._is_in_map, default=None)
+        headings = self._table.headings
+        return max(columns, key=lambda at: (self._is_in_map(at), "utc" in headings[at].lower()), default=None)
 
     def chunks(self) -> Iterator[Recording]:
         has_tags = self._column("value") is not None and self._column("tag") is not None
@@ -142,6 +143,8 @@ class _CsvFile:
 
     def _stamp_columns(self) -> list[int]:
         date, time, headings = self._column("date"), self._column("time"), self._table.headings
+        if time is not None:
+            self._refuse_several_clocks(time)
         if date is not None and time is not None:
             _, cells = next(self._table.rows(self._table.first_block), (0, []))
             only_a_clock = time < len(cells) and ":" in cells[time].strip()[1:3]
@@ -160,6 +163,17 @@ class _CsvFile:
         raise ask_for_columns(
             f"no column is called `time`; perhaps {unknown[0]!r} is it", {unknown[0]: "time"}
         )
+
+    def _refuse_several_clocks(self, time: int) -> None:
+        """Historians export series side by side, each with its own stamps; a row is then no one instant."""
+        headings = self._table.headings
+        repeats = [at for at, heading in enumerate(headings) if folded(heading) == folded(headings[time])]
+        for line, cells in self._table.rows(self._table.first_block) if len(repeats) > 1 else ():
+            if len({cells[at].strip() for at in repeats if at < len(cells)} - {""}) > 1:
+                raise InputError(
+                    f"line {line}: the columns called {headings[time]!r} differ. Export the series "
+                    "against one time column, or with a row for each tag"
+                )
 
 
 def _without_bad_values(rows: Rows) -> Rows:
