@@ -11,6 +11,7 @@ from tsadaemon.assess.checks.survey import message_source, survey
 from tsadaemon.formats.decoder import Decoder
 from tsadaemon.formats.msgpack import encode, frames_of
 from tsadaemon.frames.channel_map import ChannelMap
+from tsadaemon.frames.recording import Layout
 from tsadaemon.stream.align import Aligner
 
 TRUTH = quiet(rows=24, outage_share=0)
@@ -39,6 +40,19 @@ def assert_cured(messages, found, truth=TRUTH):
 
 def texts(found, kind):
     return " ".join(finding.text for finding in found.findings if finding.kind == kind)
+
+
+def test_nothing_is_proposed_for_a_mistake_that_no_map_undoes():
+    squashed = TRUTH.copy()
+    squashed.phasors = abs(TRUTH.phasors) * np.exp(1j * np.radians(np.angle(TRUTH.phasors)))
+    found = survey(lambda _: iter([(squashed, None)]), ChannelMap(), shipped(), 3)
+    assert texts(found, "flows") and found.proposed_map is None
+
+
+def test_currents_alone_are_not_sound_even_with_no_bundle():
+    currents = TRUTH.in_layout(Layout((("BUS1", "I_2"),)))
+    found = survey(lambda _: iter([(currents, None)]), ChannelMap(), None, 3)
+    assert "No voltage arrives" in texts(found, "missing_channels")
 
 
 def test_sound_data_needs_no_map():

@@ -73,6 +73,12 @@ def test_no_fault_is_said_only_of_data_that_would_have_shown_one(run, tmp_path):
     assert done.returncode == 2 and "error: disowned: its STAT words" in done.stderr
 
 
+def test_assess_names_a_channel_that_a_slip_in_the_map_has_lost(run, tmp_path):
+    write_csv(tmp_path / "a.csv", [fault()])
+    (tmp_path / "a.toml").write_text('[channel_map.pmus.BUS16.channels]\nI_17 = "I_71"')
+    assert "never come: BUS16.I_17." in run("assess", "--config", "a.toml", "a.csv").stderr
+
+
 def test_the_entry_that_assess_shows_can_be_pasted(run, tmp_path):
     (tmp_path / "a.csv").write_text("time,PT1,PT2\n" + "".join(f"{n / 50},200,60\n" for n in range(50)))
     (tmp_path / "a.toml").write_text(run("assess", "--bundle", "none", "a.csv").stderr.split("\n", 1)[1])

@@ -94,7 +94,9 @@ def blind_spots(health: Health, coverage: Coverage) -> list[str]:
 
 
 def left_out(health: Health) -> list[str]:
-    return [printable(finding.text) for finding in health.findings if finding.kind == "unknown"]
+    """Channels that only the data or only the bundle has, as a slip in the channel map leaves them."""
+    kinds = ("unknown", "missing_channels")
+    return [printable(one.text) for one in health.findings if one.kind in kinds and not one.doubt]
 
 
 def printable(text: str) -> str:

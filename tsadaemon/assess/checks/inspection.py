@@ -65,6 +65,9 @@ def inspect(recent: Recording, bundle: Bundle | None) -> Inspection:
     """`recent` is the last second or so, in the bundle's layout, with at least two rows."""
     result = Inspection(list(_rate(recent, bundle)))
     if bundle is None:
+        if not (abs(recent.phasors[:, recent.layout.is_voltage]) > 0).any():
+            text = "No voltage arrives, and faults are found by the voltage."
+            result.findings.append(Finding("missing_channels", text, doubt=True))
         return result
     result.findings += _frequency(recent, bundle)
     tests, x = flow_tests_of(bundle.placement), steady_phasors(recent, bundle.placement)

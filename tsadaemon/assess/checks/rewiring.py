@@ -57,7 +57,10 @@ class Rewiring:
             if not self._fix_suspects():
                 break
         # A change that leaves its PMU failing is a guess, however much it helped.
-        guessed = np.isin(self._pmu_of, self._tests.misfit_pmus(self.x))
+        failing = self._tests.misfit_pmus(self.x)
+        # So is any change while most PMUs fail: the mistake is then one that is not tried here.
+        reporting = np.count_nonzero(~np.isnan(self.x[self._tests.voltages]))
+        guessed = np.isin(self._pmu_of, failing) | (2 * len(failing) > reporting)
         for now, before in zip((self._values, self._source, self._factor), settled, strict=True):
             now[guessed] = before[guessed]
         self._empty_unproven_columns()
