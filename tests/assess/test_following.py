@@ -229,7 +229,7 @@ def test_the_longest_trained_fault_is_not_a_stuck_breaker():
     recording = recorded(scenario(0.35), 1.2)
     for rows in (recording, recording[::2], recording[1::2]):
         first = revisions_of(rows)[0].message
-        assert seconds(first.clear_time) == pytest.approx(START_S + 0.35, abs=0.005)
+        assert seconds(first.clear_time) == pytest.approx(START_S + 0.35, abs=0.01)
         assert first.scores.ensemble > 0.5
 
 

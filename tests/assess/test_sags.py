@@ -14,7 +14,7 @@ from tsadaemon.grid.pmu import EPOCH_NS
 
 
 def feeder(volts, amperes=None, rate_fps=50, hertz=50, until_s=2.0, name="Feeder"):
-    """One PMU. Each channel is given as {from when: share of its level}, and goes through a P-class filter."""
+    """One PMU. Each channel is {from when: share of its level}, put through a P-class filter."""
     t_s = np.arange(round(until_s * rate_fps)) / rate_fps
     channels = {"V": (6350.0, volts), **({} if amperes is None else {"I": (200.0, amperes)})}
     layout = Layout(tuple((name, channel) for channel in channels))

@@ -248,7 +248,8 @@ def is_calm(ring: Ring, now_ns: int, span_ns: int, within: float) -> bool:
     """Whether the voltages have stopped swinging. One faulty channel among several does not count."""
     sizes = abs(ring.between(now_ns - span_ns, now_ns).phasors[:, ring.layout.is_voltage])
     highest, lowest = np.fmax.reduce(sizes, axis=0), np.fmin.reduce(sizes, axis=0)
-    return np.count_nonzero(lowest < (1 - within) * highest) < min(2, np.count_nonzero(highest > 0))
+    swinging, live = np.count_nonzero(lowest < (1 - within) * highest), np.count_nonzero(highest > 0)
+    return int(swinging) < min(2, int(live))
 
 
 def name_machines(buses: list[int]) -> str:

@@ -29,7 +29,8 @@ def find_recovery(sag: Sag, after_ns: int, until_ns: int) -> int:
         marks, settled_ns = OPEN_PU * wiring.base[columns], sag.start_ns + sag.cycle_ns
         span = (settled_ns, after_ns, until_ns, sag.cycle_ns)
         return min(found_ns, edges.find_stop(*sag.rows, columns, marks, *span))
-    deepest = np.argmax(sag.drops / sag.level[sag.voltages])[None]  # its recovery counts, however slow
+    # With no grid, a sag also ends when its deepest voltage is half way back, however slowly.
+    deepest = np.argmax(sag.drops / sag.level[sag.voltages], keepdims=True)
     marks = (sag.level[sag.voltages] - sag.drops / 2)[deepest]
     since_ns = max(after_ns, sag.start_ns + sag.cycle_ns) + 1
     back = edges.crossings(*sag.rows, sag.voltages[deepest], marks, 1.0, since_ns, until_ns)[2, 0]
@@ -71,13 +72,12 @@ def last_opening(sag: Sag, clear_ns: int, now_ns: int) -> int:
     # No PMU watches that end, so look for a second step in the voltages, with rows to show the trend after.
     level, until_ns = sag.level[sag.voltages], now_ns - 2 * sag.cycle_ns
     middle, change = edges.steepest(*sag.rows, sag.voltages, 1.0, later_ns, until_ns)
-    best = np.argmax(change / level)[None]
-    guess_ns = later_ns + int(middle[best[0]])
+    best = np.argmax(change / level, keepdims=True)
     if not 0 < middle[best[0]] < now_ns - later_ns - 3 * sag.cycle_ns:
         return clear_ns
-    span = (guess_ns, clear_ns + sag.cycle_ns * 3 // 4, now_ns, sag.cycle_ns)
-    shift, height, _ = edges.fit_steps(*sag.rows, sag.voltages[best], 1.0, *span)[:, 0]
-    return guess_ns + int(shift) if height / level[best[0]] > max(0.3 * sag.deepest, 0.03) else clear_ns
+    span = (later_ns + int(middle[best[0]]), clear_ns + sag.cycle_ns * 3 // 4, now_ns, sag.cycle_ns)
+    step_ns, height = edges.time_step(*sag.rows, sag.voltages[best], level[best], 1.0, *span)
+    return max(step_ns, clear_ns) if height > max(0.3 * sag.deepest, 0.03) else clear_ns
 
 
 def still_feeding(sag: Sag, now_ns: int) -> int | None:
@@ -128,7 +128,7 @@ def _stopped(sag: Sag, since_ns: int, now_ns: int) -> Ints:
     stopped = sag.on_time_currents & (latest < 0.02 * then) & (then > 0.2 * sag.highest)
     if wiring := sag.onset.wiring:
         return np.flatnonzero(stopped & (then > FEEDING_PU * wiring.base) & (latest < OPEN_PU * wiring.base))
-    return sag.currents[stopped[sag.currents]]
+    return np.compress(stopped[sag.currents], sag.currents)
 
 
 def _latest_fall(sag: Sag, columns: Ints, since_ns: int, now_ns: int) -> int | None:

@@ -140,10 +140,10 @@ def crossings(
             beyond = sign * (_size(z[row, column]) - marks[k])
             if beyond >= 0:
                 before = _earlier(t, z, column, row, 0, 0)
-                if before >= 0:
-                    short = max(sign * (marks[k] - _size(z[before, column])), 1e-30)
-                    found[0, k], found[2, k] = t[before] - origin, t[row] - origin
-                    found[1, k] = found[0, k] + short / (short + beyond) * (t[row] - t[before])
+                before = before if before >= 0 else row
+                short = max(sign * (marks[k] - _size(z[before, column])), 1e-30)
+                found[0, k], found[2, k] = t[before] - origin, t[row] - origin
+                found[1, k] = found[0, k] + short / (short + beyond) * (t[row] - t[before])
                 break
     return found
 
@@ -347,7 +347,7 @@ def time_each(
     t: Ints, z: Phasors, columns: Ints, sign: float, since: int, floor: int, until: int, cycle: int
 ) -> Floats:
     """How long after `since` each channel made its own steepest step. NaN where lost frames hide that."""
-    found = steepest(t, z, columns, sign, since, until)[0]
+    found: Floats = steepest(t, z, columns, sign, since, until)[0]
     for k in range(len(columns)):
         guess = since + int(found[k])
         shift, height, sharpness = fit_steps(t, z, columns[k : k + 1], sign, guess, floor, until, cycle)[:, 0]
