@@ -16,7 +16,7 @@ def browser():
     if not CHROMIUM:
         pytest.skip("Chromium is not installed")
     api = pytest.importorskip("playwright.sync_api")
-    api.expect.set_options(timeout=PATIENCE_S * 1e3)
+    api.expect.set_options(timeout=PATIENCE_S * 1e3 / 2)
     with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM)
 

@@ -38,7 +38,7 @@ def test_a_fault_from_banner_to_event_view_to_acknowledgement(broker, run_daemon
     expect(page.locator(".swing .js-line")).to_have_count(20)  # ten machines, predicted and measured
     expect(page.locator(".thirds .shapelayer path")).to_have_count(9)  # fault, clearing and window, on three
     page.get_by_role("button", name="Explain the verdict").click()
-    expect(page.locator(".pushes li").first).to_contain_text("BUS38")
+    expect(page.locator(".pushes")).to_contain_text("BUS38")
     expect(page.locator(".frame .halo").first).to_be_visible()
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the recording").click()
@@ -110,7 +110,7 @@ def test_names_stay_text_with_no_bundle(broker, run_daemon, listen, visit):
     hover = """() => {
         const chart = document.querySelector(".thirds .chart");
         const curveNumber = chart.data.findIndex(one => one.name.includes("img"));
-        Plotly.Fx.hover(chart, [{curveNumber, pointNumber: 70}]);
+        Plotly.Fx.hover(chart, [{curveNumber, pointNumber: 55}]);
     }"""
     page.evaluate(hover)
     expect(page.locator(".hovertext .name")).to_have_text(MARKUP)

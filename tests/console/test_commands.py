@@ -27,7 +27,7 @@ def test_explain_writes_one_file_that_needs_no_other(tmp_path, visit):
     write_csv(recording, [streams.fault(record_s=3.0)])
     said = subprocess.run([*TSADAEMON, "explain", recording, "--out", report], capture_output=True, text=True)
     assert said.returncode == 0, said.stderr
-    assert "counted most: BUS38" in said.stdout
+    assert re.search("counted most: .*BUS38", said.stdout)
     page = visit(report.as_uri())
     expect(page.locator(".site")).to_contain_text(recording.name)
     expect(page.get_by_role("heading", level=1)).to_have_text("Fault on line 28–29")

@@ -19,6 +19,7 @@ from tsadaemon.service.console.traces import (
     usual_volts,
     voltage_columns,
 )
+from tsadaemon.service.console.worker import LONGEST_PAUSE_S
 from tsadaemon.service.daemon import Daemon
 from tsadaemon.stream.health import PmuHealth
 
@@ -48,7 +49,8 @@ class Live:
 
     def answer(self, after: int, now_s: float) -> Json:
         """With the pieces of the plots that came after number `after`."""
-        if now_s - self._sampled_s >= SAMPLE_EVERY_S:
+        verdict_due = self._daemon.intake.live.pipeline.verdict_due
+        if now_s - self._sampled_s >= (LONGEST_PAUSE_S if verdict_due else SAMPLE_EVERY_S):
             self._sampled_s = now_s
             self._sample()
         after = after if after <= self._count else 0  # the daemon has restarted

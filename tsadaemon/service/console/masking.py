@@ -68,8 +68,7 @@ def masked_log_odds(
         for masked, group in zip(features, batch, strict=True):
             for pmu in group:
                 masked[:, channels_at[placement.buses[pmu]]] = np.nan
-        outputs = ensemble.outputs(ensemble.normalisation(features))
-        log_odds.append(outputs @ ensemble.calibration[:-1, 2] + ensemble.calibration[-1, 2])
+        log_odds.append(np.nan_to_num(ensemble.log_odds(features)[:, 2]))  # with nothing seen, even odds
     return np.concatenate(log_odds)
 
 

@@ -16,7 +16,7 @@ Pause = Callable[[], None]
 _Result = TypeVar("_Result")
 
 MOST_WAITING = 32
-_LONGEST_PAUSE_S = 0.6  # a fault that stays on must not keep its own picture from the operator
+LONGEST_PAUSE_S = 0.6  # a fault that stays on must not keep its own picture from the operator
 _LOOK_EVERY_S = 0.01
 
 
@@ -44,6 +44,6 @@ class Worker:
         return job(self._pause)
 
     def _pause(self) -> None:
-        until_s = time.monotonic() + _LONGEST_PAUSE_S
+        until_s = time.monotonic() + LONGEST_PAUSE_S
         while self._verdict_due() and time.monotonic() < until_s:
             time.sleep(_LOOK_EVERY_S)

@@ -91,7 +91,11 @@ export function eventCharts(event, { t_s, traces, swing, lowest_pu }) {
       const { curves, lowest, highest } = traces[quantity];
       const within = (values) => values.filter((_, k) => t_s[k] <= untilS);
       const data = curves.map((y, k) =>
-        curve(...broken(t_s, y, quantity), { color: GREY, width: 0.8 }, { ...HOVER, name: plain(traces.pmus[k]) }),
+        curve(
+          ...broken(t_s, y, quantity),
+          { color: GREY, width: curves.length < 8 ? 1.6 : 0.8 },
+          { ...HOVER, name: plain(traces.pmus[k]) },
+        ),
       );
       plot(element, data, {
         ...common,
@@ -137,14 +141,15 @@ export function eventCharts(event, { t_s, traces, swing, lowest_pu }) {
     lowest_pu.length > traces.pmus.length &&
     note(`The ${traces.pmus.length} of ${lowest_pu.length} PMUs whose voltage fell most.`);
   return {
-    swing: panel(
-      "swing",
-      "Rotor angles",
-      h("span", {}, "about the centre of inertia"),
-      swing
-        ? [swingChart, legend([swingKeys(), timing.map((item) => item.cloneNode(true))])]
-        : h("div", { class: "body" }, note("No swing was predicted for this event.")),
-    ),
+    swing:
+      swing &&
+      panel(
+        "swing",
+        "Rotor angles",
+        h("span", {}, "about the centre of inertia"),
+        swingChart,
+        legend([swingKeys(), timing.map((item) => item.cloneNode(true))]),
+      ),
     traces: panel(
       "",
       "Measurements",

@@ -61,7 +61,7 @@ function facts(event) {
 
 function scores(revisions) {
   const scored = revisions.find((one) => one.scores.lookahead != null || one.scores.ensemble != null);
-  if (!scored) return panel("", "Scores", null, body(note("Nothing was scored.")));
+  if (!scored) return null;
   const row = (name, p, kind) =>
     h(
       "li",
@@ -82,7 +82,11 @@ function scores(revisions) {
   );
 }
 
-function quality({ missing, set_aside, repaired, frames_lost, doubts }) {
+function quality({ quality: { missing, set_aside, repaired, frames_lost, doubts }, verdict }) {
+  const clean =
+    verdict === "unassessable"
+      ? "Not examined, since the event was not assessed."
+      : "No PMU was missing, set aside or repaired, and no frame was lost.";
   const each = (kind, label, reasons) =>
     Object.entries(reasons).map(([pmu, why]) => h("li", {}, chip(kind, label), `${pmu}: ${why}`));
   const found = [
@@ -92,16 +96,7 @@ function quality({ missing, set_aside, repaired, frames_lost, doubts }) {
     each("neutral", "Repaired", repaired),
     frames_lost ? [h("li", {}, chip("neutral", "Lost"), count(frames_lost, "frame"))] : [],
   ].flat();
-  return panel(
-    "",
-    "Data quality",
-    null,
-    body(
-      found.length
-        ? h("ul", { class: "ailing" }, found)
-        : note("No PMU was found missing, set aside or repaired, and no frame lost."),
-    ),
-  );
+  return panel("", "Data quality", null, body(found.length ? h("ul", { class: "ailing" }, found) : note(clean)));
 }
 
 function revisions(event) {
@@ -160,8 +155,6 @@ function onNetwork(event, view, grid, { explanation, explain }) {
 
   mark(null);
   if (explanation) tell(explanation);
-  else if (event.revisions.every((one) => one.scores.ensemble == null))
-    show(explained, note("The networks gave no score for this event."));
   else
     show(
       explained,
@@ -170,7 +163,7 @@ function onNetwork(event, view, grid, { explanation, explain }) {
     );
   return [
     panel("map", view.on_grid ? "Network" : "PMUs", caption, drawing.element),
-    panel("", "What drove the ensemble", null, explained),
+    event.revisions.some((one) => one.scores.ensemble != null) && panel("", "What drove the ensemble", null, explained),
   ];
 }
 
@@ -179,6 +172,7 @@ export function eventView(event, view, grid, how) {
   const charts = view && eventCharts(event, view),
     [map, drivers] = view ? onNetwork(event, view, grid, how) : [];
   const heat = how.explanation?.heat;
+  const heatPanel = heat && panel("", "Guided Grad-CAM", h("span", {}, "by channel and instant"), body(heatMap(heat)));
   const element = h(
     "article",
     { class: "event" },
@@ -206,10 +200,9 @@ export function eventView(event, view, grid, how) {
     h(
       "div",
       { class: "halves" },
-      h("div", { class: "stack" }, scores(event.revisions), quality(event.quality)),
-      drivers,
+      h("div", { class: "stack" }, scores(event.revisions), quality(event), heatPanel && drivers),
+      heatPanel || drivers,
     ),
-    heat && panel("", "Guided Grad-CAM", h("span", {}, "by channel and instant"), body(heatMap(heat))),
     charts?.traces,
     revisions(event),
   );
