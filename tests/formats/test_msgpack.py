@@ -107,3 +107,12 @@ def test_a_recording_becomes_frames_without_its_lost_values():
     recording = Recording.blank(Layout((("A", "V"), ("A", "I"), ("B", "V"))), np.array([T]))
     recording.phasors[0, 0], recording.freq[0, 0], recording.test = 2j, 60, True
     assert list(frames_of(recording)) == [[Frame("A", T, {"V": (2.0, math.pi / 2)}, freq=60.0, test=True)]]
+
+
+def test_a_status_word_may_be_a_whole_float():
+    def payload(stat):
+        return msgpack.packb({"pmu": "A", "t": 1, "phasors": {}, "stat": stat})
+
+    assert repr(decode(payload(32768.0))[0].stat) == "32768"
+    with pytest.raises(InputError, match="16-bit word"):
+        decode(payload(0.5))

@@ -29,7 +29,7 @@ class _LooseFrame(msgspec.Struct):
     pmu: str
     t: int | float
     phasors: dict[str, tuple[float | None, float | None] | None]
-    stat: int | None = None
+    stat: int | float | None = None
     freq: float | None = None
     rocof: float | None = None
     test: bool | None = None
@@ -82,12 +82,14 @@ def _decode_one_by_one(payload: bytes, skipped: Callable[[str], None] | None) ->
 def _tidy(loose: _LooseFrame) -> Frame:
     if isinstance(loose.t, float) and not _LEAST_FLOAT_NS <= loose.t < math.inf:
         raise msgspec.ValidationError(f"`t` is {loose.t}, but must be UTC nanoseconds")
+    if isinstance(loose.stat, float) and not (loose.stat.is_integer() and 0 <= loose.stat <= 0xFFFF):
+        raise msgspec.ValidationError(f"`stat` is {loose.stat}, but must be a 16-bit word")
     phasors = {}
     for name, pair in loose.phasors.items():
         magnitude, angle = pair or (None, None)
         phasors[name] = (math.nan, math.nan) if magnitude is None or angle is None else (magnitude, angle)
     return Frame(
-        loose.pmu, round(loose.t), phasors, loose.stat or 0, loose.freq, loose.rocof, bool(loose.test)
+        loose.pmu, round(loose.t), phasors, int(loose.stat or 0), loose.freq, loose.rocof, bool(loose.test)
     )
 
 
