@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
@@ -12,7 +13,7 @@ from tsadaemon.errors import InputError
 
 def new_app(summary: str) -> typer.Typer:
     # Plain help: rendering it with Rich would double the start-up time.
-    return typer.Typer(
+    app = typer.Typer(
         help=summary,
         no_args_is_help=True,
         add_completion=False,
@@ -20,10 +21,27 @@ def new_app(summary: str) -> typer.Typer:
         pretty_exceptions_enable=False,
     )
 
+    @app.callback()
+    def options(
+        _: Annotated[
+            bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+        ] = False,
+    ) -> None:
+        pass
+
+    return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("tsadaemon"))
+        raise typer.Exit
+
 
 def build_app() -> typer.Typer:
     app = new_app("Watch PMU streams for faults, and say whether the generators will lose synchronism.")
-    app.callback()(lambda: None)
     for module in pkgutil.iter_modules(commands.__path__):
         app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
     return app
