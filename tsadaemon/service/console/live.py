@@ -26,7 +26,7 @@ from tsadaemon.stream.health import PmuHealth
 SPAN_S = 20.0
 SAMPLE_EVERY_S = 0.25
 _STEP_NS = NS // 15
-_MOST_VALUES = 20_000  # in one sample, which is taken on the event loop
+_MOST_VALUES = 25_000  # in one sample, which is taken on the event loop
 _USUAL_FOLLOWS = 0.005  # a sample: with no bundle, 1 pu is about the last minute's voltage
 _LOSSY = 0.05
 

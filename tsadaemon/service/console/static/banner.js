@@ -23,7 +23,13 @@ function ofStatus({ state, reason }) {
 function content({ lostSince, status, alarms, latest }) {
   if (lostSince) {
     const reason = `No answer from the daemon since ${clock(lostSince)} UTC. Nothing here is current.`;
-    return { kind: "disconnected", title: "Disconnected", reason };
+    const stood = mostUrgent(alarms);
+    const also = stood && {
+      kind: stood.severity,
+      title: `${stood.test ? "Test alarm" : "Alarm"}, when last heard`,
+      reason: stood.reason,
+    };
+    return { kind: "disconnected", title: "Disconnected", reason, also };
   }
   if (!status) return { kind: "neutral", title: "Connecting", reason: "Waiting for the daemon." };
   const alarm = mostUrgent(alarms);

@@ -45,11 +45,12 @@ export function rangeOf(quantity, lowest, highest) {
 
 /** A few lost frames are bridged. A longer silence, or an angle's wrapping round, breaks the line. */
 export function broken(x, y, quantity) {
+  const bridgedS = Math.max(0.3, 1.5 * (x[1] - x[0]));
   const xs = [],
     ys = [];
   y.forEach((value, k) => {
     if (value == null) return;
-    if (x[k] - xs.at(-1) > 0.3 || (quantity === "angle" && Math.abs(value - ys.at(-1)) > 180))
+    if (x[k] - xs.at(-1) > bridgedS || (quantity === "angle" && Math.abs(value - ys.at(-1)) > 180))
       (xs.push(x[k]), ys.push(null));
     (xs.push(x[k]), ys.push(value));
   });
