@@ -114,6 +114,8 @@ def test_files_as_people_save_them(load, way):
         (lambda s: f"08:15:{s:06.3f} 31.01.2026", "time", {}),
         (lambda s: f"31.01.2026 09.15.{s:06.3f}", "time", {"timezone": "Europe/Oslo"}),
         (lambda s: f"2026-01-31 02:15:{s:06.3f} CST", "time", {"timezone": "America/Chicago"}),
+        (lambda s: f"26-01-31 08:15:{s:06.3f}", "time", {"date_order": "ymd"}),
+        (lambda s: f"2026-01-31 09:15:{s:06.3f}", "Time (CET)", {"timezone": "Europe/Oslo"}),
         (lambda s: f"{START_NS // NS},{round(s * 1e6)}", "SOC,FRACSEC [us]", {}),
         (lambda s: f"740013.{round((0.34375 + s / 86400) * 1e11)}", "time", {}),
         (lambda s: f"{46053.34375 + s / 86400:.11f}", "time", {}),
@@ -122,6 +124,15 @@ def test_files_as_people_save_them(load, way):
 def test_stamps_as_programs_write_them(load, stamp, heading, channel_map):
     recording = load(rows_of(f"{heading},V.mag,V.deg", 1, 2, stamp=lambda n: stamp(n / 50)), **channel_map)
     np.testing.assert_allclose(recording.t_ns - START_NS, np.arange(12) * NS / 50, atol=1500)
+
+
+@pytest.mark.parametrize(
+    ("date", "heading", "asks_for"),
+    [("26-02-03", "time", "date_order"), ("2026-02-03", "Time (CET)", "timezone")],
+)
+def test_a_stamp_that_could_mean_two_times_is_not_guessed_at(load, date, heading, asks_for):
+    with pytest.raises(InputError, match=asks_for):
+        load(rows_of(f"{heading},V.mag,V.deg", 1, 2, stamp=lambda n: f"{date} 08:15:00.{20 * n:03}"))
 
 
 def test_times_from_a_trigger_keep_the_rows_before_it(load):

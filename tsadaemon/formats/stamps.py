@@ -29,6 +29,8 @@ _RESPELT = (
     (re.compile(r"(.{6,20}) (\d\d:\d\d:[\d.]+) (\d{4})"), r"\1 \3 \2"),
 )
 _ZONE_NAME = re.compile(r"(.*\d(?: ?[AP]M)?) ([A-Z]{2,4}T)")
+_SHORT_DATE = re.compile(r"\d\d-\d\d-\d\d(?!\d)")  # its year may as well come first as last
+_ZONE_IN_HEADING = re.compile(r"(?<![A-Za-z])(?!GMT)(?:[A-Z]{1,3}[SD]T|[CEW]ET|[CEMP]T)(?![A-Za-z])")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 _NUMBER = re.compile(r"[+-]?\d{1,30}([.,]\d{0,30})?([eE][+-]?\d\d?)?")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -56,6 +58,8 @@ class StampReader:
             step_ns, zero_ns = _count_scale(numbers, unit, heading)
             # Times from a trigger start below zero, and nothing downstream is dated before 1970.
             self._counts = step_ns, zero_ns + _DAY_NS * (min(numbers) < 0)
+        elif not (self._zone_is_given or zone_of(unit)) and (named := _ZONE_IN_HEADING.search(heading)):
+            raise _ask_for_zone(named[0])
         self._minute: tuple[str | None, ...] = ()
         self._minute_s = 0
 
@@ -80,7 +84,7 @@ class StampReader:
         if (named := _ZONE_NAME.fullmatch(text)) and _CLOCK.fullmatch(named[1]):
             if self._zone_is_given:
                 return _CLOCK.fullmatch(named[1])
-            raise ask_for(f"the time zone {named[2]!r} is not named in full", 'timezone = "Europe/Oslo"')
+            raise _ask_for_zone(named[2])
         spellings = (found.expand(new) for old, new in _RESPELT if (found := old.fullmatch(text)))
         return next(filter(None, map(_CLOCK.fullmatch, spellings)), None)
 
@@ -109,14 +113,23 @@ class StampReader:
             return first, second, third
         if fields[0].isalpha() or fields[1].isalpha():
             order = "mdy" if fields[0].isalpha() else "dmy"
+        elif _SHORT_DATE.fullmatch(text):
+            order = self._date_order or ""
         else:
             order = self._date_order or ("dmy" if first == second or "." in text else "")
         if not order:
             raise ask_for(
-                f"the date {text!r} could have its day or its month first", 'date_order = "dmy"  # or "mdy"'
+                f"the date {text!r} could have its day or its month first, or its year",
+                'date_order = "dmy"  # or "mdy", "ymd"',
             )
+        if order == "ymd":
+            return full_year(first), second, third
         year = full_year(third)
         return (year, second, first) if order == "dmy" else (year, first, second)
+
+
+def _ask_for_zone(abbreviation: str) -> InputError:
+    return ask_for(f"the time zone {abbreviation!r} is not named in full", 'timezone = "Europe/Oslo"')
 
 
 def full_year(year: int) -> int:
@@ -137,6 +150,8 @@ def _decimal(text: str) -> Decimal:
 
 def _evident_date_order(sample: Sequence[str]) -> str | None:
     for text in sample:
+        if _SHORT_DATE.match(text.strip()):
+            return None
         if (found := re.match(r"\s*(\d\d?)[/.-](\d\d?)[/.-]\d", text)) and max(map(int, found.groups())) > 12:
             return "dmy" if int(found[1]) > 12 else "mdy"
     return None

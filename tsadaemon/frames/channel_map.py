@@ -106,7 +106,7 @@ class ChannelMap(Units):
     topics: tuple[TopicEntry, ...] = ()
     columns: dict[str, Name] = {}  # a CSV heading, and what its column holds
     timezone: str = "UTC"  # of time stamps that state none
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal_mark: Literal[".", ","] | None = None
 
     @field_validator("timezone")
