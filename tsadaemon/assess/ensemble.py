@@ -40,7 +40,7 @@ class Ensemble:
         return self.probabilities(self.features(t_s, phasors_pu))
 
     def probabilities(self, features: Floats) -> Floats:
-        return 0.5 + 0.5 * np.tanh(0.5 * self.log_odds(features))
+        return probability_of(self.log_odds(features))
 
     def log_odds(self, features: Floats) -> Floats:
         odds: Floats = (
@@ -53,3 +53,7 @@ class Ensemble:
         """[event, 4]: the FL-CNN's logit and margin, then the TCN-GRU's."""
         outputs: Floats = self._session.run(None, {INPUT: inputs})[0]
         return outputs
+
+
+def probability_of(log_odds: Floats) -> Floats:
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * log_odds))

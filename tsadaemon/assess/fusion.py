@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tsadaemon.arrays import Floats
+from tsadaemon.assess.ensemble import probability_of
 from tsadaemon.assess.evidence import Evidence
 from tsadaemon.assess.lookahead.copies import LADDER
 from tsadaemon.assess.message import Verdict
@@ -106,13 +107,9 @@ class Fusion:
         )
 
 
-def probability_of(log_odds: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
-
-
 def log_odds_of(p: Floats | float) -> Floats:
     least = np.exp(-_MOST_LOG_ODDS)
-    return np.log((p + least) / (1 - p + least))
+    return np.asarray(np.log((p + least) / (1 - p + least)))
 
 
 def signs_of(evidence: Evidence, ensemble: float | None) -> Signs:

@@ -108,7 +108,8 @@ class Equations:
         flowing = np.bincount(placement.bus, ~is_voltage & ~(sizes < NO_CURRENT_PU), self.buses)
         live = np.bincount(placement.bus, is_voltage & (sizes > 0.1), self.buses)
         dead_end = (live > 0) & (flowing == 0)
-        return np.append(np.where(dead_end[placement.bus], np.nan, sizes), np.nan)[self.branch_channels]
+        telling: Floats = np.append(np.where(dead_end[placement.bus], np.nan, sizes), np.nan)
+        return telling[self.branch_channels]
 
     def apply(self, coefficients: Phasors, unknowns: Phasors) -> Phasors:
         """Every row's value."""

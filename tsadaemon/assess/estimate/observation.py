@@ -103,9 +103,9 @@ def observe(equations: Equations, before: Before, recording: Recording, faults: 
         (final, frame) for frame in snapshots[-1].after[-1:]
     ]
     load_mix, unexplained = fit_load_mix(equations, best.before, before.impedances, frames)
-    misfit = max(np.sum(best.misfits) * unexplained, best.before.misfits.clip(max=50).sum() / 2) / max(
-        spare, 5
-    )
+    # One bad channel before the fault has been left out since, and must not condemn the whole model.
+    misfits = (np.sum(best.misfits) * unexplained, best.before.misfits.clip(max=50).sum() / 2)
+    misfit = float(max(misfits)) / max(int(spare), 5)
     blur = _blur(equations, topologies, during, snapshots[-1].during)
     quality = _quality(equations, before, event, set_aside)
     return Observation(

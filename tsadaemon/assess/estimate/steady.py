@@ -46,7 +46,7 @@ def estimate_steady(
     case, placement = equations.case, equations.placement
     snapshot = snapshot or own_snapshot(case)
     size = equations.at_ends(abs(measured))
-    seen = ~np.isnan(size).all(axis=1)
+    seen = np.isfinite(size).sum(axis=1) > 0
     in_service = np.where(seen, (size > NO_CURRENT_PU).any(axis=1), snapshot.in_service)
     online, metered = snapshot.online.copy(), (placement.kind == MACHINE_CURRENT) & ~np.isnan(measured)
     online[placement.element[metered]] = abs(measured[metered]) > NO_CURRENT_PU

@@ -46,7 +46,7 @@ def _linearise(problem: Problem, coefficients: Phasors, state: Floats, row: int,
             for k, slope in enumerate((v.real / size, v.imag / size, 0.0, 0.0)):
                 slopes[k] = complex(slopes[k].real, slope)
             power = complex(power.real, size)
-        return power - complex(last * target.real, target.imag)
+        return complex(power - complex(last * target.real, target.imag))
     value = 0j
     for k in range(count):
         unknown, coefficient = linear.unknown[first + k], coefficients[first + k]
@@ -55,7 +55,7 @@ def _linearise(problem: Problem, coefficients: Phasors, state: Floats, row: int,
     if row < problem.channels:
         turned_back = target * complex(np.cos(last), -np.sin(last))
         slopes[2 * count] = 1j * turned_back
-        return value - turned_back
+        return complex(value - turned_back)
     # The power that the bus's load draws, turned so that the real part changes its size alone.
     bus = row - problem.channels
     v = complex(state[2 * bus], state[2 * bus + 1])
@@ -65,7 +65,7 @@ def _linearise(problem: Problem, coefficients: Phasors, state: Floats, row: int,
         slopes[2 * k] = (slopes[2 * k] * np.conj(v) + own) * turn
         slopes[2 * k + 1] = (slopes[2 * k + 1] * np.conj(v) - 1j * own) * turn
     slopes[2 * count] = -abs(target)
-    return value * np.conj(v) * turn - last * abs(target)
+    return complex(value * np.conj(v) * turn - last * abs(target))
 
 
 @kernel

@@ -127,7 +127,7 @@ def _read_breakers(equations: Equations, known: Topology, after: Phasors) -> tup
     size = np.fmax.reduce(abs(after), axis=0, initial=np.nan)
     size[size < NO_CURRENT_PU + 0.005 * abs(known.before.expected)] = 0
     at_ends = equations.at_ends(size)
-    seen = ~np.isnan(at_ends).all(axis=1)
+    seen = np.isfinite(at_ends).sum(axis=1) > 0
     # With one end open, the other carries the line's charging; more than that means a dead transducer.
     charging = 1.5 * abs(equations.case.admittances.sum(axis=(1, 2))) + 0.05
     opened = (at_ends == 0).any(axis=1) & ~(at_ends > charging[:, None]).any(axis=1)
