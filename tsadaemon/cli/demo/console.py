@@ -8,6 +8,7 @@ import signal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from aiohttp import web
 
 from tsadaemon.assess.bundle import Bundle
@@ -34,7 +35,8 @@ def run_console(given: Config) -> None:
     with busy("Starting a broker and the daemon (the first start also compiles its kernels)"):
         bundle = warm_bundle(settings(None, bundle=str(require_bundle(given).folder)))
         assert bundle
-        player, (_, suggested) = Player(bundle), stable_and_unstable(bundle.case)
+        player = Player(bundle, np.random.default_rng())
+        _, suggested = stable_and_unstable(bundle.case)
     with TemporaryDirectory(prefix="tsadaemon-demo-") as folder:
         asyncio.run(_serve(bundle, Path(folder), player, suggested))
 

@@ -9,6 +9,7 @@ import aiomqtt
 import msgspec
 import numpy as np
 
+from tsadaemon.arrays import Phasors
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.errors import InputError
 from tsadaemon.formats.msgpack import encode, frames_of
@@ -45,12 +46,12 @@ class Episode:
 
 
 class Player:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, rng: np.random.Generator) -> None:
         self._bundle, case = bundle, bundle.case
         self.lines = [case.branch_name(line) for line in losable_lines(case)]
         self.busy = False
         self._next: Recording | None = None
-        self._rng = np.random.default_rng()
+        self._rng = rng
         before = simulate(case, named_fault(case, self.lines[0], 0.1), bundle.placement).before
         self.quiet = self._reported(before.repeat(round(_QUIET_S * bundle.rate_fps), axis=0))
 
@@ -97,7 +98,7 @@ class Player:
                 if self._next:
                     break
 
-    def _reported(self, phasors: np.ndarray) -> Recording:
+    def _reported(self, phasors: Phasors) -> Recording:
         # One seed gives every stretch the same frequency.
         return report(
             self._bundle.placement, phasors, np.random.default_rng(1), rate_fps=self._bundle.rate_fps
