@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from tsadaemon.assess.message import EventMessage
-from tsadaemon.cli.verdicts import printable
 from tsadaemon.service.config import Config
+from tsadaemon.words import printable
 from tsadaemon_replay.link import DaemonSilent, Run, open_link
 from tsadaemon_replay.live import LiveGuard
 from tsadaemon_replay.pace import paced

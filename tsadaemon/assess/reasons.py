@@ -2,6 +2,7 @@
 
 from tsadaemon.arrays import Flags
 from tsadaemon.grid.case import Case
+from tsadaemon.words import listed
 
 _MOST_NAMED = 6
 
@@ -39,5 +40,5 @@ def _machines(buses: list[int]) -> str:
     if len(buses) == 1:
         return f"machine {buses[0]}"
     if len(buses) > _MOST_NAMED:
-        return f"machines {', '.join(map(str, buses[:_MOST_NAMED]))} and {len(buses) - _MOST_NAMED} more"
-    return f"machines {', '.join(map(str, buses[:-1]))} and {buses[-1]}"
+        return f"machines {listed(buses, _MOST_NAMED)}"
+    return f"machines {listed(buses[:-1], _MOST_NAMED)} and {buses[-1]}"

@@ -7,15 +7,14 @@ import textwrap
 import time
 
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.checks.inspection import listed
 from tsadaemon.assess.checks.survey import Arriving, Message, Survey, message_source, survey
 from tsadaemon.assess.health import Finding
-from tsadaemon.cli.verdicts import printable
 from tsadaemon.formats.decoder import is_configuration, subscriptions
 from tsadaemon.formats.headings import is_voltage
 from tsadaemon.frames.recording import NS
 from tsadaemon.service import fast_receive, mqtt
 from tsadaemon.service.config import Config
+from tsadaemon.words import listed, printable
 
 _MOST_BYTES = 256 * 2**20
 _OLD_S = 2.0

@@ -6,11 +6,11 @@ from typing import Protocol
 import msgspec
 
 from tsadaemon.assess.checks.coverage import Coverage
-from tsadaemon.assess.checks.inspection import listed
 from tsadaemon.assess.checks.reporting import dropped_frames
 from tsadaemon.assess.health import Health
 from tsadaemon.assess.message import EventMessage, time_ns
 from tsadaemon.assess.monitor import Revision
+from tsadaemon.words import listed, printable
 
 
 class Output(Protocol):
@@ -97,11 +97,6 @@ def left_out(health: Health) -> list[str]:
     """Channels that only the data or only the bundle has, as a slip in the channel map leaves them."""
     kinds = ("unknown", "missing_channels")
     return [printable(one.text) for one in health.findings if one.kind in kinds and not one.doubt]
-
-
-def printable(text: str) -> str:
-    """Names come from outside, and must not drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
 
 
 def _valid(name: str) -> str:

@@ -9,6 +9,7 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.loads import CONSTANT_IMPEDANCE, LoadMix
 from tsadaemon.grid.scenarios import line_fault, losable_lines
 from tsadaemon.grid.simulator import simulate
+from tsadaemon.words import listed
 
 LONGEST_MS = 1000
 _POSITIONS = (0.0, 0.5, 1.0)
@@ -79,10 +80,7 @@ def table(ranked: list[Criticality]) -> str:
             zip(_POSITIONS, (f"bus {entry.line[0]}", "midway", f"bus {entry.line[1]}"), strict=True)
         )
         where = places[entry.position] if entry.cct_s and entry.position is not None else "-"
-        ahead = entry.machines or []
-        buses = ", ".join(map(str, ahead[:10])) + f" and {len(ahead) - 10} more" * (len(ahead) > 10)
-        rows.append(
-            (entry.name, time, where, (buses or "-") + "  (its loss splits the grid)" * entry.splits_grid)
-        )
+        ahead = listed(entry.machines or [], 10) or "-"
+        rows.append((entry.name, time, where, ahead + "  (its loss splits the grid)" * entry.splits_grid))
     width = max(len(row[0]) for row in rows)
     return "\n".join(f"{name:{width}}  {time:>7}  {where:10}  {buses}" for name, time, where, buses in rows)

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from tsadaemon.cli.verdicts import printable
 from tsadaemon.grading.page import GREY, RED, Json, chart, line, render
 from tsadaemon.grading.report import share_series
 from tsadaemon.grading.table import COLUMNS, print_results
+from tsadaemon.words import printable
 from tsadaemon_replay.drill.plan import Sweep
 from tsadaemon_replay.drill.runner import Outcome, Wrong
 from tsadaemon_replay.drill.steps import LABELS, Step

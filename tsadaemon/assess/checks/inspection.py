@@ -17,6 +17,7 @@ from tsadaemon.assess.health import Finding
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid.placement import Placement
 from tsadaemon.stream.health import rate_fps
+from tsadaemon.words import listed
 
 NORMAL_VOLTAGE_PU = (0.75, 1.3)
 CLOCK_OFFSET_DEG = 2.0  # 93 µs at 60 Hz, and well past the error of instrument transformers
@@ -43,11 +44,6 @@ class Inspection:
     def refusal(self) -> str | None:
         """Why the bundle cannot be used on this data at all."""
         return next((found.text for found in self.findings if found.kind == "nominal_frequency"), None)
-
-
-def listed(names: Sequence[str], most: int = 6) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def median_of(values: Floats) -> float:

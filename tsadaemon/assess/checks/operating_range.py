@@ -8,11 +8,11 @@ import numpy as np
 from tsadaemon.arrays import Phasors
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.checks.flow_tests import FlowTests, flow_tests_of
-from tsadaemon.assess.checks.inspection import listed
 from tsadaemon.assess.estimate.equations import NO_CURRENT_PU
 from tsadaemon.assess.estimate.snapshot import own_snapshot
 from tsadaemon.assess.health import Finding
 from tsadaemon.grid.scenarios import Ranges
+from tsadaemon.words import listed
 
 _LEAST_SHARE_SEEN = 0.15  # of the load, or else of the generation, to judge the level by
 _LEVEL_STEP = 0.05

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.checks.inspection import listed, median_of, steady_phasors
+from tsadaemon.assess.checks.inspection import median_of, steady_phasors
 from tsadaemon.assess.checks.map_edits import with_fixes, with_pmu_names
 from tsadaemon.assess.checks.rewiring import Fix, Rewiring
 from tsadaemon.assess.health import Finding
 from tsadaemon.errors import InputError
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Layout, Recording
+from tsadaemon.words import listed
 
 _NUMBER = re.compile(r"\d{1,9}")
 

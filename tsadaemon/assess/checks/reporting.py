@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from tsadaemon.assess.checks.inspection import listed
 from tsadaemon.assess.health import Finding, Health, State
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream import rows
 from tsadaemon.stream.health import PmuHealth
+from tsadaemon.words import listed
 
 _LEAST_SHARE_REPORTING = 0.2
 _MUCH_LOSS = 0.05

@@ -8,7 +8,7 @@ import numpy as np
 
 from tsadaemon.arrays import Phasors
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.checks.inspection import CLOCK_OFFSET_DEG, SEE_CHECK, clock_finding, listed
+from tsadaemon.assess.checks.inspection import CLOCK_OFFSET_DEG, SEE_CHECK, clock_finding
 from tsadaemon.assess.checks.map_edits import as_toml
 from tsadaemon.assess.checks.proposal import Proposal
 from tsadaemon.assess.checks.reporting import dropped_frames
@@ -24,6 +24,7 @@ from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream.health import PmuHealth
+from tsadaemon.words import listed
 
 # The same data can be read again and again, through any map. Each piece comes with its time of arrival.
 Source = Callable[[ChannelMap], Iterable[tuple[list[Frame] | Recording, float | None]]]

@@ -21,17 +21,10 @@ def command(
     from tsadaemon.assess.checks.coverage import Coverage
     from tsadaemon.assess.pipeline import Pipeline
     from tsadaemon.cli.context import open_bundle, settings
-    from tsadaemon.cli.verdicts import (
-        JsonLines,
-        Output,
-        Table,
-        blind_spots,
-        left_out,
-        printable,
-        why_unwatched,
-    )
+    from tsadaemon.cli.verdicts import JsonLines, Output, Table, blind_spots, left_out, why_unwatched
     from tsadaemon.formats.recordings import read_recording
     from tsadaemon.service import logs
+    from tsadaemon.words import printable
 
     configuration = settings(config, bundle=bundle)
     logs.configure(configuration.log)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from tsadaemon.errors import InputError
+from tsadaemon.words import listed
 
 AS_LOAD = "load"  # the equipment's stored power flow, as a negative load
 LEFT_OUT = "none"  # a control that holds its output, or a record that is passed over
@@ -62,10 +63,9 @@ class Simplifier:
         lines = [f"{case_name} has equipment with no supported model. Name a simplification for each:"]
         for model, found in sorted(self._unsupported.items()):
             buses = sorted(found, key=lambda bus: (len(bus), bus))
-            more = f" and {len(buses) - _BUSES_LISTED} more" * (len(buses) > _BUSES_LISTED)
             plant = model in _EQUIPMENT or is_plant(model)
             advice = _RELATIVES.get(model, AS_LOAD if plant else LEFT_OUT)
-            where = f"bus{'es' * (len(buses) > 1)} {', '.join(buses[:_BUSES_LISTED])}{more}"
+            where = f"bus{'es' * (len(buses) > 1)} {listed(buses, _BUSES_LISTED)}"
             lines.append(f"  {_EQUIPMENT.get(model, model)} at {where}: --simplify {model}={advice}")
         raise InputError("\n".join(lines))
 
