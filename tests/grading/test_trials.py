@@ -1,19 +1,25 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tsadaemon.errors import InputError
 from tsadaemon.grading.conditions import CONDITIONS, STANDARD, conditions_named
-from tsadaemon.grading.trials import BLOCK, BareSite, Purpose, trials
+from tsadaemon.grading.trials import BLOCK, Purpose, trials
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.pmu import EPOCH_NS
 from tsadaemon.grid.scenarios import FIELD
 
 
+def bare_site(placement):
+    """As much of a bundle as trials read."""
+    return SimpleNamespace(placement=placement, ranges=(FIELD,), rate_fps=60.0)
+
+
 @pytest.fixture(scope="module")
 def site(case39):
-    return BareSite(Placement(case39))
+    return bare_site(Placement(case39))
 
 
 def silent_pmus(recording):
@@ -66,7 +72,7 @@ def test_late_pmus_are_late_and_not_frozen_at_first(site):
 
 def test_conditions_scale_to_other_placements(case39):
     thirteen = Placement(case39, [2, 4, 6, 8, 14, 16, 17, 22, 26, 27, 30, 34, 38])
-    [(_, recording)] = trials(BareSite(thirteen), CONDITIONS["missing-pmus"], 1, 0)
+    [(_, recording)] = trials(bare_site(thirteen), CONDITIONS["missing-pmus"], 1, 0)
     assert len(silent_pmus(recording)) == 2
     assert CONDITIONS["generators-only"].reporting(thirteen) == (30, 34, 38)
     substations = set(CONDITIONS["substations-only"].reporting(thirteen))

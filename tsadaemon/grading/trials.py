@@ -1,21 +1,20 @@
 """Fresh faults as PMUs would report them under a condition, each with its truth."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Protocol
 
 import numpy as np
 
 from tsadaemon.arrays import Phasors
+from tsadaemon.assess.bundle import Bundle
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import MISSING, NS, Recording
 from tsadaemon.grading.conditions import Condition
 from tsadaemon.grading.grade import Truth
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.placement import VOLTAGE, Placement
+from tsadaemon.grid.placement import VOLTAGE
 from tsadaemon.grid.pmu import EPOCH_NS, report
-from tsadaemon.grid.scenarios import FIELD, Ranges, Scenarios, draw
+from tsadaemon.grid.scenarios import Scenarios, draw
 from tsadaemon.grid.simulator import Runs, simulate
 
 BLOCK = 128  # faults are drawn this many at a time, so that the nth is the same whatever the count
@@ -32,28 +31,8 @@ class Purpose(IntEnum):
     DRILL = 0xE7A10004
 
 
-class Site(Protocol):
-    """What trials need of a bundle."""
-
-    @property
-    def placement(self) -> Placement: ...
-    @property
-    def ranges(self) -> tuple[Ranges, ...]: ...  # trials are drawn from the first
-    @property
-    def rate_fps(self) -> float: ...
-
-
-@dataclass(frozen=True)
-class BareSite:
-    """A site with no bundle yet."""
-
-    placement: Placement
-    ranges: tuple[Ranges, ...] = (FIELD,)
-    rate_fps: float = 60.0
-
-
 def trials(
-    site: Site,
+    bundle: Bundle,
     condition: Condition,
     count: int,
     seed: int,
@@ -62,24 +41,24 @@ def trials(
     first: int = 0,
     after_s: float = CUT_S,
 ) -> Iterator[tuple[Truth, Recording]]:
-    """Faults number `first` onwards, each recorded until `after_s` past its clearing, in the site's layout.
+    """Faults number `first` onwards, each recorded until `after_s` past its clearing, in the bundle's layout.
 
     Conditions that differ only in their PMUs get the same faults, so that they can be compared closely.
     """
-    placement, case = site.placement, site.placement.case
-    ranges, degradation = condition.ranges(site.ranges[0]), condition.degradation(len(placement.buses))
+    placement, case = bundle.placement, bundle.placement.case
+    ranges, degradation = condition.ranges(bundle.ranges[0]), condition.degradation(len(placement.buses))
     silent = ~np.isin(case.bus_numbers[placement.bus], condition.reporting(placement))
     for block in range(first // BLOCK, (first + count - 1) // BLOCK + 1):
         numbers = range(max(first, block * BLOCK), min(first + count, (block + 1) * BLOCK))
         drawn = condition.rework(case, draw(case, BLOCK, [seed, block, 0, purpose], ranges))
         scenarios = drawn[np.array(numbers) % BLOCK]
         record_s = scenarios.clear_s + after_s + _FILTER_REACH_S
-        runs = simulate(case, scenarios, placement, record_s, rate_fps=site.rate_fps, workers=1)
+        runs = simulate(case, scenarios, placement, record_s, rate_fps=bundle.rate_fps, workers=1)
         for row, number in enumerate(numbers):
             rng = np.random.default_rng([seed, number, 1, purpose])
             truth = truth_of(case, scenarios, runs, row)
             recording = _degraded(
-                site, runs.phasors[row, runs.frames_s[row] <= record_s[row]], degradation, rng
+                bundle, runs.phasors[row, runs.frames_s[row] <= record_s[row]], degradation, rng
             )
             if silent.any():
                 recording.phasors[:, silent] = MISSING
@@ -97,25 +76,26 @@ def truth_of(case: Case, scenarios: Scenarios, runs: Runs, row: int, start_ns: i
         return start_ns + round(t_s * NS) if np.isfinite(t_s) else None
 
     unstable, line = bool(runs.unstable[row]), int(scenarios.line[row])
-    ahead = np.unique(case.bus_numbers[case.machine_buses[runs.ahead[row]]])
     return Truth(
         unstable,
         stamp(scenarios.start_s[row]),
         stamp(scenarios.clear_s[row]),
         case.branch_buses(line) if line >= 0 else None,
         stamp(runs.slip_s[row]),
-        tuple(ahead.tolist()) if unstable else None,
+        tuple(case.buses_of(runs.ahead[row])) if unstable else None,
         float(runs.max_spread_deg[row]),
     )
 
 
-def _degraded(site: Site, exact: Phasors, degradation: Degradation, rng: np.random.Generator) -> Recording:
+def _degraded(
+    bundle: Bundle, exact: Phasors, degradation: Degradation, rng: np.random.Generator
+) -> Recording:
     """Starts before the epoch if PMUs are late, so that they have old values to report from the first."""
-    earlier = int(np.ceil(degradation.time_offset_s * site.rate_fps)) if degradation.late_pmus else 0
+    earlier = int(np.ceil(degradation.time_offset_s * bundle.rate_fps)) if degradation.late_pmus else 0
     exact = np.concatenate([exact[:1].repeat(earlier, axis=0), exact])
     recording = report(
-        site.placement, exact, rng, EPOCH_NS - round(earlier * NS / site.rate_fps), site.rate_fps
+        bundle.placement, exact, rng, EPOCH_NS - round(earlier * NS / bundle.rate_fps), bundle.rate_fps
     )
     if degradation == Degradation():
         return recording
-    return degrade(recording, degradation, rng, site.placement.case.nominal_hz)
+    return degrade(recording, degradation, rng, bundle.placement.case.nominal_hz)

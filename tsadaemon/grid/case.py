@@ -92,6 +92,10 @@ class Case:
         shared = np.bincount(self.machine_buses) > 1
         return [f"{self.bus_numbers[m.bus]}{f':{m.id}' * int(shared[m.bus])}" for m in self.machines]
 
+    def buses_of(self, machines: Flags) -> list[int]:
+        """The numbers of the buses that some machines stand at, in order."""
+        return sorted(set(self.bus_numbers[self.machine_buses[machines]].tolist()))
+
     def bus_index(self, number: int) -> int:
         found = np.flatnonzero(self.bus_numbers == number)
         if not len(found):

@@ -32,6 +32,10 @@ class Placement:
         self.kind, self.bus, self.element, self.end = self.sources.T
         volts = case.base_kv[self.bus] * 1e3 / 3**0.5
         self.base = np.where(self.kind == VOLTAGE, volts, case.base_mva * 1e6 / 3 / volts)  # of 1 pu
+        # [branch, end]: the column of the current there, or -1
+        self.branch_columns = np.full(case.ends.shape, -1)
+        flows = np.flatnonzero(self.kind == BRANCH_CURRENT)
+        self.branch_columns[self.element[flows], self.end[flows]] = flows
 
 
 def _channels_at(case: Case, bus: int) -> Iterable[tuple[str, int, int, int]]:

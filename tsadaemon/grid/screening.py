@@ -65,7 +65,7 @@ def screen(case: Case, loads: LoadMix = CONSTANT_IMPEDANCE) -> list[Criticality]
                 case.branch_name(line),
                 cct_s=max(int(slips_ms[k]) - 1, 0) / 1e3 if slips else None,
                 position=float(position[k]) if slips else None,
-                machines=sorted(set(case.bus_numbers[case.machine_buses[ahead[k]]].tolist())) or None,
+                machines=case.buses_of(ahead[k]) or None,
                 splits_grid=line not in losable,
             )
         )

@@ -37,12 +37,8 @@ class FlowTests:
         self.currents = np.flatnonzero(kind != VOLTAGE)
         self.own_voltage = self.voltages[placement.layout.pmu_of]  # for each column
 
-        # [branch, end]: the column of the current, or -1
-        self.branch_columns = np.full((len(case.branches), 2), -1)
-        flows = np.flatnonzero(kind == BRANCH_CURRENT)
-        self.branch_columns[placement.element[flows], placement.end[flows]] = flows
-        self.branches = np.flatnonzero((self.branch_columns >= 0).all(axis=1))
-        self.near, self.far = self.branch_columns[self.branches].T
+        self.branches = np.flatnonzero((placement.branch_columns >= 0).all(axis=1))
+        self.near, self.far = placement.branch_columns[self.branches].T
         self._y = case.admittances[self.branches]
         self._charging = np.array([abs(case.branches[branch].charging) for branch in self.branches])
 

@@ -28,9 +28,8 @@ def outside_range(x: Phasors, bundle: Bundle) -> tuple[Finding, str] | None:
     def has_outages(ranges: Ranges) -> bool:
         # Lines that the bundle has out count as back in service only when they are seen to carry current.
         planned = set(map(case.find_branch, ranges.outages))
-        back = (abs(x[tests.branch_columns[list(planned)]]) > NO_CURRENT_PU) & (
-            tests.branch_columns[list(planned)] >= 0
-        )
+        columns = bundle.placement.branch_columns[list(planned)]
+        back = (abs(x[columns]) > NO_CURRENT_PU) & (columns >= 0)
         return not back.any() and len(out - planned) <= (ranges.lines_out if ranges.outage_share else 0)
 
     def has_level(ranges: Ranges) -> bool:
@@ -57,7 +56,7 @@ def outside_range(x: Phasors, bundle: Bundle) -> tuple[Finding, str] | None:
 
 def lines_out(x: Phasors, tests: FlowTests) -> set[int]:
     """Lines that carry nothing at every end that is measured. A spur that never does says nothing."""
-    columns = tests.branch_columns
+    columns = tests.placement.branch_columns
     currents = np.where(columns >= 0, abs(x[columns]), np.nan)
     case = tests.placement.case
     usual = abs(case.admittances @ own_snapshot(case).voltage[case.ends][..., None]).min(axis=(1, 2))

@@ -74,10 +74,7 @@ class Equations:
         self._of_branch = [(places[branches == k], values[branches == k]) for k in range(len(case.branches))]
         self._load_terms = np.array([index[self.channels + bus, bus] for bus in range(self.buses)])
         self._impedance_terms = self.rows.first[self.machine_rows][1:] - 1
-        # For each branch, the channel at each end; -1 where there is none.
-        self.branch_channels = np.full(case.ends.shape, -1)
-        measured = np.flatnonzero(placement.kind == BRANCH_CURRENT)
-        self.branch_channels[placement.element[measured], placement.end[measured]] = measured
+        self.branch_channels = placement.branch_columns
         self.is_line = np.array([branch.is_line for branch in case.branches])
 
     def coefficients(

@@ -61,7 +61,7 @@ def look_ahead(
     machines.nudge(unknowns[..., -2], unknowns[..., -1])
     played = np.concatenate([lead[0, :-1, :, 2], course.play(machines, kick_step)[0, :, :, 2]])
 
-    inertia = _inertia(dynamics) * best.online
+    inertia = dynamics.inertia * best.online
     swung = np.stack([played[-1] - played[0], machines.speed[0]])
     swung -= (swung @ inertia / inertia.sum())[:, None]
     machines.nudge(*(swung[:, None] * np.r_[LADDER, np.zeros(DRAWN)][:, None]))
@@ -105,16 +105,7 @@ def _share_out(costs: Floats) -> list[int]:
 def _draws(machines: int, unknowns: int, buses: int) -> tuple[Floats, Floats]:
     """The same for every event, so that the same data gives the same verdict; and in opposite pairs."""
     rng = np.random.default_rng(0)
-    normal, loads = (
-        rng.standard_normal((machines, unknowns, DRAWN // 2)),
-        rng.standard_normal((DRAWN // 2, buses)),
-    )
-    return _WIDENING * np.concatenate([normal, -normal], -1), 1 + _LOAD_SIGMA * np.concatenate(
-        [loads, -loads]
-    )
-
-
-@lru_cache(maxsize=8)
-def _inertia(dynamics: Dynamics) -> Floats:
-    inertia: Floats = np.nan_to_num(dynamics.values_of("h")) * dynamics.ratings
-    return inertia
+    normal = rng.standard_normal((machines, unknowns, DRAWN // 2))
+    loads = rng.standard_normal((DRAWN // 2, buses))
+    normal, loads = np.concatenate([normal, -normal], -1), np.concatenate([loads, -loads])
+    return _WIDENING * normal, 1 + _LOAD_SIGMA * loads

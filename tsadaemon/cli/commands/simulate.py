@@ -47,7 +47,7 @@ def command(
     slip_s = round(float(run.slip_s[0]), 4) if run.unstable[0] else None
     ahead = [case.machine_names[machine] for machine in np.flatnonzero(run.ahead[0])]
     if as_json:
-        buses = sorted(set(case.bus_numbers[case.machine_buses[run.ahead[0]]].tolist())) or None
+        buses = case.buses_of(run.ahead[0]) or None
         result = {"unstable": slip_s is not None, "max_spread_deg": spread_deg, "slip_s": slip_s}
         print(json.dumps(result | {"machines": buses}))
     elif slip_s is None:

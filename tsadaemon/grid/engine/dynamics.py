@@ -91,6 +91,12 @@ class Dynamics:
                 )
         return float(LONGEST_STEP_S / np.ceil(LONGEST_STEP_S / steps.min()))
 
+    @cached_property
+    def inertia(self) -> Floats:
+        """Each machine's H, on the system base."""
+        inertia: Floats = np.nan_to_num(self.values_of("h")) * self.ratings
+        return inertia
+
     def values_of(self, name: str) -> Floats:
         """A parameter of each machine's generator model, such as `h`; NaN where the model has none."""
         found = np.full(len(self.case.machines), np.nan)
