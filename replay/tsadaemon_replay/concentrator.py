@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from tsadaemon.formats.c37118.configuration import (
 from tsadaemon.formats.c37118.encoding import data_frames
 from tsadaemon.formats.c37118.framing import Command, Kind, Splitter
 from tsadaemon.frames.recording import NS, Layout, Recording
+from tsadaemon_replay.source import peek
 
 _MAX_CLIENTS = 64
 _LONGEST_PAUSE_S = 5.0  # of data time: a longer gap is not sat through
@@ -48,9 +48,7 @@ async def serve(
 
     `keep_current` moves the stamps on by the whole seconds spent waiting for that client.
     """
-    parts = filter(len, chunks)
-    if (first := next(parts, None)) is None:
-        raise InputError("the recording holds no frames")
+    first, parts = peek(filter(len, chunks), "the recording")
     concentrator = _Concentrator(first, idcode, nominal_hz)
     loop = asyncio.get_running_loop()
     async with await asyncio.start_server(concentrator.converse, host, port) as server:
@@ -61,7 +59,7 @@ async def serve(
             file=sys.stderr,
         )
         try:
-            return await concentrator.play(chain([first], parts), speed, keep_current)
+            return await concentrator.play(parts, speed, keep_current)
         finally:
             await concentrator.hang_up()
             datagrams.close()

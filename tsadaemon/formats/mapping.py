@@ -1,6 +1,5 @@
 """Apply the channel map: a source's own channels in, a `Recording` in the bundle's terms out."""
 
-import cmath
 import math
 import re
 from collections.abc import Sequence
@@ -176,9 +175,8 @@ class _PmuPlan:
             if line_to_line is None:
                 line_to_line = phases.are_line_to_line([self._channels[terms[0][0]] for terms in found])
             weights = phases.LINE_WEIGHTS if line_to_line and name.startswith("V") else phases.PHASE_WEIGHTS
-        factor = cmath.rect(channel.scale, math.radians(channel.shift_deg)) * (-1 if channel.reversed else 1)
         return tuple(
-            (index, inner * outer * factor)
+            (index, inner * outer * channel.factor)
             for terms, outer in zip(found, weights, strict=True)
             for index, inner in terms
         )

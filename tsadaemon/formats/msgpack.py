@@ -51,13 +51,17 @@ def decode(payload: bytes, skipped: Callable[[str], None] | None = None) -> list
     Given `skipped`, bad frames in an array that also has good ones cost only themselves: it is called once,
     with the first one's fault.
     """
-    if len(payload) > MAX_PAYLOAD_BYTES:
-        raise InputError(f"a payload of {len(payload):,} bytes is over the limit of {MAX_PAYLOAD_BYTES:,}")
+    refuse_oversized(payload)
     try:
         decoded = _decode_exact(payload)
     except _MALFORMED:
         return _decode_one_by_one(payload, skipped)
     return [decoded] if isinstance(decoded, Frame) else decoded
+
+
+def refuse_oversized(payload: bytes) -> None:
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise InputError(f"a payload of {len(payload):,} bytes is over the limit of {MAX_PAYLOAD_BYTES:,}")
 
 
 def _decode_one_by_one(payload: bytes, skipped: Callable[[str], None] | None) -> list[Frame]:

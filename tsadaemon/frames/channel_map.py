@@ -1,5 +1,7 @@
 """The `[channel_map]` of the configuration: a site's names and scales, in the bundle's terms."""
 
+import cmath
+import math
 from collections import Counter
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -35,6 +37,10 @@ class ChannelEntry(_Section):
     shift_deg: float = 0.0
     reversed: bool = False
     line_to_line: bool | None = None
+
+    @property
+    def factor(self) -> complex:
+        return cmath.rect(self.scale, math.radians(self.shift_deg)) * (-1 if self.reversed else 1)
 
     @model_validator(mode="before")
     @classmethod

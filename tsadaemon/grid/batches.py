@@ -12,6 +12,7 @@ import numpy as np
 
 from tsadaemon.arrays import Array
 from tsadaemon.errors import InputError
+from tsadaemon.files import write_atomically
 
 Batch = dict[str, Array]
 Work = Callable[[int], Batch]
@@ -49,9 +50,8 @@ def batch_file(folder: Path, number: int) -> Path:
 
 def _save(batch: Batch, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.with_suffix(".tmp").open("wb") as file:
+    with write_atomically(path) as file:
         np.savez(file, allow_pickle=False, **batch)
-    path.with_suffix(".tmp").replace(path)  # so that a batch is there whole or not at all
 
 
 def _in_order(submit: _Submit, numbers: Iterable[int], ahead: int) -> Iterator[Batch]:

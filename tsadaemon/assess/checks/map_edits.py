@@ -61,9 +61,7 @@ def _origin(channel_map: ChannelMap, pmu: str, channel: str) -> tuple[str, str, 
 
 
 def _times(entry: ChannelEntry, own_name: str, fix: Fix) -> ChannelEntry:
-    factor = (
-        fix.factor * cmath.rect(entry.scale, math.radians(entry.shift_deg)) * (-1 if entry.reversed else 1)
-    )
+    factor = fix.factor * entry.factor
     shift_deg = round(math.degrees(cmath.phase(factor)), 3)
     is_reversed = abs(shift_deg) == 180
     sources = entry.sources or (own_name,)

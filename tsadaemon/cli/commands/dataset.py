@@ -23,10 +23,8 @@ def command(
     """
     from dataclasses import replace
 
-    from rich.console import Console
-    from rich.progress import Progress
-
     from tsadaemon.cli.grids import chosen_grid
+    from tsadaemon.cli.progress import progress
     from tsadaemon.grid.dataset import Recipe, write_dataset
     from tsadaemon.grid.loads import parse_load_mix
     from tsadaemon.grid.scenarios import solvable_ranges
@@ -36,8 +34,7 @@ def command(
     if loads:
         ranges = replace(ranges, load_mixes=(parse_load_mix(loads),))
     recipe = Recipe(chosen.placement, ranges, chosen.rate_fps, seed)
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("Simulating", total=count)
-        unstable = write_dataset(out, recipe, count, scheduler, lambda done: progress.advance(task, done))
+    with progress("Simulating faults", count) as advance:
+        unstable = write_dataset(out, recipe, count, scheduler, advance)
     low, high = ranges.load_level
     print(f"{out}: {count:,} faults at {low:.0%} to {high:.0%} of the load, {unstable / count:.1%} unstable")

@@ -7,7 +7,7 @@ from typing import Any
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats.mapping import Reading
-from tsadaemon.formats.msgpack import MAX_PAYLOAD_BYTES
+from tsadaemon.formats.msgpack import refuse_oversized
 from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import Recording
@@ -29,8 +29,7 @@ class PayloadReader(ABC):
 
 def parse_json(payload: bytes) -> Any:
     """With the standard library's parser, which takes the NaN that many gateways write."""
-    if len(payload) > MAX_PAYLOAD_BYTES:
-        raise InputError(f"a payload of {len(payload):,} bytes is over the limit of {MAX_PAYLOAD_BYTES:,}")
+    refuse_oversized(payload)
     try:
         return json.loads(payload)
     except (ValueError, RecursionError) as error:
