@@ -19,9 +19,8 @@ from tsadaemon.stream.align import WAIT_S, Aligned, Aligner, StepBack
 from tsadaemon.stream.health import SILENT_S, pmu_health, rate_fps
 from tsadaemon.stream.roster import MAX_PMUS
 
-STOPPED_S = (
-    2.0  # a stream that is silent for this long has ended, and its events are judged on what they have
-)
+# A stream that is silent for this long has ended, and its events are judged on what they have.
+STOPPED_S = 2.0
 
 _FIRST_CHECK_NS = 300_000_000  # before the triggers are armed
 _CHECK_EVERY_NS = NS

@@ -153,9 +153,8 @@ class Columns:
                 self._mapping = Mapping(self._channels, self._phasors(values), self._reading)
             freq, rocof, stat = (np.where(at < 0, np.nan, values[:, at]) for at in self._scalars.values())
             freq = freq * self._hertz[0] + self._hertz[1]
-            stat = np.where((stat < -0x8000) | (stat > 0xFFFF), BAD_DATA, np.nan_to_num(stat)).astype(
-                np.int64
-            )
+            is_no_word = (stat < -0x8000) | (stat > 0xFFFF)
+            stat = np.where(is_no_word, BAD_DATA, np.nan_to_num(stat)).astype(np.int64)
             scalars = freq.astype(np.float32), rocof.astype(np.float32), stat.astype(np.uint16)
             return self._mapping.apply(t_ns, self._phasors(values), *scalars)
 

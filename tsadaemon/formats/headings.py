@@ -11,21 +11,8 @@ AMPERES = {"a": 1.0, "ka": 1e3, "kamps": 1e3, "amp": 1.0, "amps": 1.0, "ampere":
 ANGLE_UNITS = {"deg": "deg", "degree": "deg", "degrees": "deg", "°": "deg", "rad": "rad", "radians": "rad"}
 ANGLE_UNITS["\N{REPLACEMENT CHARACTER}"] = "deg"  # what is left of a degree sign saved in Latin-1
 TIME_UNITS_NS = {"s": 10**9, "sec": 10**9, "seconds": 10**9, "ms": 10**6, "us": 1000, "µs": 1000, "ns": 1}
-UNITS = {
-    *VOLTS,
-    *AMPERES,
-    *ANGLE_UNITS,
-    *TIME_UNITS_NS,
-    "hz",
-    "mhz",
-    "hz/s",
-    "pu",
-    "utc",
-    "w",
-    "mw",
-    "mvar",
-    "va",
-}
+_OTHER_UNITS = ("hz", "mhz", "hz/s", "pu", "utc", "w", "mw", "mvar", "va")
+UNITS = {*VOLTS, *AMPERES, *ANGLE_UNITS, *TIME_UNITS_NS, *_OTHER_UNITS}
 PHASOR_PARTS = ("mag", "angle", "re", "im")
 PMU_PARTS = ("freq", "rocof", "stat")
 

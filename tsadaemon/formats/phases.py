@@ -163,9 +163,8 @@ def _siblings(
             if len(members) == 3 or (marks in _LINE_MARKS and len(members) == 2 and wanted[1] in free):
                 yield marks, label, members
             # Relays number their inputs: F5-VA, F6-VB, F7-VC.
-            if [_unnumbered(names[i]) for i in following] == [*map(_unnumbered, wanted)] and marks[
-                0
-            ].isalpha():
+            alike = [_unnumbered(names[i]) for i in following] == [*map(_unnumbered, wanted)]
+            if alike and marks[0].isalpha():
                 yield marks, label, following
         stated = tuple(channels[index].phase for index in following)
         if marks[0].isalpha() and (stated == marks or (marks in _LINE_MARKS and stated[:2] == marks[:2])):

@@ -71,9 +71,8 @@ class StampReader:
             minute = found.group("date", "hour", "minute", "half", "zone")
             if minute != self._minute:
                 self._minute_s, self._minute = self._start_of(found), minute
-            t_ns = (self._minute_s + int(found["second"])) * NS + int(
-                f"{found['fraction'] or ''}000000000"[:9]
-            )
+            fraction_ns = int(f"{found['fraction'] or ''}000000000"[:9])
+            t_ns = (self._minute_s + int(found["second"])) * NS + fraction_ns
         else:
             raise NotAStamp(f"{text[:40]!r} is not a time stamp; write one like 2026-01-31T08:15:00.016667Z")
         if abs(t_ns) >= 2**62:

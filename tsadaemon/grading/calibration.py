@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from tsadaemon.arrays import Flags, Floats
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.fusion import Fusion, log_odds_of
+from tsadaemon.assess.message import Scores
 from tsadaemon.assess.pipeline import assess_recording
 from tsadaemon.grading.conditions import conditions_named
 from tsadaemon.grading.trials import Purpose, trials
@@ -30,11 +31,8 @@ def fit_fusion(
             bundle, condition, share, seed, Purpose.CALIBRATE, first=number * share
         ):
             first = next(assess_recording(bundle, [recording]), None)
-            if (
-                first
-                and (scores := first.message.scores).lookahead is not None
-                and scores.ensemble is not None
-            ):
+            scores = first.message.scores if first else Scores()
+            if scores.lookahead is not None and scores.ensemble is not None:
                 odds.append(log_odds_of(np.array([scores.lookahead, scores.ensemble])))
                 unstable.append(truth.unstable)
             advance(1)

@@ -83,9 +83,8 @@ def _start_worker(folder: Path, **changes: Any) -> None:
     global _workers_bundle
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on
     render: list[Any] = [structlog.processors.format_exc_info, structlog.processors.KeyValueRenderer()]
-    structlog.configure(
-        render, logger_factory=structlog.PrintLoggerFactory(sys.stderr)
-    )  # stdout is for results
+    # Standard output is for results.
+    structlog.configure(render, logger_factory=structlog.PrintLoggerFactory(sys.stderr))
     _workers_bundle = replace(load_bundle(folder), **changes)
 
 

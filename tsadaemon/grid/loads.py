@@ -32,9 +32,8 @@ def parse_load_mix(text: str | None) -> LoadMix:
         raise InputError(
             f"loads are three shares, like 40:30:30, or 0:100:0,100:0:0 for P and Q; not {text!r}"
         )
-    (_, p_current, p_power), (_, q_current, q_power) = (shares / shares.sum(1, keepdims=True))[
-        [0, -1]
-    ].tolist()
+    shares /= shares.sum(1, keepdims=True)
+    (_, p_current, p_power), (_, q_current, q_power) = shares[[0, -1]].tolist()
     return p_current, p_power, q_current, q_power
 
 

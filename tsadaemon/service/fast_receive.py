@@ -16,9 +16,8 @@ from paho.mqtt.enums import MQTTErrorCode
 
 from tsadaemon.formats.msgpack import MAX_PAYLOAD_BYTES
 
-OnMessage = Callable[
-    [str, bytes, bool, float], None
-]  # topic, payload, retained, `time.monotonic()` at arrival
+# Topic, payload, whether it was retained, and `time.monotonic()` at its arrival.
+OnMessage = Callable[[str, bytes, bool, float], None]
 
 _READ_BYTES = 2**16  # bounds how long one read keeps the event loop from its other work
 _PUBLISH, _PUBLISH_QOS_0, _RETAIN = 0x30, (0x30, 0x31), 0x01

@@ -77,9 +77,8 @@ class Sag:
             self.start_ns = origin_ns + int(half_way)
             start_ns, height = self.time_voltage_step(-1.0, self.start_ns, onset.floor_ns, now_ns)
             self.suddenness = height / self.size
-            if (
-                self.suddenness > SUDDEN
-            ):  # else it came in stages or slowly, and half depth is the better mark
+            # For a sag that came in stages or slowly, half depth is the better mark.
+            if self.suddenness > SUDDEN:
                 self.start_ns = start_ns
 
     @property

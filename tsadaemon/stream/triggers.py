@@ -34,9 +34,8 @@ class Triggers:
     ) -> None:
         self._ring, self._wiring, self._window_ns, self._longest_ns = ring, wiring, window_ns, longest_ns
         self._cycle = wiring.cycle_ns if wiring else _ANY_CYCLE_NS
-        self._hindsight_ns = int(
-            2.4 * self._cycle
-        )  # after an edge first shows, it is over and has a far side
+        # This long after an edge first shows, it is over and has a far side.
+        self._hindsight_ns = int(2.4 * self._cycle)
         self.now_ns = self._until_ns = self._seen_ns = from_ns
         self.busy = False  # a drop is being examined
         self.clearing_seen = False  # an edge that may end the fault is being timed
@@ -110,9 +109,8 @@ class Triggers:
         """A fault on a known grid shows at a second PMU or in a current, unless there is no second PMU."""
         if not self._wiring:
             return sag.deepest > _LEAST_SAG
-        return (sag.witnessed or sag.reporting == 1) and sag.deepest > _LEAST_ON_GRID * (
-            1 if len(sag.currents) else 2
-        )
+        least = _LEAST_ON_GRID * (1 if len(sag.currents) else 2)
+        return (sag.witnessed or sag.reporting == 1) and sag.deepest > least
 
     def _stands_out(self, sag: Sag, now_ns: int) -> Generator[None, None, bool]:
         """Whether a drop in a swinging grid is a fault, and not the swing or a slipping machine's dip."""
@@ -172,10 +170,8 @@ class Triggers:
         fault = self._described(sag, replace(fault, clear_ns=clear_ns), now_ns)
         yield fault
         seen_by_most = self._wiring and np.count_nonzero(sag.witnesses) > sag.reporting / 2
-        self._previous, self._echoes_until_ns = (
-            (sag, fault),
-            clear_ns + (HORIZON_NS if seen_by_most else _ECHO_NS),
-        )
+        self._previous = sag, fault
+        self._echoes_until_ns = clear_ns + (HORIZON_NS if seen_by_most else _ECHO_NS)
         self._seen_ns = self._floor_ns = clear_ns + self._cycle
 
     def _described(self, sag: Sag, fault: Fault, now_ns: int) -> Fault:

@@ -26,12 +26,13 @@ FAULT_KNOBS = {
     "machine_offline": Knob("switch", "one machine offline"),
     "parameter_error": Knob("share", "error of the machines' parameters (σ)", most=0.3),
 }
+# The settings that are no numbers, each with its label.
 FAULT_NAMES = {
     "line": "faulted line",
     "outage": "line out",
     "sequence": "sequence",
     "loads": "load model, Z:I:P",
-}  # setting: its label
+}
 # In the others, what decides the outcome happens after the first verdict.
 _GRADABLE = ("line-fault", "ends-apart", "bus-fault")
 

@@ -98,9 +98,7 @@ def _frames(packets: Iterator[Any]) -> Iterator[tuple[Hashable, bytes]]:
 def _reassembled(fragments: dict[int, Any]) -> bytes:
     """A UDP datagram's payload, once every fragment is there."""
     datagram = b""
-    while (fragment := fragments.get(len(datagram) // 8)) is not None and len(
-        data := bytes(fragment.data)
-    ) > 0:
+    while (fragment := fragments.get(len(datagram) // 8)) is not None and (data := bytes(fragment.data)):
         datagram += data
         if not fragment.mf:
             return datagram[8:]

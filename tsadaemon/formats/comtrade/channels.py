@@ -14,18 +14,8 @@ from tsadaemon.frames.channel_map import folded
 
 _SCALES = {**VOLTS, **AMPERES, "mv": 1e-3, "ma": 1e-3}
 _PHASES = {name: name for name in ("a", "b", "c", "ab", "bc", "ca", "+", "-", "0")}
-_PHASES |= {
-    "an": "a",
-    "bn": "b",
-    "cn": "c",
-    "l1": "a",
-    "l2": "b",
-    "l3": "c",
-    "p": "+",
-    "z": "0",
-    "n": "0",
-    "g": "0",
-}
+_PHASES |= {"an": "a", "bn": "b", "cn": "c", "l1": "a", "l2": "b", "l3": "c"}
+_PHASES |= {"p": "+", "z": "0", "n": "0", "g": "0"}
 # The names that the standard's schema for phasor data gives the bits of STAT.
 _STAT_BITS = {"DTVLD": 15, "PMUERR": 14, "SYNC": 13, "PMUSYNC": 13, "SORT": 12, "PMUTR": 11, "CFGCH": 10}
 

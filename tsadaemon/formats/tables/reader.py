@@ -101,9 +101,8 @@ class _CsvFile:
             or (not m.part and m.channel and paired & {folded(m.channel), folded(m.channel[:-1])})
         ]
         if not used:
-            Columns(
-                self._table.headings, self._meanings, self._default_pmu, self._reading
-            )  # says what is missing
+            # Its error says what is missing.
+            Columns(self._table.headings, self._meanings, self._default_pmu, self._reading)
         if "tag" in roles and (status := self._column("stat")) is not None:
             blocks: Iterable[Rows] = map(_without_bad_values, self._blocks([*used, status], keys))
         else:

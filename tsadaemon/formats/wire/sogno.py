@@ -53,9 +53,9 @@ class Reader(PayloadReader):
         found, freq = {}, None
         for reading in message.readings:
             if known := _PHASOR_MEASURANDS.get(reading.measurand):
-                found[
-                    f"{known[0]}{reading.phase.upper()}_{reading.component}".removesuffix("_"), known[1]
-                ] = reading.data
+                letter, half = known
+                name = f"{letter}{reading.phase.upper()}_{reading.component}".removesuffix("_")
+                found[name, half] = reading.data
             elif reading.measurand == "frequency" and freq is None:
                 freq = reading.data
         if not found:

@@ -115,9 +115,8 @@ class Dynamics:
         count = len(voltage)
         values = np.tile(self._input_values, (count, 1))
         if errors is not None:
-            values *= np.exp(np.column_stack([np.zeros(count), errors]), dtype=np.float32)[
-                :, self._input_groups
-            ]
+            factors = np.exp(np.column_stack([np.zeros(count), errors]), dtype=np.float32)
+            values *= factors[:, self._input_groups]
         own_base = current / self.ratings
         values[:, self.first_inputs], values[:, self.first_inputs + 1] = own_base.real, own_base.imag
         terminals = np.zeros((*voltage.shape, 4), np.float32)
