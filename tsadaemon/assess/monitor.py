@@ -188,9 +188,13 @@ def warm_up(bundle: Bundle | None) -> None:
     lines, rate_fps = losable_lines(placement.case), bundle.rate_fps if bundle else None
     scenario = line_fault(placement.case, int(lines[0]) if len(lines) else 0, 0.1)
     runs = simulate(placement.case, scenario, placement, 1.0, rate_fps=rate_fps)
-    monitor = Monitor(bundle)
-    monitor.push(report(placement, runs.phasors[0], np.random.default_rng(0), rate_fps=rate_fps))
-    monitor.finish()
+    whole = report(placement, runs.phasors[0], np.random.default_rng(0), rate_fps=rate_fps)
+    sparse = whole.copy()  # lines that no PMU sees are searched for by kernels of their own
+    sparse.phasors[:, whole.layout.pmu_of < 3 * len(whole.layout.pmus) // 4] = np.nan
+    for recording in whole, sparse:
+        monitor = Monitor(bundle)
+        monitor.push(recording)
+        monitor.finish()
 
 
 @lru_cache(maxsize=8)
