@@ -32,7 +32,13 @@ def explain_window(bundle: Bundle, t_s: Floats, phasors_pu: Phasors) -> Heat:
     ensemble = bundle.ensemble
     features = ensemble.features(t_s[None], phasors_pu[None])
     unstable = ensemble.probabilities(features)[:, 0] >= 0.5
-    heat = guided_grad_cam(network, network.layers[0], ensemble.normalisation(features), unstable)[0]
+    inputs = ensemble.normalisation(features)
+    heat = guided_grad_cam(network, network.layers[0], inputs, unstable)[0]
+    # Guided back-propagation lights up what is striking, whichever class it speaks for: for a stable fault,
+    # the machine that nearly slipped. So a channel stays only if the true gradient has it support the answer.
+    x = torch.tensor(inputs, requires_grad=True)
+    (gradient,) = torch.autograd.grad(_class_score(network, x, unstable), x)
+    heat *= (gradient.numpy() * inputs)[0].sum(axis=0) > 0
     channels = [ensemble.features.channels[channel] for channel in ensemble.normalisation.kept]
     return Heat(channels, ensemble.features.instants_s, heat / (heat.max() or 1), bool(unstable[0]))
 
