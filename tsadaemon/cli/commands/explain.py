@@ -16,11 +16,11 @@ def command(
     from tsadaemon.cli.context import open_bundle, settings
     from tsadaemon.cli.explaining import explanation_of, records_in
     from tsadaemon.cli.progress import busy
-    from tsadaemon.cli.verdicts import printable
     from tsadaemon.errors import InputError
     from tsadaemon.grading.page import require_writable, write_page
     from tsadaemon.service import logs
     from tsadaemon.service.console.report import report_page
+    from tsadaemon.words import printable
 
     require_writable(out)
     if out.exists() and file.exists() and out.samefile(file):

@@ -104,8 +104,7 @@ def event_view(record: Record, bundle: Bundle | None, pause: Pause = lambda: Non
 
 def _swing(record: Record, bundle: Bundle, pause: Pause) -> Json:
     """The first prediction, and the rotor angles that follow from the voltages measured afterwards."""
-    revision, dynamics = min(record.forecasts), dynamics_of(bundle.case)
-    inertia = np.nan_to_num(dynamics.values_of("h")) * dynamics.ratings
+    revision, inertia = min(record.forecasts), dynamics_of(bundle.case).inertia
     swings = {"predicted": _about_centre(record.forecasts[revision], inertia)}
     if played := _played_back(record, bundle):
         swings["measured"] = measured = _about_centre(played[0], inertia)
