@@ -46,7 +46,8 @@ def run(job):
     loads.p2i, loads.p2p, loads.q2i, loads.q2q = job["loads"]
     loads.p2z, loads.q2z, loads.pq2z = 1 - loads.p2i - loads.p2p, 1 - loads.q2i - loads.q2q, 0
     system.setup()
-    system.PFlow.run()
+    if not system.PFlow.run():
+        return {"failed": True, "unstable": False, "cpu_s": 0, "angles_deg": [[0] * system.SynGen.n]}
     settings = system.TDS.config
     # An end on the grid of steps fails.
     settings.tf, settings.tstep, settings.ddelta_limit, settings.no_tqdm = END_S + 1e-3, job["step_s"], 360, 1

@@ -1,10 +1,10 @@
 """Compares random faults with ANDES on its own Kundur, NPCC and WECC cases, and draws the documents' plot.
 
-`python -m benchmarks.peers.verify [COUNT]` takes about half an hour the first time.
+`python -m benchmarks.peers.verify [COUNT COUNT COUNT]` takes about half an hour the first time.
 """
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,12 @@ import numpy as np
 
 from benchmarks.peers.ask_andes import Answer, first_swing_error_deg, run_andes, shipped_with_andes
 from tsadaemon.arrays import Floats
-from tsadaemon.grid.case import Case
+from tsadaemon.grid.case import Case, Device
 from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.scenarios import FIELD, Scenarios, line_fault, losable_lines
 from tsadaemon.grid.simulator import Runs, simulate
 
-# The longest fault on each is chosen so that both outcomes are common.
+# With the longest fault on each: long enough that some slip.
 GRIDS = {"Kundur": ("kundur", 0.8), "NPCC": ("npcc", 0.6), "WECC 179": ("wecc", 0.5)}
 # ANDES's error at a regulator's limit is of first order in its step: where it differs, it gets a finer one.
 STEP_S, FINE_STEP_S = 1 / 120, 1 / 600
@@ -65,11 +65,27 @@ def random_faults(case: Case, count: int, longest_s: float) -> Scenarios:
     return line_fault(case, lines[(line * len(lines)).astype(int)], duration_s, at, x_fault)
 
 
+def as_andes_reads(case: Case) -> Case:
+    """Its ESDC2A has no TR, keeps a KE of 0, and takes a VRMAX of 0 as no limit."""
+
+    def reread(device: Device) -> Device:
+        if device.model != "ESDC2A":
+            return device
+        _, *regulator, vrmax, vrmin, ke = device.values[:8]
+        return replace(
+            device, values=(0.0, *regulator, vrmax or 999.0, vrmin, ke or 1e-9, *device.values[8:])
+        )
+
+    machines = tuple(replace(m, devices=tuple(map(reread, m.devices))) for m in case.machines)
+    return case if machines == case.machines else replace(case, machines=machines)
+
+
 def compare(title: str, count: int) -> Comparison:
     name, longest_s = GRIDS[title]
     folder = shipped_with_andes() / name
     files = folder / f"{name}.raw", folder / f"{name}_full.dyr"
-    case = read_case(*files, {"Toggle": "none"})
+    as_filed = read_case(*files, {"Toggle": "none"})
+    case = as_andes_reads(as_filed)
     faults = random_faults(case, count, longest_s)
     runs = simulate(case, faults, record_s=5.5, rate_fps=60)
     found = Comparison(case, faults, runs, run_andes(case, files, faults, STEP_S))
@@ -81,9 +97,11 @@ def compare(title: str, count: int) -> Comparison:
         found.answers[k] = found.answers[k] if answer.failed else answer
     if len(doubtful):
         print(found.row(f"{title}, {len(doubtful)} of them again at 1/600 s"), flush=True)
-    if any(device.model == "IEEEG1" for machine in case.machines for device in machine.devices):
-        as_read = run_andes(case, files, faults[: count // 5], STEP_S, rebased=False)
-        print(Comparison(case, faults, runs, as_read).row(f"{title}, valve rates as ANDES reads them"))
+    if case is not as_filed:
+        runs = simulate(as_filed, faults, record_s=5.5, rate_fps=60)
+        print(Comparison(as_filed, faults, runs, found.answers).row(f"{title}, our own reading of ESDC2A"))
+        as_read = run_andes(case, files, faults[: count // 10], STEP_S, rebased=False)
+        print(Comparison(as_filed, faults, runs, as_read).row(f"{title}, and ANDES's own of IEEEG1"))
     return found
 
 
@@ -108,12 +126,12 @@ def draw(title: str, found: Comparison, swing: Any, spread: Any) -> None:
     spread.set(title="Every stable fault", xlabel="largest spread, °", ylabel="first-swing difference, °")
 
 
-def main(count: int) -> None:
+def main(counts: list[int]) -> None:
     print(
         "| Grid | ANDES finished | Unstable | Same label | Within 2° | Median | Worst |\n" + "|---" * 7 + "|"
     )
     figure, axes = plt.subplots(len(GRIDS), 2, figsize=(10, 9), width_ratios=(3, 2), layout="constrained")
-    for title, row in zip(GRIDS, axes, strict=True):
+    for title, count, row in zip(GRIDS, counts, axes, strict=True):
         draw(title, compare(title, count), *row)
     axes[0, 0].legend()
     PLOT.parent.mkdir(exist_ok=True)
@@ -121,4 +139,4 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100)
+    main([int(count) for count in sys.argv[1:]] or [100] * len(GRIDS))
