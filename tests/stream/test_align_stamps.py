@@ -121,6 +121,17 @@ def test_old_frames_sent_again_in_a_burst_are_not_a_jump():
     assert not feed.steps_back
 
 
+@pytest.mark.parametrize("first", [-5000, 0, 100])
+def test_a_burst_of_old_frames_is_followed_if_the_present_does_not_return(first):
+    feed = Feed().run(range(200))
+    for k in range(first, first + 100):
+        feed.instant(k - first, at=200, t_ns=stamp(k))
+    assert not feed.tick(300)
+    assert feed.tick(330) == 100
+    assert feed.heard("A") == [*range(200), *range(100)]
+    assert len(feed.steps_back) == 1
+
+
 def test_a_stream_dated_long_ago_works():
     feed = Feed(fixed=False).run(range(30), shift_ns=-20 * 365 * 86_400 * NS)
     assert feed.heard("E") == list(range(30))

@@ -22,6 +22,7 @@ from tsadaemon.stream.timeline import LONGEST_STEP_NS, STALL_WAITS, Timeline
 
 WAIT_S = 0.1
 
+_PRESENT_RETURNS_S = 2.0  # after a burst of old frames; if it does not, they were a new stream
 _LATEST_NS = 2**63 - 10**15  # the year 2262, less room for arithmetic
 _stamp = attrgetter("t")
 
@@ -57,6 +58,8 @@ class Aligner:
 
     def tick(self, now_s: float) -> Aligned:
         """Release what has been waited for long enough."""
+        if rival := self._rivals.left_standing(self.timeline.live, now_s - _PRESENT_RETURNS_S):
+            self._follow(rival)
         self._moved(self.timeline.release(now_s))
         return self._collect()
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from tsadaemon.frames.recording import NS
-from tsadaemon.stream.instants import SAME_INSTANT_NS, Parcel
+from tsadaemon.stream.instants import SAME_INSTANT_NS, Parcel, is_most
 from tsadaemon.stream.timeline import MAX_PENDING
 
 _SAME_RIVAL_NS = 2 * NS
@@ -49,6 +49,13 @@ class Rivals:
         rival.twice |= rival.once & parcel.told
         rival.once |= parcel.told
         return rival
+
+    def left_standing(self, live: int, since_s: float) -> Rival | None:
+        """The time that most PMUs last sent, if nothing at all has come after `since_s`."""
+        rival = self.rivals[-1] if self.rivals else None
+        if not (rival and rival.held and rival.advances and is_most(rival.thrice, live | rival.thrice)):
+            return None
+        return rival if rival.held[-1][0].arrived_s <= since_s else None
 
     def timeline_moved(self, by_pmus: int) -> None:
         for rival in self.rivals:
