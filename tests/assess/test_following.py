@@ -109,6 +109,29 @@ def test_the_triggers_arm_again_once_the_grid_is_calm():
     assert firsts == ["unstable", "stable"]
 
 
+@pytest.mark.parametrize("gap_s", [1 / 60, 1, 10])
+@pytest.mark.parametrize("slipping_s", [1.6, 2.5, 3.2])
+def test_half_a_second_of_quiet_data_arms_the_triggers_after_a_slip(slipping_s, gap_s):
+    slipping, later = recorded(scenario(0.2), slipping_s), recorded(scenario(0.2), 1.0)[6:]
+    later.t_ns = later.t_ns - later.t_ns[0] + slipping.t_ns[-1] + round(gap_s * NS)
+    revisions = revisions_of(Recording.joined([slipping, later]))
+    assert story(revisions) == [
+        ("unstable", None),
+        ("unstable", "slipped"),
+        ("unstable", None),
+        ("unstable", "unknown"),
+    ]
+
+
+def test_triggers_that_have_failed_once_find_the_next_fault(monkeypatch):
+    monitor, first = Monitor(shipped()), recorded(scenario(), 1.0)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("tsadaemon.stream.triggers.Sag", lambda *_: 1 / 0)
+        monitor.push(first)
+    later = recorded(scenario(0.2), 1.0)
+    assert story(monitor.push(replace(later, t_ns=later.t_ns + 2 * NS))) == [("unstable", None)]
+
+
 @pytest.mark.parametrize("verdict", ["unstable", "uncertain"])
 def test_an_alarm_is_withdrawn_only_when_the_machines_have_held(misjudge, verdict):
     misjudge(verdict, machines=[38])

@@ -25,7 +25,7 @@ __all__ = ["Monitor", "Revision", "warm_up"]
 
 KEPT_S = 10.0
 _BREAK_NS = 2 * NS  # a gap this long ends what was open
-_ARMING_NS = NS // 2
+_STILL_NS, _CALM_STEP_NS = 3 * NS // 10, NS // 10  # together within the half second that arms the triggers
 _LONGEST_REST_NS = 10 * NS  # after the last slip, so that noisy channels cannot keep the triggers off
 _BEFORE_SLIP_NS = 3 * NS  # recorded of a slip with no fault before it
 _WINDOW_S, _LONGEST_S = 0.1, 0.35  # with no bundle to say
@@ -94,7 +94,11 @@ class Monitor:
         revisions = self.finish() if broken else []
         self._test = rows.test or self._run is not None
         self._ring.extend(rows)
-        return revisions + self._advance(ended=False)
+        try:
+            return revisions + self._advance(ended=False)
+        except Exception:
+            self._arm(self._ring.newest_ns)  # triggers that have raised once would never run again
+            raise
 
     def _arm(self, now_ns: int) -> None:
         wiring = _wiring(self.bundle.placement) if self.bundle else None
@@ -158,20 +162,24 @@ class Monitor:
             if self._rotors and revision.message.outcome == "slipped":
                 self._rotors.restart()
                 self._slipped_ns = int(revision.rows.t_ns[-1])
-                self._calm_due_ns = self._slipped_ns + _ARMING_NS
+                self._calm_due_ns = self._slipped_ns + _CALM_STEP_NS
 
     def _wait_for_calm(self) -> bool:
         """A slipping machine's dips are not new events, so the triggers rest until the voltages are calm."""
         while now_ns := self._ring.first_from(self._calm_due_ns):
             if self._slips_again(now_ns):
-                self._calm_due_ns, self._slipped_ns = now_ns + 2 * _ARMING_NS, now_ns
-            elif now_ns - self._slipped_ns > _LONGEST_REST_NS or is_calm(
-                self._ring, now_ns, _ARMING_NS, 0.05
+                self._slipped_ns = now_ns
+            rested_ns = now_ns - self._slipped_ns
+            if (
+                is_calm(self._ring, now_ns, _STILL_NS, 0.02)  # as it also is at the first frame after a gap
+                or (rested_ns >= NS and is_calm(self._ring, now_ns, NS // 2, 0.05))
+                or rested_ns > _LONGEST_REST_NS
             ):
                 self._arm(now_ns)
+                if self._rotors:
+                    self._rotors.restart()
                 return True
-            else:
-                self._calm_due_ns = now_ns + _ARMING_NS // 5
+            self._calm_due_ns = now_ns + _CALM_STEP_NS
         return False
 
     def _slips_again(self, until_ns: int) -> bool:
