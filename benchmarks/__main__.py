@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-_NOT_TIMINGS = {"__main__", "report"}
+_NOT_TIMINGS = {"__main__", "recordings", "report"}
 
 
 def main() -> None:

@@ -3,35 +3,25 @@
 import time
 from collections.abc import Iterable
 
-import numpy as np
-
+from benchmarks.recordings import quiet, thousand_pmus
 from benchmarks.report import Row, show
 from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.assess.monitor import Monitor, warm_up
-from tsadaemon.frames.recording import NS, Layout, Recording
+from tsadaemon.frames.recording import Recording
 from tsadaemon.grading.conditions import CONDITIONS
 from tsadaemon.grading.trials import Purpose, trials
-from tsadaemon.grid.pmu import EPOCH_NS, report
-from tsadaemon.grid.scenarios import line_fault
-from tsadaemon.grid.simulator import simulate
 
 _EVENTS = 256
 _CONDITIONS = ("clean", "all-at-once", "generators-only", "substations-only")
 
 
 def measure() -> list[Row]:
-    bundle, rng = load_bundle(), np.random.default_rng(0)
+    bundle = load_bundle()
     warm_up(bundle)
-    steady = simulate(bundle.case, line_fault(bundle.case, 0, 0.1), bundle.placement, 0.1).phasors[0, :1]
-    quiet = report(bundle.placement, steady.repeat(6000, axis=0), rng)
-    wide = Recording.blank(
-        Layout(tuple((f"PMU{k}", name) for k in range(1000) for name in ("V", "I1", "I2", "I3"))),
-        EPOCH_NS + np.arange(2400) * NS // 120,
-    )
-    wide.phasors[:] = 1 + 1e-3 * rng.standard_normal(wide.phasors.shape, np.float32)
+    usual, wide = quiet(bundle, 6000), thousand_pmus(2400, 120)
     return [
-        Row("Watching a quiet instant, 39 PMUs, one at a time", _quiet_us(bundle, quiet, 1), "µs"),
-        Row("The same, in blocks", _quiet_us(bundle, quiet, 500), "µs"),
+        Row("Watching a quiet instant, 39 PMUs, one at a time", _quiet_us(bundle, usual, 1), "µs"),
+        Row("The same, in blocks", _quiet_us(bundle, usual, 500), "µs"),
         Row("The same, 1,000 PMUs, in blocks of 12", _quiet_us(None, wide, 12), "µs"),
         *(row for name in _CONDITIONS for row in _outcomes(bundle, name)),
     ]

@@ -10,6 +10,7 @@ from pathlib import Path
 import comtrade
 import numpy as np
 
+from benchmarks.recordings import quiet, thousand_pmus
 from benchmarks.report import PEER_PYTHON, Row, show
 from tests.formats import sources
 from tsadaemon.assess.bundle import Bundle, load_bundle
@@ -20,10 +21,7 @@ from tsadaemon.formats.decoder import Decoder
 from tsadaemon.formats.native_csv import write_csv
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.channel_map import ChannelMap
-from tsadaemon.frames.recording import NS, Layout, Recording
-from tsadaemon.grid.pmu import report, with_errors
-from tsadaemon.grid.scenarios import line_fault
-from tsadaemon.grid.simulator import simulate
+from tsadaemon.frames.recording import NS, Recording
 
 FORMATS = [POLAR | FLOAT_PHASORS]  # with an integer frequency: pypmu refuses a float of 60
 
@@ -35,21 +33,6 @@ def cpu_s(work: Callable[[], object], repeats: int = 3) -> float:
         return time.process_time() - start
 
     return min(once() for _ in range(repeats))
-
-
-def quiet(bundle: Bundle, seconds: float) -> Recording:
-    steady = simulate(bundle.case, line_fault(bundle.case, 0, 0.1), bundle.placement, 0.05).phasors[0, :1]
-    rows = np.repeat(steady, round(seconds * bundle.rate_fps), axis=0)
-    return report(bundle.placement, rows, np.random.default_rng(0))
-
-
-def thousand_pmus(seconds: int) -> Recording:
-    layout = Layout(tuple((f"BUS{bus}", name) for bus in range(1000) for name in ("V", "I_1", "I_2", "I_3")))
-    recording = Recording.blank(layout, sources.START_NS + np.arange(120 * seconds) * NS // 120)
-    steady = np.where(layout.is_voltage, 2e5, 400).astype(np.complex64)
-    recording.phasors = with_errors(np.tile(steady, (len(recording), 1)), np.random.default_rng(0))
-    recording.freq[:], recording.rocof[:] = 60, 0
-    return recording
 
 
 def ingest_s(recording: Recording, bundle: Bundle | None, through_pipeline: bool) -> float:
@@ -70,7 +53,7 @@ def ingest_s(recording: Recording, bundle: Bundle | None, through_pipeline: bool
 
 
 def concentrated(bundle: Bundle) -> list[Row]:
-    recording = quiet(bundle, 30)
+    recording = quiet(bundle, 30 * 60)
     configuration, frames = sources.stream_of(recording[:500], formats=FORMATS)
     script = Path(__file__).parent / "peers" / "pypmu_parse.py"
     text = " ".join(frame.hex() for frame in configuration + frames)
@@ -78,7 +61,7 @@ def concentrated(bundle: Bundle) -> list[Row]:
         float(subprocess.check_output([PEER_PYTHON, script], input=text, text=True)) for _ in range(3)
     )
     decoding_us, whole_us = (1e6 * ingest_s(recording, bundle, whole) for whole in (False, True))
-    share = 100 * 120 * ingest_s(thousand_pmus(8), None, True)
+    share = 100 * 120 * ingest_s(thousand_pmus(8 * 120, 120), None, True)
     return [
         Row(
             "A 39-PMU C37.118 frame: CRC, decoding and channel map",
@@ -111,7 +94,7 @@ def gateway() -> list[Row]:
 
 
 def files(bundle: Bundle, folder: Path) -> list[Row]:
-    recording, long, short = quiet(bundle, 60), folder / "long.csv", folder / "short.csv"
+    recording, long, short = quiet(bundle, 60 * 60), folder / "long.csv", folder / "short.csv"
     write_csv(long, [recording])
     write_csv(short, [recording[:60]])
     t_s = np.arange(38_400) / 3840

@@ -14,41 +14,20 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
 import paho.mqtt.client as paho
 
+from benchmarks.recordings import quiet, thousand_pmus
 from benchmarks.report import Row, show
 from tests.brokers import Broker, Daemon, wait_until
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.formats.msgpack import encode, frames_of
 from tsadaemon.formats.native_csv import write_csv
-from tsadaemon.frames.recording import NS, Layout, Recording
-from tsadaemon.grid.pmu import report, with_errors
-from tsadaemon.grid.scenarios import line_fault
-from tsadaemon.grid.simulator import simulate
+from tsadaemon.frames.recording import NS, Recording
 
 PEER = "a bare aiomqtt loop, one frame a message"
 SECONDS, WARM_UP_S = 3, 1
 
 Instants = list[list[tuple[str, bytes]]]  # the topics and payloads of each
-
-
-def quiet(rows: int) -> Recording:
-    bundle = load_bundle()
-    steady = simulate(bundle.case, line_fault(bundle.case, 0, 0.1), bundle.placement, 0.05).phasors[0, :1]
-    return report(bundle.placement, np.repeat(steady, rows, axis=0), np.random.default_rng(0), time.time_ns())
-
-
-def many_pmus(count: int, rows: int) -> Recording:
-    layout = Layout(tuple((f"P{k}", name) for k in range(count) for name in ("V", "I_1", "I_2", "I_3")))
-    recording = Recording.blank(layout, time.time_ns() + np.arange(rows) * NS // 60)
-    exact = np.tile(np.where(layout.is_voltage, 2e5, 500).astype(np.complex64), (rows, 1))
-    recording.phasors, recording.freq[:], recording.rocof[:] = (
-        with_errors(exact, np.random.default_rng(0)),
-        60,
-        0,
-    )
-    return recording
 
 
 def by_frame(recording: Recording) -> Instants:
@@ -137,7 +116,7 @@ def through_a_broker(folder: Path) -> Iterator[Row]:
     with Broker(folder / "broker", lossless).start() as broker, publisher(broker) as client:
         for speed, pace in ((1, "in real time"), (8, "at 8 times real time")):
             rows = (SECONDS + WARM_UP_S) * 60 * speed
-            recording = quiet(2 * rows)
+            recording = quiet(load_bundle(), 2 * rows, time.time_ns())
             singly, together = by_frame(recording[:rows]), by_instant(recording[rows:])
             theirs = peer_us(broker, client, singly, speed)
             with Daemon(folder / f"daemon{speed}", broker.url).start() as daemon:
@@ -155,7 +134,7 @@ def through_a_broker(folder: Path) -> Iterator[Row]:
                         theirs,
                         target,
                     )
-        recording = many_pmus(1000, (SECONDS + WARM_UP_S) * 60)
+        recording = thousand_pmus((SECONDS + WARM_UP_S) * 60, 60, time.time_ns())
         theirs, instants = peer_us(broker, client, by_frame(recording[:90]), 1), by_instant(recording)
         with Daemon(folder / "large", broker.url, "--bundle", "none").start() as daemon:
             ours = daemon_us(daemon, client, instants, 1, 1000)
@@ -179,7 +158,7 @@ def cost_of(command: list[str]) -> tuple[float, float]:
 
 def long_recording(folder: Path) -> Iterator[Row]:
     """Two lengths, to show that memory does not grow."""
-    piece = quiet(3600)
+    piece = quiet(load_bundle(), 3600, time.time_ns())
 
     def minutes(count: int) -> Iterator[Recording]:
         for _ in range(count):
