@@ -8,7 +8,7 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.checks.coverage import Coverage
 from tsadaemon.assess.monitor import Revision
 from tsadaemon.assess.pipeline import Pipeline
-from tsadaemon.cli.verdicts import blind_spots, why_unwatched
+from tsadaemon.cli.caveats import blind_spots, why_unwatched
 from tsadaemon.errors import InputError
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.channel_map import ChannelMap

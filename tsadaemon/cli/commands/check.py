@@ -20,7 +20,8 @@ def command(
 
     from tsadaemon.assess.checks.survey import file_source, survey
     from tsadaemon.cli.context import open_bundle, settings
-    from tsadaemon.cli.surveys import show, survey_of_stream
+    from tsadaemon.cli.listening import survey_of_stream
+    from tsadaemon.cli.surveys import show
     from tsadaemon.service import logs
 
     if file and broker:
