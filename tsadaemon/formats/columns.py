@@ -92,9 +92,8 @@ class Columns:
                 voltage = is_voltage(size.channel, size.unit) is not False
                 name = f"{size.pmu or 'BUS1'}.{'V' if voltage else 'I'}"
                 unit = "kV" if voltage else "kA"
-                kilo = f" [{unit}]" * (
-                    unit.lower() in self._headings[first].lower() or size.unit == unit.lower()
-                )
+                is_kilo = unit.lower() in self._headings[first].lower() or size.unit == unit.lower()
+                kilo = f" [{unit}]" if is_kilo else ""
                 parts = (
                     ("re", "im") if part in ("re", "im") else ("mag", "rad" if angle.unit == "rad" else "deg")
                 )

@@ -55,9 +55,8 @@ def _read_file(path: Path, reading: Reading) -> Iterator[Recording]:
             file = gzip.GzipFile(fileobj=stored) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
             suffix, start = Path(path.name.lower().removesuffix(".gz")).suffix, file.peek(2**16)
             module = next(module for module, claims in _READERS.items() if claims(suffix, start))
-            for chunk in import_module(f"tsadaemon.formats.{module}").read(
-                path, cast(BinaryIO, file), reading
-            ):
+            read = import_module(f"tsadaemon.formats.{module}").read
+            for chunk in read(path, cast(BinaryIO, file), reading):
                 if len(chunk) and chunk.layout.channels:
                     found = True
                     yield chunk

@@ -63,12 +63,8 @@ class _Damage:
         def some(count: int) -> Flags:
             return rng.random(shape).argsort(axis=-1) < count
 
-        self.silent, self.late, self.frozen = (
-            some(how.missing_pmus),
-            some(how.late_pmus),
-            some(how.frozen_pmus),
-        )
-        self.dead, self.dropped = some(how.dead_vts), some(how.dropouts)
+        self.silent, self.late = some(how.missing_pmus), some(how.late_pmus)
+        self.frozen, self.dead, self.dropped = some(how.frozen_pmus), some(how.dead_vts), some(how.dropouts)
         clock_s = how.clock_error_s * rng.uniform(-1, 1, shape) * some(how.off_clock_pmus)
         self.turn = np.exp(2j * np.pi * nominal_hz * clock_s).astype(np.complex64)
 
@@ -183,9 +179,8 @@ def deliver(
         while waiting and waiting[0][0] <= now_ns:
             yield heapq.heappop(waiting)[::2]
         copies = frames + list(itertools.compress(frames, rng.random(len(frames)) < delivery.duplicates))
-        held_back_s = rng.uniform(*_HELD_BACK_S, len(copies)) * (
-            rng.random(len(copies)) < delivery.reordering
-        )
+        held_back_s = rng.uniform(*_HELD_BACK_S, len(copies))
+        held_back_s *= rng.random(len(copies)) < delivery.reordering
         delay_s = rng.uniform(0, delivery.jitter_s, len(copies)) + held_back_s
         messages: dict[int, list[Frame]] = {}
         for slot, frame in zip((delay_s * NS // _MESSAGE_NS).tolist(), copies, strict=True):

@@ -190,10 +190,8 @@ def _simulate_batch(
     pmu.filtered(bounds_s, swings.times, swings.trace, frames_s, filter_s, sources, angles)
     steady = np.zeros((count, bounds_s.shape[1], 1, len(case.machines)), np.complex64)
     steady[:, 0, 0] = emf
-    phasors, before = (
-        networks.respond(sources, channels, grid.load_buses),
-        networks.respond(steady, channels)[:, 0],
-    )
+    phasors = networks.respond(sources, channels, grid.load_buses)
+    before = networks.respond(steady, channels)[:, 0]
     in_time = swings.slip_s <= label_s
     slip_s = np.where(in_time, swings.slip_s, np.nan)
     ahead = swings.ahead & in_time[:, None]

@@ -128,6 +128,5 @@ def _changes_only_data(sweep: Sweep) -> bool:
 
 def _describe(truth: Truth) -> str:
     duration_ms = ((truth.clear_ns or 0) - (truth.fault_ns or 0)) / 1e6
-    return f"a {duration_ms:.0f} ms fault " + (
-        "on line {}-{}".format(*truth.line) if truth.line else "at a bus"
-    )
+    where = "on line {}-{}".format(*truth.line) if truth.line else "at a bus"
+    return f"a {duration_ms:.0f} ms fault {where}"
