@@ -146,7 +146,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_file(tmp_path, recipe):
     distributed = pytest.importorskip("distributed")
     count = 24 * recipe.batch_size
     write_dataset(tmp_path / "here.npz", recipe, count, None, bool)
-    local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(tmp_path)}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
         victim, done = cluster.workers[0].process.process, []
 
