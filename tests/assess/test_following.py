@@ -24,8 +24,10 @@ from tests.assess.sites import quiet, shipped
 from tsadaemon.assess.assessor import Assessor
 from tsadaemon.assess.monitor import Monitor
 from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.grading.conditions import CONDITIONS
+from tsadaemon.grading.trials import trials
 from tsadaemon.grid.scenarios import FIELD, draw
-from tsadaemon.grid.sequences import as_sequence
+from tsadaemon.grid.sequences import SEQUENCES, as_sequence
 from tsadaemon.grid.switching import fault_line, open_line, trip_machine
 
 
@@ -167,6 +169,14 @@ def test_an_alarm_stands_unless_the_machine_is_seen_connected_and_in_step(misjud
     assert why in last.reason
 
 
+def test_a_machine_that_trips_after_a_stable_verdict_raises_a_warning(misjudge):
+    misjudge("stable", always=True)
+    revisions = revisions_of(recorded(switched(trip_machine(1.0, machine(38)), after=scenario())))
+    assert story(revisions) == [("stable", None), ("uncertain", "unknown")]
+    assert revisions[1].alarm
+    assert "machine 38 has tripped" in revisions[1].message.reason
+
+
 def test_a_machine_can_be_observed_from_the_next_bus_and_one_not_at_risk_need_not_be():
     assert story(revisions_of(silenced(recorded(scenario()), 38, 2, 30)))[-1] == ("stable", "held")
 
@@ -246,6 +256,15 @@ def test_a_stuck_breakers_warning_outlasts_the_backup_clearing():
     revisions = revisions_of(recorded(scenario(0.08, "4-5", "stuck-breaker", x_fault=0.04)))
     assert story(revisions) == [("unassessable", None), ("uncertain", None), ("stable", "held")]
     assert seconds(revisions[1].message.clear_time) == pytest.approx(START_S + 0.58, abs=0.003)
+
+
+def test_a_breaker_stuck_at_an_end_that_no_pmu_watches_is_not_stable():
+    condition = replace(CONDITIONS["generators-only"], rework=SEQUENCES["stuck-breaker"])
+    ((truth, recording),) = trials(shipped(), condition, 1, 3, first=251)
+    first = revisions_of(recording)[0].message
+    assert truth.unstable
+    assert (first.verdict, first.severity) == ("uncertain", "warning")
+    assert "the fault may still be on" in first.reason
 
 
 def test_the_longest_trained_fault_is_not_a_stuck_breaker():

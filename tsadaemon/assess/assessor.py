@@ -65,15 +65,17 @@ class Assessor:
         signs = signs_of(evidence, scores.ensemble if in_window else None)
         judged = self._fusion.judge(signs, _flaws(seen, faults))
         verdict, doubts = judged.verdict, judged.doubts
+        if evidence.may_be_on and verdict != "unstable":
+            verdict, doubts = "uncertain", ["the fault may still be on, as with a stuck breaker", *doubts]
 
         topology, origin_ns = seen.topologies[0], evidence.before.lead_in.origin_ns
         after = reasons.aftermath(case, topology.tripped, faults[-1].clear_ns is None)
-        ahead = reasons.buses_of(case, outlook.ahead)
+        ahead = case.buses_of(outlook.ahead)
         peak_deg = float(np.degrees(outlook.peak_rad))
         if verdict == "stable":
             reason = reasons.will_hold(peak_deg, after)
         elif verdict == "unstable" and outlook.slip_s is not None:
-            behind = reasons.buses_of(case, ~outlook.ahead & topology.online)
+            behind = case.buses_of(~outlook.ahead & topology.online)
             reason = reasons.will_slip(ahead, behind, outlook.slip_s - seen.t_s[-1], after)
         elif verdict == "unstable":
             reason = f"The machines will probably lose synchronism, {after}."

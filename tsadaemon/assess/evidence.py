@@ -8,7 +8,7 @@ from tsadaemon.arrays import Floats
 from tsadaemon.assess.estimate import tracking
 from tsadaemon.assess.estimate.equations import equations_of
 from tsadaemon.assess.estimate.lead_in import lead_in
-from tsadaemon.assess.estimate.observation import Before, Observation, calibration, observe
+from tsadaemon.assess.estimate.observation import Before, Observation, calibration, looks_faulted, observe
 from tsadaemon.assess.estimate.snapshot import Snapshot
 from tsadaemon.assess.estimate.steady import estimate_steady
 from tsadaemon.assess.lookahead.copies import Outlook, look_ahead
@@ -22,6 +22,7 @@ from tsadaemon.stream.fault import Fault
 
 _ABSURD_RAD = 1e3
 _NOISE_AFTER_PU, _NOISE_DURING_PU = 0.002, 0.004
+_POOR_MACHINE_MISFIT, _POOR_NETWORK_MISFIT = 2.0, 3.0  # noise alone leaves about 1
 
 
 class TooLittleData(Exception):
@@ -35,6 +36,7 @@ class Evidence:
     fit: Fit
     outlook: Outlook
     sight: Floats  # by machine, 0 to 1: how far the last frames show it, and not its own model
+    may_be_on: bool  # what was taken for the clearing may have been only one end's
 
 
 class Examiner:
@@ -84,4 +86,7 @@ class Examiner:
             raise TooLittleData("the readings do not fit the grid's model")
         own_model = np.diagonal(voltages[-3:, 1:] + currents[-3:, 1:] * before.impedances, axis1=1, axis2=2)
         sight = np.where(topology.online, 1 - own_model.real.min(axis=0), 1.0)
-        return Evidence(before, seen, fit, outlook, sight)
+        # Unseen loads that hold their power look like a fault too, but leave the rest fitting well.
+        fits_poorly = fit.misfit > _POOR_MACHINE_MISFIT or seen.misfit > _POOR_NETWORK_MISFIT
+        may_be_on = bool(fits_poorly) and looks_faulted(equations, before, seen)
+        return Evidence(before, seen, fit, outlook, sight, may_be_on)

@@ -129,10 +129,11 @@ class Follower:
             return self._slipped(found, now_ns)
         if not (self._said and self._rotors and fault.clear_ns):
             return self._publish(found, now_ns, "unknown")
-        against = (
-            self._why_not_held(self._rotors, now_ns) if complete else "the data ended within 5 s of the fault"
-        )
-        if against:
+        trouble = self._rotors.trouble(self._running) if complete else None
+        if trouble and found.verdict == "stable":
+            reason = f"The machines were expected to stay in step, but {trouble}."
+            return self._publish(replace(found, verdict="uncertain", reason=reason), now_ns, "unknown")
+        if against := trouble or self._why_unsure(self._rotors, now_ns, complete):
             reason = f"{found.reason.removesuffix('.')}; the outcome is unknown, because {against}."
             return self._publish(replace(found, reason=reason), now_ns, "unknown")
         reason = "Every machine at risk is in step 5 s after the fault"
@@ -143,13 +144,15 @@ class Follower:
             )
         return self._publish(replace(found, reason=reason), now_ns, "held")
 
-    def _why_not_held(self, rotors: Rotors, now_ns: int) -> str | None:
+    def _why_unsure(self, rotors: Rotors, now_ns: int, complete: bool) -> str | None:
+        if not complete:
+            return "the data ended within 5 s of the fault"
         if self._setting.refusal or self._setting.doubts:
             return "the data fails its checks"
         if now_ns < self.event.faults[-1].start_ns + HORIZON_NS:
             return "faults are still following one another"
-        at_risk = self._running if self._at_risk is None else self._at_risk
-        return rotors.why_not_held(at_risk, self._running, self.event.start_ns)
+        at_risk = self._running if self._at_risk is None else self._at_risk & self._running
+        return rotors.why_unsure(at_risk, self.event.start_ns)
 
     def _look_again(self, now_ns: int) -> Revision | None:
         """Later frames can raise an alarm. Only the outcome lowers one."""

@@ -9,7 +9,7 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.follow import Follower, Revision
 from tsadaemon.assess.rotors import Rotors, Slip, is_calm
 from tsadaemon.frames.recording import NS, Layout, Recording
-from tsadaemon.grid.placement import BRANCH_CURRENT, Placement
+from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.pmu import report
 from tsadaemon.grid.psse import shipped_case
 from tsadaemon.grid.scenarios import line_fault, losable_lines
@@ -207,9 +207,7 @@ def warm_up(bundle: Bundle | None) -> None:
 
 @lru_cache(maxsize=8)
 def _wiring(placement: Placement) -> Wiring:
-    case, currents = placement.case, np.flatnonzero(placement.kind == BRANCH_CURRENT)
-    ends = np.full((len(case.branches), 2), -1)
-    ends[placement.element[currents], placement.end[currents]] = currents
+    case, ends = placement.case, placement.branch_columns
     seen = (ends >= 0).all(axis=1)
     charging = np.array([abs(branch.charging) + sum(map(abs, branch.shunts)) for branch in case.branches])
     return Wiring(round(NS / case.nominal_hz), placement.base, ends[seen], charging[seen])

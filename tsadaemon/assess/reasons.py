@@ -1,14 +1,9 @@
 """The sentences that tell an operator what to expect."""
 
-from tsadaemon.arrays import Flags
 from tsadaemon.grid.case import Case
 from tsadaemon.words import listed
 
 _MOST_NAMED = 6
-
-
-def buses_of(case: Case, machines: Flags) -> list[int]:
-    return sorted(set(case.bus_numbers[case.machine_buses[machines]].tolist()))
 
 
 def aftermath(case: Case, tripped: int | None, still_on: bool) -> str:

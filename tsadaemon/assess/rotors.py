@@ -197,39 +197,39 @@ class Rotors:
         )
         return np.asarray(np.fmax.reduce(currents, axis=(0, 2), initial=np.nan) < _IDLE)
 
-    def why_not_held(self, at_risk: Flags, running: Flags, since_ns: int) -> str | None:
-        """What stands against saying that the machines have held since `since_ns`, if anything."""
+    def trouble(self, running: Flags) -> str | None:
+        """What is seen to have gone wrong with the machines, short of a slip."""
         now_ns, clocks = int(self._times[_NOW]), self._clocks[:, : self._machines]
-        seen = now_ns - clocks[_SEEN] < _UNSEEN_NS
+        tripped = (now_ns - clocks[_SEEN] < _UNSEEN_NS) & (now_ns - clocks[_LOADED] > _UNSEEN_NS)
         pieces = self._pieces(now_ns)[self._placement.case.machine_buses]
         apart = (pieces != np.bincount(pieces).argmax()) | (clocks[_ADRIFT_UNTIL] > now_ns)
-        for machines, one, many in (
-            (running & seen & (now_ns - clocks[_LOADED] > _UNSEEN_NS), "has tripped", "have tripped"),
-            (running & apart, "is apart from the grid", "are apart from the grid"),
-            (
-                running & at_risk & (~seen | (clocks[_GAP_ENDED] > since_ns)),
-                "was not observed",
-                "were not observed",
-            ),
-        ):
-            if buses := self._bus_numbers(machines):
-                return f"{name_machines(buses).lower()} {many if len(buses) > 1 else one}"
+        return (
+            self._say(running & tripped, "has tripped", "have tripped")
+            or self._say(running & apart, "is apart from the grid", "are apart from the grid")
+            or ("the machines are still swinging widely" if now_ns - self._times[_WIDE] < NS else None)
+        )
+
+    def why_unsure(self, at_risk: Flags, since_ns: int) -> str | None:
+        """With no trouble seen, what still stands against saying that all has held since `since_ns`."""
+        now_ns, clocks = int(self._times[_NOW]), self._clocks[:, : self._machines]
+        seen = now_ns - clocks[_SEEN] < _UNSEEN_NS
+        unobserved = at_risk & (~seen | (clocks[_GAP_ENDED] > since_ns))
+        if why := self._say(unobserved, "was not observed", "were not observed"):
+            return why
         if not seen.any():
             return "no machine was observed"
-        if now_ns - self._times[_WIDE] < NS or not is_calm(self._ring, now_ns, NS, within=0.15):
-            return "the grid is still swinging widely"
-        return None
+        return None if is_calm(self._ring, now_ns, NS, within=0.15) else "the voltages have not settled"
+
+    def _say(self, machines: Flags, one: str, many: str) -> str | None:
+        buses = self._placement.case.buses_of(machines)
+        return f"{name_machines(buses).lower()} {many if len(buses) > 1 else one}" if buses else None
 
     def _slip(self, now_ns: int, turned: Floats) -> Slip:
         machines = turned[: self._machines]
         ahead = machines > (np.nanmax(turned) + np.nanmin(turned)) / 2
         if np.fmax.reduce(machines) - np.fmin.reduce(machines) > _OPPOSED:
             ahead = ahead_of_largest_gap(machines)
-        return Slip(now_ns, self._bus_numbers(ahead), not np.isnan(machines).any())
-
-    def _bus_numbers(self, machines: Flags) -> list[int]:
-        case = self._placement.case
-        return sorted(set(case.bus_numbers[case.machine_buses[machines]].tolist()))
+        return Slip(now_ns, self._placement.case.buses_of(ahead), not np.isnan(machines).any())
 
     def _pieces(self, now_ns: int) -> Ints:
         """The grid's islands, by the branches that are seen to carry nothing."""

@@ -21,6 +21,7 @@ _NOTABLE_OFFSET_RAD = np.radians(1.0)
 _EDGE_CYCLES = 1.1  # how far the filter smears an edge, with a little for not knowing it exactly
 _LAST_FRAMES_S = 0.1
 _PLAUSIBLE_COST = 8.0
+_CLEARLY_WORSE, _CHANCE_MISFIT = 1.5, 2.0  # one misfit against another, each with so many σ² added
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,17 @@ def observe(equations: Equations, before: Before, recording: Recording, faults: 
     return Observation(
         t_s, phasors, edges_s, is_smeared, is_last, topologies, networks, load_mix, blur, quality, misfit
     )
+
+
+def looks_faulted(equations: Equations, before: Before, seen: Observation) -> bool:
+    """Whether the last frames fit the network better with the fault still on it than with it cleared."""
+    frames = seen.phasors[seen.is_last][-2:]
+    emfs = seen.topologies[0].before.emfs(equations, before.impedances)
+    faulted, cleared = (
+        tracking.misfits_of(equations.rows, network, frames, emfs).sum() + _CHANCE_MISFIT * len(frames)
+        for network in seen.networks
+    )
+    return bool(cleared > _CLEARLY_WORSE * faulted)
 
 
 def _networks(equations: Equations, topology: Topology, impedances: Phasors) -> tuple[Network, Network]:
