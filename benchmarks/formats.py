@@ -3,15 +3,13 @@
 import json
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import comtrade
 import numpy as np
 
 from benchmarks.recordings import quiet, thousand_pmus
-from benchmarks.report import PEER_PYTHON, Row, show
+from benchmarks.report import PEER_PYTHON, Row, cpu_s, show
 from tests.formats import sources
 from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.assess.pipeline import Pipeline
@@ -24,15 +22,6 @@ from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS, Recording
 
 FORMATS = [POLAR | FLOAT_PHASORS]  # with an integer frequency: pypmu refuses a float of 60
-
-
-def cpu_s(work: Callable[[], object], repeats: int = 3) -> float:
-    def once() -> float:
-        start = time.process_time()
-        work()
-        return time.process_time() - start
-
-    return min(once() for _ in range(repeats))
 
 
 def ingest_s(recording: Recording, bundle: Bundle | None, through_pipeline: bool) -> float:

@@ -1,6 +1,9 @@
 """One measurement, and the table that shows them."""
 
 import os
+import time
+import timeit
+from collections.abc import Callable
 from dataclasses import dataclass
 
 # The peers live in an environment of their own: `make bench` builds it.
@@ -15,6 +18,11 @@ class Row:
     peer: str = ""
     theirs: float | None = None
     target: str = ""
+
+
+def cpu_s(work: Callable[[], object], repeats: int = 3) -> float:
+    """The least CPU time that one call took, with the garbage collector on, as it is in use."""
+    return min(timeit.repeat(work, "gc.enable()", time.process_time, repeats, number=1))
 
 
 def show(rows: list[Row]) -> None:

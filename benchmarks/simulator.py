@@ -6,14 +6,13 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.peers.ask_andes import run_andes
-from benchmarks.report import PEER_PYTHON, Row, show
+from benchmarks.report import PEER_PYTHON, Row, cpu_s, show
 from tsadaemon.arrays import kernel
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.dataset import Recipe, write_dataset
@@ -36,23 +35,13 @@ LARGER = [
 ]
 
 
-def cpu_s(work: Callable[[], object], repeats: int = 5) -> float:
-    times = []
-    for _ in range(repeats):
-        began = time.process_time()
-        work()
-        times.append(time.process_time() - began)
-    return min(times)
-
-
 def dpsim_s(case: Case) -> float:
     """Lines stand in for transformers, and each bus's shunt takes up the difference, loads included."""
     point = line_fault(case, 0, 0.1)
     v, current = point.voltage[0], np.zeros(len(case.voltage), complex)
     np.add.at(current, case.machine_buses, (point.generation[0] / v[case.machine_buses]).conj())
-    series = np.array(
-        [complex(max(b.impedance.real, 1e-5), b.impedance.imag) for b in case.branches]
-    )  # R > 0
+    # DPsim needs a resistance above zero.
+    series = np.array([complex(max(b.impedance.real, 1e-5), b.impedance.imag) for b in case.branches])
     flow = -np.diff(v[case.ends])[:, 0] / series
     np.add.at(current, case.ends, np.outer(flow, [-1, 1]))
     grid = {
@@ -66,14 +55,16 @@ def dpsim_s(case: Case) -> float:
         "fault_bus": case.bus_index(16),
     }
     script = Path(__file__).parent / "peers" / "dpsim_fault.py"
-    output = subprocess.check_output([PEER_PYTHON, script], input=json.dumps(grid), text=True, stderr=subprocess.STDOUT)
+    output = subprocess.check_output(
+        [PEER_PYTHON, script], input=json.dumps(grid), text=True, stderr=subprocess.STDOUT
+    )
     return float(json.loads(output.splitlines()[-1])["stepping_s"])
 
 
 def beside_peers(case: Case) -> list[Row]:
     faults = draw(case, 4096, 0)
     stable = faults[~simulate(case, faults).unstable]  # so that none stops early
-    each_us = cpu_s(lambda: simulate(case, stable, workers=1)) / len(stable) * 1e6
+    each_us = cpu_s(lambda: simulate(case, stable, workers=1), 5) / len(stable) * 1e6
     with_zip = stable[:1024].with_loads((0.3, 0.3, 0.3, 0.3))
     zip_us = cpu_s(lambda: simulate(case, with_zip, workers=1), 3) / len(with_zip) * 1e6
 
@@ -119,7 +110,7 @@ def operation_s() -> float:
     for _ in range(40):
         chains = [chain * factor + factor for chain in chains]
     address = codegen.compile_function(chains)
-    return cpu_s(lambda: _repeat(address, 200_000)) / (200_000 * 2 * 12 * 40)
+    return cpu_s(lambda: _repeat(address, 200_000), 5) / (200_000 * 2 * 12 * 40)
 
 
 @kernel
