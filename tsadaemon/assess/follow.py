@@ -12,7 +12,8 @@ from tsadaemon.arrays import Flags
 from tsadaemon.assess.assessor import Assessor
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.message import Assessment, EventMessage, Forecast, Outcome, Severity, Verdict, iso_time
-from tsadaemon.assess.rotors import Rotors, Slip, name_machines
+from tsadaemon.assess.reasons import name_machines
+from tsadaemon.assess.rotors import Rotors, Slip
 from tsadaemon.frames.recording import Recording
 from tsadaemon.stream.edges import NEVER
 from tsadaemon.stream.events import LONGEST_NS, Event
@@ -184,7 +185,7 @@ class Follower:
         )
         found = self._assess(now_ns, Assessor.assess_clearing_now)
         if found.verdict == "unstable":
-            who = name_machines(found.machines).lower() if found.machines else "a machine"
+            who = name_machines(found.machines) if found.machines else "a machine"
             return replace(found, reason=f"{state}, and {who} will slip even if it is cleared now.")
         advice = "its clearing was not seen" if ended else "a breaker may be stuck"
         return Assessment("unassessable", f"{state}: {advice}.", quality=found.quality)
@@ -246,7 +247,7 @@ class Follower:
         machines = slip.machines if slip.all_seen else found.machines or slip.machines
         who = "Part of the grid has"
         if machines:
-            who = f"{name_machines(machines)} {'have' if len(machines) > 1 else 'has'}"
+            who = f"{name_machines(machines).capitalize()} {'have' if len(machines) > 1 else 'has'}"
         cause = "with no fault before it" if not self.event.faults else "after the fault"
         if found.line:
             cause = "after the loss of line {}-{}".format(*found.line)

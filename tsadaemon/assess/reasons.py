@@ -17,10 +17,9 @@ def aftermath(case: Case, tripped: int | None, still_on: bool) -> str:
 
 def will_slip(ahead: list[int], behind: list[int], in_s: float, after: str) -> str:
     if len(ahead) > _MOST_NAMED >= len(behind):
-        who = f"The other machines will slip against {_machines(behind)}"
+        who = f"The other machines will slip against {name_machines(behind)}"
     else:
-        named = _machines(ahead)
-        who = f"{named[0].upper()}{named[1:]} will slip"
+        who = f"{_first_few(ahead).capitalize()} will slip"
     if in_s < 0.005:
         return f"{who} at once, {after}."
     delay = f"{round(in_s * 1e3, -1):.0f} ms" if in_s < 0.995 else f"{in_s:.1f} s"
@@ -31,9 +30,10 @@ def will_hold(peak_deg: float, after: str) -> str:
     return f"The machines will stay in step {after}, with a peak spread of about {peak_deg:.0f}°."
 
 
-def _machines(buses: list[int]) -> str:
-    if len(buses) == 1:
-        return f"machine {buses[0]}"
-    if len(buses) > _MOST_NAMED:
-        return f"machines {listed(buses, _MOST_NAMED)}"
-    return f"machines {listed(buses[:-1], _MOST_NAMED)} and {buses[-1]}"
+def name_machines(buses: list[int]) -> str:
+    *others, last = map(str, buses)
+    return f"machines {', '.join(others)} and {last}" if others else f"machine {last}"
+
+
+def _first_few(buses: list[int]) -> str:
+    return f"machines {listed(buses, _MOST_NAMED)}" if len(buses) > _MOST_NAMED else name_machines(buses)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
+from tsadaemon.assess.reasons import name_machines
 from tsadaemon.assess.sights import sights_of
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.placement import BRANCH_CURRENT, Placement
@@ -15,11 +16,8 @@ from tsadaemon.grid.scenarios import islands
 from tsadaemon.grid.simulator import ahead_of_largest_gap
 from tsadaemon.stream.ring import Ring
 
-_OPPOSED, _SLIPPED, _ADRIFT = (
-    np.radians(150.0),
-    np.radians(300.0),
-    np.radians(660.0),
-)  # beyond the usual spread
+# Beyond the usual spread.
+_OPPOSED, _SLIPPED, _ADRIFT = np.radians(150.0), np.radians(300.0), np.radians(660.0)
 _IN_STEP = np.radians(120.0)
 _DIP_PU, _REBOUND_PU = 0.8, 0.15  # machines that are joined pull the voltage down as they pass each other
 _IDLE = 0.02  # of a machine's rating, or of the system base for a branch
@@ -28,9 +26,8 @@ _ADRIFT_NS = 10 * NS
 _UNSEEN_NS = NS // 2
 
 _SEEN, _LOADED, _GAP_ENDED, _ADRIFT_UNTIL, _OWN_PMU, _TRACKED = range(6)  # rows of the clocks, in data time
-_BEARING, _EMF, _POINTS = range(
-    3
-)  # rows of the state: against the others, as last measured, and in this frame
+# Rows of the state: against the others, as last measured, and in this frame.
+_BEARING, _EMF, _POINTS = range(3)
 _NOW, _WIDE = range(2)  # the last row read, and the last with a wide spread
 _JOINED, _UNJOINED = 1, 2  # whether the voltages showed that nodes which turned apart pull on each other
 
@@ -222,7 +219,7 @@ class Rotors:
 
     def _say(self, machines: Flags, one: str, many: str) -> str | None:
         buses = self._placement.case.buses_of(machines)
-        return f"{name_machines(buses).lower()} {many if len(buses) > 1 else one}" if buses else None
+        return f"{name_machines(buses)} {many if len(buses) > 1 else one}" if buses else None
 
     def _slip(self, now_ns: int, turned: Floats) -> Slip:
         machines = turned[: self._machines]
@@ -250,8 +247,3 @@ def is_calm(ring: Ring, now_ns: int, span_ns: int, within: float) -> bool:
     highest, lowest = np.fmax.reduce(sizes, axis=0), np.fmin.reduce(sizes, axis=0)
     swinging, live = np.count_nonzero(lowest < (1 - within) * highest), np.count_nonzero(highest > 0)
     return int(swinging) < min(2, int(live))
-
-
-def name_machines(buses: list[int]) -> str:
-    *others, last = map(str, buses)
-    return f"Machines {', '.join(others)} and {last}" if others else f"Machine {last}"
