@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import random
 import signal
-import sqlite3
 import sys
 import time
 from collections import Counter
@@ -13,8 +12,7 @@ from collections import Counter
 from tests.brokers import Broker, Daemon, Listener, wait_until
 from tests.service import streams
 from tsadaemon.cli.main import main
-from tsadaemon.service.store.database import FILE_NAME
-from tsadaemon.service.store.history import History
+from tsadaemon.service.store.database import open_for_reading
 
 _FORKS = multiprocessing.get_context("forkserver")
 _VARYING = ("age_ms", "late")
@@ -43,14 +41,17 @@ def _running(daemon, listener):
 
 
 def _stored(state_dir):
-    history = History(state_dir)
-    events = [history.event(event["id"]) for event in history.search(limit=10_000)]
-    return {(one["id"], one["revision"]): one for event in events for one in event["revisions"]}
+    rows = _query(
+        state_dir, "SELECT id, revision, revisions.message FROM events JOIN revisions ON event = seq"
+    )
+    return {(event_id, revision): message for event_id, revision, message in rows}
 
 
 def _query(state_dir, sql):
-    with contextlib.closing(sqlite3.connect(f"file:{state_dir / FILE_NAME}?mode=ro", uri=True)) as database:
-        return database.execute(sql).fetchone()[0]
+    if (database := open_for_reading(state_dir)) is None:
+        return []
+    with contextlib.closing(database):
+        return database.execute(sql).fetchall()
 
 
 def trial(folder, kills, seed=0):
@@ -89,10 +90,10 @@ def trial(folder, kills, seed=0):
                 assert heard.subscribed.wait(60)
 
         with _running(daemon, heard):
-            wait_until(lambda: not _query(daemon.state_dir, "SELECT count(*) FROM outbox"), "the outbox")
+            wait_until(lambda: not _query(daemon.state_dir, "SELECT key FROM outbox"), "the outbox")
             delivered = lambda: {(one["id"], one["revision"]) for one in heard.on("tsa/alarms")}  # noqa: E731
             wait_until(lambda: committed.keys() <= delivered(), "every committed alarm")
-        assert _query(daemon.state_dir, "PRAGMA integrity_check") == "ok"
+        assert _query(daemon.state_dir, "PRAGMA integrity_check") == [("ok",)]
 
     versions = {}
     for alarm in heard.on("tsa/alarms"):

@@ -24,7 +24,7 @@ _UNLOCKED = 0x2000
 
 _DEGRADATIONS = {
     "PMUs silent": Degradation(missing_pmus=6, onset_s=3),
-    "PMUs dropping in and out": Degradation(dropouts=6),
+    "PMUs dropping out": Degradation(dropouts=6),
     "frames lost": Degradation(packet_loss=0.1),
     "clocks off by up to 1 ms": Degradation(off_clock_pmus=6, onset_s=3),
     "PMUs frozen": Degradation(frozen_pmus=3, onset_s=3),

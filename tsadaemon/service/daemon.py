@@ -174,7 +174,8 @@ class Daemon:
                 cause = str(error) if isinstance(error, InputError) else repr(error)
                 self._reload_problem = f"The reload failed, so the earlier settings are still in use: {cause}"
                 log.error("reload failed", cause=cause)
-            systemd.notify(ready=1)
+            if self.intake.live_link.connections:  # else it has never been ready
+                systemd.notify(ready=1)
 
     async def _reload(self) -> None:
         """All that can fail comes first, and off the event loop, where frames keep flowing."""

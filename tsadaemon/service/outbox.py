@@ -22,12 +22,15 @@ class Outbox:
 
     def use(self, outputs: Sequence[Output]) -> None:
         """An output that stays keeps its queue; a new one takes up what the disk holds for it."""
-        previous = dict(self.couriers)
-        self.couriers = {one.name: previous.pop(one.name, None) or self._new_courier(one) for one in outputs}
+        previous = self.couriers
+        self.couriers = {
+            one.name: previous[one.name] if one.name in previous else self._new_courier(one)
+            for one in outputs
+        }
         for output in outputs:
             self.couriers[output.name].output = output
-        for courier in previous.values():
-            courier.close()
+        for name in previous.keys() - self.couriers.keys():
+            previous[name].close()
 
     def post(
         self, message: EventMessage, alarm: bool, run: str | None, forecast: Forecast | None, final: bool
