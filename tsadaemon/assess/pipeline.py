@@ -82,11 +82,10 @@ class Pipeline:
             self._adopt(inspect(recent, self.bundle))
         return revisions + self._monitor.finish()
 
-    def swap(self, bundle: Bundle | None) -> list[Revision]:
+    def swap(self, bundle: Bundle | None) -> None:
         """Go on with another bundle, without losing a frame. An open event is first finished with the old."""
         self._next_bundle = bundle
         self._renew_if_due()
-        return []
 
     def recent(self, seconds: float) -> Recording:
         return self._monitor.recent(seconds)

@@ -1,4 +1,4 @@
-"""Revisions and statuses as they happen, for whatever runs inside the daemon, such as the console."""
+"""Items as they happen, for subscribers in the same event loop: revisions, or a bridge's frames."""
 
 import asyncio
 import contextlib

@@ -87,7 +87,7 @@ class Feeder:
             if len(self._configurations) > _MAX_CONFIGURATIONS:
                 del self._configurations[next(iter(self._configurations))]
 
-    def _guarded(self, step: Callable[[], list[Revision]]) -> None:
+    def _guarded(self, step: Callable[[], list[Revision] | None]) -> None:
         try:
             if revisions := step():
                 self._pass_on(revisions)

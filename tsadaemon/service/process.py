@@ -5,10 +5,8 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Iterable
 
 import structlog
-from aiohttp import web
 from numba.core.event import install_recorder
 
 from tsadaemon.assess.bundle import Bundle
@@ -24,16 +22,11 @@ _COLLECT_EVERY_S = 2.0
 _COMPILED = "TSADAEMON_COMPILED"  # stops a loop where the cache does not work
 
 
-def run(
-    config: Config,
-    read_config: ReadConfig,
-    more_routes: Iterable[web.AbstractRouteDef] = (),
-    may_restart: bool = False,
-) -> None:
+def run(config: Config, read_config: ReadConfig) -> None:
     """Serve until SIGTERM or SIGINT. SIGHUP reloads, through `read_config`.
 
-    Compiling takes over 100 MB that the process never gives back. With `may_restart`, one that had to compile
-    begins again under the same process id, and loads its kernels from the cache.
+    Compiling takes over 100 MB that the process never gives back. So one that had to compile begins again
+    under the same process id, and loads its kernels from the cache.
     """
     logs.configure(config.log)
     client_options(config.broker)  # an unreadable password or certificate is said now, not retried
@@ -44,21 +37,19 @@ def run(
         systemd.notify(status="warming up")
         with install_recorder("numba:compile") as compilations:
             bundle = warm_bundle(config)
-        if compilations.buffer and may_restart and _COMPILED not in os.environ:
+        if compilations.buffer and _COMPILED not in os.environ:
             os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {_COMPILED: "1"})
         # Not uvloop: on a connection reset it stops watching the socket with data unread, and never says so.
-        asyncio.run(_serve(config, bundle, read_config, more_routes))
+        asyncio.run(_serve(config, bundle, read_config))
 
 
-async def _serve(
-    config: Config, bundle: Bundle | None, read_config: ReadConfig, routes: Iterable[web.AbstractRouteDef]
-) -> None:
+async def _serve(config: Config, bundle: Bundle | None, read_config: ReadConfig) -> None:
     daemon = Daemon(config, bundle, read_config)
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGTERM, daemon.stop)
     loop.add_signal_handler(signal.SIGINT, daemon.stop)
     loop.add_signal_handler(signal.SIGHUP, daemon.reload)
-    async with http.serving(daemon, routes):
+    async with http.serving(daemon):
         _keep_pauses_short()
         await daemon.run()
 

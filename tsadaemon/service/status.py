@@ -13,7 +13,6 @@ import structlog
 from tsadaemon.assess.health import State
 from tsadaemon.assess.message import iso_time
 from tsadaemon.service import diagnosis, systemd
-from tsadaemon.service.feed import Feed
 from tsadaemon.service.intake import Intake
 from tsadaemon.service.link import unawaited
 from tsadaemon.service.outbox import Outbox
@@ -51,7 +50,6 @@ class StatusReporter:
         dropped: Callable[[], dict[str, int]],
     ) -> None:
         """`others` are further things that can be wrong, by kind: each is asked, with the time, for why."""
-        self.feed = Feed[Status]()
         self._intake, self._outbox, self._others, self._dropped = intake, outbox, others, dropped
         self._link = intake.live_link
         self._instance = intake.config.instance
@@ -76,7 +74,6 @@ class StatusReporter:
         now_s = time.monotonic()
         self.health = self._intake.live.health(now_s) or self.health
         before, self.current = self.current, self._examine(now_s)
-        self.feed.publish(self.current)
         if _gist(before) != _gist(self.current) or announce:
             report = log.info if self.current.state == "running" else log.warning
             report("status", state=self.current.state, reason=self.current.reason)

@@ -38,4 +38,4 @@ def command(
 
     from tsadaemon.service.process import run
 
-    run(first, read_config, may_restart=True)
+    run(first, read_config)

@@ -10,6 +10,7 @@ from tsadaemon.frames.recording import Recording
 from tsadaemon.service.config import StoreSettings
 from tsadaemon.service.parcel import Parcel
 from tsadaemon.service.store.packing import pack_forecast, pack_recording
+from tsadaemon.words import printable
 
 _DAY_S = 86_400
 _SEQ = "(SELECT seq FROM events WHERE id = :id AND test = :test)"
@@ -23,8 +24,7 @@ def summary(message: EventMessage) -> str:
         f"{message.fault_time or message.slip_time or '-':27} {message.verdict:12} {p_unstable:>5} {line:11} "
         f"{message.outcome or '-':7} {message.id:22} {'[test] ' if message.test else ''}{message.reason}"
     )
-    # A reason may quote a PMU's name, and this line goes to terminals.
-    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+    return printable(text)  # a reason may quote a PMU's name
 
 
 def add_revision(
