@@ -1,9 +1,30 @@
-"""Writing a file so that it is there whole or not at all."""
+"""Reading a TOML file, and writing any file so that it is there whole or not at all."""
 
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from tsadaemon.errors import InputError
+
+
+def read_toml(path: Path, what: str, most_mib: int) -> dict[str, Any]:
+    """`what` names the kind of file in messages."""
+    try:
+        with path.open("rb") as file:
+            content = file.read((most_mib << 20) + 1)
+        if len(content) > most_mib << 20:
+            raise InputError(f"{path}: a {what} may have at most {most_mib} MB")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the {what} {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{path}: nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}, so it is not valid TOML") from None
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -21,11 +20,12 @@ from pydantic import (
 )
 
 from tsadaemon.errors import InputError
+from tsadaemon.files import read_toml
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.service.addresses import host_and_port, is_loopback
 from tsadaemon.service.paths import credential, default_state_dir
 
-MAX_FILE_BYTES = 8 << 20
+_MOST_MIB = 8
 _MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _IN_TOML_TERMS = {
     "model_type": "expected a table",
@@ -205,7 +205,7 @@ class Config(Section):
 
 def load_config(path: Path | None, overrides: Mapping[str, object] | None = None) -> Config:
     """The file's settings, or the defaults. `overrides` has dotted keys; a value of None overrides none."""
-    document = _read_toml(path) if path else {}
+    document = read_toml(path, "configuration", _MOST_MIB) if path else {}
     for key, value in (overrides or {}).items():
         section, _, name = key.rpartition(".")
         if value is not None and isinstance(table := _table(document, section), dict):
@@ -219,23 +219,6 @@ def load_config(path: Path | None, overrides: Mapping[str, object] | None = None
 
 def _table(document: dict[str, Any], section: str) -> object:
     return document.setdefault(section, {}) if section else document
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: a configuration may have at most {MAX_FILE_BYTES >> 20} MB")
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read the configuration {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    except RecursionError:
-        raise InputError(f"{path}: nested too deeply") from None
-    except ValueError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
 
 
 def _described(problem: Mapping[str, Any]) -> str:

@@ -1,6 +1,5 @@
 """A drill's TOML file."""
 
-import tomllib
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -10,11 +9,12 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from tsadaemon.errors import InputError
+from tsadaemon.files import read_toml
 from tsadaemon.grading.summary import Marks
 from tsadaemon_replay.knobs import Setting
 
 STANDARD = Path(__file__).with_name("standard.toml")
-MAX_FILE_BYTES = 4 << 20
+_MOST_MIB = 4
 
 Level = Setting | list[Setting]
 
@@ -69,13 +69,7 @@ def listed(level: Level) -> list[Setting]:
 
 
 def _read(path: Path) -> Plan:
-    with path.open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, which no drill file is")
     try:
-        return msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), Plan)
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply") from None
-    except (ValueError, msgspec.ValidationError) as error:
+        return msgspec.convert(read_toml(path, "drill file", _MOST_MIB), Plan)
+    except msgspec.ValidationError as error:
         raise InputError(f"{path}: {str(error).replace('`$.', '`')}") from None
