@@ -1,0 +1,14 @@
+import pytest
+
+from tests.assess.disturbances import recorded, scenario
+from tests.assess.sites import shipped
+from tsadaemon.service.config import Config
+from tsadaemon.service.diagnosis import of_data
+from tsadaemon.service.intake import Intake
+
+
+@pytest.mark.parametrize(("duration_s", "resting"), [(0.08, False), (0.2, True)])
+def test_the_status_says_when_the_triggers_rest_after_a_slip(duration_s, resting):
+    intake = Intake(Config(), shipped(), print)
+    intake.live.pipeline.push(recorded(scenario(duration_s), 3.0), 0.0)
+    assert ("slip" in dict(of_data(intake.live.health(0.0), 0.0, intake, 0.0))) == resting
