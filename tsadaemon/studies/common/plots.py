@@ -26,7 +26,7 @@ def t_sne(axes: Axes, features: Floats, unstable: Flags, title: str) -> None:
     axes.scatter(points[~unstable, 0], points[~unstable, 1], s=6, label="stable")
     axes.scatter(points[unstable, 0], points[unstable, 1], s=10, marker="x", linewidths=0.8, label="unstable")
     axes.set(title=title, xticks=[], yticks=[])
-    axes.legend(fontsize="x-small")
+    axes.legend(fontsize="x-small", loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
 
 
 def window(axes: Axes, values: Floats, t_s: Floats, groups: Mapping[str, int], title: str) -> None:

@@ -9,8 +9,9 @@ from torch import nn
 
 from tsadaemon.arrays import Floats
 from tsadaemon.assess.deduce import OPEN_PU
-from tsadaemon.assess.ensemble import Ensemble
+from tsadaemon.assess.features import Features
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.placement import Placement
 from tsadaemon.learn.loop import Loss, Recipe
 from tsadaemon.learn.networks import TcnGru
 from tsadaemon.studies import fl_cnn
@@ -26,13 +27,13 @@ from tsadaemon.studies.common.training import (
     standardiser,
     trained,
 )
-from tsadaemon.studies.compare.windows import Windows
+from tsadaemon.studies.compare.windows import WINDOW_S, Windows
 from tsadaemon.studies.ddpm import diffusion, images
 from tsadaemon.studies.de_elm import elm, features, model, search
 from tsadaemon.studies.stgcn import inputs
 from tsadaemon.studies.stgcn.network import Stgcn
 
-DAEMON, DAEMON_FEATURES = "the daemon's ensemble", "TCN-GRU on the daemon's features"
+DAEMON_FEATURES = "TCN-GRU on the daemon's features"
 _DURING, _AFTER = 4, 6  # the STGCN's instants
 _EVOLVED_ON = 3000
 
@@ -43,13 +44,10 @@ class Method:
     fit: Callable[[Samples], Classifier]
 
 
-def methods(report: Report, ensemble: Ensemble) -> dict[str, Method]:
-    """The networks all get the same epochs. The daemon's ensemble is as shipped, and learns nothing."""
+def methods(report: Report, placement: Placement) -> dict[str, Method]:
+    """The networks all get the same epochs."""
     recipe = adam(report.size(12, 3), report.size(128, 32))
-
-    def daemon_features(windows: Windows) -> Floats:
-        return ensemble.features(windows.t_s, windows.phasors)
-
+    daemon_features = Features(placement, WINDOW_S)
     return {
         "fl-cnn": Method(
             lambda w: fl_cnn.describe(w.signals), _network(fl_cnn.Network, recipe, fl_cnn.focal)
@@ -63,10 +61,9 @@ def methods(report: Report, ensemble: Ensemble) -> dict[str, Method]:
         ),
         "stgcn": Method(
             lambda w: _stgcn_inputs(w.signals),
-            lambda samples: _stgcn(ensemble.features.case, samples, recipe),
+            lambda samples: _stgcn(placement.case, samples, recipe),
         ),
-        DAEMON_FEATURES: Method(daemon_features, _network(TcnGru, recipe)),
-        DAEMON: Method(daemon_features, lambda _: lambda described: ensemble.probabilities(described)[:, 2]),
+        DAEMON_FEATURES: Method(lambda w: daemon_features(w.t_s, w.phasors), _network(TcnGru, recipe)),
     }
 
 

@@ -14,14 +14,16 @@ from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.frames.degrade import Degradation
 from tsadaemon.grading.conditions import CONDITIONS
 from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.psse import shipped_case
 from tsadaemon.studies import fl_cnn
 from tsadaemon.studies.common.faults import Samples
 from tsadaemon.studies.common.report import Report
-from tsadaemon.studies.common.scores import Row, accuracy, cpu_us, is_right, percent, ranking, score
+from tsadaemon.studies.common.scores import accuracy, cpu_us, is_right, percent, ranking, score
 from tsadaemon.studies.common.training import Classifier
-from tsadaemon.studies.compare.methods import DAEMON, DAEMON_FEATURES, Method, methods
+from tsadaemon.studies.compare.methods import DAEMON_FEATURES, Method, methods
 from tsadaemon.studies.compare.windows import Windows, degraded, field_faults
 
+DAEMON = "the daemon's ensemble"
 _CONDITIONS = ("clean", "missing-pmus", "packet-loss", "time-offset", "clock-error", "all-at-once")
 _TRAIN, _VALIDATE, _TEST = 0x57D10001, 0x57D10002, 0x57D10003  # seeds that no bundle was made with
 _SUREST = 1e-7
@@ -31,26 +33,29 @@ ByMethod = dict[str, Floats]
 
 
 def run(report: Report) -> None:
-    bundle = load_bundle(None)
-    placement, entrants = bundle.placement, methods(report, bundle.ensemble)
+    placement = Placement(shipped_case())
+    entrants = methods(report, placement)
     conditions = {name: [CONDITIONS[name].degradation(len(placement.buses))] for name in _CONDITIONS}
     mixed = {"mixed": [conditions[name][0] for name in (*_CONDITIONS, *["clean"] * 4)]}
 
     describers = {name: method.describe for name, method in entrants.items()}
     described, unstable = _read(placement, report.size(24_000, 200), _TRAIN, mixed, describers)
-    readers, costs = {}, {}
-    one, _ = next(field_faults(placement, 1, _TRAIN))
+    readers, fitting_s = {}, {}
     for name, method in entrants.items():
         report.say(f"fitting {name}")
         start_s = time.process_time()
         readers[name] = _reader(method, method.fit(Samples(described["mixed"].pop(name), unstable)))
-        fitting_s = None if name == DAEMON else round(time.process_time() - start_s)
-        costs[name] = {"verdict_us": _verdict_us(readers[name], one), "fitting_cpu_s": fitting_s}
+        fitting_s[name] = round(time.process_time() - start_s)
+    bundle = load_bundle(None)  # as shipped: it learns nothing here
+    readers[DAEMON] = lambda windows: bundle.ensemble.score_many(windows.t_s, windows.phasors)[:, 2]
 
     report.say("validating and testing")
     validation, validation_unstable = _read(placement, report.size(12_000, 100), _VALIDATE, mixed, readers)
     answers, unstable = _read(placement, report.size(10_000, 50), _TEST, conditions, readers)
-    rows: dict[str, Row] = {name: score(answers["clean"][name], unstable) | costs[name] for name in readers}
+    one, _ = next(field_faults(placement, 1, _TRAIN))
+    rows = {name: score(answers["clean"][name], unstable) for name in readers}
+    for name, reader in readers.items():
+        rows[name] |= {"verdict_us": _verdict_us(reader, one), "fitting_cpu_s": fitting_s.get(name)}
     report.table(f"Clean, with bundle {bundle.label}", rows)
     _by_condition(report, answers, unstable)
     for condition in ("clean", "all-at-once"):

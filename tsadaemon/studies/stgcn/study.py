@@ -37,7 +37,7 @@ def run(report: Report) -> None:
     packing = Packing(shipped_case(), _DURING, _AFTER)
     train, validation, test = _data(packing, report.size((22_400, 2_240, 33_600), (128, 64, 64)))
     report.say(f"{len(train):,} faults to train on, {percent(train.unstable)}% unstable")
-    recipe = adam(report.size(16, 3), report.size(64, 32), 5e-3)
+    recipe = adam(report.size(12, 3), report.size(64, 32), 5e-3)
     own = trained(lambda: Stgcn(packing), train, recipe)
     p_unstable = classifier(own)(test.inputs)
     answers = {"STGCN": p_unstable}
@@ -131,7 +131,7 @@ def _time(report: Report, network: Stgcn, packing: Packing, test: Samples) -> No
 
 def _with_fewer_faults(report: Report, packing: Packing, train: Samples, test: Samples) -> None:
     """The ablations, and accuracy against the number of faults trained on."""
-    sizes, recipe = report.size((2_560, 5_120, 10_240), (32, 64)), adam(report.size(8, 1), 32, 5e-3)
+    sizes, recipe = report.size((2_560, 5_120, 10_240), (32, 64)), adam(report.size(6, 1), 32, 5e-3)
     answers: dict[int, dict[str, Floats]] = {}
     for size in sizes:
         report.say(f"{size:,} faults")
