@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tsadaemon.arrays import Ints
+from tsadaemon.arrays import Floats, Ints
 from tsadaemon.frames.recording import Layout
 from tsadaemon.grid.case import FIRST_INTERNAL_BUS, Case
 
@@ -32,7 +32,7 @@ class Placement:
         # `element` is the index of the bus, branch or machine; `end` is 1 at a branch's far end.
         self.kind, self.bus, self.element, self.end = self.sources.T
         volts = case.base_kv[self.bus] * 1e3 / 3**0.5
-        self.base = np.where(self.kind == VOLTAGE, volts, case.base_mva * 1e6 / 3 / volts)  # of 1 pu
+        self.base: Floats = np.where(self.kind == VOLTAGE, volts, case.base_mva * 1e6 / 3 / volts)  # of 1 pu
         # [branch, end]: the column of the current there, or -1
         self.branch_columns: Ints = np.full(case.ends.shape, -1)
         flows = np.flatnonzero(self.kind == BRANCH_CURRENT)
