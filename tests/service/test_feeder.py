@@ -1,9 +1,11 @@
 from dataclasses import replace
 
+from tests.assess.sites import fault, shipped
 from tests.service import streams
 from tsadaemon.formats.c37118.configuration import configuration_frames
 from tsadaemon.formats.c37118.encoding import data_frames
 from tsadaemon.formats.c37118.framing import Kind
+from tsadaemon.formats.msgpack import encode, frames_of
 from tsadaemon.service.config import Config
 from tsadaemon.service.feeder import Feeder
 from tsadaemon.service.tally import Tally
@@ -26,3 +28,16 @@ def test_a_concentrators_retained_configuration_counts_and_outlives_a_new_map():
     health = feeder.health(1.0)
     assert (health.frames, any(tally.dropped.values())) == (39 * 60, False)
     assert "North" in health.reporting
+
+
+def test_recordings_of_the_same_date_are_each_answered_and_only_the_same_fault_shares_an_id():
+    found = []
+    feeder = Feeder(Config(), shipped(), None, Tally(), lambda revisions, _: found.extend(revisions))
+    for turn, duration_s in enumerate((0.08, 0.3, 0.08, 0.3)):
+        for frames in frames_of(fault(duration_s)):
+            feeder.receive("tsa/frames/all", encode(frames), False, 10.0 * turn)
+        feeder.tick(10.0 * turn + 3)
+        feeder.tick(10.0 * turn + 6)
+    name = found[0][0].message.id
+    told = [(revision.message.id, revision.message.verdict) for revision, _ in found]
+    assert told == ([(name, "stable")] * 2 + [(f"{name}-2", "unstable")] * 2) * 2

@@ -69,7 +69,7 @@ class Pipeline:
 
     def tick(self, now_s: float) -> list[Revision]:
         """End the waits that have run out. Call it often, and only after taking in what has arrived."""
-        revisions = self._feed(self._aligner.tick(now_s), now_s) if self._aligner.timeline.pending else []
+        revisions = self._feed(self._aligner.tick(now_s), now_s)
         if now_s - self._moved_s >= STOPPED_S and not self._monitor.idle:
             revisions += self._monitor.finish()
             self._renew_if_due()

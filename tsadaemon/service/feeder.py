@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from tsadaemon.assess.bundle import Bundle
@@ -11,6 +12,7 @@ from tsadaemon.assess.pipeline import Pipeline
 from tsadaemon.errors import InputError
 from tsadaemon.formats.decoder import Decoder, is_configuration
 from tsadaemon.service.config import Config
+from tsadaemon.service.namesakes import Namesakes
 from tsadaemon.service.tally import Tally
 from tsadaemon.service.topics import Topics
 
@@ -33,6 +35,7 @@ class Feeder:
         self._configurations: dict[str, bytes] = {}  # of concentrators, by topic
         self._run, self._tally, self._on_revisions = run, tally, on_revisions
         self._not_frames = Topics(config.prefix).not_live_frames if run is None else ()
+        self._namesakes = Namesakes()
         self._first_error_s = self._last_error_s = -float("inf")
 
     def receive(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
@@ -95,7 +98,8 @@ class Feeder:
             self._failed(error)
 
     def _pass_on(self, revisions: list[Revision]) -> None:
-        self._on_revisions([(one, self.pipeline.arrival_s(one)) for one in revisions], self._run)
+        named = [replace(one, message=self._namesakes.named(one.message)) for one in revisions]
+        self._on_revisions([(one, self.pipeline.arrival_s(one)) for one in named], self._run)
 
     def _failed(self, error: Exception) -> None:
         now_s = time.monotonic()
