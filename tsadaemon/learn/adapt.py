@@ -25,7 +25,7 @@ from tsadaemon.learn.views import Viewer
 from tsadaemon.learn.workshop import Workshop
 
 _FAULTS = 300_000
-RECIPE = Recipe(epochs=3, learning_rate=1e-3)
+RECIPE = Recipe(epochs=3, learning_rate=1e-3)  # longer or harder only forgets more
 _NEW_SHARE = 0.7  # the rest rehearses the old conditions, so that they are not forgotten
 _TEST_SHARE, _TEST_BATCH = 1 / 30, 500  # of the faults simulated, for each set of conditions
 
@@ -135,7 +135,8 @@ def _ranges(
     if not (names or load_levels):
         return list(dict.fromkeys(old)), []
     original = old[-1]
-    levels = dict.fromkeys(load_levels or [original.load_level])
+    # The bundle is graded on its first range, so the heaviest load, which is the hardest, leads.
+    levels = sorted(set(load_levels or [original.load_level]), reverse=True)
     new = [replace(original, outages=names, load_level=level) for level in levels]
     return new, [ranges for ranges in dict.fromkeys(old) if ranges not in new]
 

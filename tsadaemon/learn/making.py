@@ -55,9 +55,8 @@ def make_bundle(
     progress: Progress,
 ) -> Bundle:
     """Train from `start`, or from nothing, and calibrate. The bundle stays in the workshop."""
-    torch.set_num_threads(
-        1
-    )  # the result then depends on the seed alone, and a busy machine does not stall it
+    # With one thread the result depends on the seed alone, and a busy machine does not stall it.
+    torch.set_num_threads(1)
     torch.manual_seed(manifest.seed)
     pair = start or Pair(len(source.normalisation.kept))
     _learn(workshop, source, pair, effort, progress)

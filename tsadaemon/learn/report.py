@@ -14,6 +14,7 @@ from tsadaemon.grid.scenarios import Ranges
 from tsadaemon.learn.examples import Progress
 from tsadaemon.learn.ranges import LEAST_DIP
 from tsadaemon.learn.siting import Sight, sight_of
+from tsadaemon.words import listed
 
 TEXT = "report.md"
 _FIT = Marks(accuracy=99, missed=0, false_alarms=1, undecided=10)
@@ -171,8 +172,7 @@ def described(ranges: Ranges) -> str:
 
 
 def _some(items: Sequence[object]) -> str:
-    more = f" and {len(items) - _LISTED} more" * (len(items) > _LISTED)
-    return ", ".join(map(str, items[:_LISTED])) + more or "–"
+    return listed(items, _LISTED) or "–"
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -54,11 +54,10 @@ def sight_of(placement: Placement, ranges: Ranges) -> Sight:
     new_machines, new_lines = machines[1:] & ~machines[0], lines[1:] & ~lines[0]
     shares = separating / separating.sum(axis=1, keepdims=True).clip(1)
     gain = new_machines @ shares.sum(axis=0) + _LINE_WEIGHT * new_lines[:, tripped].sum(axis=1)
-    machine_buses = case.bus_numbers[case.machine_buses]
     suggestions = [
         Suggestion(
             int(candidates[k]),
-            np.unique(machine_buses[new_machines[k]]).tolist(),
+            case.buses_of(new_machines[k]),
             [case.branch_name(b) for b in np.flatnonzero(new_lines[k]).tolist() if case.branches[b].is_line],
             round(100 * float(separating[:, new_machines[k]].any(axis=1).mean()), 1),
         )
@@ -68,4 +67,4 @@ def sight_of(placement: Placement, ranges: Ranges) -> Sight:
     unseen_lines = sum(
         branch.is_line and not seen for branch, seen in zip(case.branches, lines[0], strict=True)
     )
-    return Sight(np.unique(machine_buses[~machines[0]]).tolist(), unseen_lines, suggestions)
+    return Sight(case.buses_of(~machines[0]), unseen_lines, suggestions)

@@ -32,9 +32,8 @@ class Workshop:
         if (out / MANIFEST).exists():
             raise InputError(f"{out} already holds a bundle, which may be in use: name a new folder")
         others = {path.name for path in out.glob("*")} - {_UNFINISHED}
-        moved = {
-            path.name for path in out.glob(f"{_UNFINISHED}/*/bundle/*")
-        }  # by a delivery that was cut short
+        # A delivery that was cut short leaves copies of these.
+        moved = {path.name for path in out.glob(f"{_UNFINISHED}/*/bundle/*")}
         if others - moved or any(not (work / "bundle").is_dir() for work in out.glob(f"{_UNFINISHED}/*")):
             raise InputError(f"{out} is not empty: --out names a new or empty folder")
 
