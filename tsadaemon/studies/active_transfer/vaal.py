@@ -50,7 +50,7 @@ class Vaal:
             self._step(self.pool[np.r_[self.rng.choice(known, _BATCH), self.rng.choice(unknown, _BATCH)]])
         with torch.inference_mode():
             logits = self.discriminator(self.encoder(self.pool[unknown])[:, :_LATENT])[:, 0]
-        return np.take(unknown, logits.argsort()[:count].tolist())
+        return np.asarray(unknown[logits.numpy().argsort()[:count]])
 
     def _step(self, windows: Tensor) -> None:
         """The first half of `windows` is labelled."""

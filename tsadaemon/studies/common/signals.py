@@ -74,7 +74,7 @@ class Signals:
 def columns_of(placement: Placement, kind: int, end: int = 0) -> Ints:
     """In the order of the buses, branches or machines that they measure."""
     columns = np.flatnonzero((placement.kind == kind) & (placement.end == end))
-    return np.take(columns, placement.element[columns].argsort())
+    return np.asarray(columns[placement.element[columns].argsort()])
 
 
 def unwrapped_angle(phasors: Phasors) -> Floats:

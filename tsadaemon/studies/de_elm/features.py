@@ -23,7 +23,7 @@ def describe(signals: Signals, margin: int = 0) -> Floats:
         return np.where(np.isnan(values), np.nanmean(values, -1, keepdims=True), values)
 
     def from_centre(values: Floats) -> Floats:
-        return values - np.asarray(values @ inertia / inertia.sum())[..., None]
+        return np.asarray(values - (values @ inertia / inertia.sum())[..., None])
 
     def of(values: Floats, choice: Floats) -> Floats:
         """The value of the machine whose `choice` is largest."""
