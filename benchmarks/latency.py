@@ -14,6 +14,11 @@ from benchmarks.report import Row, show
 from tests.brokers import Broker, Daemon, Listener
 from tests.service import streams
 from tests.service.receivers import message
+from tsadaemon.assess.bundle import load_bundle
+from tsadaemon.assess.message import time_ns
+from tsadaemon.assess.pipeline import assess_recording
+from tsadaemon.grading.conditions import CONDITIONS
+from tsadaemon.grading.trials import trials
 from tsadaemon.service.parcel import Parcel
 from tsadaemon.service.store import changes
 from tsadaemon.service.store.database import open_for_writing
@@ -21,11 +26,12 @@ from tsadaemon.service.store.database import open_for_writing
 STARTS = 4
 FAULTS_EACH = 50
 STORED_EVENTS = 100_000
+RANDOM_FAULTS = {"clean": 200, "generators-only": 50, "zip-loads": 50}
 
 
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        return _daemon_rows(Path(folder)) + _command_rows(Path(folder) / "many")
+        return _daemon_rows(Path(folder)) + _random_rows(Path(folder)) + _command_rows(Path(folder) / "many")
 
 
 def _daemon_rows(folder: Path) -> list[Row]:
@@ -65,6 +71,32 @@ def _daemon_rows(folder: Path) -> list[Row]:
         Row(f"`run`: resident memory after {FAULTS_EACH} events", most.rss / 1e6, "MB", target="300 MB"),
         Row("The same, less the libraries' shared code", (most.rss - most.shared) / 1e6, "MB"),
     ]
+
+
+def _random_rows(folder: Path) -> list[Row]:
+    """A stable fault costs more than an unstable one, since its copies run the whole 5 s.
+
+    The same PMUs report throughout: for one that has just fallen silent, the aligner would wait.
+    """
+    rows, bundle = [], load_bundle()
+    for name, count in RANDOM_FAULTS.items():
+        (folder / name).mkdir()
+        with (
+            Broker(folder / name) as broker,
+            Listener(broker.start(), "tsa/events") as heard,
+            Daemon(folder / name / "daemon", broker.url) as daemon,
+        ):
+            daemon.start()
+            times_ms = []
+            for number, (_, recording) in enumerate(trials(bundle, CONDITIONS[name], count, seed=0)):
+                end_ns = time_ns(next(assess_recording(bundle, [recording])).message.window_end)
+                window = streams.dated(
+                    recording[recording.t_ns < end_ns + 1000], number * 60 * 10**9 + 10**18
+                )
+                times_ms.append(streams.timed_verdict(heard, daemon, window, "tsa/events")[0]["latency_ms"])
+        work = f"Last frame in to verdict out, {count} random faults, {name}"
+        rows += [Row(f"{work}, p{q}", np.percentile(times_ms, q), "ms") for q in (50, 99)]
+    return rows
 
 
 def _command_rows(state_dir: Path) -> list[Row]:

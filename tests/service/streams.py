@@ -77,11 +77,20 @@ def publish(listener, recording, topic="tsa/frames/pdc"):
 
 
 def timed_alarm(listener, daemon, start_ns):
-    """The first alarm for an unstable fault, and the seconds to it from publishing the closing frame.
+    """The first alarm for an unstable fault, and the seconds to it from publishing the closing frame."""
+    alarm, delay_s = timed_verdict(
+        listener, daemon, dated(fault(), start_ns)[: closing_row() + 1], "tsa/alarms"
+    )
+    assert alarm["verdict"] == "unstable", alarm
+    return alarm, delay_s
+
+
+def timed_verdict(listener, daemon, recording, topic):
+    """The same for any recording that ends with its window.
 
     The last instants come a frame apart, so the daemon is idle before each, as it is on a live stream.
     """
-    instants = payloads(dated(fault(), start_ns)[: closing_row() + 1])
+    instants = payloads(recording)
     before, taken = len(listener.received), daemon.json("/api/status")["messages"]
     for payload in instants[:-3]:
         listener.publish("tsa/frames/pdc", payload)
@@ -93,11 +102,10 @@ def timed_alarm(listener, daemon, start_ns):
     time.sleep(1 / RATE_FPS)  # leave the processor to the daemon and the listener
 
     def first_verdict():
-        alarms = (one for one in listener.received[before:] if one[0] == "tsa/alarms")
+        alarms = (one for one in listener.received[before:] if one[0] == topic)
         return next((one for one in alarms if one[1]["revision"] == 1), None)
 
-    _, alarm, arrived_s = wait_until(first_verdict, "the alarm")
-    assert alarm["verdict"] == "unstable", alarm
+    _, alarm, arrived_s = wait_until(first_verdict, "the verdict")
     return alarm, arrived_s - sent_s
 
 

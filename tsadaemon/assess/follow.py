@@ -15,6 +15,7 @@ from tsadaemon.assess.message import Assessment, EventMessage, Forecast, Outcome
 from tsadaemon.assess.reasons import name_machines
 from tsadaemon.assess.rotors import Rotors, Slip
 from tsadaemon.frames.recording import Recording
+from tsadaemon.grid.case import Case
 from tsadaemon.stream.edges import NEVER
 from tsadaemon.stream.events import LONGEST_NS, Event
 from tsadaemon.stream.fault import Fault
@@ -68,7 +69,7 @@ class Follower:
         self._revision = 0
         self._said: Assessment | None = None  # the last revision's
         self._alarm_stands = False
-        self._at_risk: Flags | None = None
+        self._assessments: list[Assessment] = []
         self._window_end_ns: int | None = None  # of the latest fault, once that has been assessed
         self._slip: Slip | None = None
 
@@ -152,7 +153,10 @@ class Follower:
             return "the data fails its checks"
         if now_ns < self.event.faults[-1].start_ns + HORIZON_NS:
             return "faults are still following one another"
-        at_risk = self._running if self._at_risk is None else self._at_risk & self._running
+        assert self._setting.bundle
+        case = self._setting.bundle.case
+        risks = [_at_risk(found, found.forecast, case) for found in self._assessments if found.forecast]
+        at_risk = np.logical_or.reduce(risks) & self._running if risks else self._running
         return rotors.why_unsure(at_risk, self.event.start_ns)
 
     def _look_again(self, now_ns: int) -> Revision | None:
@@ -207,7 +211,7 @@ class Follower:
             return Assessment("unassessable", self._setting.refusal)
         try:
             found = method(self._prepared(bundle, until_ns), self.event.recording(until_ns), faults)
-            self._note_risk(found, bundle)
+            self._assessments.append(found)
         except Exception as error:
             structlog.get_logger().exception("the assessment failed", id=self._id)
             return Assessment(
@@ -217,17 +221,6 @@ class Follower:
         if faults[-1].in_gap and found.verdict == "stable":
             doubts.append("The fault began or was cleared during a gap in the data.")
         return _doubted(found, doubts) if doubts else found
-
-    def _note_risk(self, found: Assessment, bundle: Bundle) -> None:
-        if not found.forecast:
-            return
-        case, swings = bundle.case, found.forecast.angles_deg - found.forecast.angles_deg[0]
-        with np.errstate(invalid="ignore"):
-            swings = abs(swings - np.median(swings[:, ~np.isnan(swings[0])], axis=1, keepdims=True))
-        at_risk = ~(np.fmax.reduce(swings, axis=0) < _AT_RISK_DEG)
-        for bus in found.machines or ():
-            at_risk |= case.bus_numbers[case.machine_buses] == bus
-        self._at_risk = at_risk if self._at_risk is None else self._at_risk | at_risk
 
     def _no_milder(self, found: Assessment) -> Assessment:
         """A further fault's assessment does not lower the alarm that an earlier one raised."""
@@ -284,6 +277,14 @@ class Follower:
             bundle=bundle.label if bundle else None,
         )
         return Revision(message, alarm, outcome is not None, found.forecast, self.event.recording(now_ns))
+
+
+def _at_risk(found: Assessment, forecast: Forecast, case: Case) -> Flags:
+    swings = forecast.angles_deg - forecast.angles_deg[0]
+    with np.errstate(invalid="ignore"):
+        swings = abs(swings - np.median(swings[:, ~np.isnan(swings[0])], axis=1, keepdims=True))
+    named = np.isin(case.bus_numbers[case.machine_buses], found.machines or [])
+    return np.asarray(named | ~(np.fmax.reduce(swings, axis=0) < _AT_RISK_DEG))
 
 
 def _time(t_ns: int | None) -> str | None:

@@ -126,7 +126,8 @@ def swing(
     results = (times, trace, peak, slip_s, angles)
     table = machines.dynamics.table
     integrate.run(table, machines.memory, machines.terminals, grid, *course, trace_s > 0, *results)
-    return Swings(peak, slip_s, ahead_of_largest_gap(angles), times, trace)
+    ahead = np.zeros(angles.shape, bool) if np.isnan(slip_s).all() else ahead_of_largest_gap(angles)
+    return Swings(peak, slip_s, ahead, times, trace)
 
 
 def ahead_of_largest_gap(angles: Floats) -> Flags:
