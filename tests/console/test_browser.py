@@ -118,6 +118,16 @@ def test_names_stay_text_with_no_bundle(broker, run_daemon, listen, visit):
     assert page.evaluate("window.ran") is None
 
 
+def test_a_withdrawn_alarm_never_hides_one_that_stands(broker, run_daemon, visit):
+    page = visit(f"{run_daemon(broker.url, bundle='none').http}/#/events")
+    withdrawn = {"test": False, "severity": "critical", "outcome": "held", "acknowledged": False}
+    standing = {"test": False, "severity": "warning", "outcome": None, "acknowledged": True}
+    drill = {"test": True, "severity": "critical", "outcome": None, "acknowledged": False}
+    script = 'async (alarms) => (await import("./console/banner.js")).mostUrgent(alarms)'
+    assert page.evaluate(script, [drill, withdrawn, standing]) == standing
+    assert page.evaluate(script, [drill, withdrawn]) == withdrawn
+
+
 def test_a_large_grid_is_laid_out_with_short_branches_and_no_bus_on_another(broker, run_daemon, visit):
     page = visit(f"{run_daemon(broker.url, bundle='none').http}/#/events")
     side = 22

@@ -7,7 +7,8 @@ import { clock, count, lineName, moment, startOf } from "./words.js";
 
 const STATES = { running: ["normal", "Watching"], degraded: ["degraded", "Degraded"], blind: ["blind", "Blind"] };
 
-const urgency = (alarm) => 4 * !alarm.test + 2 * (alarm.severity === "critical") + !alarm.acknowledged;
+const urgency = (alarm) =>
+  8 * !alarm.test + 4 * (alarm.outcome !== "held") + 2 * (alarm.severity === "critical") + !alarm.acknowledged;
 export const mostUrgent = (alarms) => alarms.toSorted((a, b) => urgency(b) - urgency(a))[0];
 
 function headline({ outcome, verdict }) {
