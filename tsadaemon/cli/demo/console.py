@@ -56,7 +56,8 @@ async def _serve(bundle: Bundle, state_dir: Path, player: Player, suggested: Dem
             streaming = group.create_task(player.stream(client, f"{Topics(config.prefix).frames}/demo"))
             print(f"Open http://{config.http.listen}/ and trip a line. Ctrl-C stops the demo.", flush=True)
             await daemon.run()
-            streaming.cancel()
+            while streaming.cancel():  # `wait_for`, in a publish, can swallow one before Python 3.12
+                await asyncio.wait([streaming], timeout=0.1)
 
 
 def _routes(bundle: Bundle, player: Player, suggested: DemoFault) -> list[web.RouteDef]:
