@@ -1,0 +1,54 @@
+"""Runs that could go wrong without a word: a wrong label, or a crash, where an error or nothing is due."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from tsadaemon.errors import InputError
+from tsadaemon.grid.engine import codegen
+from tsadaemon.grid.engine.dynamics import Dynamics, dynamics_of
+from tsadaemon.grid.psse import shipped_case
+from tsadaemon.grid.scenarios import line_fault
+from tsadaemon.grid.simulator import simulate
+
+
+def mild_faults(case, parameter, factors):
+    """One for each factor, by which every machine's true `parameter` differs from the file's."""
+    faults = line_fault(case, np.full(len(factors), case.find_branch("16-17")), 0.05)
+    wrong = [names == parameter for _, names in dynamics_of(case).error_names]
+    return replace(faults, errors=np.outer(np.log(factors), wrong))
+
+
+def test_threads_that_compile_at_once_share_the_code_that_is_kept(monkeypatch):
+    compile_now = codegen._compiled.__wrapped__
+
+    def slowly(source):
+        time.sleep(0.1)  # the other thread arrives meanwhile
+        return compile_now(source)
+
+    monkeypatch.setattr(codegen, "_compiled", cache(slowly))
+    case = shipped_case(classical=True)
+    with ThreadPoolExecutor(2) as pool:
+        one, other = pool.map(Dynamics, [case, case])
+    assert one.table.tolist() == other.table.tolist() == Dynamics(case).table.tolist()
+
+
+def test_a_parameter_error_takes_the_transient_reactance_no_lower_than_the_subtransient(case39):
+    dynamics = dynamics_of(case39)
+    below = np.nanmin(dynamics.values_of("xd2") / dynamics.values_of("xq1")) * np.array([0.9, 0.5])
+    runs = simulate(case39, mild_faults(case39, "xq1", [1, *below]))
+    as_filed, lower, lowest = runs.max_spread_deg
+    assert not runs.unstable.any()
+    assert as_filed != lower == lowest
+
+
+def test_a_run_that_blows_up_is_an_error_and_not_a_slip():
+    case = shipped_case(classical=True)
+    faults = mild_faults(case, "h", [1, 1e-9])
+    with pytest.raises(InputError, match="a fault on 16-17 failed numerically"):
+        simulate(case, faults)
+    assert np.isnan(simulate(case, faults, strict=False).max_spread_deg).tolist() == [False, True]
