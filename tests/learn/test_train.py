@@ -205,3 +205,13 @@ def test_load_levels_are_shares_or_percentages():
     for text in ("1.3:1.25", "1.25", "a:b", "nan:1", "0.7:75", "-1:1"):
         with pytest.raises(InputError, match="--load-level"):
             parse_load_level(text)
+
+
+def test_a_judge_picks_the_faults_that_it_is_least_sure_of(viewer):
+    def judge(inputs):
+        return inputs[:, 0, 0]
+
+    source = Source.piloted(viewer, ((1.0, FIELD),), 0, 500)
+    judged, plain = (source.examples(1500, Stream.TRAIN, 1, bool, judge=by) for by in (judge, None))
+    assert 0.1 < len(judged.margin) / 1500 < 0.3
+    assert np.median(abs(judge(judged.inputs))) < 0.5 * np.median(abs(judge(plain.inputs)))

@@ -12,6 +12,7 @@ from tsadaemon.assess.bundle import WEIGHTS, Bundle, reading
 from tsadaemon.assess.ensemble import Ensemble
 from tsadaemon.assess.features import Normalisation
 from tsadaemon.errors import InputError
+from tsadaemon.grid.batches import Batch, run_batches
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case
@@ -106,8 +107,9 @@ def accuracies(
     ensembles: Sequence[Ensemble], viewer: Viewer, ranges: Ranges, count: int, seed: int
 ) -> list[float]:
     """In percent, on the same fresh windows with ordinary noise."""
-    right = np.zeros(len(ensembles))
-    for first in range(0, count, _TEST_BATCH):
+
+    def batch(number: int) -> Batch:
+        first = number * _TEST_BATCH
         scenarios = draw(
             viewer.placement.case, min(_TEST_BATCH, count - first), [seed, Stream.TEST, first], ranges
         )
@@ -115,9 +117,10 @@ def accuracies(
         features = viewer.seen(
             runs.frames_s - scenarios.clear_s[:, None], runs.phasors, viewer.views["clean"], rng
         )
-        right += [
-            np.sum((ensemble.probabilities(features)[:, 2] >= 0.5) == runs.unstable) for ensemble in ensembles
-        ]
+        called = np.array([ensemble.probabilities(features)[:, 2] >= 0.5 for ensemble in ensembles])
+        return {"right": np.sum(called == runs.unstable, axis=1)}
+
+    right = np.sum([part["right"] for part in run_batches(batch, -(-count // _TEST_BATCH))], axis=0)
     return [round(100 * hits / count, 2) for hits in right.tolist()]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tsadaemon.arrays import Floats, Ints
+from tsadaemon.arrays import Flags, Floats, Ints
 from tsadaemon.assess.features import Normalisation
 from tsadaemon.errors import InputError
 from tsadaemon.grid.batches import Batch, run_batches
@@ -16,14 +16,16 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.loads import parse_load_mix
 from tsadaemon.grid.scenarios import Ranges, Scenarios, draw, solvable_ranges
 from tsadaemon.grid.simulator import Runs, simulate
-from tsadaemon.learn.margin import MarginScale, share_kept
+from tsadaemon.learn.margin import MarginScale, judged_margin, share_kept
 from tsadaemon.learn.views import Viewer
 
 # Given what is being done and its size, yields a function to call with how much more is done.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 Mixture = tuple[tuple[float, Ranges], ...]  # shares, which add up to 1
+Judge = Callable[[Floats], Floats]  # from the networks' inputs to their log odds
 
 _BATCH_CHANNEL_FAULTS = 4_000_000  # a batch's faults times the grid's channels, which bounds its memory
+_JUDGED_CHANNEL_FAULTS = 1_000_000  # the same, where every fault gets a window
 _PILOT_FAULTS = 4000
 _SMALLEST_SCALE = 0.02  # per unit or radians: a channel that never moves must not have its noise blown up
 _MOST_FAILURES = 0.01
@@ -125,9 +127,12 @@ class Source:
         advance: Callable[[int], None],
         scheduler: str | None = None,
         keep_in: Path | None = None,
+        judge: Judge | None = None,
     ) -> Examples:
-        batches = -(-faults * self.viewer.features.width // _BATCH_CHANNEL_FAULTS)
-        work = _Work(self, -(-faults // batches), stream, views)
+        """With a `judge`, those kept are mostly the ones that it is least sure of, and `weight` is void."""
+        size = _JUDGED_CHANNEL_FAULTS if judge else _BATCH_CHANNEL_FAULTS
+        batches = -(-faults * self.viewer.features.width // size)
+        work = _Work(self, -(-faults // batches), stream, views, judge)
         shape = (len(self.viewer.features.instants_s), len(self.normalisation.kept))
         inputs, margins, filled = np.empty((0, *shape), np.float16), [], 0
         for number, batch in enumerate(run_batches(work, batches, scheduler, keep_in)):
@@ -145,19 +150,30 @@ class _Work:
     faults: int
     stream: Stream
     views: int
+    judge: Judge | None
 
     def __call__(self, number: int) -> Batch:
         source, viewer = self.source, self.source.viewer
         seed = [source.seed, self.stream, number]
         rng = np.random.default_rng([*seed, len(source.mixture)])
         scenarios = draw_mixture(viewer.placement.case, source.mixture, self.faults, seed)
-        # A label costs far less than a window, so the labels come first and choose which windows to make.
-        scenarios, runs = _labelled(viewer.placement.case, scenarios, 1)
-        margin = source.scale.margin(scenarios, runs)
-        chosen = _near_boundary(margin, rng)
-        scenarios = scenarios[chosen]
-        runs = viewer.record(scenarios)
-        inputs = [source.normalisation(viewer.mixed(scenarios, runs, rng)) for _ in range(self.views)]
+
+        def view() -> Floats:
+            return source.normalisation(viewer.mixed(scenarios, runs, rng))
+
+        if self.judge:
+            scenarios, runs = _sound(viewer.placement.case, scenarios, viewer.record(scenarios))
+            margin, judged = source.scale.margin(scenarios, runs), view()
+            chosen = _near_boundary(judged_margin(self.judge(judged)), rng)
+            scenarios, runs, inputs = scenarios[chosen], _rows(runs, chosen), [judged[chosen]]
+        else:
+            # A label costs far less than a window, so the labels come first and choose which windows to make.
+            scenarios, runs = _labelled(viewer.placement.case, scenarios, 1)
+            margin = source.scale.margin(scenarios, runs)
+            chosen = _near_boundary(margin, rng)
+            scenarios = scenarios[chosen]
+            runs, inputs = viewer.record(scenarios), []
+        inputs += [view() for _ in range(self.views - len(inputs))]
         return {
             "inputs": np.concatenate(inputs, dtype=np.float16),
             "margin": np.tile(margin[chosen], self.views).astype(np.float32),
@@ -165,12 +181,19 @@ class _Work:
 
 
 def _labelled(case: Case, scenarios: Scenarios, workers: int | None) -> tuple[Scenarios, Runs]:
+    return _sound(case, scenarios, simulate(case, scenarios, workers=workers, strict=False))
+
+
+def _sound(case: Case, scenarios: Scenarios, runs: Runs) -> tuple[Scenarios, Runs]:
     """Without the odd run that fails numerically, as one may where constant-power loads collapse."""
-    runs = simulate(case, scenarios, workers=workers, strict=False)
     sound = ~np.isnan(runs.max_spread_deg)
     if np.count_nonzero(~sound) > _MOST_FAILURES * len(sound) + 2:
         simulate(case, scenarios[~sound])  # says which, and why
-    return scenarios[sound], Runs(*(values[sound] for values in vars(runs).values()))
+    return scenarios[sound], _rows(runs, sound)
+
+
+def _rows(runs: Runs, rows: Ints | Flags) -> Runs:
+    return Runs(*(values[rows] for values in vars(runs).values()))
 
 
 def _near_boundary(margin: Floats, rng: np.random.Generator) -> Ints:

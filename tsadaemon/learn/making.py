@@ -19,7 +19,7 @@ from tsadaemon.assess.bundle import (
 from tsadaemon.assess.ensemble import Ensemble
 from tsadaemon.grading.calibration import fit_fusion
 from tsadaemon.learn.calibration import calibrate
-from tsadaemon.learn.examples import Progress, Source, Stream, draw_mixture
+from tsadaemon.learn.examples import Judge, Progress, Source, Stream, draw_mixture
 from tsadaemon.learn.loop import Recipe, fit, predict
 from tsadaemon.learn.networks.pair import Pair, pair_loss
 from tsadaemon.learn.report import Change, Report
@@ -59,7 +59,9 @@ def make_bundle(
     torch.set_num_threads(1)
     torch.manual_seed(manifest.seed)
     pair = start or Pair(len(source.normalisation.kept))
-    _learn(workshop, source, pair, effort, progress)
+    # Networks that know something already choose the faults that they are least sure of.
+    judge = (lambda inputs: predict(pair, inputs)[:, ::2].sum(axis=1)) if start else None
+    _learn(workshop, source, pair, judge, effort, progress)
     pair.save(workshop.bundle / WEIGHTS)
 
     faults = max(round(_CALIBRATION_SHARE * effort.faults), _FEWEST_CALIBRATION_FAULTS)
@@ -97,10 +99,14 @@ def finish(
     return report
 
 
-def _learn(workshop: Workshop, source: Source, pair: Pair, effort: Effort, progress: Progress) -> None:
+def _learn(
+    workshop: Workshop, source: Source, pair: Pair, judge: Judge | None, effort: Effort, progress: Progress
+) -> None:
     with progress("Simulating faults", effort.faults) as advance:
         kept_in = workshop.work / "examples"
-        examples = source.examples(effort.faults, Stream.TRAIN, _VIEWS, advance, effort.scheduler, kept_in)
+        examples = source.examples(
+            effort.faults, Stream.TRAIN, _VIEWS, advance, effort.scheduler, kept_in, judge
+        )
     done = 0
 
     def on_step(step: int, loss: float) -> None:

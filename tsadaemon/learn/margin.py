@@ -33,6 +33,11 @@ class MarginScale:
         )
 
 
+def judged_margin(log_odds: Floats) -> Floats:
+    """A margin's size as the networks see it: half the share of the faults that they are less sure of."""
+    return np.argsort(np.argsort(abs(log_odds))) / (2 * len(log_odds))
+
+
 def share_kept(margin: Floats) -> Floats:
     """How likely a fault is to be trained on. Those far from the boundary teach little."""
     return _FAR_SHARE + (1 - _FAR_SHARE) * np.exp(-((margin / _NEAR) ** 2))
