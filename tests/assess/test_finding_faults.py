@@ -14,6 +14,7 @@ from tests.assess.disturbances import (
     START_S,
     at,
     branch,
+    given_s,
     recorded,
     revisions_of,
     scenario,
@@ -114,6 +115,45 @@ def test_a_fault_is_cleared_when_its_last_end_opens(faults_in, delay_s):
     )
     (fault,) = faults_in(recorded(changes, 1.2))
     assert edges_s(fault)[1] == pytest.approx(0.68 + delay_s, abs=0.003)
+
+
+@pytest.mark.parametrize("duration_s", [0.05, 0.12, 0.3])
+def test_a_fault_that_hardly_dips_a_voltage_is_found_by_its_lines_currents(faults_in, duration_s):
+    recording = recorded(scenario(duration_s, "3-18", x_fault=1.0), 1.5)
+    voltages = abs(recording.phasors[:, recording.layout.is_voltage])
+    assert (voltages[38] > 0.98 * voltages[:30].mean(axis=0)).all()
+    (fault,) = faults_in(recording, last=True)
+    assert edges_s(fault) == pytest.approx((START_S, START_S + duration_s), abs=0.003)
+    assert not fault.slow_filter
+
+
+def test_a_faint_fault_gives_m_class_filters_away_too(faults_in):
+    recording = recorded(scenario(0.3, "3-18", x_fault=1.0), 1.5)
+    assert faults_in(degrade(recording, Degradation(m_class=True), np.random.default_rng(0)))[0].slow_filter
+
+
+def test_a_faint_fault_gives_the_same_revisions_frame_by_frame():
+    recording, monitor = recorded(scenario(0.12, "3-18", x_fault=1.0), 1.2), Monitor(shipped())
+    revisions = [found for row in range(len(recording)) for found in monitor.push(recording[row : row + 1])]
+    assert revisions[0].message.line == (3, 18)
+    assert given_s(revisions[0]) < START_S + 0.12 + 0.1 + 1 / 60
+    assert [r.message for r in revisions + monitor.finish()] == [r.message for r in revisions_of(recording)]
+
+
+def test_a_faint_fault_does_not_delay_a_deep_one():
+    faint = fault_line(shipped().case, 0.52, branch("3-18"), 0.5, 1.0)
+    first = revisions_of(recorded(switched(faint, after=scenario(0.06, "4-5")), 1.5))[0]
+    assert given_s(first) < START_S + 0.06 + 0.1 + 1 / 60
+
+
+@pytest.mark.parametrize("sequence", ["line-switching", "load-step"])
+@pytest.mark.parametrize(
+    "spoiled", [Degradation(late_pmus=12), Degradation(off_clock_pmus=20, clock_error_s=0.008)]
+)
+def test_lines_that_only_seem_to_leak_are_not_events(sequence, spoiled):
+    for seed, line in enumerate(("3-18", "4-14", "17-18", "16-17")):
+        clean = recorded(scenario(line=line, sequence=sequence), 1.5)
+        assert revisions_of(degrade(clean, spoiled, np.random.default_rng(seed))) == []
 
 
 def test_one_pole_alone_clears_a_fault(faults_in):
@@ -257,10 +297,11 @@ def test_after_warming_up_no_disturbance_waits_for_a_kernel():
     script = """
 from tests.assess.disturbances import recorded, revisions_of, scenario, shipped, silenced
 from tsadaemon.assess import monitor, rotors
-from tsadaemon.stream import edges
+from tsadaemon.stream import edges, leak
 
 def loaded():
-    return {k: len(v.signatures) for k, v in (vars(edges) | vars(rotors)).items() if hasattr(v, "signatures")}
+    named = vars(edges) | vars(leak) | vars(rotors)
+    return {k: len(v.signatures) for k, v in named.items() if hasattr(v, "signatures")}
 
 monitor.warm_up(shipped())
 before = loaded()
@@ -268,6 +309,7 @@ for sequence in ("ends-apart", "reclose", "stuck-breaker", "never-clears", "line
     recording = recorded(scenario(0.1, "16-17", sequence), 2.0)
     for rows in (recording, silenced(recording, *range(1, 30))[::2]):
         revisions_of(rows), revisions_of(rows, with_bundle=False)
+assert revisions_of(recorded(scenario(0.1, "3-18", x_fault=1.0), 1.0))
 assert loaded() == before, [name for name, count in loaded().items() if count != before[name]]
 """
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True, timeout=600)

@@ -13,6 +13,7 @@ FEEDING_PU = 0.5  # a current that feeds a fault has risen by this much,
 _FEEDING = 1.5  # and to this many times its level
 _SEEN = 0.004  # the least drop that shows a PMU saw the sag
 _DEAD = 0.1  # of its level: a voltage this low, with no current rising, is a dead bus or transformer
+GAP_CYCLES = 4.5  # of silence around an edge, past which its time is a guess
 SUDDEN = 0.6  # of a drop, made within the two cycles of a P-class filter
 
 
@@ -157,7 +158,7 @@ class Sag:
 
     def in_gap(self, edge_ns: int, now_ns: int) -> bool:
         """Whether the witnesses were all silent for so long around an edge that its time is a guess."""
-        return edges.silence(*self.rows, self.voltages, edge_ns, now_ns) > 4.5 * self.cycle_ns
+        return edges.silence(*self.rows, self.voltages, edge_ns, now_ns) > GAP_CYCLES * self.cycle_ns
 
     def _dead(self, drops: Floats, rises: Floats, feeding: Flags) -> Flags:
         """The voltages whose drop their own PMU's currents do not bear out."""

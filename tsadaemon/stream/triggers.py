@@ -10,6 +10,7 @@ from tsadaemon.frames.recording import NS
 from tsadaemon.stream import clearing, edges
 from tsadaemon.stream.edges import NEVER
 from tsadaemon.stream.fault import Fault
+from tsadaemon.stream.leak import Leak, find_leak
 from tsadaemon.stream.ring import Ring
 from tsadaemon.stream.sag import SUDDEN, Onset, Sag, Wiring
 
@@ -17,6 +18,7 @@ SAG_PU = 0.9  # with no grid to know, a sag counts below this
 HORIZON_NS = 5 * NS  # how long a fault is waited on, and how long its swings last
 _ANY_CYCLE_NS = NS // 55  # near enough to both 50 and 60 Hz
 _LEAST_SAG, _LEAST_ON_GRID = 0.03, 0.01  # drops worth a look; the second, in a known grid at rest
+_DEEP = 0.1  # a drop that does not wait on a leak
 _ECHO_NS = 600_000_000  # how long after a fault a late PMU may still be showing it
 
 _News = Fault | None  # None: more rows are needed
@@ -58,26 +60,38 @@ class Triggers:
             swinging = self._seen_ns < self._swinging_until_ns
             until_ns = min(self._until_ns, self._swinging_until_ns) if swinging else self._until_ns
             least = _LEAST_SAG if swinging or not self._wiring else _LEAST_ON_GRID
-            span = (self._seen_ns, until_ns, self._floor_ns)
-            onset_ns = edges.find_drop(ring.t_ns, ring.phasors, self._voltages[1], *span, least, self._cycle)
+            onset_ns = drop_ns = self._find_drop(least, self._seen_ns, until_ns)
+            if self._wiring and not swinging:
+                lines = (self._wiring.line_ends, self._wiring.base)
+                span = (self._seen_ns, min(drop_ns, until_ns), self._floor_ns, self._cycle)
+                onset_ns = min(drop_ns, find_leak(ring.t_ns, ring.phasors, *lines, *span)[0])
             self._seen_ns = max(self._seen_ns, min(onset_ns, until_ns))
             self.busy = onset_ns != NEVER
             if self.busy:
-                yield from self._examine(onset_ns)
+                yield from self._examine(onset_ns, onset_ns == drop_ns)
                 self._seen_ns = max(self._seen_ns, onset_ns)
             elif until_ns == self._until_ns:
                 yield None
 
-    def _examine(self, onset_ns: int) -> Iterator[_News]:
-        """Follow one drop until it proves to be a fault or something else."""
+    def _find_drop(self, least: float, after_ns: int, until_ns: int) -> int:
+        ring, span = self._ring, (after_ns, until_ns, self._floor_ns)
+        return edges.find_drop(ring.t_ns, ring.phasors, self._voltages[1], *span, least, self._cycle)
+
+    def _examine(self, onset_ns: int, dropped: bool) -> Iterator[_News]:
+        """Follow one drop or leak until it proves to be a fault or something else."""
         now_ns = yield from self._wait(onset_ns + self._hindsight_ns)
         # PMUs that did not see the previous fault on time may be showing it now.
         echoes = self._previous and onset_ns < self._echoes_until_ns
         trusted = self._previous[0].witnesses if self._previous and echoes else np.ones(0, bool)
         sag = Sag(Onset(self._ring, self._wiring, self._cycle, onset_ns, self._floor_ns, trusted), now_ns)
+        swinging = onset_ns < self._swinging_until_ns
         if not self._is_real(sag):
+            if not swinging and (leak := Leak.at(sag.onset, now_ns)):
+                yield from self._follow_leak(leak, now_ns)
             return
-        swinging, self._swinging_until_ns = onset_ns < self._swinging_until_ns, onset_ns + HORIZON_NS
+        if not dropped:  # the voltages tell of it, from the frame at which they drop
+            return
+        self._swinging_until_ns = onset_ns + HORIZON_NS
         if sag.is_repeat() or (swinging and not (yield from self._stands_out(sag, now_ns))):
             return
         after_ns = onset_ns
@@ -104,6 +118,23 @@ class Triggers:
                 sag = deeper
             after_ns = seen_ns
         yield from self._follow_certain(sag, after_ns, now_ns)
+
+    def _follow_leak(self, leak: Leak, now_ns: int) -> Iterator[_News]:
+        """It is a fault if the line opens. A deep drop meanwhile is left to the voltages."""
+
+        def find_turn(after_ns: int, until_ns: int) -> int:
+            return min(leak.find_end(after_ns, until_ns), self._find_drop(_DEEP, after_ns, until_ns))
+
+        patience_ns = self._longest_ns + 3 * self._cycle
+        seen_ns = yield from self._scan(find_turn, now_ns, leak.onset.t_ns + patience_ns)
+        if seen_ns == NEVER:
+            return
+        now_ns = yield from self._wait(seen_ns + self._cycle * 3 // 2)
+        if fault := leak.fault(seen_ns, now_ns):
+            assert fault.clear_ns
+            yield fault
+            self._swinging_until_ns = leak.onset.t_ns + HORIZON_NS
+            self._seen_ns = self._floor_ns = fault.clear_ns + self._cycle
 
     def _is_real(self, sag: Sag) -> bool:
         """A fault on a known grid shows at a second PMU or in a current, unless there is no second PMU."""
