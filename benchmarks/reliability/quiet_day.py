@@ -108,12 +108,15 @@ def trial(folder, hours, trouble_every=6, seed=0):
                 heard.publish("tsa/frames/pdc", payload)
             sent += len(payloads)
             resident_mb.append(psutil.Process(daemon.process.pid).memory_info().rss / 1e6)
-        status = daemon.wait_for_status(lambda status: status["messages"] == sent)
+        # The count of frames is sampled once a second, so it may lag behind that of messages.
+        least = 0.8 * 39 * hours * 3600 * streams.RATE_FPS
+        status = daemon.wait_for_status(
+            lambda status: status["messages"] == sent and status["frames"] > least
+        )
         assert daemon.stop() == 0
 
     early, late = (float(np.median(part)) for part in np.array_split(resident_mb, 12)[1::10])
     assert heard.on("tsa/alarms") == [], heard.on("tsa/alarms")[:5]
-    assert status["frames"] > 0.8 * 39 * hours * 3600 * streams.RATE_FPS, status["frames"]
     assert status["dropped"]["error messages"] == 0, daemon.log
     assert late - early < 15, (early, late)
     return dict(counts) | {

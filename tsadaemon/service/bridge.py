@@ -21,6 +21,7 @@ from tsadaemon.service.addresses import host_and_port
 from tsadaemon.service.config import BrokerSettings
 from tsadaemon.service.feed import Feed
 from tsadaemon.service.logs import Throttle
+from tsadaemon.service.tasks import end
 from tsadaemon.service.topics import Topics
 
 _DEFAULT_PORTS = {"tcp": 4712, "udp": 4713}
@@ -64,10 +65,7 @@ async def run(device: Device, broker: BrokerSettings, topics: Topics) -> None:
     work = (_publish(frames, broker, device.topic(topics)), _read(device, frames), stopping.wait())
     tasks = [asyncio.create_task(one) for one in work]
     ended, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    while running:  # aiomqtt can swallow a cancellation that comes just as a publish completes
-        for task in running:
-            task.cancel()
-        _, running = await asyncio.wait(running, timeout=0.5)
+    await end(*running)
     for task in ended:
         task.result()
 

@@ -28,6 +28,7 @@ from tsadaemon.service.status import StatusReporter
 from tsadaemon.service.store import changes, repair
 from tsadaemon.service.store.history import History
 from tsadaemon.service.store.writer import Writer
+from tsadaemon.service.tasks import end
 from tsadaemon.service.topics import Topics
 
 MAX_NOTE_CHARACTERS = 2000
@@ -109,11 +110,9 @@ class Daemon:
                 tasks = [group.create_task(part) for part in parts]
                 links = [group.create_task(link.run()) for link in self._links]
                 await self._stop_wanted.wait()
-                for task in tasks:
-                    task.cancel()
+                await end(*tasks)
                 await self._wind_down()
-                for task in links:
-                    task.cancel()
+                await end(*links)
         finally:
             await asyncio.to_thread(self.store.close)
 

@@ -26,6 +26,7 @@ from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.embedded_broker import embedded_broker
 from tsadaemon.service.mqtt import connected
 from tsadaemon.service.rehearsal import warm_bundle
+from tsadaemon.service.tasks import end
 from tsadaemon.service.topics import Topics
 
 
@@ -56,8 +57,7 @@ async def _serve(bundle: Bundle, state_dir: Path, player: Player, suggested: Dem
             streaming = group.create_task(player.stream(client, f"{Topics(config.prefix).frames}/demo"))
             print(f"Open http://{config.http.listen}/ and trip a line. Ctrl-C stops the demo.", flush=True)
             await daemon.run()
-            while streaming.cancel():  # `wait_for`, in a publish, can swallow one before Python 3.12
-                await asyncio.wait([streaming], timeout=0.1)
+            await end(streaming)
 
 
 def _routes(bundle: Bundle, player: Player, suggested: DemoFault) -> list[web.RouteDef]:
