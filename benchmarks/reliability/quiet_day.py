@@ -115,7 +115,11 @@ def trial(folder, hours, trouble_every=6, seed=0):
         )
         assert daemon.stop() == 0
 
-    early, late = (float(np.median(part)) for part in np.array_split(resident_mb, 12)[1::10])
+    # Buffers grow to their working size until each trouble has come once.
+    settled_mb = resident_mb[max(len(TROUBLES) * trouble_every, count // 12) :]
+    early, late = (
+        float(np.median(part)) for part in (settled_mb[: count // 12], settled_mb[-(count // 12) :])
+    )
     assert heard.on("tsa/alarms") == [], heard.on("tsa/alarms")[:5]
     assert status["dropped"]["error messages"] == 0, daemon.log
     assert late - early < 15, (early, late)
