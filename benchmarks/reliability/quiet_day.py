@@ -18,6 +18,7 @@ from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import NS
 from tsadaemon_replay.concentrator import describe
 
+TROUBLE_EVERY = 6  # blocks
 BLOCK_S = 10
 START_NS = 1767225600 * NS
 _UNLOCKED = 0x2000
@@ -67,7 +68,7 @@ TROUBLES = {
 }
 
 
-def _blocks(count, trouble_every, rng, counts):
+def _blocks(count, rng, counts):
     """The frequency wanders, so the angles rotate and wrap."""
     rows, turns = BLOCK_S * streams.RATE_FPS, 0.0
     for index in range(count):
@@ -77,14 +78,14 @@ def _blocks(count, trouble_every, rng, counts):
         turns = angle[-1]
         block.phasors *= np.exp(2j * np.pi * angle).astype(np.complex64)[:, None]
         block.freq += offset_hz[:, None]
-        if index % trouble_every == trouble_every - 1:
-            name = list(TROUBLES)[index // trouble_every % len(TROUBLES)]
+        if index % TROUBLE_EVERY == TROUBLE_EVERY - 1:
+            name = list(TROUBLES)[index // TROUBLE_EVERY % len(TROUBLES)]
             counts[name] += 1
             block = TROUBLES[name](block, rng)
         yield block
 
 
-def trial(folder, hours, trouble_every=6, seed=0):
+def trial(folder, hours, seed=0):
     rng, noise, counts = np.random.default_rng(seed), random.Random(seed), Counter()
     described, layout = describe(streams.quiet(), 1, 60.0)
     live = tuple(replace(station, digital_words=0, labels=()) for station in described.stations)
@@ -99,7 +100,7 @@ def trial(folder, hours, trouble_every=6, seed=0):
             "tsa/frames/pdc/config", b"".join(configuration_frames(configuration, Kind.CONFIGURATION_2))
         )
         sent = 1
-        for block in _blocks(count, trouble_every, rng, counts):
+        for block in _blocks(count, rng, counts):
             stray = streams.payloads(streams.dated(one_pmu, noise.choice([NS, 2082758400 * NS])))[0]
             payloads = [b"".join(data_frames(configuration, block.in_layout(layout))), stray]
             payloads += [malformed_payload(noise, b"\x91" + stray[1:] * 9) for _ in range(3)]
@@ -116,7 +117,7 @@ def trial(folder, hours, trouble_every=6, seed=0):
         assert daemon.stop() == 0
 
     # Buffers grow to their working size until each trouble has come once.
-    settled_mb = resident_mb[max(len(TROUBLES) * trouble_every, count // 12) :]
+    settled_mb = resident_mb[max(len(TROUBLES) * TROUBLE_EVERY, count // 12) :]
     early, late = (
         float(np.median(part)) for part in (settled_mb[: count // 12], settled_mb[-(count // 12) :])
     )

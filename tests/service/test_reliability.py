@@ -15,7 +15,7 @@ def test_kills_and_broker_restarts_lose_nothing_committed(tmp_path):
 
 @needs_mosquitto
 def test_a_quiet_grid_with_troubled_data_raises_no_alarm(tmp_path):
-    assert quiet_day.TROUBLES.keys() <= quiet_day.trial(tmp_path, hours=0.1, trouble_every=2).keys()
+    assert quiet_day.TROUBLES.keys() <= quiet_day.trial(tmp_path, hours=0.5).keys()
 
 
 def test_garbage_changes_no_verdict(tmp_path):

@@ -107,7 +107,7 @@ class Report:
         if unfaulted := self.bundle.ranges[0].unfaulted:
             yield (
                 f"**{len(unfaulted)} lines are neither trained for nor graded**: a fault there may dip no "
-                f"voltage by {LEAST_DIP:.0%}, and then goes undetected. Check that they are only equivalents "
+                f"voltage by {LEAST_DIP:.0%}, and can go undetected. Check that they are only equivalents "
                 f"of a reduced grid: {_some(unfaulted)}."
             )
         if self.weaknesses:
