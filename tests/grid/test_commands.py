@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from tests.clusters import losing_a_worker
 from tests.grid.validation.cases import CASES
 from tsadaemon.cli.main import build_app
 from tsadaemon.errors import InputError
@@ -143,18 +144,8 @@ def test_a_bad_scheduler_address_is_refused():
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_file(tmp_path, recipe):
-    distributed = pytest.importorskip("distributed")
     count = 24 * recipe.batch_size
     write_dataset(tmp_path / "here.npz", recipe, count, None, bool)
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(tmp_path)}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
-        victim, done = cluster.workers[0].process.process, []
-
-        def kill_midway(_):
-            done.append(True)
-            if len(done) == 3:
-                victim.kill()
-
-        write_dataset(tmp_path / "there.npz", recipe, count, cluster.scheduler_address, kill_midway)
-        assert victim.exitcode == -signal.SIGKILL
+    with losing_a_worker(tmp_path) as (scheduler, kill_midway):
+        write_dataset(tmp_path / "there.npz", recipe, count, scheduler, kill_midway)
     assert load(tmp_path / "there.npz") == load(tmp_path / "here.npz")

@@ -1,4 +1,3 @@
-import signal
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -6,6 +5,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from tests.clusters import losing_a_worker
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.cli.main import build_app
 from tsadaemon.cli.training import parse_load_level, read_pmus
@@ -72,21 +72,11 @@ def test_an_interrupted_run_resumes_to_the_same_bundle(tiny, tmp_path):
 
 
 def test_a_cluster_that_loses_a_worker_makes_the_same_examples(viewer, tmp_path, monkeypatch):
-    distributed = pytest.importorskip("distributed")
     monkeypatch.setattr("tsadaemon.learn.examples._BATCH_CHANNEL_FAULTS", 20_000)
     source = Source.piloted(viewer, ((1.0, FIELD),), 0, 500)
     here = source.examples(1500, Stream.TRAIN, 2, bool)
-    local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
-        victim, done = cluster.workers[0].process.process, []
-
-        def kill_midway(_):
-            done.append(True)
-            if len(done) == 3:
-                victim.kill()
-
-        there = source.examples(1500, Stream.TRAIN, 2, kill_midway, cluster.scheduler_address)
-        assert victim.exitcode == -signal.SIGKILL
+    with losing_a_worker(tmp_path) as (scheduler, kill_midway):
+        there = source.examples(1500, Stream.TRAIN, 2, kill_midway, scheduler)
     assert np.array_equal(here.inputs, there.inputs)
     assert np.array_equal(here.margin, there.margin)
 
