@@ -16,8 +16,8 @@ from tsadaemon.assess.pipeline import Pipeline
 from tsadaemon.formats.c37118.configuration import FLOAT_PHASORS, POLAR
 from tsadaemon.formats.c37118.framing import Kind
 from tsadaemon.formats.decoder import Decoder
-from tsadaemon.formats.native_csv import write_csv
 from tsadaemon.formats.recordings import read_recording
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS, Recording
 

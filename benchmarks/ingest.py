@@ -21,7 +21,7 @@ from benchmarks.report import Row, show
 from tests.brokers import Broker, Daemon, wait_until
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.formats.msgpack import encode, frames_of
-from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import NS, Recording
 
 PEER = "a bare aiomqtt loop, one frame a message"

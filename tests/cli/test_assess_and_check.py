@@ -11,7 +11,7 @@ import pytest
 
 from tests.assess.sites import fault, only, quiet, renamed, scaled
 from tsadaemon.formats.msgpack import encode, frames_of
-from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import MISSING
 
 

@@ -12,9 +12,9 @@ from tests.brokers import Process
 from tests.console.test_routes import post
 from tests.service import streams
 from tsadaemon.assess.bundle import load_bundle
-from tsadaemon.cli import explaining
+from tsadaemon.cli.commands.explain import records as explaining
 from tsadaemon.errors import InputError
-from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.channel_map import ChannelMap
 
 expect = pytest.importorskip("playwright.sync_api").expect

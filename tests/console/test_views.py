@@ -11,7 +11,7 @@ from benchmarks.explanations import masking_moves, record_of
 from tests.service import streams
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.assess.pipeline import Pipeline, assess_recording
-from tsadaemon.cli.demo.player import Choice, Player, following_on
+from tsadaemon.cli.commands.demo.player import Choice, Player, following_on
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid.scenarios import line_fault

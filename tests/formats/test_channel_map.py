@@ -14,7 +14,7 @@ from tests.formats.sources import ABC, assert_same, column, names, polar, random
 from tsadaemon.errors import InputError
 from tsadaemon.formats import msgpack
 from tsadaemon.formats.decoder import Decoder
-from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.frame import Frame
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from tests.formats.sources import ABC, START_NS, assert_same, column, names, polar, random_recording, read
 from tsadaemon.errors import InputError
-from tsadaemon.formats.native_csv import write_csv
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.formats.tables import text as table_text
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import MISSING, NS, Layout, Recording
 
 HEADER = "time,BUS1.V.mag,BUS1.V.deg,BUS1.I_2.mag,BUS1.I_2.deg,BUS1.freq,BUS1.stat"

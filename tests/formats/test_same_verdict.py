@@ -12,8 +12,8 @@ from tests.formats.sources import assert_same_alarm, raw_stream
 from tsadaemon.assess.pipeline import Pipeline, assess_recording
 from tsadaemon.formats import msgpack
 from tsadaemon.formats.decoder import Decoder
-from tsadaemon.formats.native_csv import write_csv
 from tsadaemon.formats.recordings import read_recording
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Layout
 

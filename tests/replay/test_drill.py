@@ -14,7 +14,7 @@ from tests.service.streams import ending_now, fault, payloads
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.assess.pipeline import assess_recording
 from tsadaemon.errors import InputError
-from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.service.addresses import free_port
 from tsadaemon_replay import link

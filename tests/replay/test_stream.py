@@ -8,7 +8,7 @@ import pytest
 from tests.brokers import Broker, Listener, needs_mosquitto, wait_until
 from tests.service.streams import LiveStream, fault
 from tsadaemon.formats import msgpack
-from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.degrade import Delivery
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.sequences import SEQUENCES

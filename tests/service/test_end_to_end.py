@@ -10,7 +10,7 @@ from tests.brokers import wait_until
 from tests.service import streams
 from tests.service.streams import substance
 from tsadaemon.formats import msgpack
-from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.tables.writer import write_csv
 
 
 def tsadaemon(*arguments):

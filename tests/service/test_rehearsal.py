@@ -4,7 +4,7 @@ import sys
 import numpy as np
 
 from tests.service import streams
-from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import Layout
 

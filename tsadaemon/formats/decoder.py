@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.framing import CONFIGURATION_LEVEL, CONFIGURATIONS, SYNC, kind_of
-from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.msgpack_template import TemplateDecoder
 from tsadaemon.formats.wire import c37118, native, sogno, villas
 from tsadaemon.formats.wire.reader import Decoded, PayloadReader

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.merging import merge
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Recording

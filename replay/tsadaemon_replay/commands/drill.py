@@ -39,7 +39,7 @@ def command(
 
     from tsadaemon.cli.context import require_bundle, settings
     from tsadaemon.errors import InputError
-    from tsadaemon.formats.native_csv import write_csv
+    from tsadaemon.formats.tables.writer import write_csv
     from tsadaemon.grading.page import require_writable, write_page
     from tsadaemon_replay.drill.plan import STANDARD, read_plan
     from tsadaemon_replay.drill.report import html_report, print_json, print_text

@@ -15,8 +15,8 @@ def command(
     """Rewrite a recording (CSV, COMTRADE, pcap, C37.118) as native CSV, with every phasor channel."""
     from tsadaemon.cli.context import settings
     from tsadaemon.errors import InputError
-    from tsadaemon.formats.native_csv import write_csv
     from tsadaemon.formats.recordings import read_recording
+    from tsadaemon.formats.tables.writer import write_csv
 
     # With the output's name forgotten, the last recording would be taken for it.
     if out.is_file() and (

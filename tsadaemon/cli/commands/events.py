@@ -30,7 +30,7 @@ def command(
     history = History(state_dir)
 
     if export:
-        from tsadaemon.formats.native_csv import write_csv
+        from tsadaemon.formats.tables.writer import write_csv
 
         event_id, path = export
         if (found := history.recording(event_id)) is None:

@@ -25,7 +25,7 @@ def command(
     import numpy as np
 
     from tsadaemon.cli.grids import chosen_grid
-    from tsadaemon.formats.native_csv import write_csv
+    from tsadaemon.formats.tables.writer import write_csv
     from tsadaemon.grid.loads import parse_load_mix
     from tsadaemon.grid.pmu import report
     from tsadaemon.grid.scenarios import named_fault

@@ -12,7 +12,7 @@ import dpkt
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.files import read_frames
 from tsadaemon.formats.c37118.framing import Splitter
-from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.frames.recording import Recording
 
 # Past these, the oldest is forgotten. A frame that this cuts in two fails its CRC.

@@ -14,7 +14,7 @@ from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.configuration import Assembler
 from tsadaemon.formats.c37118.framing import CONFIGURATIONS, Kind, Splitter, idcode_of, kind_of
 from tsadaemon.formats.c37118.stream import UNCONFIGURED, Stream
-from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.merging import merge
 from tsadaemon.frames.recording import NS, Recording
 

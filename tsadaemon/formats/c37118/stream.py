@@ -6,8 +6,8 @@ from dataclasses import replace
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.configuration import Assembler, Configuration
 from tsadaemon.formats.c37118.data import DataFrames
-from tsadaemon.formats.mapping import Mapping, Reading, frequency_reading
-from tsadaemon.formats.phases import NATIVE_NAME, SiteChannel, distinct_names
+from tsadaemon.formats.meaning.mapping import Mapping, Reading, frequency_reading
+from tsadaemon.formats.meaning.phases import NATIVE_NAME, SiteChannel, distinct_names
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Recording
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.headings import plain_unit
-from tsadaemon.formats.stamps import NotAStamp, StampReader, zone_of
+from tsadaemon.formats.meaning.headings import plain_unit
+from tsadaemon.formats.meaning.stamps import NotAStamp, StampReader, zone_of
 from tsadaemon.frames.channel_map import ChannelMap
 
 MAX_BYTES = 16 * 2**20

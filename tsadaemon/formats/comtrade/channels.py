@@ -8,8 +8,8 @@ import numpy as np
 from tsadaemon.arrays import Floats, Ints, Phasors
 from tsadaemon.formats.comtrade.cfg import Analog, Cfg
 from tsadaemon.formats.comtrade.dat import Samples
-from tsadaemon.formats.headings import AMPERES, ANGLE_UNITS, VOLTS, read_heading
-from tsadaemon.formats.phases import SiteChannel, distinct_names
+from tsadaemon.formats.meaning.headings import AMPERES, ANGLE_UNITS, VOLTS, read_heading
+from tsadaemon.formats.meaning.phases import SiteChannel, distinct_names
 from tsadaemon.frames.channel_map import folded
 
 _SCALES = {**VOLTS, **AMPERES, "mv": 1e-3, "ma": 1e-3}

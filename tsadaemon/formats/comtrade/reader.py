@@ -9,12 +9,12 @@ from typing import BinaryIO
 import numpy as np
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.asking import ask_for
 from tsadaemon.formats.comtrade.cfg import MAX_BYTES, Cfg, parse
 from tsadaemon.formats.comtrade.channels import Channels
 from tsadaemon.formats.comtrade.dat import read_samples
 from tsadaemon.formats.comtrade.waveforms import LEAST_SAMPLES_A_CYCLE, each_cycle
-from tsadaemon.formats.mapping import Mapping, Reading
+from tsadaemon.formats.meaning.asking import ask_for
+from tsadaemon.formats.meaning.mapping import Mapping, Reading
 from tsadaemon.frames.recording import NS, Recording
 
 _SECTION = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?--- *file type: *(\w+)[^\r\n]*---[ \t]*\r?\n")

@@ -12,10 +12,10 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
-from tsadaemon.formats.asking import ask_for, ask_for_columns
-from tsadaemon.formats.columns import BAD_DATA
-from tsadaemon.formats.headings import TIME_UNITS_NS
-from tsadaemon.formats.stamps import NotAStamp, StampReader
+from tsadaemon.formats.meaning.asking import ask_for, ask_for_columns
+from tsadaemon.formats.meaning.columns import BAD_DATA
+from tsadaemon.formats.meaning.headings import TIME_UNITS_NS
+from tsadaemon.formats.meaning.stamps import NotAStamp, StampReader
 from tsadaemon.formats.tables.text import Block, Table
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS

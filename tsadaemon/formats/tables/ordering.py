@@ -7,7 +7,7 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
-from tsadaemon.formats.asking import ask_for_columns
+from tsadaemon.formats.meaning.asking import ask_for_columns
 from tsadaemon.formats.tables.cells import Rows
 from tsadaemon.formats.tables.text import MAX_COLUMNS
 

@@ -11,14 +11,21 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
-from tsadaemon.formats.asking import ask_for_columns
-from tsadaemon.formats.columns import BAD_DATA, Columns
-from tsadaemon.formats.headings import ANGLE_UNITS, PHASOR_PARTS, PMU_PARTS, Meaning, plain_unit, read_heading
-from tsadaemon.formats.mapping import Reading
-from tsadaemon.formats.native_csv import MAPPED
+from tsadaemon.formats.meaning.asking import ask_for_columns
+from tsadaemon.formats.meaning.columns import BAD_DATA, Columns
+from tsadaemon.formats.meaning.headings import (
+    ANGLE_UNITS,
+    PHASOR_PARTS,
+    PMU_PARTS,
+    Meaning,
+    plain_unit,
+    read_heading,
+)
+from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.tables.cells import CellReader, Rows, Wanted
 from tsadaemon.formats.tables.ordering import Pivot
 from tsadaemon.formats.tables.text import Table
+from tsadaemon.formats.tables.writer import MAPPED
 from tsadaemon.frames.channel_map import ChannelMap, folded
 from tsadaemon.frames.recording import Recording
 

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import TextIO
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.headings import UNITS, Meaning, plain_unit, read_heading
+from tsadaemon.formats.meaning.headings import UNITS, Meaning, plain_unit, read_heading
 
 MAX_LINE_CHARACTERS = 8 * 2**20
 MAX_COLUMNS = 100_000

@@ -14,7 +14,7 @@ from tsadaemon.formats.c37118.framing import (
     whole_frames,
 )
 from tsadaemon.formats.c37118.stream import UNCONFIGURED, Stream
-from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.wire.reader import Decoded, PayloadReader, remember
 from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.recording import Recording

@@ -9,9 +9,9 @@ import numpy as np
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats import msgpack
-from tsadaemon.formats.headings import is_voltage
-from tsadaemon.formats.mapping import Mapping, Reading, Terms, frequency_reading
-from tsadaemon.formats.phases import SiteChannel
+from tsadaemon.formats.meaning.headings import is_voltage
+from tsadaemon.formats.meaning.mapping import Mapping, Reading, Terms, frequency_reading
+from tsadaemon.formats.meaning.phases import SiteChannel
 from tsadaemon.formats.wire.reader import PayloadReader, parse_json, remember
 from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.frame import Frame

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.msgpack import refuse_oversized
 from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.frame import Frame

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.columns import Columns
-from tsadaemon.formats.headings import Meaning
-from tsadaemon.formats.mapping import MAX_CHANNELS, Reading
-from tsadaemon.formats.stamps import StampReader
+from tsadaemon.formats.meaning.columns import Columns
+from tsadaemon.formats.meaning.headings import Meaning
+from tsadaemon.formats.meaning.mapping import MAX_CHANNELS, Reading
+from tsadaemon.formats.meaning.stamps import StampReader
 from tsadaemon.formats.wire.reader import Decoded, PayloadReader, parse_json, remember
 from tsadaemon.frames.channel_map import TopicEntry
 

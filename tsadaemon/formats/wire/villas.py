@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.columns import Columns
-from tsadaemon.formats.headings import Meaning, read_heading
-from tsadaemon.formats.mapping import Reading
+from tsadaemon.formats.meaning.columns import Columns
+from tsadaemon.formats.meaning.headings import Meaning, read_heading
+from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.wire.reader import Decoded, PayloadReader, parse_json, remember
 from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.recording import NS

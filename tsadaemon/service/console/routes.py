@@ -16,7 +16,7 @@ from aiohttp import web
 
 from tsadaemon.assess.message import EventMessage
 from tsadaemon.errors import InputError
-from tsadaemon.formats.native_csv import write_csv
+from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import Recording
 from tsadaemon.service.api import DAEMON, json_response, read_store
 from tsadaemon.service.console.alarms import Alarms, stored_alarms

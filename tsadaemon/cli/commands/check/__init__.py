@@ -19,9 +19,9 @@ def command(
     import msgspec
 
     from tsadaemon.assess.checks.survey import file_source, survey
+    from tsadaemon.cli.commands.check.listening import survey_of_stream
+    from tsadaemon.cli.commands.check.show import show
     from tsadaemon.cli.context import open_bundle, settings
-    from tsadaemon.cli.listening import survey_of_stream
-    from tsadaemon.cli.surveys import show
     from tsadaemon.service import logs
 
     if file and broker:

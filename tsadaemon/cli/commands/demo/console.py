@@ -12,9 +12,9 @@ import numpy as np
 from aiohttp import web
 
 from tsadaemon.assess.bundle import Bundle
+from tsadaemon.cli.commands.demo.faults import DemoFault, stable_and_unstable
+from tsadaemon.cli.commands.demo.player import LEAD_IN_S, LONGEST_FAULT_MS, Choice, Player
 from tsadaemon.cli.context import require_bundle, settings
-from tsadaemon.cli.demo.faults import DemoFault, stable_and_unstable
-from tsadaemon.cli.demo.player import LEAD_IN_S, LONGEST_FAULT_MS, Choice, Player
 from tsadaemon.cli.progress import busy
 from tsadaemon.errors import InputError
 from tsadaemon.service import http, logs

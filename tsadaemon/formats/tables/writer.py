@@ -1,4 +1,4 @@
-"""Write the native CSV layout. `tables/` reads it, as one of the many layouts that CSV files have."""
+"""Write the native CSV layout, which is read as one of the many layouts that CSV files have."""
 
 import csv
 import os

@@ -1,4 +1,4 @@
-"""For `assess`: revisions as lines of JSON, or as a table."""
+"""Revisions as lines of JSON, or as a table."""
 
 import sys
 from typing import Protocol

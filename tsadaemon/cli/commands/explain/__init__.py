@@ -13,8 +13,8 @@ def command(
     bundle: options.Bundle = None,
 ) -> None:
     """Show what drove the verdicts on a recording, in one self-contained HTML file."""
+    from tsadaemon.cli.commands.explain.records import explanation_of, records_in
     from tsadaemon.cli.context import open_bundle, settings
-    from tsadaemon.cli.explaining import explanation_of, records_in
     from tsadaemon.cli.progress import busy
     from tsadaemon.errors import InputError
     from tsadaemon.grading.page import require_writable, write_page

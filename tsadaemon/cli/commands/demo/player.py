@@ -16,8 +16,9 @@ from tsadaemon.formats.msgpack import encode, frames_of
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grading.trials import truth_of
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.pmu import report
-from tsadaemon.grid.scenarios import losable_lines, named_fault
+from tsadaemon.grid.scenarios import named_fault
 from tsadaemon.grid.simulator import HORIZON_S, simulate
 
 LEAD_IN_S = 1.5

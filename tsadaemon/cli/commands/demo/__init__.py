@@ -15,15 +15,15 @@ def command(
 ) -> None:
     """Send a stable and an unstable fault through a local broker to the daemon, and show its verdicts."""
     from tsadaemon.assess.message import EventMessage
+    from tsadaemon.cli.commands.demo.bench import bench
+    from tsadaemon.cli.commands.demo.faults import stable_and_unstable
+    from tsadaemon.cli.commands.demo.show import show_beside
     from tsadaemon.cli.context import require_bundle, settings
-    from tsadaemon.cli.demo.bench import bench
-    from tsadaemon.cli.demo.faults import stable_and_unstable
-    from tsadaemon.cli.demo.show import show_beside
     from tsadaemon.cli.progress import busy
     from tsadaemon.grading.grade import Truth
 
     if console:
-        from tsadaemon.cli.demo.console import run_console
+        from tsadaemon.cli.commands.demo.console import run_console
 
         run_console(settings(config, bundle=bundle))
         return

@@ -21,8 +21,8 @@ def command(
     from tsadaemon.assess.checks.coverage import Coverage
     from tsadaemon.assess.pipeline import Pipeline
     from tsadaemon.cli.caveats import blind_spots, left_out, why_unwatched
+    from tsadaemon.cli.commands.assess.show import JsonLines, Output, Table
     from tsadaemon.cli.context import open_bundle, settings
-    from tsadaemon.cli.verdicts import JsonLines, Output, Table
     from tsadaemon.formats.recordings import read_recording
     from tsadaemon.service import logs
     from tsadaemon.words import printable

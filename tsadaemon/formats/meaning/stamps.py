@@ -9,8 +9,8 @@ from statistics import median
 from zoneinfo import ZoneInfo
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.asking import ask_for, ask_for_columns
-from tsadaemon.formats.headings import TIME_UNITS_NS
+from tsadaemon.formats.meaning.asking import ask_for, ask_for_columns
+from tsadaemon.formats.meaning.headings import TIME_UNITS_NS
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS
 

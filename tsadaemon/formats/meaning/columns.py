@@ -9,10 +9,10 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints, Phasors
 from tsadaemon.errors import InputError
-from tsadaemon.formats.asking import ask_for, ask_for_columns
-from tsadaemon.formats.headings import AMPERES, PHASOR_PARTS, PMU_PARTS, VOLTS, Meaning, is_voltage
-from tsadaemon.formats.mapping import Mapping, Reading, frequency_reading
-from tsadaemon.formats.phases import SiteChannel
+from tsadaemon.formats.meaning.asking import ask_for, ask_for_columns
+from tsadaemon.formats.meaning.headings import AMPERES, PHASOR_PARTS, PMU_PARTS, VOLTS, Meaning, is_voltage
+from tsadaemon.formats.meaning.mapping import Mapping, Reading, frequency_reading
+from tsadaemon.formats.meaning.phases import SiteChannel
 from tsadaemon.frames.channel_map import folded
 from tsadaemon.frames.recording import MISSING, Recording
 

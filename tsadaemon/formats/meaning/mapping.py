@@ -9,8 +9,8 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints, Phasors
 from tsadaemon.errors import InputError
-from tsadaemon.formats import headings, phases
-from tsadaemon.formats.phases import SiteChannel
+from tsadaemon.formats.meaning import headings, phases
+from tsadaemon.formats.meaning.phases import SiteChannel
 from tsadaemon.frames.channel_map import ChannelEntry, ChannelMap, PmuEntry, folded
 from tsadaemon.frames.recording import Layout, Recording
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from tsadaemon.formats.phases import NATIVE_NAME
+from tsadaemon.formats.meaning.phases import NATIVE_NAME
 
 VOLTS = {"v": 1.0, "kv": 1e3, "volt": 1.0, "volts": 1.0, "kvolt": 1e3, "kvolts": 1e3}
 AMPERES = {"a": 1.0, "ka": 1e3, "kamps": 1e3, "amp": 1.0, "amps": 1.0, "ampere": 1.0, "amperes": 1.0}

@@ -1,4 +1,4 @@
-"""For `explain`: a recording's events, and both explanations of each."""
+"""A recording's events, and both explanations of each."""
 
 import sys
 from importlib.util import find_spec

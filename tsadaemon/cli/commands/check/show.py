@@ -1,11 +1,11 @@
-"""For `check`: print what was found."""
+"""Print what was found."""
 
 import textwrap
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.checks.survey import Arriving, Survey
 from tsadaemon.assess.health import Finding
-from tsadaemon.formats.headings import is_voltage
+from tsadaemon.formats.meaning.headings import is_voltage
 from tsadaemon.words import listed, printable
 
 _WIDTH = 110

@@ -6,7 +6,8 @@ import numpy as np
 
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.scenarios import line_fault, losable_lines
+from tsadaemon.grid.graph import losable_lines
+from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
 
 _DURATIONS_S = np.array([0.06, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.45, 0.6])

@@ -1,4 +1,4 @@
-"""For `check`: listen to the broker for a moment, and survey what came."""
+"""Listen to the broker for a moment, and survey what came."""
 
 import asyncio
 import contextlib
