@@ -14,8 +14,9 @@ import numpy as np
 from benchmarks.peers.ask_andes import Answer, first_swing_error_deg, run_andes, shipped_with_andes
 from tsadaemon.arrays import Floats
 from tsadaemon.grid.case import Case, Device
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.psse import read_case
-from tsadaemon.grid.scenarios import FIELD, Scenarios, line_fault, losable_lines
+from tsadaemon.grid.scenarios import FIELD, Scenarios, line_fault
 from tsadaemon.grid.simulator import Runs, simulate
 
 # With the longest fault on each: long enough that some slip.

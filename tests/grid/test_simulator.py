@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from tsadaemon.errors import InputError
 from tsadaemon.grid import simulator, sparse
 from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.grid.graph import islands, losable_lines
 from tsadaemon.grid.loads import LOWEST_HELD, parse_load_mix
 from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.psse import read_case, shipped_case
-from tsadaemon.grid.scenarios import Ranges, draw, islands, losable_lines, named_fault, own_point
+from tsadaemon.grid.scenarios import Ranges, draw, named_fault, own_point
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.grid.switching import fault_line, timeline, trip_machine
 

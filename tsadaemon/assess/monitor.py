@@ -9,10 +9,11 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.follow import Follower, Revision
 from tsadaemon.assess.rotors import Rotors, Slip, is_calm
 from tsadaemon.frames.recording import NS, Layout, Recording
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.pmu import report
 from tsadaemon.grid.psse import shipped_case
-from tsadaemon.grid.scenarios import line_fault, losable_lines
+from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.stream.edges import NEVER
 from tsadaemon.stream.events import Event, event_id

@@ -11,8 +11,8 @@ from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
 from tsadaemon.assess.reasons import name_machines
 from tsadaemon.assess.sights import sights_of
 from tsadaemon.frames.recording import NS
+from tsadaemon.grid.graph import islands
 from tsadaemon.grid.placement import BRANCH_CURRENT, Placement
-from tsadaemon.grid.scenarios import islands
 from tsadaemon.grid.simulator import ahead_of_largest_gap
 from tsadaemon.stream.ring import Ring
 

@@ -1,10 +1,12 @@
-"""Which buses hang together. SciPy's graph module would cost the daemon 7 MB for this."""
+"""Which buses hang together, and by which lines. SciPy's graph module would cost the daemon 7 MB for this."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from tsadaemon.arrays import Ints
+from tsadaemon.arrays import Flags, Ints
+from tsadaemon.grid.case import Case
 
 
 def pieces(count: int, links: Iterable[Sequence[int]]) -> Ints:
@@ -21,3 +23,33 @@ def pieces(count: int, links: Iterable[Sequence[int]]) -> Ints:
         low, high = sorted((root(a), root(b)))
         leader[high] = low
     return np.unique([root(bus) for bus in range(count)], return_inverse=True)[1]
+
+
+def islands(case: Case, in_service: Flags) -> Ints:
+    """For each bus, the number of the piece of the grid that it is in."""
+    return pieces(len(case.bus_numbers), case.ends[in_service].tolist())
+
+
+@lru_cache(maxsize=4096)
+def losable_lines(case: Case, out: frozenset[int] = frozenset()) -> Ints:
+    """The lines whose loss, with `out` already gone, leaves the grid in one piece."""
+    links: list[list[tuple[int, int]]] = [[] for _ in case.bus_numbers]
+    for branch, (a, b) in enumerate(case.ends.tolist()):
+        if branch not in out:
+            links[a].append((b, branch))
+            links[b].append((a, branch))
+    # Each link that a spanning tree leaves out closes a loop, and every branch on a loop may be lost.
+    parent, depth, on_loop = {case.slack: (-1, -1)}, {case.slack: 0}, set()
+    for bus in (queue := [case.slack]):
+        for far, branch in links[bus]:
+            if far not in parent:
+                parent[far], depth[far] = (bus, branch), depth[bus] + 1
+                queue.append(far)
+            elif branch != parent[bus][1] and branch not in on_loop:
+                on_loop.add(branch)
+                a, b = bus, far
+                while a != b:
+                    a, b = (a, b) if depth[a] >= depth[b] else (b, a)
+                    a, upwards = parent[a]
+                    on_loop.add(upwards)
+    return np.array(sorted(branch for branch in on_loop if case.branches[branch].is_line), np.int64)

@@ -9,7 +9,7 @@ from tsadaemon.arrays import Array, Flags, Floats, Ints, Phasors
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.engine.dynamics import dynamics_of
-from tsadaemon.grid.graph import pieces
+from tsadaemon.grid.graph import islands, losable_lines
 from tsadaemon.grid.loads import LoadMix
 from tsadaemon.grid.powerflow import solve_power_flows
 from tsadaemon.grid.switching import BOLTED_PU, fault_line, open_line, timeline
@@ -160,36 +160,6 @@ def solvable_ranges(case: Case, ranges: Ranges = FIELD) -> Ranges:
         if len(_draw_solvable(case, 64, np.random.default_rng(0), narrowed, LEAD_IN_S)) >= 32:
             return narrowed
     return ranges
-
-
-@lru_cache(maxsize=4096)
-def losable_lines(case: Case, out: frozenset[int] = frozenset()) -> Ints:
-    """The lines whose loss, with `out` already gone, leaves the grid in one piece."""
-    links: list[list[tuple[int, int]]] = [[] for _ in case.bus_numbers]
-    for branch, (a, b) in enumerate(case.ends.tolist()):
-        if branch not in out:
-            links[a].append((b, branch))
-            links[b].append((a, branch))
-    # Each link that a spanning tree leaves out closes a loop, and every branch on a loop may be lost.
-    parent, depth, on_loop = {case.slack: (-1, -1)}, {case.slack: 0}, set()
-    for bus in (queue := [case.slack]):
-        for far, branch in links[bus]:
-            if far not in parent:
-                parent[far], depth[far] = (bus, branch), depth[bus] + 1
-                queue.append(far)
-            elif branch != parent[bus][1] and branch not in on_loop:
-                on_loop.add(branch)
-                a, b = bus, far
-                while a != b:
-                    a, b = (a, b) if depth[a] >= depth[b] else (b, a)
-                    a, upwards = parent[a]
-                    on_loop.add(upwards)
-    return np.array(sorted(branch for branch in on_loop if case.branches[branch].is_line), np.int64)
-
-
-def islands(case: Case, in_service: Flags) -> Ints:
-    """For each bus, the number of the piece of the grid that it is in."""
-    return pieces(len(case.bus_numbers), case.ends[in_service].tolist())
 
 
 def _draw_solvable(

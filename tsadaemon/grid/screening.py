@@ -6,8 +6,9 @@ import numpy as np
 
 from tsadaemon.arrays import Ints
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.loads import CONSTANT_IMPEDANCE, LoadMix
-from tsadaemon.grid.scenarios import line_fault, losable_lines
+from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.words import listed
 

@@ -8,7 +8,8 @@ import numpy as np
 from tsadaemon.arrays import Array, Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.scenarios import Scenarios, losable_lines
+from tsadaemon.grid.graph import losable_lines
+from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.switching import add_shunt, close_line, fault_line, open_line, timeline
 
 DEAD_TIME_S = 0.5  # from clearing to a reclose, or to a second fault

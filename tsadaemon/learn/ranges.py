@@ -6,8 +6,9 @@ import numpy as np
 
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import VOLTAGE, Placement
-from tsadaemon.grid.scenarios import FIELD, Ranges, draw, line_fault, losable_lines, solvable_ranges
+from tsadaemon.grid.scenarios import FIELD, Ranges, draw, line_fault, solvable_ranges
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.learn.examples import Stream
 

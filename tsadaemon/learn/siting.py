@@ -5,8 +5,9 @@ import numpy as np
 
 from tsadaemon.assess.deduce import Deduction
 from tsadaemon.frames.recording import MISSING
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import Placement
-from tsadaemon.grid.scenarios import Ranges, draw, line_fault, losable_lines
+from tsadaemon.grid.scenarios import Ranges, draw, line_fault
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.learn.examples import Stream
 

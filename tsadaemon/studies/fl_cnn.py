@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from tsadaemon.arrays import Flags, Floats
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.psse import shipped_case
-from tsadaemon.grid.scenarios import Scenarios, losable_lines
+from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.learn.gradcam import guided_grad_cam
 from tsadaemon.learn.loop import Recipe, fit

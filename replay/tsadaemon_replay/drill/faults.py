@@ -10,8 +10,9 @@ from tsadaemon.errors import InputError
 from tsadaemon.frames.degrade import Degradation
 from tsadaemon.grading.conditions import Condition
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.loads import parse_load_mix
-from tsadaemon.grid.scenarios import Ranges, Scenarios, losable_lines
+from tsadaemon.grid.scenarios import Ranges, Scenarios
 from tsadaemon.grid.sequences import as_sequence
 from tsadaemon.grid.switching import BOLTED_PU
 from tsadaemon_replay.drill.plan import Level, listed

@@ -9,8 +9,8 @@ from tsadaemon.arrays import Flags, Floats, Ints, Phasors
 from tsadaemon.assess.estimate import steady_fit
 from tsadaemon.assess.estimate.equations import NO_CURRENT_PU, Equations, Rows, rows_of
 from tsadaemon.assess.estimate.snapshot import Snapshot, own_snapshot
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
-from tsadaemon.grid.scenarios import losable_lines
 
 _MEASURED_SIGMA, _SIGMA_FLOOR_PU = 0.0015, 0.001  # of each part of a phasor
 _OUTAGE_COST = 9.0  # -2 log of the odds that a given line is out

@@ -9,8 +9,8 @@ from tsadaemon.assess.estimate import tracking
 from tsadaemon.assess.estimate.equations import NO_CURRENT_PU, Equations
 from tsadaemon.assess.estimate.steady import SteadyState
 from tsadaemon.assess.estimate.tracking import Network
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import MACHINE_CURRENT
-from tsadaemon.grid.scenarios import losable_lines
 
 _MOST_CANDIDATES, _MOST_RIVALS = 14, 6
 _NO_TRIP_COST = 4.0  # most faults are on lines

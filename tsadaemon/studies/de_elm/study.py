@@ -11,8 +11,9 @@ from sklearn.svm import SVC
 
 from tsadaemon.arrays import Flags
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.psse import shipped_case
-from tsadaemon.grid.scenarios import Scenarios, losable_lines
+from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.switching import close_line, timeline
 from tsadaemon.studies.common import faults
 from tsadaemon.studies.common.faults import Samples

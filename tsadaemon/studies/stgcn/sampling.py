@@ -3,7 +3,8 @@
 import numpy as np
 
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.scenarios import Scenarios, losable_lines, operating_points
+from tsadaemon.grid.graph import losable_lines
+from tsadaemon.grid.scenarios import Scenarios, operating_points
 from tsadaemon.studies.common import faults
 
 DURATION_S = 0.1
