@@ -19,7 +19,7 @@ from tsadaemon.assess.message import time_ns
 from tsadaemon.assess.pipeline import assess_recording
 from tsadaemon.grading.conditions import CONDITIONS
 from tsadaemon.grading.trials import trials
-from tsadaemon.service.parcel import Parcel
+from tsadaemon.service.outputs.parcel import Parcel
 from tsadaemon.service.store import changes
 from tsadaemon.service.store.database import open_for_writing
 

@@ -17,7 +17,7 @@ import urllib.request
 import paho.mqtt.client as paho
 import pytest
 
-from tsadaemon.service.addresses import free_port
+from tsadaemon.service.host.addresses import free_port
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 PATIENCE_S = 120  # a first start compiles the kernels
@@ -90,7 +90,7 @@ class Broker(Process):
         self.conf.write_text(f"user {getpass.getuser()}\nlistener {self.port} {self.host}\n{settings}\n")
 
     def start(self):
-        embedded = [sys.executable, "-m", "tsadaemon.service.embedded_broker", self.port]
+        embedded = [sys.executable, "-m", "tsadaemon.service.broker.embedded", self.port]
         self.spawn(embedded if self.embedded else [MOSQUITTO, "-c", self.conf])
         self.wait_until(self._listens, "the broker to listen")
         return self

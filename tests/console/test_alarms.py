@@ -3,7 +3,7 @@
 import msgspec
 
 from tests.service.receivers import message
-from tsadaemon.service.console.alarms import MOST_ALARMS, Alarms
+from tsadaemon.service.web.console.alarms import MOST_ALARMS, Alarms
 
 
 def said(revision, severity, outcome=None, name="a", test=False):

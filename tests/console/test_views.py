@@ -16,10 +16,10 @@ from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.service.console.masking import explain_by_masking, window_of
-from tsadaemon.service.console.traces import traces_of, voltage_columns
-from tsadaemon.service.console.view import event_view
-from tsadaemon.service.console.worker import Worker
+from tsadaemon.service.web.console.masking import explain_by_masking, window_of
+from tsadaemon.service.web.console.traces import traces_of, voltage_columns
+from tsadaemon.service.web.console.view import event_view
+from tsadaemon.service.web.console.worker import Worker
 
 
 @pytest.fixture(scope="module")

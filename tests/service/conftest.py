@@ -3,13 +3,15 @@ import subprocess
 import pytest
 
 from tests.service.running import Running
-from tsadaemon.service import link, logs, probe, problems, status
+from tsadaemon.service import logs
+from tsadaemon.service.broker import link
+from tsadaemon.service.status import probe, problems, reporter
 
 
 @pytest.fixture
 def run_daemon(tmp_path, cleanup, monkeypatch):
     """Starts a daemon in this process, with its waits for trouble to show cut short."""
-    monkeypatch.setattr(status, "PERIOD_S", 0.1)
+    monkeypatch.setattr(reporter, "PERIOD_S", 0.1)
     monkeypatch.setattr(problems, "RAISE_AFTER_S", 0.2)
     monkeypatch.setattr(problems, "LONGEST_HOLD_S", 0.3)
     monkeypatch.setattr(problems, "CLEAR_AFTER_S", 0.3)

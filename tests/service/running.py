@@ -5,8 +5,9 @@ import threading
 
 from tests.brokers import Daemon, wait_until
 from tsadaemon.cli.context import settings
-from tsadaemon.service import daemon, http
-from tsadaemon.service.rehearsal import warm_bundle
+from tsadaemon.service import daemon
+from tsadaemon.service.intake.rehearsal import warm_bundle
+from tsadaemon.service.web import http
 
 
 class Running(Daemon):

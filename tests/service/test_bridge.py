@@ -27,8 +27,8 @@ from tsadaemon.formats.c37118.framing import Command, Kind, Splitter, command_fr
 from tsadaemon.formats.decoder import Decoder
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Recording
-from tsadaemon.service.addresses import free_port
 from tsadaemon.service.bridge import Device
+from tsadaemon.service.host.addresses import free_port
 from tsadaemon_replay.concentrator import serve
 
 RECORDING = random_recording(["BUS1.V", "BUS2.V", "BUS2.I_1"], rows=20, rate_fps=50, nominal_hz=50)

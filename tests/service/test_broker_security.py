@@ -14,9 +14,9 @@ from tests.brokers import Broker, Listener, needs_mosquitto, wait_until
 from tests.service import streams
 from tests.service.test_daemon import mark
 from tsadaemon.errors import InputError
+from tsadaemon.service.broker.mqtt import connected
+from tsadaemon.service.broker.session import Session
 from tsadaemon.service.config import BrokerSettings
-from tsadaemon.service.mqtt import connected
-from tsadaemon.service.session import Session
 
 pytestmark = needs_mosquitto
 

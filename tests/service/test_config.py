@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from tsadaemon.cli.context import settings
 from tsadaemon.errors import InputError
+from tsadaemon.service.broker.mqtt import client_options
 from tsadaemon.service.config import Config, load_config
-from tsadaemon.service.mqtt import client_options
 from tsadaemon.service.reload import without_restart
 
 ROOT = Path(__file__).parents[2]

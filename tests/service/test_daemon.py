@@ -9,7 +9,7 @@ from tests.service import streams
 from tests.service.receivers import Receiver
 from tsadaemon.assess.bundle import SHIPPED
 from tsadaemon.assess.pipeline import Pipeline
-from tsadaemon.service import feeder, intake, runs
+from tsadaemon.service.intake import feeder, intake, runs
 
 
 def mark(heard, run, n=1, end=True):

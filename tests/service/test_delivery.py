@@ -6,11 +6,11 @@ import pytest
 from tests.brokers import wait_until
 from tests.service.receivers import Receiver, message
 from tsadaemon.assess.message import iso_time, time_ns
-from tsadaemon.service import courier
 from tsadaemon.service.config import StoreSettings, WebhookSettings
-from tsadaemon.service.outbox import Outbox
+from tsadaemon.service.delivery import courier
+from tsadaemon.service.delivery.outbox import Outbox
+from tsadaemon.service.outputs.parcel import aged
 from tsadaemon.service.outputs.webhook import Webhook
-from tsadaemon.service.parcel import aged
 from tsadaemon.service.store.writer import Writer
 
 

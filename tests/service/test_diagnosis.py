@@ -3,8 +3,8 @@ import pytest
 from tests.assess.disturbances import recorded, scenario
 from tests.assess.sites import shipped
 from tsadaemon.service.config import Config
-from tsadaemon.service.diagnosis import of_data
-from tsadaemon.service.intake import Intake
+from tsadaemon.service.intake.intake import Intake
+from tsadaemon.service.status.diagnosis import of_data
 
 
 @pytest.mark.parametrize(("duration_s", "resting"), [(0.08, False), (0.2, True)])

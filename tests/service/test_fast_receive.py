@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tsadaemon.service.fast_receive import MalformedPacket, PacketSplitter, attach
+from tsadaemon.service.broker.fast_receive import MalformedPacket, PacketSplitter, attach
 
 PINGRESP, PUBACK = b"\xd0\x00", b"\x40\x02\x00\x07"
 LIMIT = 300

@@ -7,8 +7,8 @@ from tsadaemon.formats.c37118.encoding import data_frames
 from tsadaemon.formats.c37118.framing import Kind
 from tsadaemon.formats.msgpack import encode, frames_of
 from tsadaemon.service.config import Config
-from tsadaemon.service.feeder import Feeder
-from tsadaemon.service.tally import Tally
+from tsadaemon.service.intake.feeder import Feeder
+from tsadaemon.service.intake.tally import Tally
 from tsadaemon_replay.concentrator import describe
 
 

@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 
-from tsadaemon.service import link
+from tsadaemon.service.broker import link
+from tsadaemon.service.broker.link import Link
 from tsadaemon.service.config import BrokerSettings
-from tsadaemon.service.link import Link
 
 CONNECT, SUBSCRIBE = 0x10, 0x82
 ACCEPTED, GOODBYE = b"\x20\x03\x00\x00\x00", b"\xe0\x02\x00\x00"

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 from tsadaemon.assess.message import EventMessage
-from tsadaemon.service.status import Status
+from tsadaemon.service.status.reporter import Status
 
 
 def test_the_documented_fields_are_the_real_ones():

@@ -2,10 +2,10 @@ import pytest
 
 from tests.brokers import Broker
 from tsadaemon.errors import InputError
-from tsadaemon.service.addresses import free_port
+from tsadaemon.service.broker.embedded import embedded_broker
+from tsadaemon.service.broker.mqtt import connected
 from tsadaemon.service.config import BrokerSettings
-from tsadaemon.service.embedded_broker import embedded_broker
-from tsadaemon.service.mqtt import connected
+from tsadaemon.service.host.addresses import free_port
 
 
 async def round_trip(url):

@@ -1,6 +1,6 @@
 from itertools import groupby
 
-from tsadaemon.service.problems import Problem, Problems
+from tsadaemon.service.status.problems import Problem, Problems
 
 BLIND = {"no-data": Problem("no data", blind=True)}
 

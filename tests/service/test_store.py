@@ -16,7 +16,7 @@ from tsadaemon.assess.message import Forecast
 from tsadaemon.errors import InputError
 from tsadaemon.frames.recording import Layout, Recording
 from tsadaemon.service.config import StoreSettings
-from tsadaemon.service.parcel import Parcel
+from tsadaemon.service.outputs.parcel import Parcel
 from tsadaemon.service.store import changes, repair, writer
 from tsadaemon.service.store.history import History
 from tsadaemon.service.store.writer import Writer

@@ -16,13 +16,14 @@ import structlog
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.framing import CONFIGURATION_LEVEL, Command, Splitter, command_frame
 from tsadaemon.formats.c37118.session import SILENCE_S, Described, Session
-from tsadaemon.service import backoff, mqtt
-from tsadaemon.service.addresses import host_and_port
+from tsadaemon.service import backoff
+from tsadaemon.service.broker import mqtt
+from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import BrokerSettings
 from tsadaemon.service.feed import Feed
+from tsadaemon.service.host.addresses import host_and_port
 from tsadaemon.service.logs import Throttle
 from tsadaemon.service.tasks import end
-from tsadaemon.service.topics import Topics
 
 _DEFAULT_PORTS = {"tcp": 4712, "udp": 4713}
 _TICK_S = 0.1

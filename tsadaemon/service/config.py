@@ -22,8 +22,8 @@ from pydantic import (
 from tsadaemon.errors import InputError
 from tsadaemon.files import read_toml
 from tsadaemon.frames.channel_map import ChannelMap
-from tsadaemon.service.addresses import host_and_port, is_loopback
-from tsadaemon.service.paths import credential, default_state_dir
+from tsadaemon.service.host.addresses import host_and_port, is_loopback
+from tsadaemon.service.host.paths import credential, default_state_dir
 
 _MOST_MIB = 8
 _MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}

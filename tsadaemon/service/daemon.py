@@ -12,24 +12,25 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.message import EventMessage, iso_time
 from tsadaemon.assess.monitor import Revision
 from tsadaemon.errors import InputError
-from tsadaemon.service import logs, systemd
+from tsadaemon.service import logs
+from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
+from tsadaemon.service.delivery.outbox import Outbox
+from tsadaemon.service.delivery.registry import outputs_of
 from tsadaemon.service.feed import Feed
 from tsadaemon.service.guard import Guard
-from tsadaemon.service.intake import Intake
-from tsadaemon.service.metrics import Metrics
-from tsadaemon.service.outbox import Outbox
-from tsadaemon.service.outputs.registry import outputs_of
-from tsadaemon.service.parcel import aged
-from tsadaemon.service.probe import Probe
-from tsadaemon.service.rehearsal import warm_bundle
+from tsadaemon.service.host import systemd
+from tsadaemon.service.intake.intake import Intake
+from tsadaemon.service.intake.rehearsal import warm_bundle
+from tsadaemon.service.outputs.parcel import aged
 from tsadaemon.service.reload import ReadConfig, without_restart
-from tsadaemon.service.status import StatusReporter
+from tsadaemon.service.status.probe import Probe
+from tsadaemon.service.status.reporter import StatusReporter
 from tsadaemon.service.store import changes, repair
 from tsadaemon.service.store.history import History
 from tsadaemon.service.store.writer import Writer
 from tsadaemon.service.tasks import end
-from tsadaemon.service.topics import Topics
+from tsadaemon.service.web.metrics import Metrics
 
 MAX_NOTE_CHARACTERS = 2000
 _GRACE_S = 2.0

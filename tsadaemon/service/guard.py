@@ -6,9 +6,9 @@ import hmac
 from aiohttp import web
 
 from tsadaemon.errors import InputError
-from tsadaemon.service.addresses import host_and_port, is_loopback
 from tsadaemon.service.config import HttpSettings
-from tsadaemon.service.paths import read_secret
+from tsadaemon.service.host.addresses import host_and_port, is_loopback
+from tsadaemon.service.host.paths import read_secret
 
 MIN_TOKEN_CHARACTERS = 16
 

@@ -10,13 +10,15 @@ import structlog
 from numba.core.event import install_recorder
 
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.service import http, logs, systemd
+from tsadaemon.service import logs
+from tsadaemon.service.broker.mqtt import client_options
 from tsadaemon.service.config import Config
 from tsadaemon.service.daemon import Daemon
-from tsadaemon.service.mqtt import client_options
-from tsadaemon.service.rehearsal import warm_bundle
+from tsadaemon.service.host import systemd
+from tsadaemon.service.intake.rehearsal import warm_bundle
 from tsadaemon.service.reload import ReadConfig
 from tsadaemon.service.store.repair import sole_use
+from tsadaemon.service.web import http
 
 _COLLECT_EVERY_S = 2.0
 _COMPILED = "TSADAEMON_COMPILED"  # stops a loop where the cache does not work

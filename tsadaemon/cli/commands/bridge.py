@@ -21,7 +21,7 @@ def command(
 
     from tsadaemon.cli.context import settings
     from tsadaemon.service import bridge, logs
-    from tsadaemon.service.topics import Topics
+    from tsadaemon.service.broker.topics import Topics
 
     device = bridge.Device.at(url, idcode, data_port)
     chosen = settings(config, bundle=bundle, broker=broker)

@@ -17,7 +17,7 @@ def command(
     config: options.Config = None,
 ) -> None:
     """List the stored events, or export one's recording."""
-    from tsadaemon.service.paths import default_state_dir
+    from tsadaemon.service.host.paths import default_state_dir
     from tsadaemon.service.store.history import HEADING, History
 
     if config and not state_dir:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 
-from tsadaemon.service.parcel import Parcel
+from tsadaemon.service.outputs.parcel import Parcel
 
 
 class Unreachable(Exception):

@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from tsadaemon.service.config import WebhookSettings
+from tsadaemon.service.host.paths import read_secret
+from tsadaemon.service.host.tls import client_context
 from tsadaemon.service.outputs.base import Output, Refused, Unreachable
-from tsadaemon.service.parcel import Parcel
-from tsadaemon.service.paths import read_secret
-from tsadaemon.service.tls import client_context
+from tsadaemon.service.outputs.parcel import Parcel
 
 TIMEOUT_S = 10.0
 _ABOUT_THIS_MESSAGE = {400, 409, 413, 422, 500}

@@ -8,7 +8,7 @@ import msgspec
 from tsadaemon.assess.message import EventMessage, Forecast
 from tsadaemon.frames.recording import Recording
 from tsadaemon.service.config import StoreSettings
-from tsadaemon.service.parcel import Parcel
+from tsadaemon.service.outputs.parcel import Parcel
 from tsadaemon.service.store.packing import pack_forecast, pack_recording
 from tsadaemon.words import printable
 

@@ -18,15 +18,15 @@ from tsadaemon.assess.message import EventMessage
 from tsadaemon.errors import InputError
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import Recording
-from tsadaemon.service.api import DAEMON, json_response, read_store
-from tsadaemon.service.console.alarms import Alarms, stored_alarms
-from tsadaemon.service.console.live import Live
-from tsadaemon.service.console.masking import explain_by_masking, window_of
-from tsadaemon.service.console.traces import Json
-from tsadaemon.service.console.view import Record, event_view, grid_of
-from tsadaemon.service.console.worker import Pause, Worker
 from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.store.history import History, StoreError
+from tsadaemon.service.web.api import DAEMON, json_response, read_store
+from tsadaemon.service.web.console.alarms import Alarms, stored_alarms
+from tsadaemon.service.web.console.live import Live
+from tsadaemon.service.web.console.masking import explain_by_masking, window_of
+from tsadaemon.service.web.console.traces import Json
+from tsadaemon.service.web.console.view import Record, event_view, grid_of
+from tsadaemon.service.web.console.worker import Pause, Worker
 
 STATIC = Path(__file__).with_name("static")
 DEMO_ROUTE = "demo"  # the page offers faults only where a route has this name

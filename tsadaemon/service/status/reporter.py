@@ -12,13 +12,14 @@ import structlog
 
 from tsadaemon.assess.health import State
 from tsadaemon.assess.message import iso_time
-from tsadaemon.service import diagnosis, systemd
-from tsadaemon.service.intake import Intake
-from tsadaemon.service.link import unawaited
-from tsadaemon.service.outbox import Outbox
+from tsadaemon.service.broker.link import unawaited
+from tsadaemon.service.broker.topics import Topics
+from tsadaemon.service.delivery.outbox import Outbox
+from tsadaemon.service.host import systemd
+from tsadaemon.service.intake.intake import Intake
 from tsadaemon.service.outputs.base import Refused
-from tsadaemon.service.problems import Problem, Problems
-from tsadaemon.service.topics import Topics
+from tsadaemon.service.status import diagnosis
+from tsadaemon.service.status.problems import Problem, Problems
 
 PERIOD_S = 1.0
 DETAILS_EVERY_S = 5.0  # at most, while the state and the kinds of problem stay the same

@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable
 
-from tsadaemon.service.link import Link
+from tsadaemon.service.broker.link import Link
+from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.outputs.base import Output
-from tsadaemon.service.parcel import Parcel
-from tsadaemon.service.topics import Topics
+from tsadaemon.service.outputs.parcel import Parcel
 
 
 class MqttOutput(Output):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from tsadaemon.service.feeder import Feeder
-from tsadaemon.service.tally import Tally
+from tsadaemon.service.intake.feeder import Feeder
+from tsadaemon.service.intake.tally import Tally
 
 IDLE_S = 5.0  # a run that is silent for this long has ended
 IDLE_WHEN_FULL_S = 1.0

@@ -1,9 +1,9 @@
 """To add an output, write an `Output` in a file of its own and list it here."""
 
+from tsadaemon.service.broker.link import Link
 from tsadaemon.service.config import Config
-from tsadaemon.service.link import Link
+from tsadaemon.service.delivery.mqtt import mqtt_outputs
 from tsadaemon.service.outputs.base import Output
-from tsadaemon.service.outputs.mqtt import mqtt_outputs
 from tsadaemon.service.outputs.webhook import Webhook
 
 

@@ -10,9 +10,9 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.message import time_ns
 from tsadaemon.errors import InputError
 from tsadaemon.frames.recording import MISSING
-from tsadaemon.service.console.traces import Json, listed
-from tsadaemon.service.console.view import Record, fault_of
-from tsadaemon.service.console.worker import Pause
+from tsadaemon.service.web.console.traces import Json, listed
+from tsadaemon.service.web.console.view import Record, fault_of
+from tsadaemon.service.web.console.worker import Pause
 
 _VALUES_A_STEP = 20_000
 _ROUNDING_NS = 1000  # a message's times are to the microsecond

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from tsadaemon.assess.message import EventMessage, Forecast
-from tsadaemon.service.courier import Courier
+from tsadaemon.service.delivery.courier import Courier
 from tsadaemon.service.outputs.base import Output
-from tsadaemon.service.parcel import Parcel
+from tsadaemon.service.outputs.parcel import Parcel
 from tsadaemon.service.store import changes
 from tsadaemon.service.store.writer import Writer
 

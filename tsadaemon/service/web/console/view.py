@@ -13,7 +13,7 @@ from tsadaemon.assess.message import EventMessage, Forecast, time_ns
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid.case import FIRST_INTERNAL_BUS
 from tsadaemon.grid.engine.dynamics import dynamics_of
-from tsadaemon.service.console.traces import (
+from tsadaemon.service.web.console.traces import (
     MOST_CURVES,
     Json,
     listed,
@@ -21,7 +21,7 @@ from tsadaemon.service.console.traces import (
     usual_volts,
     voltage_columns,
 )
-from tsadaemon.service.console.worker import Pause
+from tsadaemon.service.web.console.worker import Pause
 from tsadaemon.stream.fault import Fault
 
 _MOST_INSTANTS = 1000

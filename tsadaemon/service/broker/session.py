@@ -9,8 +9,8 @@ from typing import Any
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
 
+from tsadaemon.service.broker.mqtt import BAD_CREDENTIALS, Client, HungUp, client_options
 from tsadaemon.service.config import BrokerSettings
-from tsadaemon.service.mqtt import BAD_CREDENTIALS, Client, HungUp, client_options
 from tsadaemon.service.outputs.base import Refused, Unreachable
 
 KEEPALIVE_S = 10

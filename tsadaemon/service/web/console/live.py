@@ -10,7 +10,8 @@ from tsadaemon.arrays import Floats
 from tsadaemon.assess.health import Health
 from tsadaemon.assess.monitor import KEPT_S
 from tsadaemon.frames.recording import NS, Layout, Recording
-from tsadaemon.service.console.traces import (
+from tsadaemon.service.daemon import Daemon
+from tsadaemon.service.web.console.traces import (
     Json,
     Traces,
     listed,
@@ -19,8 +20,7 @@ from tsadaemon.service.console.traces import (
     usual_volts,
     voltage_columns,
 )
-from tsadaemon.service.console.worker import LONGEST_PAUSE_S
-from tsadaemon.service.daemon import Daemon
+from tsadaemon.service.web.console.worker import LONGEST_PAUSE_S
 from tsadaemon.stream.health import PmuHealth
 
 SPAN_S = 20.0

@@ -12,8 +12,8 @@ from aiomqtt.exceptions import MqttConnectError
 
 from tsadaemon.errors import InputError
 from tsadaemon.service.config import BrokerSettings
-from tsadaemon.service.paths import read_secret
-from tsadaemon.service.tls import client_context
+from tsadaemon.service.host.paths import read_secret
+from tsadaemon.service.host.tls import client_context
 
 BAD_CREDENTIALS = (0x86, 0x87)  # brokers answer a wrong password with either
 

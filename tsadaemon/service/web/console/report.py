@@ -7,9 +7,9 @@ import msgspec
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.grading.page import render
-from tsadaemon.service.console.routes import STATIC
-from tsadaemon.service.console.traces import Json
-from tsadaemon.service.console.view import Record, event_view, grid_of
+from tsadaemon.service.web.console.routes import STATIC
+from tsadaemon.service.web.console.traces import Json
+from tsadaemon.service.web.console.view import Record, event_view, grid_of
 
 
 def report_page(source: str, bundle: Bundle | None, explained: Sequence[tuple[Record, Json]]) -> str:

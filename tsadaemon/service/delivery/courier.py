@@ -11,7 +11,7 @@ import msgspec
 from tsadaemon.service import backoff
 from tsadaemon.service.logs import Throttle
 from tsadaemon.service.outputs.base import Output, Refused, Unreachable
-from tsadaemon.service.parcel import Parcel, aged
+from tsadaemon.service.outputs.parcel import Parcel, aged
 
 MAX_WAITING = 10_000
 STALLED_AFTER_S = 3.0

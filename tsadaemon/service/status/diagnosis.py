@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from tsadaemon.assess.health import Health
-from tsadaemon.service.intake import Intake
-from tsadaemon.service.outbox import Outbox
-from tsadaemon.service.parcel import LATE_MS
-from tsadaemon.service.problems import Problem
+from tsadaemon.service.delivery.outbox import Outbox
+from tsadaemon.service.intake.intake import Intake
+from tsadaemon.service.outputs.parcel import LATE_MS
+from tsadaemon.service.status.problems import Problem
 
 Found = Iterator[tuple[str, Problem]]
 

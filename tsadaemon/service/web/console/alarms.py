@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from tsadaemon.assess.message import EventMessage
-from tsadaemon.service.console.traces import Json
 from tsadaemon.service.store.history import History
+from tsadaemon.service.web.console.traces import Json
 
 MOST_ALARMS = 100  # of live ones, and again of tests; older ones stay in the history
 _RANK = {None: 0, "warning": 1, "critical": 2}

@@ -11,12 +11,12 @@ import msgspec
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.formats.decoder import subscriptions
+from tsadaemon.service.broker.link import Link, unawaited
+from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
-from tsadaemon.service.feeder import Feeder, OnRevisions
-from tsadaemon.service.link import Link, unawaited
-from tsadaemon.service.runs import Runs
-from tsadaemon.service.tally import Tally
-from tsadaemon.service.topics import Topics
+from tsadaemon.service.intake.feeder import Feeder, OnRevisions
+from tsadaemon.service.intake.runs import Runs
+from tsadaemon.service.intake.tally import Tally
 
 TICK_S = 0.1  # while frames flow they end the waits themselves
 BEHIND_AFTER_S = 0.5

@@ -9,11 +9,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tsadaemon.errors import InputError
-from tsadaemon.service import api
-from tsadaemon.service.console import routes as console
 from tsadaemon.service.daemon import Daemon
+from tsadaemon.service.host.tls import server_context
 from tsadaemon.service.logs import Throttle
-from tsadaemon.service.tls import server_context
+from tsadaemon.service.web import api
+from tsadaemon.service.web.console import routes as console
 
 MAX_BODY_BYTES = 64 << 10
 

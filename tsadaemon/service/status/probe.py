@@ -7,7 +7,7 @@ import time
 
 import msgspec
 
-from tsadaemon.service.link import Link, unawaited
+from tsadaemon.service.broker.link import Link, unawaited
 
 PERIOD_S = 2.0
 LOST_AFTER_S = 5.0

@@ -11,10 +11,10 @@ from tsadaemon.assess.monitor import Revision
 from tsadaemon.assess.pipeline import Pipeline
 from tsadaemon.errors import InputError
 from tsadaemon.formats.decoder import Decoder, is_configuration
+from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
-from tsadaemon.service.namesakes import Namesakes
-from tsadaemon.service.tally import Tally
-from tsadaemon.service.topics import Topics
+from tsadaemon.service.intake.namesakes import Namesakes
+from tsadaemon.service.intake.tally import Tally
 
 # The revisions that one step gave, each with the arrival of the frame behind it, and their test run.
 OnRevisions = Callable[[list[tuple[Revision, float | None]], str | None], None]

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 
 from amqtt.broker import Broker
 
-from tsadaemon.service.addresses import free_port
+from tsadaemon.service.host.addresses import free_port
 
 _MQTT_5 = b"\x00\x04MQTT\x05"
 _UNACCEPTABLE_VERSION = b"\x20\x02\x00\x01"

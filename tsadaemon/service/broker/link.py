@@ -9,12 +9,13 @@ import aiomqtt
 import structlog
 
 from tsadaemon.errors import InputError
-from tsadaemon.service import backoff, fast_receive
+from tsadaemon.service import backoff
+from tsadaemon.service.broker import fast_receive
+from tsadaemon.service.broker.mqtt import explain
+from tsadaemon.service.broker.session import Session
 from tsadaemon.service.config import BrokerSettings
 from tsadaemon.service.logs import Throttle
-from tsadaemon.service.mqtt import explain
 from tsadaemon.service.outputs.base import Refused, Unreachable
-from tsadaemon.service.session import Session
 
 ECHO_TIMEOUT_S = 5.0
 RESUBSCRIBE_S = 5.0  # after a refusal

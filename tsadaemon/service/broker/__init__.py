@@ -1,0 +1,1 @@
+"""MQTT: reaching the broker, staying connected, and reading it quickly."""

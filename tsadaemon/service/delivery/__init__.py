@@ -1,0 +1,1 @@
+"""From a revision to its outputs, at least once."""

@@ -1,0 +1,1 @@
+"""What the machine provides: addresses, folders, secrets, TLS and systemd."""

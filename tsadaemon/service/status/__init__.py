@@ -1,0 +1,1 @@
+"""What is wrong just now, and telling the world without flapping."""

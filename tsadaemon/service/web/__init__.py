@@ -1,0 +1,1 @@
+"""HTTP: the JSON interface, the metrics and the console."""
