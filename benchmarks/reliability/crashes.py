@@ -78,7 +78,8 @@ def trial(folder, kills, seed=0):
                 time.sleep(rng.uniform(0, span_s))
             found = _stored(daemon.state_dir)
             assert committed.items() <= found.items(), "a committed revision was lost or changed"
-            is_new, committed = len(found) > len(committed), found
+            is_new = any(revision == 1 for _, revision in found.keys() - committed.keys())
+            committed = found
             # Whatever the machine's load, keep the kills about evenly before and after the commit.
             span_s *= 0.9 if is_new else 1.15
             counts["killed after the commit" if is_new else "killed before the commit"] += 1
@@ -90,7 +91,9 @@ def trial(folder, kills, seed=0):
                 assert heard.subscribed.wait(60)
 
         with _running(daemon, heard):
+            wait_until(lambda: not _query(daemon.state_dir, "SELECT id FROM events WHERE open"), "outcomes")
             wait_until(lambda: not _query(daemon.state_dir, "SELECT key FROM outbox"), "the outbox")
+            committed = _stored(daemon.state_dir)
             delivered = lambda: {(one["id"], one["revision"]) for one in heard.on("tsa/alarms")}  # noqa: E731
             wait_until(lambda: committed.keys() <= delivered(), "every committed alarm")
         assert _query(daemon.state_dir, "PRAGMA integrity_check") == [("ok",)]
@@ -100,6 +103,7 @@ def trial(folder, kills, seed=0):
         same = {key: value for key, value in alarm.items() if key not in _VARYING}
         assert versions.setdefault((alarm["instance"], alarm["id"], alarm["revision"]), same) == same
     return dict(counts) | {
+        "events given an outcome after a restart": sum(revision == 2 for _, revision in committed),
         "alarms committed, and all delivered": len(committed),
         "alarms delivered without a commit": len(versions) - len(committed),
         "repeats, all identical but for their age": len(heard.on("tsa/alarms")) - len(versions),

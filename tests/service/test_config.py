@@ -42,7 +42,10 @@ def test_the_defaults_stay_on_loopback():
         ("[[webhooks]]\nsend = 'alarms'", "webhooks[1].url: Field required"),
         ("[[webhooks]]\nurl = 'file:///x'", "webhooks[1].url: expected an http"),
         ("[[webhooks]]\nurl = 'http://h.test'\ntoken_file = 't'", "unencrypted"),
-        ("[[webhooks]]\nurl = 'http://h'\n[[webhooks]]\nurl = 'http://h'", "webhooks: two have the same url"),
+        (
+            "[[webhooks]]\nurl = 'http://h'\n[[webhooks]]\nurl = 'http://h'",
+            "webhooks: two have the same receiver",
+        ),
         ("[store]\nmax_age_days = 0", "store.max_age_days"),
         ("[store]\nmax_size_mb = nan", "store.max_size_mb"),
         ("[limits]\npmus = true", "limits.pmus"),

@@ -6,11 +6,11 @@ import pytest
 from tests.brokers import wait_until
 from tests.service.receivers import Receiver, message
 from tsadaemon.assess.message import iso_time, time_ns
-from tsadaemon.service.config import StoreSettings, WebhookSettings
+from tsadaemon.service.config import StoreSettings
 from tsadaemon.service.delivery import courier
 from tsadaemon.service.delivery.outbox import Outbox
 from tsadaemon.service.outputs.parcel import aged
-from tsadaemon.service.outputs.webhook import Webhook
+from tsadaemon.service.outputs.webhook import WebhookSettings
 from tsadaemon.service.store.writer import Writer
 
 
@@ -46,7 +46,7 @@ async def outbox_to(tmp_path):
         await close()
         store = Writer(tmp_path, StoreSettings())
         outbox = Outbox(store)
-        outbox.use([Webhook(WebhookSettings(url=one.url, **settings)) for one in receivers])
+        outbox.use([WebhookSettings(url=one.url, **settings).open() for one in receivers])
         opened.append((outbox, store))
         return outbox
 

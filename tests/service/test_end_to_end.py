@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from unittest.mock import ANY
 
 from tests.brokers import wait_until
 from tests.service import streams
@@ -76,3 +77,24 @@ def test_its_life_under_systemd(broker, start_daemon, listen, tmp_path, cleanup)
     assert daemon.process.wait(60) == 0
     assert listen("tsa/status").wait_for("tsa/status")["state"] == "stopped"
     assert "Traceback" not in daemon.log
+
+
+def test_an_event_left_open_by_a_kill_is_closed_with_its_alarm_standing(start_daemon, listen):
+    heard = listen("tsa/alarms", "tsa/test/r/alarms")
+    daemon = start_daemon()
+    window = streams.fault()[: streams.closing_row() + 1]
+    streams.publish(heard, window)
+    streams.publish(heard, window, "tsa/test/r/frames/pdc")
+    firsts = {topic: heard.wait_for(topic) for topic in ("tsa/alarms", "tsa/test/r/alarms")}
+    wait_until(lambda: len(daemon.json("/api/events")) == 2)
+    daemon.kill()
+
+    daemon.start()
+    for topic, first in firsts.items():
+        last = heard.wait_for(topic, lambda message: message["outcome"])
+        assert last["reason"].startswith(first["reason"][:-1]) and "outcome is unknown" in last["reason"]
+        assert substance(last) == substance(first) | {"revision": 2, "outcome": "unknown", "reason": ANY}
+    stored = daemon.json("/api/events")
+    assert [(event["open"], event["outcome"]) for event in stored] == [(False, "unknown")] * 2
+    standing = wait_until(lambda: daemon.json("/console/data/live/0")["alarms"])
+    assert [(alarm["severity"], alarm["acknowledged"]) for alarm in standing] == [("critical", False)] * 2

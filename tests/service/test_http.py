@@ -13,7 +13,6 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.service import streams
 from tsadaemon.errors import InputError
 from tsadaemon.service.config import HttpSettings
-from tsadaemon.service.feed import Feed
 from tsadaemon.service.guard import Guard
 
 ROOT = Path(__file__).parents[2]
@@ -89,15 +88,6 @@ def test_it_serves_https(broker, run_daemon, certificate):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), https)
     with opener.open(f"https://127.0.0.1:{daemon.port}/healthz") as response:
         assert "frame-ancestors 'none'" in response.headers["Content-Security-Policy"]
-
-
-async def test_a_slow_subscriber_keeps_only_the_newest():
-    feed = Feed()
-    with feed.subscribe(backlog=2) as queue:
-        for item in range(5):
-            feed.publish(item)
-    feed.publish(5)
-    assert [queue.get_nowait() for _ in range(queue.qsize())] == [3, 4]
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")

@@ -20,7 +20,6 @@ from tsadaemon.service import backoff
 from tsadaemon.service.broker import mqtt
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import BrokerSettings
-from tsadaemon.service.feed import Feed
 from tsadaemon.service.host.addresses import host_and_port
 from tsadaemon.service.logs import Throttle
 from tsadaemon.service.tasks import end
@@ -57,10 +56,22 @@ class Device:
         return f"{topics.frames}/c37118/{re.sub(r'[^a-z0-9.-]', '_', self.host)}_{self.port}/{self.idcode}"
 
 
+class _Backlog(asyncio.Queue[Described]):
+    def put_newest(self, frame: Described) -> None:
+        """A slow broker costs the oldest frames, and never holds up the device."""
+        if self.full():
+            self.get_nowait()
+        self.put_nowait(frame)
+
+    def clear(self) -> None:
+        while not self.empty():
+            self.get_nowait()
+
+
 async def run(device: Device, broker: BrokerSettings, topics: Topics) -> None:
     """Until SIGTERM or SIGINT."""
     mqtt.client_options(broker)  # an unreadable secret or certificate is bad input, not an outage
-    frames, stopping = Feed[Described](), asyncio.Event()
+    frames, stopping = _Backlog(_BACKLOG_FRAMES), asyncio.Event()
     for stop in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(stop, stopping.set)
     work = (_publish(frames, broker, device.topic(topics)), _read(device, frames), stopping.wait())
@@ -81,25 +92,23 @@ def _complain(event: str, reason: str) -> None:
     _throttle(event, reason).warn(reason=reason)
 
 
-async def _publish(frames: Feed[Described], broker: BrokerSettings, topic: str) -> None:
+async def _publish(frames: _Backlog, broker: BrokerSettings, topic: str) -> None:
     failures = 0
     while True:
         try:
-            with frames.subscribe(_BACKLOG_FRAMES) as waiting:
-                async with mqtt.client(broker) as client:
-                    log.info("publishing", broker=broker.url, topic=topic)
-                    published, repeat_s = b"", 0.0
-                    while True:
-                        configuration, data = await waiting.get()
-                        if configuration != published or time.monotonic() > repeat_s:
-                            # Only a change has to be at the broker before the data that follows it.
-                            quality = int(configuration != published)
-                            await client.publish(
-                                topic + CONFIGURATION_LEVEL, configuration, quality, retain=True
-                            )
-                            published, repeat_s = configuration, time.monotonic() + _REPEAT_CONFIGURATION_S
-                        await client.publish(topic, data)
-                        failures = 0
+            frames.clear()  # after an outage they are too old to be of use
+            async with mqtt.client(broker) as client:
+                log.info("publishing", broker=broker.url, topic=topic)
+                published, repeat_s = b"", 0.0
+                while True:
+                    configuration, data = await frames.get()
+                    if configuration != published or time.monotonic() > repeat_s:
+                        # Only a change has to be at the broker before the data that follows it.
+                        quality = int(configuration != published)
+                        await client.publish(topic + CONFIGURATION_LEVEL, configuration, quality, retain=True)
+                        published, repeat_s = configuration, time.monotonic() + _REPEAT_CONFIGURATION_S
+                    await client.publish(topic, data)
+                    failures = 0
         except (aiomqtt.MqttError, InputError) as error:
             _complain(
                 "no broker",
@@ -109,7 +118,7 @@ async def _publish(frames: Feed[Described], broker: BrokerSettings, topic: str) 
         await asyncio.sleep(backoff.delay_s(failures, 0.1, _LONGEST_WAIT_S))
 
 
-async def _read(device: Device, frames: Feed[Described]) -> None:
+async def _read(device: Device, frames: _Backlog) -> None:
     failures = 0
     while True:
         connection = _Connection(device, frames)
@@ -122,7 +131,7 @@ async def _read(device: Device, frames: Feed[Described]) -> None:
 
 
 class _Connection(asyncio.Protocol, asyncio.DatagramProtocol):
-    def __init__(self, device: Device, frames: Feed[Described]) -> None:
+    def __init__(self, device: Device, frames: _Backlog) -> None:
         self.has_forwarded = False
         self._device, self._frames, self._splitter = device, frames, Splitter()
         self._session = Session(device.idcode, time.monotonic())
@@ -184,7 +193,7 @@ class _Connection(asyncio.Protocol, asyncio.DatagramProtocol):
 
     def _forward(self, frames: list[Described]) -> None:
         for frame in frames:
-            self._frames.publish(frame)
+            self._frames.put_newest(frame)
         if frames and not self.has_forwarded and (configuration := self._session.configuration):
             self.has_forwarded = True
             log.info("receiving", pmus=len(configuration.stations), rate_fps=configuration.rate_fps)

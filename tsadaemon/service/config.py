@@ -1,16 +1,13 @@
 """The configuration: one TOML file, validated whole before any of it is used."""
 
 import difflib
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
-from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
     BaseModel,
-    ConfigDict,
     Field,
     PlainValidator,
     ValidationError,
@@ -23,7 +20,10 @@ from tsadaemon.errors import InputError
 from tsadaemon.files import read_toml
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.service.host.addresses import host_and_port, is_loopback
-from tsadaemon.service.host.paths import credential, default_state_dir
+from tsadaemon.service.host.paths import default_state_dir
+from tsadaemon.service.outputs.base import Outputs, OutputSettings
+from tsadaemon.service.outputs.webhook import WebhookSettings
+from tsadaemon.service.section import Amount, Count, Location, Section, located
 
 _MOST_MIB = 8
 _MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
@@ -34,36 +34,16 @@ _IN_TOML_TERMS = {
 }
 
 
-def _located(path: Path, info: ValidationInfo) -> Path:
-    """A relative path starts at the file that names it, so that it means the same from any folder."""
-    scheme, _, name = str(path).partition(":")
-    if scheme == "credential":
-        return credential(name)
-    if not path.parts or not str(path).isprintable():
-        raise ValueError("expected a path")
-    folder: Path = info.context or Path.cwd()
-    return folder / os.path.expanduser(path)  # noqa: PTH111 - Path's own raises on an unknown user
-
-
 def _bundle(value: object, info: ValidationInfo) -> Path | Literal["none"]:
     if not isinstance(value, str | Path):
         raise ValueError("expected a path, or `none`")
-    return "none" if value == "none" else _located(Path(value), info)
+    return "none" if value == "none" else located(Path(value), info)
 
 
 def _topic_levels(text: str) -> str:
     if not all(text.split("/")) or not text.isprintable() or text[0] == "$" or {"+", "#"} & set(text):
         raise ValueError("expected topic levels such as `tsa` or `east/tsa`, with no wildcard or empty level")
     return text
-
-
-Location = Annotated[Path, AfterValidator(_located)]
-Count = Annotated[int, Field(strict=True, gt=0)]
-Amount = Annotated[float, Field(strict=True, gt=0, le=1e9)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class BrokerSettings(Section):
@@ -145,31 +125,6 @@ class StoreSettings(Section):
     test_size_mb: Amount = 200.0  # test events have a budget of their own, so they displace no live one
 
 
-class WebhookSettings(Section):
-    url: str
-    token_file: Location | None = None
-    ca_file: Location | None = None
-    send: Literal["alarms", "events"] = "alarms"
-    tests: bool = False
-
-    @field_validator("url")
-    @classmethod
-    def _is_http_url(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("expected an http:// or https:// URL")
-        if parts.username:
-            raise ValueError("keep credentials out of the URL: set token_file")
-        return url
-
-    @model_validator(mode="after")
-    def _keeps_its_token(self) -> Self:
-        parts = urlsplit(self.url)
-        if self.token_file and parts.scheme == "http" and not is_loopback(parts.hostname or ""):
-            raise ValueError("the token would cross the network unencrypted: use https://")
-        return self
-
-
 class Limits(Section):
     payload_kb: Annotated[Count, Field(le=4096)] = 4096
     pmus: Count = 4096
@@ -190,17 +145,16 @@ class Config(Section):
     broker: BrokerSettings = Field(default_factory=BrokerSettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
     store: StoreSettings = Field(default_factory=StoreSettings)
-    webhooks: tuple[WebhookSettings, ...] = Field((), max_length=32)
+    webhooks: Outputs[WebhookSettings] = ()
     limits: Limits = Field(default_factory=Limits)
     log: LogSettings = Field(default_factory=LogSettings)
     channel_map: ChannelMap = Field(default_factory=ChannelMap)
 
-    @field_validator("webhooks")
-    @classmethod
-    def _are_distinct(cls, webhooks: tuple[WebhookSettings, ...]) -> tuple[WebhookSettings, ...]:
-        if len({webhook.url for webhook in webhooks}) < len(webhooks):
-            raise ValueError("two have the same url")
-        return webhooks
+    @property
+    def outputs(self) -> list[OutputSettings]:
+        """Of every kind: a key above that holds `Outputs` is all that a new kind needs."""
+        tables = (one for _, value in self if isinstance(value, tuple) for one in value)
+        return [one for one in tables if isinstance(one, OutputSettings)]
 
 
 def load_config(path: Path | None, overrides: Mapping[str, object] | None = None) -> Config:

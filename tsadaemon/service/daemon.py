@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 from functools import partial
 
 import msgspec
@@ -15,13 +16,13 @@ from tsadaemon.errors import InputError
 from tsadaemon.service import logs
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
+from tsadaemon.service.delivery.mqtt import mqtt_outputs
 from tsadaemon.service.delivery.outbox import Outbox
-from tsadaemon.service.delivery.registry import outputs_of
-from tsadaemon.service.feed import Feed
 from tsadaemon.service.guard import Guard
 from tsadaemon.service.host import systemd
 from tsadaemon.service.intake.intake import Intake
 from tsadaemon.service.intake.rehearsal import warm_bundle
+from tsadaemon.service.outputs.base import Output
 from tsadaemon.service.outputs.parcel import aged
 from tsadaemon.service.reload import ReadConfig, without_restart
 from tsadaemon.service.status.probe import Probe
@@ -30,7 +31,6 @@ from tsadaemon.service.store import changes, repair
 from tsadaemon.service.store.history import History
 from tsadaemon.service.store.writer import Writer
 from tsadaemon.service.tasks import end
-from tsadaemon.service.web.metrics import Metrics
 
 MAX_NOTE_CHARACTERS = 2000
 _GRACE_S = 2.0
@@ -41,14 +41,15 @@ log = structlog.get_logger()
 
 class Daemon:
     def __init__(self, config: Config, bundle: Bundle | None, read_config: ReadConfig) -> None:
-        self.revisions = Feed[EventMessage]()
+        self.observers: list[Callable[[EventMessage], None]] = []  # told of each revision, once it has gone
         self.guard = Guard(config.http)
         self.intake = Intake(config, bundle, self._publish)
         self._links = live_link, _ = self.intake.live_link, self.intake.test_link
-        outputs = outputs_of(config, *self._links)
+        outputs = self._outputs(config)
         self.history = History(config.state_dir)
         self.store = Writer(config.state_dir, config.store)
         self.outbox = Outbox(self.store)
+        self.outbox.close_interrupted(outputs)
         self.outbox.use(outputs)
         topics = Topics(config.prefix)
         live_link.witness(topics.alarms)
@@ -65,7 +66,6 @@ class Daemon:
             "reload": lambda now_s: self._reload_problem,
         }
         self.status = StatusReporter(self.intake, self.outbox, others, self._dropped)
-        self.metrics = Metrics(self)
 
     @property
     def config(self) -> Config:
@@ -79,6 +79,10 @@ class Daemon:
     def can_assess(self) -> bool:
         subscribed = self.intake.live_link.up.is_set()
         return subscribed and self.status.health.can_assess and self.intake.working(time.monotonic())
+
+    def _outputs(self, config: Config) -> list[Output]:
+        """In the order that they are served."""
+        return [*mqtt_outputs(config.prefix, *self._links), *(one.open() for one in config.outputs)]
 
     def _dropped(self) -> dict[str, int]:
         """Messages and changes, since the start and by reason; the pipeline counts single frames."""
@@ -130,12 +134,12 @@ class Daemon:
             self._record(revision, message)
 
     def _record(self, revision: Revision, message: EventMessage) -> None:
-        recording = revision.recording()
+        recording = revision.recording
         mapped = self.config.channel_map.changes_frames
         change = partial(changes.put_recording, message=message, recording=recording, mapped=mapped)
         self.store.submit_recording(message.id, message.test, change, recording.phasors.nbytes)
-        self.metrics.count(message)
-        self.revisions.publish(message)
+        for observe in self.observers:
+            observe(message)
         report = log.debug if message.test else log.warning if message.severity else log.info
         report("event", id=message.id, revision=message.revision, verdict=message.verdict, why=message.reason)
 
@@ -181,7 +185,7 @@ class Daemon:
         """All that can fail comes first, and off the event loop, where frames keep flowing."""
         config, held = without_restart(self.config, await asyncio.to_thread(self._read_config))
         guard = await asyncio.to_thread(Guard, config.http)
-        outputs = await asyncio.to_thread(outputs_of, config, *self._links)
+        outputs = await asyncio.to_thread(self._outputs, config)
         bundle = await asyncio.to_thread(warm_bundle, config)
         logs.configure(config.log)
         self.guard, self.store.settings = guard, config.store

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import groupby
 
+from tsadaemon.bounded import remember
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.data import warm_up
 from tsadaemon.formats.c37118.framing import (
@@ -15,7 +16,7 @@ from tsadaemon.formats.c37118.framing import (
 )
 from tsadaemon.formats.c37118.stream import UNCONFIGURED, Stream
 from tsadaemon.formats.meaning.mapping import Reading
-from tsadaemon.formats.wire.reader import Decoded, PayloadReader, remember
+from tsadaemon.formats.wire.reader import Decoded, PayloadReader
 from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.recording import Recording
 

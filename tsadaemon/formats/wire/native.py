@@ -7,12 +7,13 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
+from tsadaemon.bounded import remember
 from tsadaemon.errors import InputError
 from tsadaemon.formats import msgpack
 from tsadaemon.formats.meaning.headings import is_voltage
 from tsadaemon.formats.meaning.mapping import Mapping, Reading, Terms, frequency_reading
 from tsadaemon.formats.meaning.phases import SiteChannel
-from tsadaemon.formats.wire.reader import PayloadReader, parse_json, remember
+from tsadaemon.formats.wire.reader import PayloadReader, parse_json
 from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.frame import Frame
 

@@ -13,7 +13,6 @@ from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import Recording
 
 Decoded = list[Frame] | Recording
-MAX_SOURCES = 4096  # that one reader remembers
 
 
 class PayloadReader(ABC):
@@ -34,10 +33,3 @@ def parse_json(payload: bytes) -> Any:
         return json.loads(payload)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not JSON: {str(error)[:200]}") from None
-
-
-def remember(known: dict[Any, Any], key: Any, value: Any) -> None:
-    """Past the limit the oldest goes, so that a flood of new names cannot use up memory."""
-    if key not in known and len(known) >= MAX_SOURCES:
-        del known[next(iter(known))]
-    known[key] = value

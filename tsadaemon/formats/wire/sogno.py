@@ -6,12 +6,13 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from tsadaemon.bounded import remember
 from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.columns import Columns
 from tsadaemon.formats.meaning.headings import Meaning
 from tsadaemon.formats.meaning.mapping import MAX_CHANNELS, Reading
 from tsadaemon.formats.meaning.stamps import StampReader
-from tsadaemon.formats.wire.reader import Decoded, PayloadReader, parse_json, remember
+from tsadaemon.formats.wire.reader import Decoded, PayloadReader, parse_json
 from tsadaemon.frames.channel_map import TopicEntry
 
 _PHASOR_MEASURANDS = {
@@ -84,6 +85,5 @@ class Reader(PayloadReader):
         columns = Columns(
             [meaning.channel or "frequency" for meaning in meanings], meanings, device, self.reading
         )
-        known = {name: position for position, name in enumerate(ordered)}, columns
-        remember(self._devices, device, known)
-        return known
+        positions = {name: position for position, name in enumerate(ordered)}
+        return remember(self._devices, device, (positions, columns))

@@ -8,11 +8,12 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from tsadaemon.bounded import remember
 from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.columns import Columns
 from tsadaemon.formats.meaning.headings import Meaning, read_heading
 from tsadaemon.formats.meaning.mapping import Reading
-from tsadaemon.formats.wire.reader import Decoded, PayloadReader, parse_json, remember
+from tsadaemon.formats.wire.reader import Decoded, PayloadReader, parse_json
 from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.recording import NS
 

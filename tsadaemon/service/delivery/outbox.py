@@ -1,15 +1,19 @@
 """Sends each revision to its outputs, and keeps it on disk until they all have it."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import msgspec
+import structlog
+
 from tsadaemon.assess.message import EventMessage, Forecast
 from tsadaemon.service.delivery.courier import Courier
 from tsadaemon.service.outputs.base import Output
-from tsadaemon.service.outputs.parcel import Parcel
+from tsadaemon.service.outputs.parcel import Parcel, aged
 from tsadaemon.service.store import changes
 from tsadaemon.service.store.writer import Writer
 
@@ -19,6 +23,10 @@ class Outbox:
         self.couriers: dict[str, Courier] = {}
         self._store = store
         self._last_key = 0
+
+    def close_interrupted(self, outputs: Sequence[Output]) -> None:
+        """Give an outcome to each event that a killed daemon left open. `use` then finds them on disk."""
+        self._store.submit(partial(_close_interrupted, outputs=outputs))
 
     def use(self, outputs: Sequence[Output]) -> None:
         """An output that stays keeps its queue; a new one takes up what the disk holds for it."""
@@ -75,3 +83,17 @@ class Outbox:
 
     def _settle(self, output: str, parcel: Parcel) -> None:
         self._store.submit(partial(changes.settle, output=output, key=parcel.key))
+
+
+def _close_interrupted(database: sqlite3.Connection, outputs: Sequence[Output]) -> None:
+    """Only the outcome and the reason change, so an alarm stands."""
+    now_ns = time.time_ns()
+    for key, (last, alarmed, run) in enumerate(changes.still_open(database), now_ns):
+        reason = f"{last.reason.removesuffix('.')}; the outcome is unknown, because the daemon was cut off."
+        message = msgspec.structs.replace(
+            last, revision=last.revision + 1, outcome="unknown", reason=reason, latency_ms=None
+        )
+        parcel = Parcel(key, aged(message, now_ns), alarmed, run)
+        takers = [output.name for output in outputs if output.wants(parcel)]
+        changes.add_revision(database, parcel, takers, None, True, now_ns / 1e9)
+        structlog.get_logger().warning("closed an event that was left open", id=message.id)

@@ -9,6 +9,7 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.health import Health
 from tsadaemon.assess.monitor import Revision
 from tsadaemon.assess.pipeline import Pipeline
+from tsadaemon.bounded import remember
 from tsadaemon.errors import InputError
 from tsadaemon.formats.decoder import Decoder, is_configuration
 from tsadaemon.service.broker.topics import Topics
@@ -19,7 +20,6 @@ from tsadaemon.service.intake.tally import Tally
 # The revisions that one step gave, each with the arrival of the frame behind it, and their test run.
 OnRevisions = Callable[[list[tuple[Revision, float | None]], str | None], None]
 
-_MAX_CONFIGURATIONS = 4096
 _ERRORS_APART_S = 2.0
 FAILING_AFTER_S = 5.0
 
@@ -47,9 +47,9 @@ class Feeder:
             return
         try:
             frames = self._decoder.decode(topic, payload)
-            if not frames:
-                self._remember(topic, payload)
-            elif not retained and (revisions := self.pipeline.push(frames, now_s)):
+            if not frames and is_configuration(payload):
+                remember(self._configurations, topic, payload)
+            elif frames and not retained and (revisions := self.pipeline.push(frames, now_s)):
                 self._pass_on(revisions)
         except InputError as error:
             self._tally.drop("malformed", str(error), topic=topic)
@@ -82,13 +82,6 @@ class Feeder:
         """Whether internal errors keep coming, so that only a restart may help."""
         ongoing = now_s - self._last_error_s < _ERRORS_APART_S
         return ongoing and self._last_error_s - self._first_error_s > FAILING_AFTER_S
-
-    def _remember(self, topic: str, payload: bytes) -> None:
-        if is_configuration(payload):
-            self._configurations.pop(topic, None)
-            self._configurations[topic] = payload
-            if len(self._configurations) > _MAX_CONFIGURATIONS:
-                del self._configurations[next(iter(self._configurations))]
 
     def _guarded(self, step: Callable[[], list[Revision] | None]) -> None:
         try:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import msgspec
 
+from tsadaemon.bounded import remember
 from tsadaemon.service.intake.feeder import Feeder
 from tsadaemon.service.intake.tally import Tally
 
 IDLE_S = 5.0  # a run that is silent for this long has ended
 IDLE_WHEN_FULL_S = 1.0
-_MAX_REMEMBERED = 1024
 _NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,64}")
 
 
@@ -91,9 +91,7 @@ class Runs:
 
     def _drop(self, name: str, why: str) -> None:
         self._tally.drop("shed", why, run=name)
-        self._shed[name] = self._shed.get(name, (0, why))[0] + 1, why
-        if len(self._shed) > _MAX_REMEMBERED:
-            del self._shed[next(iter(self._shed))]
+        remember(self._shed, name, (self._shed.get(name, (0, why))[0] + 1, why))
 
     def _marked(self, name: str, payload: bytes) -> None:
         try:

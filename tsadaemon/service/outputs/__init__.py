@@ -1,1 +1,1 @@
-"""Where events go: one file for each kind of output, listed in `registry.py`."""
+"""Where events go. To add a kind, write a file like `webhook.py` and give it a key in `Config`."""

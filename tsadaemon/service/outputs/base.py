@@ -2,8 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, Field
 
 from tsadaemon.service.outputs.parcel import Parcel
+from tsadaemon.service.section import Section
 
 
 class Unreachable(Exception):
@@ -24,3 +28,28 @@ class Output(ABC):
     @abstractmethod
     def send(self, parcel: Parcel, payload: bytes) -> Awaitable[None]:
         """Done once the receiver has the payload. Fails with Unreachable or Refused, and never blocks."""
+
+
+class OutputSettings(Section):
+    """One `[[table]]` of the configuration. Every command reads these, so import heavy libraries late."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """For `Output.name`."""
+
+    @abstractmethod
+    def open(self) -> Output:
+        """Called at the start and on each reload. Raises `InputError`, as for an unreadable secret."""
+
+
+_Settings = TypeVar("_Settings", bound=OutputSettings)
+
+
+def _distinct(tables: tuple[_Settings, ...]) -> tuple[_Settings, ...]:
+    if len({one.name for one in tables}) < len(tables):
+        raise ValueError("two have the same receiver")
+    return tables
+
+
+Outputs = Annotated[tuple[_Settings, ...], Field(max_length=32), AfterValidator(_distinct)]

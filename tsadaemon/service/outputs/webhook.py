@@ -1,27 +1,60 @@
 """POSTs each message, as JSON, to a URL."""
 
 import hashlib
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
-import aiohttp
+from pydantic import field_validator, model_validator
 
-from tsadaemon.service.config import WebhookSettings
+from tsadaemon.service.host.addresses import is_loopback
 from tsadaemon.service.host.paths import read_secret
 from tsadaemon.service.host.tls import client_context
-from tsadaemon.service.outputs.base import Output, Refused, Unreachable
+from tsadaemon.service.outputs.base import Output, OutputSettings, Refused, Unreachable
 from tsadaemon.service.outputs.parcel import Parcel
+from tsadaemon.service.section import Location
 
 TIMEOUT_S = 10.0
 _ABOUT_THIS_MESSAGE = {400, 409, 413, 422, 500}
 
 
-class Webhook(Output):
-    def __init__(self, settings: WebhookSettings) -> None:
-        parts = urlsplit(settings.url)
+class WebhookSettings(OutputSettings):
+    url: str
+    token_file: Location | None = None
+    ca_file: Location | None = None
+    send: Literal["alarms", "events"] = "alarms"
+    tests: bool = False
+
+    @field_validator("url")
+    @classmethod
+    def _is_http_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("expected an http:// or https:// URL")
+        if parts.username:
+            raise ValueError("keep credentials out of the URL: set token_file")
+        return url
+
+    @model_validator(mode="after")
+    def _keeps_its_token(self) -> Self:
+        parts = urlsplit(self.url)
+        if self.token_file and parts.scheme == "http" and not is_loopback(parts.hostname or ""):
+            raise ValueError("the token would cross the network unencrypted: use https://")
+        return self
+
+    @property
+    def name(self) -> str:
         # The path of a chat service's webhook is its secret.
-        self.name = f"webhook {parts.netloc} {hashlib.sha256(settings.url.encode()).hexdigest()[:6]}"
-        self._settings = settings
-        self._tls = client_context("webhooks", settings.ca_file) if parts.scheme == "https" else None
+        return f"webhook {urlsplit(self.url).netloc} {hashlib.sha256(self.url.encode()).hexdigest()[:6]}"
+
+    def open(self) -> Output:
+        return _Webhook(self)
+
+
+class _Webhook(Output):
+    def __init__(self, settings: WebhookSettings) -> None:
+        self.name, self._settings = settings.name, settings
+        is_https = urlsplit(settings.url).scheme == "https"
+        self._tls = client_context("webhooks", settings.ca_file) if is_https else None
         self._headers = {"Content-Type": "application/json"}
         if settings.token_file:
             token = read_secret(settings.token_file, "webhooks.token_file")
@@ -32,6 +65,8 @@ class Webhook(Output):
         return wanted_kind and (self._settings.tests or not parcel.message.test)
 
     async def send(self, parcel: Parcel, payload: bytes) -> None:
+        import aiohttp
+
         try:
             async with aiohttp.request(
                 "POST",

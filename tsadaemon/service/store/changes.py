@@ -14,6 +14,7 @@ from tsadaemon.words import printable
 
 _DAY_S = 86_400
 _SEQ = "(SELECT seq FROM events WHERE id = :id AND test = :test)"
+_decode = msgspec.json.Decoder(EventMessage).decode
 
 
 def summary(message: EventMessage) -> str:
@@ -47,6 +48,7 @@ def add_revision(
         "id": message.id,
         "test": message.test,
         "revision": message.revision,
+        "run": parcel.run,
         "now_s": now_s,
         "bytes": 2 * len(encoded) + len(packed or b""),
         "open": not final,
@@ -59,7 +61,7 @@ def add_revision(
     if message.test and message.revision == 1:  # a test may be run again; a live record is never rewritten
         database.execute("DELETE FROM events WHERE id = :id AND test", row)
     database.execute(
-        "INSERT OR IGNORE INTO events VALUES (NULL, :id, :test, :now_s, 0, 0, 0, '', '', x'')", row
+        "INSERT OR IGNORE INTO events VALUES (NULL, :id, :test, :run, :now_s, 0, 0, 0, '', '', x'')", row
     )
     added = database.execute(
         f"INSERT OR IGNORE INTO revisions VALUES ({_SEQ}, :revision, :message, :forecast)", row
@@ -99,6 +101,12 @@ def acknowledge(database: sqlite3.Connection, event_id: str, revision: int, time
     return bool(added.rowcount)
 
 
+def still_open(database: sqlite3.Connection) -> list[tuple[EventMessage, bool, str | None]]:
+    """The latest revision of each event with no outcome, whether it ever alarmed, and its test run."""
+    rows = database.execute("SELECT message, alarmed, run FROM events WHERE open ORDER BY seq")
+    return [(_decode(message), bool(alarmed), run) for message, alarmed, run in rows]
+
+
 def settle(database: sqlite3.Connection, output: str, key: int) -> None:
     database.execute("DELETE FROM outbox WHERE output = ? AND key = ?", (output, key))
 
@@ -107,10 +115,7 @@ def undelivered(database: sqlite3.Connection, output: str) -> list[Parcel]:
     rows = database.execute(
         "SELECT key, message, alarm, run FROM outbox WHERE output = ? ORDER BY key", (output,)
     )
-    return [
-        Parcel(key, msgspec.json.decode(message, type=EventMessage), bool(alarm), run)
-        for key, message, alarm, run in rows
-    ]
+    return [Parcel(key, _decode(message), bool(alarm), run) for key, message, alarm, run in rows]
 
 
 def prune(database: sqlite3.Connection, settings: StoreSettings, now_s: float) -> int:

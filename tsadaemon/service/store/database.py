@@ -17,6 +17,7 @@ CREATE TABLE events (
     seq INTEGER PRIMARY KEY,        -- order of arrival
     id TEXT NOT NULL,
     test INTEGER NOT NULL,          -- part of the key: replaying an event must not overwrite it
+    run TEXT,                       -- the test run, where it came on the topics of one
     stored_s REAL NOT NULL,         -- by the host's clock; data time can be anything
     bytes INTEGER NOT NULL,         -- of all its rows
     open INTEGER NOT NULL,          -- still being followed
@@ -69,7 +70,7 @@ def open_for_writing(state_dir: Path) -> sqlite3.Connection:
             database.executescript(_SCHEMA)
         database.executescript(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF;"
-            "PRAGMA journal_size_limit = 16777216; UPDATE events SET open = 0 WHERE open;"
+            "PRAGMA journal_size_limit = 16777216;"
         )
     except BaseException:
         database.close()

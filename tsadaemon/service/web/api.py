@@ -15,8 +15,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from tsadaemon.assess.message import Verdict
 from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.store.history import StoreError
+from tsadaemon.service.web.metrics import Metrics
 
 DAEMON = web.AppKey("daemon", Daemon)
+METRICS = web.AppKey("metrics", Metrics)
 routes = web.RouteTableDef()
 
 _Found = TypeVar("_Found")
@@ -68,7 +70,7 @@ async def readyz(request: web.Request) -> web.Response:
 
 @routes.get("/metrics")
 async def metrics(request: web.Request) -> web.Response:
-    text = await asyncio.to_thread(generate_latest, request.app[DAEMON].metrics.registry)
+    text = await asyncio.to_thread(generate_latest, request.app[METRICS].registry)
     return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 

@@ -14,6 +14,7 @@ from tsadaemon.service.host.tls import server_context
 from tsadaemon.service.logs import Throttle
 from tsadaemon.service.web import api
 from tsadaemon.service.web.console import routes as console
+from tsadaemon.service.web.metrics import Metrics
 
 MAX_BODY_BYTES = 64 << 10
 
@@ -57,7 +58,7 @@ def _throttled_logger() -> logging.Logger:
 async def serving(daemon: Daemon, more_routes: Iterable[web.AbstractRouteDef] = ()) -> AsyncIterator[None]:
     settings = daemon.config.http
     app = web.Application(middlewares=[_guarded], client_max_size=MAX_BODY_BYTES)
-    app[api.DAEMON] = daemon
+    app[api.DAEMON], app[api.METRICS] = daemon, Metrics(daemon)
     app.on_response_prepare.append(_add_headers)
     app.add_routes([*api.routes, *more_routes])
     console.attach(app)

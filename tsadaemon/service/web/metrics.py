@@ -1,25 +1,20 @@
 """Prometheus metrics. Most are read off the daemon when scraped, so that no frame pays for them."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tsadaemon.assess.message import EventMessage
-
-if TYPE_CHECKING:
-    from tsadaemon.service.daemon import Daemon
-
-_VERDICTS = ("stable", "unstable", "uncertain", "unassessable")
-
+from tsadaemon.assess.message import EventMessage, Severity, Verdict
+from tsadaemon.service.daemon import Daemon
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class Metrics(Collector):
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: Daemon) -> None:
         self.registry = CollectorRegistry()
         self._daemon = daemon
         self._events = Counter(
@@ -35,14 +30,15 @@ class Metrics(Collector):
             registry=self.registry,
         )
         for test in ("true", "false"):  # `increase()` cannot see a series' first step unless it starts at 0
-            for verdict in _VERDICTS:
+            for verdict in get_args(Verdict):
                 self._events.labels(verdict, test)
-            for severity in ("warning", "critical"):
+            for severity in get_args(Severity):
                 self._alarms.labels(severity, test)
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
+        daemon.observers.append(self._count)
 
-    def count(self, message: EventMessage) -> None:
+    def _count(self, message: EventMessage) -> None:
         test = str(message.test).lower()
         if message.severity:
             self._alarms.labels(message.severity, test).inc()

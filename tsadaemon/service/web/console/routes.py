@@ -19,7 +19,7 @@ from tsadaemon.errors import InputError
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import Recording
 from tsadaemon.service.daemon import Daemon
-from tsadaemon.service.store.history import History, StoreError
+from tsadaemon.service.store.history import History
 from tsadaemon.service.web.api import DAEMON, json_response, read_store
 from tsadaemon.service.web.console.alarms import Alarms, stored_alarms
 from tsadaemon.service.web.console.live import Live
@@ -74,19 +74,14 @@ async def read_body(request: web.Request, kind: type[_Body]) -> _Body:
 async def _running(app: web.Application) -> AsyncIterator[None]:
     daemon, alarms = app[DAEMON], app[_ALARMS]
 
-    async def follow(revisions: asyncio.Queue[EventMessage]) -> None:
-        while True:
-            alarms.take(await revisions.get())
-
     async def restore() -> None:
-        with contextlib.suppress(StoreError):  # the status says what is wrong with the store
-            alarms.restore(await app[_WORKER].do(lambda _: stored_alarms(daemon.history)))
+        with contextlib.suppress(web.HTTPServiceUnavailable):  # the status says what is wrong with the store
+            alarms.restore(await read_store(daemon, partial(stored_alarms, daemon.history)))
 
-    with daemon.revisions.subscribe() as revisions:
-        tasks = [asyncio.create_task(follow(revisions)), asyncio.create_task(restore())]
-        yield
-        for task in tasks:
-            task.cancel()
+    daemon.observers.append(alarms.take)
+    restoring = asyncio.create_task(restore())
+    yield
+    restoring.cancel()
     app[_WORKER].close()
 
 
