@@ -74,4 +74,4 @@ def seconds(stamp):
 
 def given_s(revision):
     """When the revision was given, in data time."""
-    return (revision.recording().t_ns[-1] - EPOCH_NS) / NS
+    return (revision.recording.t_ns[-1] - EPOCH_NS) / NS

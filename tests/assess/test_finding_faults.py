@@ -191,7 +191,7 @@ def test_a_fault_just_after_switching_starts_when_it_starts(faults_in):
 def test_the_same_fault_has_the_same_id_whatever_frames_were_lost():
     clean = recorded(scenario(), 1.0)
     lossy = [degrade(clean, Degradation(packet_loss=0.1), np.random.default_rng(seed)) for seed in range(5)]
-    exported = revisions_of(clean)[-1].recording()
+    exported = revisions_of(clean)[-1].recording
     assert {revisions_of(rows)[0].message.id for rows in (*lossy, exported)} == {"20260101T000000.6Z"}
     test = Monitor(shipped(), run="drill").push(clean)[0].message
     assert (test.id, test.test) == ("drill-20260101T000000.6Z", True)
@@ -220,7 +220,7 @@ def test_any_chunking_gives_the_same_revisions(duration_s, sequence, with_bundle
     recording = degrade(clean, spoiled, np.random.default_rng(0))
 
     def summary(revisions):
-        return [(revision.message, revision.alarm, len(revision.recording())) for revision in revisions]
+        return [(revision.message, revision.alarm, len(revision.recording)) for revision in revisions]
 
     whole = summary(revisions_of(recording, with_bundle))
     assert whole

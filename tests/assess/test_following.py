@@ -22,6 +22,7 @@ from tests.assess.disturbances import (
 )
 from tests.assess.sites import quiet, shipped
 from tsadaemon.assess.assessor import Assessor
+from tsadaemon.assess.evidence import Examiner
 from tsadaemon.assess.monitor import Monitor
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grading.conditions import CONDITIONS
@@ -60,7 +61,7 @@ def test_a_stable_fault_holds_and_pages_nobody():
         (2, False, True),
     ]
     assert given_s(last) == pytest.approx(START_S + 5, abs=0.02)
-    assert last.recording().t_ns[0] == first.recording().t_ns[0]
+    assert last.recording.t_ns[0] == first.recording.t_ns[0]
 
 
 def test_a_predicted_slip_is_confirmed_and_its_dips_are_not_new_events():
@@ -307,9 +308,9 @@ def test_a_long_gap_ends_the_event_and_the_monitor_goes_on():
     assert story(revisions) == [("stable", None), ("stable", "unknown")] * 2
 
 
-@pytest.mark.parametrize("method", ["prepare", "assess"])
+@pytest.mark.parametrize("method", ["__init__", "examine"])
 def test_a_failing_assessor_gives_a_warning_and_a_slip_is_still_seen(monkeypatch, method):
-    monkeypatch.setattr(Assessor, method, lambda *_: 1 / 0)
+    monkeypatch.setattr(Examiner, method, lambda *_: 1 / 0)
     revisions = revisions_of(recorded(scenario(0.2)))
     assert story(revisions) == [("unassessable", None), ("unstable", "slipped")]
     assert "ZeroDivisionError" in revisions[0].message.reason

@@ -92,7 +92,7 @@ def test_a_pmu_may_join_in_the_middle_of_a_sag():
     monitor = Monitor(None)
     (revision,) = monitor.push(first[:41]) + monitor.push(both[41:])
     assert seconds(revision.message.clear_time) == pytest.approx(0.9, abs=0.003)
-    assert revision.recording().layout.pmus == ("Feeder", "Other")
+    assert revision.recording.layout.pmus == ("Feeder", "Other")
 
 
 def test_a_slipping_machines_dips_are_not_sags():

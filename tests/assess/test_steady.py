@@ -30,7 +30,7 @@ def measured(seed, buses=range(1, 40), **ranges):
 
 
 def estimate(phasors, snapshot=None):
-    return estimate_steady(equations_of(shipped().placement), phasors, snapshot)[0]
+    return estimate_steady(equations_of(shipped().placement), phasors, snapshot or shipped().prior)[0]
 
 
 def column(name):

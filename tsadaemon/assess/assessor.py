@@ -25,11 +25,10 @@ class Assessor:
         self._prepared_for = 0
 
     def prepare(self, recording: Recording, faults: list[Fault]) -> None:
-        """Do ahead of time what needs only the lead-in. The verdict is the same without it."""
-        try:
-            self._examiner_for(recording, faults[0])
-        except TooLittleData:
-            self._examiner = None
+        """Do ahead of time what the rows so far allow. The verdict is the same without it, only later."""
+        examiner = self._examiner_for(recording, faults[0])
+        if faults[-1].clear_ns is not None:
+            examiner.anticipate(recording, faults)
 
     def assess(self, recording: Recording, faults: list[Fault]) -> Assessment:
         try:
@@ -54,7 +53,7 @@ class Assessor:
         # The triggers refine the start as frames arrive; only the rows that it puts in the lead-in matter.
         end_ns = lead_in_end_ns(recording, first, self._bundle.case.nominal_hz)
         if self._examiner is None or end_ns != self._prepared_for:
-            self._examiner = Examiner(self._bundle.placement, self._bundle.snapshot, recording, end_ns)
+            self._examiner = Examiner(self._bundle.placement, self._bundle.prior, recording, end_ns)
             self._prepared_for = end_ns
         return self._examiner
 
@@ -68,7 +67,7 @@ class Assessor:
         if evidence.may_be_on and verdict != "unstable":
             verdict, doubts = "uncertain", ["the fault may still be on, as with a stuck breaker", *doubts]
 
-        topology, origin_ns = seen.topologies[0], evidence.before.lead_in.origin_ns
+        topology, origin_ns = seen.explanation.topologies[0], evidence.before.lead_in.origin_ns
         after = reasons.aftermath(case, topology.tripped, faults[-1].clear_ns is None)
         ahead = case.buses_of(outlook.ahead)
         peak_deg = float(np.degrees(outlook.peak_rad))

@@ -12,7 +12,7 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
 from tsadaemon.assess.ensemble import Ensemble
-from tsadaemon.assess.estimate.snapshot import Snapshot
+from tsadaemon.assess.estimate.snapshot import Snapshot, own_snapshot
 from tsadaemon.assess.features import Features, Normalisation
 from tsadaemon.errors import InputError
 from tsadaemon.files import write_atomically
@@ -77,6 +77,11 @@ class Bundle:
     @property
     def simplify(self) -> dict[str, str]:
         return self.manifest.simplify
+
+    @property
+    def prior(self) -> Snapshot:
+        """What the grid is taken to be doing where no PMU sees it."""
+        return self.snapshot or own_snapshot(self.case, self.ranges[0].outages)
 
     @property
     def grid_files(self) -> tuple[Path, Path]:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.arrays import Floats
-from tsadaemon.assess.estimate import tracking
 from tsadaemon.assess.estimate.equations import equations_of
 from tsadaemon.assess.estimate.lead_in import lead_in
-from tsadaemon.assess.estimate.observation import Before, Observation, calibration, looks_faulted, observe
+from tsadaemon.assess.estimate.observation import Before, Observation, Observer, calibration, looks_faulted
 from tsadaemon.assess.estimate.snapshot import Snapshot
 from tsadaemon.assess.estimate.steady import estimate_steady
 from tsadaemon.assess.lookahead.copies import Outlook, look_ahead
@@ -43,7 +42,7 @@ class Examiner:
     """For one event. Making it does the work that needs only the lead-in."""
 
     def __init__(
-        self, placement: Placement, snapshot: Snapshot | None, recording: Recording, lead_in_end_ns: int
+        self, placement: Placement, snapshot: Snapshot, recording: Recording, lead_in_end_ns: int
     ) -> None:
         case = placement.case
         self._equations, self._dynamics = equations_of(placement), dynamics_of(case)
@@ -58,21 +57,27 @@ class Examiner:
         self._probes = probes(self._dynamics, best.voltage[case.machine_buses], best.current)
         gains = calibration(self._equations, best, quiet.phasors)
         self.before = Before(quiet, states, 1 / self._probes.admittance[0], gains)
+        self._observer = Observer(self._equations, self.before)
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def anticipate(self, recording: Recording, faults: list[Fault]) -> None:
+        """Do now, for the rows so far, what `examine` would otherwise have to do for them."""
+        self._observer.observe(recording, faults)
 
     @np.errstate(invalid="ignore", over="ignore")  # readings that fit nothing can drive the models wild
     def examine(self, recording: Recording, faults: list[Fault]) -> Evidence:
         """A fault that is still on is taken to clear at the last row."""
         equations, before = self._equations, self.before
-        seen = observe(equations, before, recording, faults)
-        topology = seen.topologies[0]
-        rows = np.flatnonzero(~np.isnan(seen.phasors).all(axis=1))
+        seen = self._observer.observe(recording, faults)
+        topology, rows, voltages, currents = (
+            seen.explanation.topologies[0],
+            seen.rows,
+            seen.voltages,
+            seen.currents,
+        )
         if len(rows) < 3:
             raise TooLittleData("almost no frames came during and after the fault")
         t_s, is_last = seen.t_s[rows], seen.is_last[rows]
-        voltages, currents = tracking.track(
-            equations.rows, *seen.networks, is_last, seen.phasors[rows], equations.machines
-        )
-
         course = course_through(t_s, voltages, seen.edges_s, self._cycle_s, self._dynamics.step_s)
         settled = min(np.searchsorted(t_s, seen.edges_s[-1] + self._cycle_s), len(t_s) - 1)
         kick_step = int(course.frame_steps[settled])
@@ -81,7 +86,7 @@ class Examiner:
         coarseness = max(1.0, float(np.median(np.diff(t_s))) / self._cycle_s) ** 2
         fit = fit_machines(self._probes.copy(), course, kick_step, currents, noise_pu, coarseness)
         end_s = before.lead_in.seconds(faults[-1].start_ns) + HORIZON_S
-        outlook = look_ahead(self._dynamics, seen.topologies, seen.load_mix, fit, course, kick_step, end_s)
+        outlook = look_ahead(self._dynamics, seen.explanation, fit, course, kick_step, end_s)
         if not outlook.peak_rad < _ABSURD_RAD:
             raise TooLittleData("the readings do not fit the grid's model")
         own_model = np.diagonal(voltages[-3:, 1:] + currents[-3:, 1:] * before.impedances, axis1=1, axis2=2)

@@ -39,11 +39,7 @@ class Revision:
     alarm: bool  # it also goes on the alarm topic
     final: bool  # the event's last
     forecast: Forecast | None
-    rows: Recording = field(repr=False)
-
-    def recording(self) -> Recording:
-        """The event's frames, from the lead-in to this revision."""
-        return self.rows
+    recording: Recording = field(repr=False)  # the event's frames, from the lead-in to this revision
 
 
 class Setting(Protocol):
@@ -64,7 +60,7 @@ class Follower:
     ) -> None:
         self.event, self._setting, self._id, self._test, self._rotors = event, setting, event_id, test, rotors
         self.due_ns = NEVER
-        self._assessor: Assessor | None = None
+        self._assessor, self._prepares = Assessor(setting.bundle) if setting.bundle else None, True
         self._running = ~rotors.idle_before(event.start_ns) if rotors else np.zeros(0, bool)
         self._revision = 0
         self._said: Assessment | None = None  # the last revision's
@@ -83,12 +79,12 @@ class Follower:
             self.due_ns = fault.clear_ns + self._setting.window_ns
 
     def prepare(self, now_ns: int) -> None:
-        """Do the heavy work on the lead-in while the window is still open."""
-        if self._setting.bundle and not self._assessor and not self._setting.refusal:
+        """While the window is open, use the time between frames for all that can be done already."""
+        if self._assessor and self._prepares and self._window_end_ns is None and not self._setting.refusal:
             try:
-                self._prepared(self._setting.bundle, now_ns)
+                self._assessor.prepare(self.event.recording(now_ns), self.event.faults)
             except Exception:  # it is tried again for the verdict, which then says what failed
-                self._assessor = None
+                self._prepares = False
 
     def act(self, now_ns: int, clearing_seen: bool) -> Revision | None:
         """`clearing_seen`: the triggers are timing an edge that may end the fault."""
@@ -194,23 +190,16 @@ class Follower:
         advice = "its clearing was not seen" if ended else "a breaker may be stuck"
         return Assessment("unassessable", f"{state}: {advice}.", quality=found.quality)
 
-    def _prepared(self, bundle: Bundle, now_ns: int) -> Assessor:
-        if not self._assessor:
-            assessor = Assessor(bundle)
-            assessor.prepare(self.event.recording(now_ns), self.event.faults)
-            self._assessor = assessor
-        return self._assessor
-
     def _assess(
         self, until_ns: int, method: Callable[[Assessor, Recording, list[Fault]], Assessment]
     ) -> Assessment:
-        bundle, faults = self._setting.bundle, self.event.faults
-        if not bundle:
+        faults = self.event.faults
+        if not self._assessor:
             return Assessment("unassessable", _describe(faults[-1]))
         if self._setting.refusal:
             return Assessment("unassessable", self._setting.refusal)
         try:
-            found = method(self._prepared(bundle, until_ns), self.event.recording(until_ns), faults)
+            found = method(self._assessor, self.event.recording(until_ns), faults)
             self._assessments.append(found)
         except Exception as error:
             structlog.get_logger().exception("the assessment failed", id=self._id)

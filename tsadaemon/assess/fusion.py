@@ -125,7 +125,7 @@ def signs_of(evidence: Evidence, ensemble: float | None) -> Signs:
                 max(evidence.fit.misfit - 1.5, 0.0),
                 max(np.sqrt(seen.misfit) - 1.0, 0.0),
                 np.max((1 - evidence.sight.clip(0, 1)) ** 6 * swings) / (swings.max() + 1e-6),
-                seen.blur_pu,
+                seen.explanation.blur_pu,
                 0.0 if ensemble is None else log_odds_of(ensemble),
             ]
         ),

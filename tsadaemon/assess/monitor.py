@@ -96,10 +96,13 @@ class Monitor:
         self._test = rows.test or self._run is not None
         self._ring.extend(rows)
         try:
-            return revisions + self._advance(ended=False)
+            revisions += self._advance(ended=False)
         except Exception:
             self._arm(self._ring.newest_ns)  # triggers that have raised once would never run again
             raise
+        if self._follower and not revisions:
+            self._follower.prepare(self._ring.newest_ns)
+        return revisions
 
     def _arm(self, now_ns: int) -> None:
         wiring = _wiring(self.bundle.placement) if self.bundle else None
@@ -145,7 +148,6 @@ class Monitor:
         if self._rotors and (self._follower.event.fault_on or self._follower.event.is_further(fault)):
             self._rotors.forget_dips()
         self._follower.note(fault)
-        self._follower.prepare(now_ns)
 
     def _open_for(self, slip: Slip) -> Follower:
         return self._open(Event(self._ring, slip.t_ns - _BEFORE_SLIP_NS), slip.t_ns)
@@ -162,7 +164,7 @@ class Monitor:
                 self._follower = None
             if self._rotors and revision.message.outcome == "slipped":
                 self._rotors.restart()
-                self._slipped_ns = int(revision.rows.t_ns[-1])
+                self._slipped_ns = int(revision.recording.t_ns[-1])
                 self._calm_due_ns = self._slipped_ns + _CALM_STEP_NS
 
     def _wait_for_calm(self) -> bool:

@@ -109,23 +109,23 @@ def swing(
     step_s: float,
     keep_s: Floats,
     grid: SparseNetwork = REDUCED,
-    trace_s: Floats | None = None,
+    traced: int | None = None,
 ) -> Swings:
     """Advance `machines` through `networks`, as `integrate.run` describes.
 
-    A scenario that slips runs on to `keep_s`. Steps are traced up to `trace_s`, by default the same time.
+    A scenario that slips runs on to `keep_s`. All are traced that far, or else the first `traced` whole.
     """
     count, width = machines.admittance.shape
-    trace_s = keep_s if trace_s is None else trace_s
-    traced_s = np.max(np.minimum(trace_s, bounds_s[:, -1]) - bounds_s[:, 0])
+    traced, until_s = (count * bool(keep_s.any()), keep_s) if traced is None else (traced, np.inf)
+    traced_s = np.max(np.minimum(until_s, bounds_s[:, -1]) - bounds_s[:, 0])
     steps = int(traced_s / step_s * 1.02) + 3 * bounds_s.shape[1] + 4 if traced_s > 0 else 1
-    times = np.full((count, steps), np.inf)
-    trace = np.zeros((count, steps, width + len(grid.load_buses), 3), np.float32)
+    times = np.full((traced, steps), np.inf)
+    trace = np.zeros((traced, steps, width + len(grid.load_buses), 3), np.float32)
     peak, slip_s, angles = np.zeros(count), np.full(count, np.nan), np.full((count, width), np.nan)
     course = (np.ascontiguousarray(networks), np.ascontiguousarray(connected), bounds_s, step_s, keep_s)
     results = (times, trace, peak, slip_s, angles)
     table = machines.dynamics.table
-    integrate.run(table, machines.memory, machines.terminals, grid, *course, trace_s > 0, *results)
+    integrate.run(table, machines.memory, machines.terminals, grid, *course, *results)
     ahead = np.zeros(angles.shape, bool) if np.isnan(slip_s).all() else ahead_of_largest_gap(angles)
     return Swings(peak, slip_s, ahead, times, trace)
 

@@ -194,7 +194,7 @@ class Triggers:
                 return
             now_ns = yield from self._wait_out_edge(seen_ns + self._cycle // 2)
             clear_ns = clearing.last_opening(sag, clear_ns, now_ns)
-        fault = replace(fault, clear_ns=round(clear_ns, -3))
+        fault = self._described(sag, replace(fault, clear_ns=round(clear_ns, -3)), now_ns)
         yield fault
         now_ns = yield from self._wait(round(clear_ns, -3) + self._window_ns)
         clear_ns = round(clearing.last_opening(sag, clear_ns, now_ns), -3)

@@ -1,17 +1,18 @@
 """An event's measurements, cleaned and explained: what the look-ahead and the networks start from."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
 from tsadaemon.assess.estimate import tracking
 from tsadaemon.assess.estimate.equations import Equations
+from tsadaemon.assess.estimate.explanation import Explanation, explain
 from tsadaemon.assess.estimate.lead_in import LeadIn
-from tsadaemon.assess.estimate.load_mix import fit_load_mix
 from tsadaemon.assess.estimate.steady import SteadyState
-from tsadaemon.assess.estimate.topology import Snapshots, Topology, find_topology
-from tsadaemon.assess.estimate.tracking import Network
+from tsadaemon.assess.estimate.topology import Snapshots
+from tsadaemon.assess.estimate.tracking import Tracker
 from tsadaemon.assess.message import Quality
 from tsadaemon.frames.recording import MISSING, Recording
 from tsadaemon.grid.placement import VOLTAGE
@@ -20,7 +21,6 @@ from tsadaemon.stream.fault import Fault
 _NOTABLE_OFFSET_RAD = np.radians(1.0)
 _EDGE_CYCLES = 1.1  # how far the filter smears an edge, with a little for not knowing it exactly
 _LAST_FRAMES_S = 0.1
-_PLAUSIBLE_COST = 8.0
 _CLEARLY_WORSE, _CHANCE_MISFIT = 1.5, 2.0  # one misfit against another, each with so many σ² added
 
 
@@ -41,12 +41,12 @@ class Observation:
     edges_s: Floats  # each fault's start and clearing
     is_smeared: Flags  # rows that the filter mixed from both sides of an edge
     is_last: Flags  # the newest rows after the last clearing, where the network is as it will stay
-    topologies: list[Topology]  # the likeliest first
-    networks: tuple[Network, Network]  # for the other rows, and for the last ones
-    load_mix: Floats
-    blur_pu: float  # the worst σ of a terminal voltage during the fault, wherever that may have been
+    explanation: Explanation
+    rows: Ints  # those with any reading
+    voltages: Phasors  # these two for each of `rows`, as `Tracker.track` gives them
+    currents: Phasors
     quality: Quality
-    misfit: float  # of the network before or through the event, in σ² for each redundant reading
+    misfit: float  # the explanation's, for each redundant reading
 
 
 def calibration(equations: Equations, state: SteadyState, measured: Phasors) -> Phasors:
@@ -60,84 +60,82 @@ def calibration(equations: Equations, state: SteadyState, measured: Phasors) -> 
     return np.where(state.bad | no_voltage[pmu_of], MISSING, gains)
 
 
-def observe(equations: Equations, before: Before, recording: Recording, faults: list[Fault]) -> Observation:
-    layout, lead_in = equations.placement.layout, before.lead_in
-    cycle_s = 1 / equations.case.nominal_hz
-    event = recording[np.searchsorted(recording.t_ns, lead_in.origin_ns, "right") :]
-    t_s, raw = lead_in.steadied(event, equations.placement)
-    t_s, phasors = np.concatenate([[0.0], t_s]), np.vstack([lead_in.phasors, raw]) * before.gains
-    spans = [
-        (
-            lead_in.seconds(fault.start_ns),
-            np.inf if fault.clear_ns is None else lead_in.seconds(fault.clear_ns),
-        )
-        for fault in faults
-    ]
-    edges_s = np.array([edge for span in spans for edge in span if edge < np.inf])
-    is_smeared = abs(t_s[:, None] - edges_s).min(axis=1) < _EDGE_CYCLES * cycle_s
+class Observer:
+    """For one event. It keeps what further frames leave unchanged, so that each look costs little more."""
 
-    set_aside = {}
-    for pmu in sorted(frozenset().union(*(fault.late_pmus for fault in faults))):
-        columns = layout.pmu_of == layout.pmu_index[pmu]
-        set_aside[pmu] = _why_late(phasors[:, columns])
-        phasors[:, columns] = MISSING
-    seen = np.count_nonzero(~np.isnan(phasors), axis=1)
-    following = [start for start, _ in spans[1:]] + [np.inf]
-    snapshots = [
-        Snapshots(
-            phasors[_best_rows(t_s, is_smeared, seen, start, clear, 1)],
-            phasors[
-                _best_rows(t_s, is_smeared, seen, max(clear, min(end, t_s[-1]) - _LAST_FRAMES_S), end, 3)
-            ],
+    def __init__(self, equations: Equations, before: Before) -> None:
+        self._equations, self._before = equations, before
+        self._explained: tuple[list[bytes], Explanation] | None = None
+        self._tracker = Tracker(equations)
+
+    def observe(self, recording: Recording, faults: list[Fault]) -> Observation:
+        equations, before = self._equations, self._before
+        layout, lead_in = equations.placement.layout, before.lead_in
+        event = recording[np.searchsorted(recording.t_ns, lead_in.origin_ns, "right") :]
+        t_s, raw = lead_in.steadied(event, equations.placement)
+        t_s, phasors = np.concatenate([[0.0], t_s]), np.vstack([lead_in.phasors, raw]) * before.gains
+        spans = [
+            (
+                lead_in.seconds(each.start_ns),
+                np.inf if each.clear_ns is None else lead_in.seconds(each.clear_ns),
+            )
+            for each in faults
+        ]
+        edges_s = np.array([edge for span in spans for edge in span if edge < np.inf])
+        is_smeared = abs(t_s[:, None] - edges_s).min(axis=1) < _EDGE_CYCLES / equations.case.nominal_hz
+        is_last = ~is_smeared & (t_s > max(spans[-1][1], t_s[-1] - _LAST_FRAMES_S))
+
+        set_aside = {}
+        for pmu in sorted(frozenset().union(*(fault.late_pmus for fault in faults))):
+            columns = layout.pmu_of == layout.pmu_index[pmu]
+            set_aside[pmu] = _why_late(phasors[:, columns])
+            phasors[:, columns] = MISSING
+        explanation = self._explain(_snapshots(t_s, is_smeared, phasors, spans))
+        for index in explanation.contradicting:
+            set_aside[layout.pmus[index]] = "its readings contradict its neighbours'"
+            phasors[:, layout.pmu_of == index] = MISSING
+
+        rows = np.flatnonzero(~np.isnan(phasors).all(axis=1))
+        terminals = self._tracker.track(explanation.networks, is_last[rows], phasors[rows])
+        spare = np.count_nonzero(~np.isnan(phasors[0])) - equations.machines
+        misfit = explanation.misfit / max(int(spare), 5)
+        quality = _quality(equations, before, event, set_aside)
+        return Observation(
+            t_s, phasors, edges_s, is_smeared, is_last, explanation, rows, *terminals, quality, misfit
         )
-        for (start, clear), end in zip(spans, following, strict=True)
-    ]
-    topologies, contradicting = find_topology(equations, before.states, before.impedances, snapshots)
-    for index in contradicting:
-        set_aside[layout.pmus[index]] = "its readings contradict its neighbours'"
-        phasors[:, layout.pmu_of == index] = MISSING
-    is_last = ~is_smeared & (t_s > max(spans[-1][1], t_s[-1] - _LAST_FRAMES_S))
-    spare = np.count_nonzero(~np.isnan(phasors[0])) - equations.machines
-    best = topologies[0]
-    during, final = networks = _networks(equations, best, before.impedances)
-    frames = [(during, frame) for frame in snapshots[-1].during] + [
-        (final, frame) for frame in snapshots[-1].after[-1:]
-    ]
-    load_mix, unexplained = fit_load_mix(equations, best.before, before.impedances, frames)
-    # One bad channel before the fault has been left out since, and must not condemn the whole model.
-    misfits = (np.sum(best.misfits) * unexplained, best.before.misfits.clip(max=50).sum() / 2)
-    misfit = float(max(misfits)) / max(int(spare), 5)
-    blur = _blur(equations, topologies, during, snapshots[-1].during)
-    quality = _quality(equations, before, event, set_aside)
-    return Observation(
-        t_s, phasors, edges_s, is_smeared, is_last, topologies, networks, load_mix, blur, quality, misfit
-    )
+
+    def _explain(self, snapshots: list[Snapshots]) -> Explanation:
+        frames = [part.tobytes() for each in snapshots for part in (each.during, each.after)]
+        if not self._explained or self._explained[0] != frames:
+            before = self._before
+            self._explained = frames, explain(self._equations, before.states, before.impedances, snapshots)
+        return self._explained[1]
 
 
 def looks_faulted(equations: Equations, before: Before, seen: Observation) -> bool:
     """Whether the last frames fit the network better with the fault still on it than with it cleared."""
     frames = seen.phasors[seen.is_last][-2:]
-    emfs = seen.topologies[0].before.emfs(equations, before.impedances)
+    emfs = seen.explanation.topologies[0].before.emfs(equations, before.impedances)
     faulted, cleared = (
         tracking.misfits_of(equations.rows, network, frames, emfs).sum() + _CHANCE_MISFIT * len(frames)
-        for network in seen.networks
+        for network in seen.explanation.networks
     )
     return bool(cleared > _CLEARLY_WORSE * faulted)
 
 
-def _networks(equations: Equations, topology: Topology, impedances: Phasors) -> tuple[Network, Network]:
-    intact = tracking.network_of(equations, topology.before, impedances)
-    final = equations.coefficients(topology.in_service, topology.before.loads, impedances)
-    during = tracking.freed(equations, intact, topology.faulted_branches, topology.faulted_buses)
-    return during, Network(final, intact.weights)
-
-
-def _blur(equations: Equations, topologies: list[Topology], during: Network, frames: Phasors) -> float:
-    for rival in topologies[1:]:
-        if rival.cost < topologies[0].cost + _PLAUSIBLE_COST:
-            during = tracking.freed(equations, during, rival.faulted_branches, rival.faulted_buses)
-    sigmas = [tracking.terminal_sigmas(equations.rows, during, frame, equations.machines) for frame in frames]
-    return float(np.max(sigmas, initial=0).clip(max=1))
+def _snapshots(
+    t_s: Floats, is_smeared: Flags, phasors: Phasors, spans: list[tuple[float, float]]
+) -> list[Snapshots]:
+    """For each fault, the best row during it, and the best three before the next one or the end."""
+    best_rows = partial(_best_rows, t_s, is_smeared, np.count_nonzero(~np.isnan(phasors), axis=1))
+    following = [start for start, _ in spans[1:]] + [np.inf]
+    return [
+        Snapshots(
+            phasors[best_rows(start, clear, 1)],
+            phasors[best_rows(max(clear, min(end, t_s[-1]) - _LAST_FRAMES_S), end, 3)],
+        )
+        for (start, clear), end in zip(spans, following, strict=True)
+    ]
 
 
 def _best_rows(t_s: Floats, is_smeared: Flags, seen: Ints, start_s: float, end_s: float, count: int) -> Ints:

@@ -23,11 +23,11 @@ class Snapshot:
 
 
 @lru_cache(maxsize=8)
-def own_snapshot(case: Case) -> Snapshot:
+def own_snapshot(case: Case, outages: tuple[str, ...] = ()) -> Snapshot:
+    """The file's loads and dispatch, with the lines named out."""
     solved = own_point(case)
-    return Snapshot(
-        solved.voltage[0], case.load, solved.generation[0], solved.in_service[0], solved.online[0]
-    )
+    in_service = ~np.isin(np.arange(len(case.branches)), [case.find_branch(name) for name in outages])
+    return Snapshot(solved.voltage[0], case.load, solved.generation[0], in_service, solved.online[0])
 
 
 def snapshot_of(case: Case, now: Case) -> Snapshot:

@@ -8,7 +8,7 @@ import numpy as np
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
 from tsadaemon.assess.estimate import steady_fit
 from tsadaemon.assess.estimate.equations import NO_CURRENT_PU, Equations, Rows, rows_of
-from tsadaemon.assess.estimate.snapshot import Snapshot, own_snapshot
+from tsadaemon.assess.estimate.snapshot import Snapshot
 from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
 
@@ -36,15 +36,12 @@ class SteadyState:
         return self.voltage[equations.case.machine_buses] + impedances * self.current
 
 
-def estimate_steady(
-    equations: Equations, measured: Phasors, snapshot: Snapshot | None = None
-) -> list[SteadyState]:
+def estimate_steady(equations: Equations, measured: Phasors, snapshot: Snapshot) -> list[SteadyState]:
     """The likeliest state for per-unit phasors (NaN where missing), then any that fit nearly as well.
 
     A line that carries no current is out. One that no PMU sees is tried both ways.
     """
     case, placement = equations.case, equations.placement
-    snapshot = snapshot or own_snapshot(case)
     size = equations.at_ends(abs(measured))
     seen = np.isfinite(size).sum(axis=1) > 0
     in_service = np.where(seen, (size > NO_CURRENT_PU).any(axis=1), snapshot.in_service)

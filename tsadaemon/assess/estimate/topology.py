@@ -9,6 +9,7 @@ from tsadaemon.assess.estimate import tracking
 from tsadaemon.assess.estimate.equations import NO_CURRENT_PU, Equations
 from tsadaemon.assess.estimate.steady import SteadyState
 from tsadaemon.assess.estimate.tracking import Network
+from tsadaemon.frames.recording import MISSING
 from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import MACHINE_CURRENT
 
@@ -25,6 +26,9 @@ class Snapshots:
 
     during: Phasors
     after: Phasors
+
+    def without(self, columns: Flags) -> "Snapshots":
+        return Snapshots(np.where(columns, MISSING, self.during), np.where(columns, MISSING, self.after))
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,7 @@ def find_topology(
         if len(contradicting) + 1 > _MOST_CONTRADICTING * len(reporting):
             return first, []
         contradicting.append(int(by_pmu.argmax()))
-        hidden = np.where(pmu_of == contradicting[-1], np.nan, 1)
-        faults = [Snapshots(fault.during * hidden, fault.after * hidden) for fault in faults]
+        faults = [fault.without(pmu_of == contradicting[-1]) for fault in faults]
 
 
 def _explain(equations: Equations, known: Topology, impedances: Phasors, fault: Snapshots) -> list[Topology]:

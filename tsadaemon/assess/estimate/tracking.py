@@ -57,6 +57,34 @@ def weighed_by(network: Network, frame: Phasors) -> Network:
     return Network(network.coefficients, weights)
 
 
+class Tracker:
+    """Follows the machines' terminals through an event, and never works out the same frame twice."""
+
+    def __init__(self, equations: Equations) -> None:
+        self._equations = equations
+        self._networks: list[bytes] = []
+        self._frames: dict[tuple[bool, bytes], tuple[Phasors, Phasors]] = {}
+
+    def track(
+        self, networks: tuple[Network, Network], is_after: Flags, frames: Phasors
+    ) -> tuple[Phasors, Phasors]:
+        """Each frame's terminal voltages and machine currents, as [frame, 1 + EMF, machine].
+
+        The estimate is row 0, plus the other rows times the EMFs that the machines' models hold just then.
+        """
+        described = [part.tobytes() for network in networks for part in network]
+        known = self._frames if described == self._networks else {}
+        keys = [(after, frame.tobytes()) for after, frame in zip(is_after.tolist(), frames, strict=True)]
+        new = [row for row, key in enumerate(keys) if key not in known]
+        rows, machines = self._equations.rows, self._equations.machines
+        found = _track(rows, *networks, is_after[new], frames[new], machines)
+        known |= {
+            keys[row]: (voltages, currents) for row, voltages, currents in zip(new, *found, strict=True)
+        }
+        self._networks, self._frames = described, known
+        return np.array([known[key][0] for key in keys]), np.array([known[key][1] for key in keys])
+
+
 @kernel
 def _weigh(network: Network, measured: Phasors, weights: Floats, targets: Phasors) -> None:
     for row in range(len(weights)):
@@ -121,7 +149,7 @@ def misfits_of(rows: Rows, network: Network, frames: Phasors, emfs: Phasors) -> 
 
 @kernel
 def terminal_sigmas(rows: Rows, network: Network, frame: Phasors, machines: int) -> Floats:
-    """How far each machine's terminal voltage, as `track` estimates it from this frame, may be wrong."""
+    """How far each machine's terminal voltage, as `Tracker` estimates it from this frame, may be wrong."""
     count, unknowns = len(network.weights), len(rows.pattern.order)
     weights, targets = np.empty(count), np.empty(count, np.complex128)
     normal, sides = np.empty(rows.pattern.size, np.complex128), np.zeros((unknowns, machines), np.complex128)
@@ -138,13 +166,9 @@ def terminal_sigmas(rows: Rows, network: Network, frame: Phasors, machines: int)
 
 
 @kernel
-def track(
+def _track(
     rows: Rows, during: Network, after: Network, is_after: Flags, frames: Phasors, machines: int
 ) -> tuple[Phasors, Phasors]:
-    """Each frame's terminal voltages and machine currents, as [frame, 1 + EMF, machine].
-
-    The estimate is row 0, plus the other rows times the EMFs that the machines' models hold at that moment.
-    """
     count, unknowns = len(during.weights), len(rows.pattern.order)
     weights, targets = np.empty(count), np.empty(count, np.complex128)
     normal, sides = (

@@ -4,27 +4,32 @@ Half the copies form a ladder: the best estimate, with its swing made a little o
 The other half are drawn from what the fit left uncertain, on the topologies that remain possible.
 """
 
+import contextvars
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
-from tsadaemon.arrays import Flags, Floats
-from tsadaemon.assess.estimate.topology import Topology
+from tsadaemon.arrays import Flags, Floats, Ints
+from tsadaemon.assess.estimate.explanation import Explanation
 from tsadaemon.assess.lookahead.fitting import Fit, error_slots
 from tsadaemon.assess.lookahead.playback import Course
+from tsadaemon.grid.engine.codegen import LANES
 from tsadaemon.grid.engine.dynamics import Dynamics
 from tsadaemon.grid.network import factorise
-from tsadaemon.grid.simulator import for_stepping, swing
+from tsadaemon.grid.simulator import Swings, for_stepping, swing
 from tsadaemon.grid.switching import SWITCHING
 
 # By how much each rung scales the rotors' swing about their centre of inertia.
 LADDER = np.array(
     [0, -0.4, -0.16, -0.07, -0.028, -0.008, 0.008, 0.024, 0.05, 0.085, 0.13, 0.2, 0.32, 0.55, 1, 2]
 )
-DRAWN = 16
+DRAWN = LANES  # like the rungs, they fill one block
 _WIDENING = 2.0  # the fit's own idea of its error is too hopeful
 _LOAD_SIGMA, _MIX_ERROR = 0.005, 0.3
+_SECOND_CORE = ThreadPoolExecutor(1, "look-ahead")
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,13 @@ class Outlook:
 
 def look_ahead(
     dynamics: Dynamics,
-    topologies: list[Topology],
-    load_mix: Floats,
+    explanation: Explanation,
     fit: Fit,
     course: Course,
     kick_step: int,
     end_s: float,
 ) -> Outlook:
+    topologies, load_mix = explanation.topologies, explanation.load_mix
     best, rungs = topologies[0], len(LADDER)
     count, before = rungs + DRAWN, best.before
     normal, load_errors = _draws(*fit.mean.shape, len(before.loads))
@@ -76,23 +81,32 @@ def look_ahead(
     mixes = load_mix * np.linspace(1 - _MIX_ERROR, 1 + _MIX_ERROR, len(chosen))[:, None]
     mixes[0] = load_mix
     grid, entries = for_stepping(networks, loads, np.array([each.before.voltage for each in chosen]), mixes)
-    network_of = np.maximum(np.arange(count) - rungs + 1, 0)
     now_s = course.times_s[-1]
-    bounds_s = np.tile([now_s, max(end_s, now_s + 1.0)], (count, 1))
-    trace_s = np.where(np.arange(count) == 0, bounds_s[:, 1], 0.0)
-    course_ahead = (entries[network_of], networks.connected[network_of], bounds_s, dynamics.step_s)
-    swings = swing(machines, *course_ahead, np.zeros(count), grid, trace_s)
-    slips = ~(swings.peak < 2 * np.pi)
+    bounds_s = np.tile([now_s, max(end_s, now_s + 1.0)], (LANES, 1))
+
+    def run_on(block: int, network_of: Ints, traced: int) -> Swings:
+        ahead = (entries[network_of], networks.connected[network_of], bounds_s, dynamics.step_s)
+        return swing(machines.block(block), *ahead, np.zeros(LANES), grid, traced)
+
+    swings, drawn = _both(
+        partial(run_on, 0, np.zeros(rungs, np.int64), 1), partial(run_on, 1, 1 + np.arange(DRAWN), 0)
+    )
     kept = np.isfinite(swings.times[0])
     return Outlook(
-        slips[:rungs],
-        slips[rungs:],
+        ~(swings.peak < 2 * np.pi),
+        ~(drawn.peak < 2 * np.pi),
         float(np.maximum(swings.peak[0], np.ptp(played[:, best.online], axis=1).max())),
         None if np.isnan(swings.slip_s[0]) else float(swings.slip_s[0]),
         swings.ahead[0],
         np.concatenate([course.times_s[:-1], swings.times[0, kept]]),
         np.concatenate([played[:-1], swings.trace[0, kept, : len(inertia), 2]]),
     )
+
+
+def _both(first: Callable[[], Swings], second: Callable[[], Swings]) -> tuple[Swings, Swings]:
+    """Side by side; but where no other core has taken up the second in time, one after the other."""
+    offered = _SECOND_CORE.submit(contextvars.copy_context().run, second)  # numpy's error state is a context
+    return first(), second() if offered.cancel() else offered.result()
 
 
 def _share_out(costs: Floats) -> list[int]:

@@ -49,7 +49,7 @@ def probes(dynamics: Dynamics, voltage: Phasors, current: Phasors) -> Machines:
 def fit_machines(
     machines: Machines, course: Course, kick_step: int, currents: Phasors, noise_pu: Floats, coarseness: float
 ) -> Fit:
-    """Play `probes` along the course. `currents` are from `tracking.track`.
+    """Play `probes` along the course. `currents` are from `Tracker.track`.
 
     `noise_pu` [frame, machine] is in terms of the EMF, and infinite where a frame says nothing.
     """

@@ -15,7 +15,7 @@ class Course:
 
     times_s: Floats
     frame_steps: Ints  # each frame's place in `times_s`
-    voltages: Phasors  # [2 x step + 1, 1 + EMF, machine], as `tracking.track` gives them
+    voltages: Phasors  # [2 x step + 1, 1 + EMF, machine], as `Tracker.track` gives them
 
     def play(self, machines: Machines, first: int = 0, last: int | None = None) -> Floats:
         """Advance between two of `times_s`. Returns [scenario, time, machine, (EMF's parts, angle)]."""

@@ -45,6 +45,11 @@ class Machines:
         memory[:], terminals[:] = self.memory, self.terminals
         return Machines(self.dynamics, self.count, memory, terminals, self.admittance)
 
+    def block(self, index: int) -> "Machines":
+        """One block's scenarios. They share its memory, and no other block's."""
+        admittance, one = self.admittance[index * LANES : (index + 1) * LANES], slice(index, index + 1)
+        return Machines(self.dynamics, len(admittance), self.memory[one], self.terminals[one], admittance)
+
     def nudge(self, angle: Floats, speed: Floats) -> None:
         """Add [scenario, machine] radians and per-unit speeds to the rotors."""
         table = self.dynamics.table

@@ -1,64 +1,23 @@
 """The Runge-Kutta loops. Each works on blocks of `LANES` scenarios, and each lane keeps its own time.
 
-Where loads are impedances, the network between switchings reduces to one matrix: terminal voltages =
-`network` x EMFs (+ `drive`). Otherwise `sparse_network` solves it whole.
+Each stage solves the network, by `reduced_network` or `sparse_network`, and then moves the machines on.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
-from tsadaemon.grid.engine.codegen import ANGLE, EMF, LANES, SPEED, VECTOR, VOLTAGE
-from tsadaemon.grid.engine.lanes import call_unit, lane_zeros, rows_of
-from tsadaemon.grid.engine.sparse_network import SparseNetwork, solve_sparse
+from tsadaemon.grid.engine.codegen import ANGLE, EMF, LANES, SPEED
+from tsadaemon.grid.engine.lanes import call_unit, lane_zeros
+from tsadaemon.grid.engine.reduced_network import solve_reduced
+from tsadaemon.grid.engine.sparse_network import SparseNetwork, carry_on, solve_sparse
 
 # The columns of `Dynamics.table`, which has one row a machine.
 START, STAGE, FIRST_ROW, FIRST_INPUT, STATES = range(5)
 SLIP_RAD = 2 * np.pi
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _solve_network(_: Any, network: Any, drive: Any, terminals: Any, count: Any) -> Any:
-    """The complex product in every lane, with the sums held in registers."""
-
-    def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        count = values[3]
-
-        def row(argument: int, index: Any, width: int, offset: int) -> Any:
-            skip = builder.add(builder.mul(index, count.type(width)), count.type(offset))
-            return rows_of(context, builder, signature.args[argument], values[argument], skip)
-
-        sums = [[cgutils.alloca_once(builder, VECTOR) for _ in range(2)] for _ in range(2)]
-        with cgutils.for_range(builder, count) as to:
-            for part in range(2):
-                given = row(1, to.index, 2, part)
-                builder.store(builder.load(given, align=4), sums[0][part])
-                builder.store(ir.Constant(VECTOR, None), sums[1][part])
-            with cgutils.for_range(builder, count) as source:
-                entry = builder.add(builder.mul(to.index, count), source.index)
-                for z_part, e_part in ((0, 0), (0, 1), (1, 0), (1, 1)):
-                    z = builder.load(row(0, entry, 2, z_part), align=4)
-                    emf = builder.load(row(2, source.index, 4, EMF + e_part), align=4)
-                    total = sums[z_part][e_part]
-                    product = builder.fmul(z, emf, flags=["contract"])
-                    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-            (rr, ri), (ir_, ii) = ([builder.load(total) for total in pair] for pair in sums)
-            builder.store(builder.fsub(rr, ii), row(2, to.index, 4, VOLTAGE), align=4)
-            builder.store(builder.fadd(ri, ir_), row(2, to.index, 4, VOLTAGE + 1), align=4)
-
-    return types.void(network, drive, terminals, types.int64), write
-
-
 @kernel
-def _stage(
-    table: Ints, memory: Floats, terminals: Floats, network: Floats, drive: Floats, h: Floats, stage: int
-) -> None:
-    _solve_network(network, drive, terminals, len(table))
+def _stage(table: Ints, memory: Floats, terminals: Floats, h: Floats, stage: int) -> None:
     for m in range(len(table)):
         call_unit(table[m, STAGE], memory, table[m, FIRST_ROW], terminals, 4 * m, h, 0, stage)
 
@@ -111,8 +70,6 @@ def play(
     `voltages` [2 x step + 1, 1 + source, terminal] holds the drive and then the network, at each step's ends
     and middle. `trace` [scenario, step + 1, machine, 3] gets the EMF's two parts and the rotor angle.
     """
-    count = len(table)
-    given = lane_zeros((count + 1) * count * 2).reshape(count + 1, count, 2, LANES)
     h = lane_zeros(1)
     for step in range(len(steps_s) + 1):
         for k in range(len(trace)):
@@ -121,22 +78,9 @@ def play(
             break
         h[:] = steps_s[step]
         for stage in range(4):
-            if stage % 2 or step == stage == 0:
-                _broadcast(given, voltages[2 * step + (stage + 1) // 2])
             for block in range(len(memory)):
-                _stage(table, memory[block], terminals[block], given[:count], given[count], h, stage)
-
-
-@kernel
-def _broadcast(lanes: Floats, voltages: Phasors) -> None:
-    """The same network, and after it the same drive, in every lane."""
-    count = voltages.shape[1]
-    for to in range(count):
-        for source in range(count + 1):
-            value = voltages[source, to]
-            into = lanes[to, source - 1] if source else lanes[count, to]
-            for lane in range(LANES):
-                into[0, lane], into[1, lane] = value.real, value.imag
+                solve_reduced(voltages[2 * step + (stage + 1) // 2], terminals[block], len(table))
+                _stage(table, memory[block], terminals[block], h, stage)
 
 
 @kernel
@@ -150,7 +94,6 @@ def run(
     bounds_s: Floats,
     step_s: float,
     keep_s: Floats,
-    traced: Flags,
     times: Floats,
     trace: Floats,
     peak: Floats,
@@ -160,8 +103,8 @@ def run(
     """Run each scenario from `bounds_s[0]` to `bounds_s[-1]`, or until it has slipped and passed `keep_s`.
 
     Between bounds k and k + 1 it has `connected[k]` and `networks[k]`: [source, terminal], or for a sparse
-    `grid` [1, entry]. Steps end exactly on the bounds. Where `traced`, they go into `times` and `trace`, as
-    for `play`, for as long as those have room; ZIP loads' injections follow the machines there.
+    `grid` [1, entry]. Steps end exactly on the bounds. They go into `times` and `trace`, as for `play`, for
+    as many scenarios and steps as those have room for; ZIP loads' injections follow the machines there.
     `peak` is the largest angle spread, or NaN where the run failed numerically.
     """
     count = len(table)
@@ -169,7 +112,7 @@ def run(
     network = lane_zeros(height * width * 2).reshape(height, width, 2, LANES)
     voltages = lane_zeros(len(grid.order) * 2).reshape(len(grid.order), 2, LANES)
     loads = lane_zeros(len(grid.load_buses) * 3).reshape(len(grid.load_buses), 3, LANES)
-    drive = lane_zeros(count * 2).reshape(count, 2, LANES)
+    earlier = lane_zeros(len(loads) * 2).reshape(len(loads), 2, LANES)
     hidden = lane_zeros(count).reshape(count, LANES)  # infinite for a machine that is off the grid
     h, high, low, total = lane_zeros(1), lane_zeros(1), lane_zeros(1), lane_zeros(1)
     now, previous = np.zeros(LANES), np.zeros(LANES)
@@ -180,7 +123,7 @@ def run(
         for lane in range(LANES):
             running[lane] = first + lane < len(peak)
             now[lane], segment[lane], h[lane] = bounds_s[min(first + lane, len(peak) - 1), 0], -1, 0
-        step, loads[:] = 0, 0
+        step, loads[:], earlier[:] = 0, 0, 0
         while running.any():
             high[:], low[:], total[:] = -np.inf, np.inf, 0
             for m in range(count):
@@ -193,7 +136,7 @@ def run(
                 if not running[lane]:
                     continue
                 k = first + lane
-                if step < times.shape[1] and traced[k]:
+                if k < len(times) and step < times.shape[1]:
                     times[k, step] = now[lane]
                     _keep(trace[k, step], table, rows, ends, lane)
                 spread = high[lane] - low[lane] if step else 0.0
@@ -225,14 +168,15 @@ def run(
                 h[lane] = length
                 now[lane] += length
             for stage in range(4):
-                if not len(voltages):
-                    _stage(table, rows, ends, network, drive, h, stage)
-                    continue
-                solve_sparse(grid, network, ends, voltages, loads)
-                if stage == 0 and step < times.shape[1]:
-                    _keep_loads(trace[first : first + LANES, step, count:], loads)
-                for m in range(count):
-                    call_unit(table[m, STAGE], rows, table[m, FIRST_ROW], ends, 4 * m, h, 0, stage)
+                if len(voltages):
+                    if stage % 2:
+                        carry_on(loads, earlier)
+                    solve_sparse(grid, network, ends, voltages, loads)
+                    if stage == 0 and step < times.shape[1]:
+                        _keep_loads(trace[first : first + LANES, step, count:], loads)
+                else:
+                    solve_reduced(network, ends, count)
+                _stage(table, rows, ends, h, stage)
             step += 1
 
 

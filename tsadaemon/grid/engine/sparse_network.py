@@ -29,6 +29,16 @@ REDUCED = SparseNetwork(*[np.zeros(0, np.int64)] * 6)  # says that the networks 
 
 
 @kernel
+def carry_on(loads: Floats, earlier: Floats) -> None:
+    """Move the injections on by as much as they moved over the last half step, which saves most passes."""
+    for k in range(len(loads)):
+        for part in range(2):
+            for lane in range(LANES):
+                now = loads[k, part, lane]
+                loads[k, part, lane], earlier[k, part, lane] = 2 * now - earlier[k, part, lane], now
+
+
+@kernel
 def solve_sparse(grid: SparseNetwork, entries: Floats, terminals: Floats, v: Floats, loads: Floats) -> None:
     """Sets the terminal voltages. `loads` [load, (real, imaginary, gap), lane] has the last injections."""
     order, first_link, linked, machine_buses, load_buses, load_code = grid
