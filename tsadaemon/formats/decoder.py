@@ -6,7 +6,6 @@ from collections.abc import Callable
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.framing import CONFIGURATION_LEVEL, CONFIGURATIONS, SYNC, kind_of
 from tsadaemon.formats.meaning.mapping import Reading
-from tsadaemon.formats.msgpack_template import TemplateDecoder
 from tsadaemon.formats.wire import c37118, native, sogno, villas
 from tsadaemon.formats.wire.reader import Decoded, PayloadReader
 from tsadaemon.frames.channel_map import ChannelMap, TopicEntry
@@ -18,7 +17,6 @@ FORMATS: dict[str, type[PayloadReader]] = {
     "villas": villas.Reader,
     "sogno": sogno.Reader,
 }
-_NOT_MSGPACK = native.JSON_STARTS | {SYNC}
 
 
 def subscriptions(channel_map: ChannelMap, prefix: str = "tsa") -> list[str]:
@@ -46,8 +44,7 @@ class Decoder:
         def own(format_name: str, channel_map: ChannelMap) -> PayloadReader:
             return _reader(TopicEntry(topic="#", format=format_name), channel_map, skipped)
 
-        self._plain, self._test_topics = TemplateDecoder(skipped), f"{prefix}/test/"
-        self._unmapped = not channel_map.changes_frames and not channel_map.topics
+        self._test_topics = f"{prefix}/test/"
         self._live, self._raw = own("msgpack", channel_map), own("c37118", channel_map)
         self._replayed = own("msgpack", ChannelMap())  # a replay has applied the map already
         self._configured = [
@@ -57,8 +54,6 @@ class Decoder:
 
     def decode(self, topic: str, payload: bytes) -> Decoded:
         """Raises `InputError` if the payload is malformed."""
-        if self._unmapped and payload and payload[0] not in _NOT_MSGPACK:
-            return self._plain.decode(topic, payload)
         is_test = topic.startswith(self._test_topics)
         for pattern, reader in () if is_test else self._configured:
             if pattern.fullmatch(topic):

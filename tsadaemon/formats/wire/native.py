@@ -1,91 +1,52 @@
 """Our own frames, as msgpack or as JSON."""
 
-import math
-from cmath import rect
 from collections.abc import Callable
 
 import msgspec
-import numpy as np
 
-from tsadaemon.bounded import remember
 from tsadaemon.errors import InputError
 from tsadaemon.formats import msgpack
-from tsadaemon.formats.meaning.headings import is_voltage
-from tsadaemon.formats.meaning.mapping import Mapping, Reading, Terms, frequency_reading
-from tsadaemon.formats.meaning.phases import SiteChannel
-from tsadaemon.formats.wire.reader import PayloadReader, parse_json
+from tsadaemon.formats.meaning.mapping import Reading
+from tsadaemon.formats.wire.frame_map import FrameMap
+from tsadaemon.formats.wire.reader import Decoded, PayloadReader, parse_json
+from tsadaemon.formats.wire.template import LEAST_BYTES, Templates
 from tsadaemon.frames.channel_map import TopicEntry
 from tsadaemon.frames.frame import Frame
 
-JSON_STARTS = frozenset(b"{[ \t\r\n\xef")  # no msgpack frame starts with one of these
-_MAX_NAME_CHARACTERS = 4000  # in all, of a frame that is to be mapped: plans are kept
+_JSON_STARTS = frozenset(b"{[ \t\r\n\xef")  # no msgpack frame starts with one of these
+_decode_exact_json = msgspec.json.Decoder(Frame | list[Frame]).decode
 
 
 class Reader(PayloadReader):
     def __init__(self, entry: TopicEntry, reading: Reading, skipped: Callable[[str], None] | None) -> None:
         super().__init__(entry, reading, skipped)
-        self._changes_frames = reading.channel_map.changes_frames
-        self._plans: dict[tuple[str, ...], _Plan] = {}
+        self._map = FrameMap(reading)
+        self._templates = Templates(self._map)
 
-    def decode(self, topic: str, payload: bytes) -> list[Frame]:
-        frames = (
-            self._from_json(payload)
-            if payload and payload[0] in JSON_STARTS
-            else msgpack.decode(payload, self.skipped)
-        )
-        if not self._changes_frames:
-            return frames
-        mapped = []
-        for frame in frames:
-            if frame.test:  # a replay has applied the map already
-                mapped.append(frame)
-            elif frame.phasors:
-                if (plan := self._plans.get(key := (frame.pmu, *frame.phasors))) is None:
-                    remember(self._plans, key, plan := _Plan(frame, self.reading))
-                mapped += plan.apply(frame)
-        return mapped
+    def decode(self, topic: str, payload: bytes) -> Decoded:
+        if payload and payload[0] in _JSON_STARTS:
+            return self._from_json(topic, payload)
+        if len(payload) < LEAST_BYTES:
+            return self._map.apply(msgpack.decode(payload, self.skipped))
+        if row := self._templates.read(topic, payload):
+            return row
+        frames = msgpack.decode(payload, self.skipped)
+        self._templates.learn(topic, payload, frames)
+        return self._map.apply(frames)
 
-    def _from_json(self, payload: bytes) -> list[Frame]:
-        """By way of msgpack, so that one set of rules says what a frame is."""
+    def _from_json(self, topic: str, payload: bytes) -> Decoded:
+        """By way of msgpack, where one set of rules says what a frame is, and numbers have one width."""
+        msgpack.refuse_oversized(payload)
         try:
-            return msgpack.decode(msgspec.msgpack.encode(parse_json(payload)), self.skipped)
+            parsed = _decode_exact_json(payload)
+        except (ValueError, RecursionError):
+            parsed = parse_json(payload)
+        try:
+            packed = msgspec.msgpack.encode(parsed)
+            if packed[0] in _JSON_STARTS:
+                raise InputError("not a JSON frame: expected an object or an array")
+            return self.decode(topic, packed)
         except (OverflowError, UnicodeError, RecursionError) as error:
             raise InputError(f"not a JSON frame: {str(error)[:200]}") from None
         except InputError as error:
             raise InputError(str(error).replace("msgpack", "JSON", 1)) from None
-
-
-class _Plan:
-    """The map for frames with these channels. One frame is too small for arrays to pay."""
-
-    def __init__(self, frame: Frame, reading: Reading) -> None:
-        if sum(map(len, (frame.pmu, *frame.phasors))) > _MAX_NAME_CHARACTERS:
-            raise InputError(f"a frame's names have more than {_MAX_NAME_CHARACTERS:,} characters")
-        entry = reading.channel_map.entry(frame.pmu)
-        self._radians = math.pi / 180 if entry.angle_unit == "deg" else 1.0
-        self._hertz = frequency_reading(entry)
-        channels = [SiteChannel(frame.pmu, name, bool(is_voltage(name)), None) for name in frame.phasors]
-        self._targets: dict[str, dict[str, Terms]] = {}
-        for (pmu, name), terms in Mapping(channels, np.array([self._values(frame)]), reading).terms.items():
-            self._targets.setdefault(pmu, {})[name] = terms
-
-    def _values(self, frame: Frame) -> list[complex]:
-        return [
-            rect(magnitude, angle * self._radians)
-            if 0 <= magnitude < 1e30 and abs(angle) < 1e30
-            else math.nan
-            for magnitude, angle in frame.phasors.values()
-        ]
-
-    def apply(self, frame: Frame) -> list[Frame]:
-        values, frames = self._values(frame), []
-        freq = None if frame.freq is None else frame.freq * self._hertz[0] + self._hertz[1]
-        for pmu, channels in self._targets.items():
-            phasors = {}
-            for name, terms in channels.items():
-                total = 0j
-                for column, weight in terms:
-                    total += values[column] * weight
-                phasors[name] = math.hypot(total.real, total.imag), math.atan2(total.imag, total.real)
-            frames.append(Frame(pmu, frame.t, phasors, frame.stat, freq, frame.rocof))
-        return frames

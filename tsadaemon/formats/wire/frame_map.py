@@ -1,0 +1,98 @@
+"""The channel map, for frames that name their own channels. One frame is too small for arrays to pay."""
+
+import math
+from cmath import rect
+
+import numpy as np
+
+from tsadaemon.bounded import remember
+from tsadaemon.errors import InputError
+from tsadaemon.formats.meaning.headings import is_voltage
+from tsadaemon.formats.meaning.mapping import Mapping, Reading, Terms, frequency_reading
+from tsadaemon.formats.meaning.phases import SiteChannel
+from tsadaemon.frames.frame import Frame
+
+_MAX_NAME_CHARACTERS = 4000  # in all, of a frame that is to be mapped: plans are kept
+_ABSURD = 1e30
+_LOST = (math.nan, math.nan)
+
+
+class Plan:
+    """The map for one PMU's frames with these channels. With no `reading`, it changes nothing."""
+
+    def __init__(self, frame: Frame, reading: Reading | None) -> None:
+        self.radians = 1.0  # in one unit of an angle
+        self.hertz = (1.0, 0.0)  # the frequency's scale and offset
+        self.targets: dict[str, dict[str, Terms]] = {}  # by the bundle's PMU and channel
+        if reading is None:
+            self.targets[frame.pmu] = {name: ((at, 1),) for at, name in enumerate(frame.phasors)}
+            return
+        if sum(map(len, (frame.pmu, *frame.phasors))) > _MAX_NAME_CHARACTERS:
+            raise InputError(f"a frame's names have more than {_MAX_NAME_CHARACTERS:,} characters")
+        entry = reading.channel_map.entry(frame.pmu)
+        self.radians = math.pi / 180 if entry.angle_unit == "deg" else 1.0
+        self.hertz = frequency_reading(entry)
+        channels = [SiteChannel(frame.pmu, name, bool(is_voltage(name)), None) for name in frame.phasors]
+        sample = np.array([[rect(*pair) for pair in self._polar(frame)]])
+        for (pmu, name), terms in Mapping(channels, sample, reading).terms.items():
+            self.targets.setdefault(pmu, {})[name] = terms
+
+    def apply(self, frame: Frame) -> list[Frame]:
+        polar, frames = self._polar(frame), []
+        freq = None if frame.freq is None else frame.freq * self.hertz[0] + self.hertz[1]
+        for pmu, channels in self.targets.items():
+            phasors = {}
+            for name, terms in channels.items():
+                if len(terms) == 1 and terms[0][1] == 1:  # only renamed, as most are
+                    phasors[name] = polar[terms[0][0]]
+                    continue
+                total = 0j
+                for at, weight in terms:
+                    total += rect(*polar[at]) * weight
+                phasors[name] = math.hypot(total.real, total.imag), math.atan2(total.imag, total.real)
+            frames.append(Frame(pmu, frame.t, phasors, frame.stat, freq, frame.rocof))
+        return frames
+
+    def _polar(self, frame: Frame) -> list[tuple[float, float]]:
+        radians = self.radians
+        return [
+            (magnitude, angle * radians) if 0 <= magnitude < _ABSURD and -_ABSURD < angle < _ABSURD else _LOST
+            for magnitude, angle in frame.phasors.values()
+        ]
+
+
+class FrameMap:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading if reading.channel_map.changes_frames else None
+        self._plans: dict[tuple[str, ...], Plan] = {}
+
+    def plan(self, frame: Frame) -> Plan:
+        if self._reading is None or frame.test:  # a replay has applied the map already
+            return Plan(frame, None)
+        key = (frame.pmu, *frame.phasors)
+        return self._plans.get(key) or remember(self._plans, key, Plan(frame, self._reading))
+
+    def apply(self, frames: list[Frame]) -> list[Frame]:
+        if self._reading is None:
+            return frames
+        mapped = []
+        for frame in frames:
+            if frame.test:
+                mapped.append(frame)
+            elif frame.phasors:
+                mapped += self.plan(frame).apply(frame)
+        return _joined(mapped) if len(mapped) > 1 else mapped
+
+
+def _joined(frames: list[Frame]) -> list[Frame]:
+    """Where several of a site's PMUs feed one of the bundle's, the aligner would take them for repeats."""
+    firsts: dict[tuple[str, int], Frame] = {}
+    joined = []
+    for frame in frames:
+        first = firsts.setdefault((frame.pmu, frame.t), frame)
+        if first is frame or first.test or frame.test or not first.phasors.keys().isdisjoint(frame.phasors):
+            joined.append(frame)
+        else:
+            first.phasors |= frame.phasors
+            first.stat |= frame.stat
+    return joined
