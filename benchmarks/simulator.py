@@ -8,6 +8,7 @@ import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from benchmarks.report import PEER_PYTHON, Row, cpu_s, show
 from tsadaemon.arrays import kernel
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.dataset import Recipe, write_dataset
-from tsadaemon.grid.engine import codegen
+from tsadaemon.grid.engine import codegen, dynamics
 from tsadaemon.grid.engine.codegen import LANES
 from tsadaemon.grid.engine.dynamics import Dynamics, dynamics_of
 from tsadaemon.grid.engine.lanes import call_unit, lane_zeros
@@ -92,12 +93,12 @@ def beside_peers(case: Case) -> list[Row]:
 
 def arithmetic_limit_us(case: Case) -> float:
     """A run's vector additions and multiplications, if all were fused in pairs and issued without a pause."""
-    sources: list[str] = []
-    compile_source = codegen._machine_code
-    codegen._machine_code = lambda source: sources.append(source) or compile_source(source)  # type: ignore
-    Dynamics(case)
-    codegen._machine_code = compile_source
-    stages = [source.split('@"start"')[0] for source in sources]
+    with (
+        mock.patch.object(dynamics, "compile_unit", codegen._write_unit),
+        mock.patch.object(codegen, "_machine_code", wraps=codegen._machine_code) as compiling,
+    ):
+        Dynamics(case)
+    stages = [call.args[0].split('@"start"')[0] for call in compiling.call_args_list]
     operations = sum(stage.count(f"= {name} ") for stage in stages for name in ("fadd", "fsub", "fmul"))
     operations += 8 * len(case.machines) ** 2
     return 4 * HORIZON_S / dynamics_of(case).step_s * operations / LANES * operation_s() * 1e6

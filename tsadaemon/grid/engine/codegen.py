@@ -40,7 +40,37 @@ class UnitCode:
     rows: int
 
 
+_code_by_shape: dict[tuple[Any, ...], UnitCode] = {}
+
+
 def compile_unit(unit: Unit) -> UnitCode:
+    """Units that differ only in their parameters' values share one copy."""
+    shape = _shape_of(unit)
+    return _code_by_shape.get(shape) or _code_by_shape.setdefault(shape, _write_unit(unit))
+
+
+def _shape_of(unit: Unit) -> tuple[Any, ...]:
+    """The unit's graph, breadth first."""
+    places: dict[Signal, int] = {}
+    queue: list[Value | None] = [unit.angle, unit.speed, unit.emf_real, unit.emf_imag, unit.ra, unit.x_source]
+    shape: list[Any] = []
+    for value in queue:
+        if not isinstance(value, Signal):
+            shape.append(value)
+        elif value in places:
+            shape.append((places[value],))
+        else:
+            places[value] = len(places)
+            shape.append((type(value), value.operation, value.label))
+            queue += value.inputs
+            if isinstance(value, State):
+                queue += [value.start, value.rate, value.low, value.high]
+            elif isinstance(value, Feedback):
+                queue.append(value.start)
+    return tuple(shape)
+
+
+def _write_unit(unit: Unit) -> UnitCode:
     states = _states_of([unit.angle, unit.speed, unit.emf_real, unit.emf_imag])
     module = ir.Module()
     constants = _write_stage(_Writer(module, "stage"), unit, states)
@@ -73,7 +103,7 @@ def _machine_code(source: str) -> Any:
 
 @cache
 def _compiled(source: str) -> Any:
-    """Units built alike share one copy, and the cache keeps it alive."""
+    """The cache keeps the code alive."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     machine = binding.Target.from_default_triple().create_target_machine(
