@@ -8,6 +8,7 @@ import pytest
 
 from tests.assess.sites import only, scaled, shipped
 from tsadaemon.assess.assessor import Assessor
+from tsadaemon.assess.estimate import observation
 from tsadaemon.assess.message import Scores
 from tsadaemon.frames.degrade import Degradation
 from tsadaemon.frames.recording import MISSING, NS
@@ -167,3 +168,15 @@ def test_preparing_early_changes_nothing():
     early = Assessor(shipped())
     early.prepare(recording[:33], [Fault(fault.start_ns - 20_000_000, None, 0.0)])
     assert early.assess(recording, [fault]).p_unstable == assess(recording, fault).p_unstable
+
+
+@pytest.mark.parametrize("buses", [range(1, 40), range(30, 40)], ids=["all", "machines"])
+def test_the_last_frame_leaves_no_search_to_do_and_the_same_verdict(monkeypatch, buses):
+    _, recording, fault = event("16-17", 0.19)
+    recording = only(recording, buses).in_layout(shipped().placement.layout)
+    at_once, early = assess(recording, fault), Assessor(shipped())
+    for rows in range(len(recording) - 4, len(recording)):
+        early.prepare(recording[:rows], [fault])
+    monkeypatch.delattr(observation, "explain")
+    found = early.assess(recording, [fault])
+    assert replace(found, forecast=None) == replace(at_once, forecast=None)

@@ -265,6 +265,14 @@ def test_failing_instruments_are_not_events(buses, channel, factor, until_row):
     assert revisions_of(recording) == []
 
 
+def test_a_drop_whose_own_currents_keep_their_size_counts_where_another_pmu_bears_it_out():
+    recording = quiet(rows=90)
+    recording.phasors[60:72, at(recording, 38, channel="V")] *= 0.87
+    recording.phasors[60:72, at(recording, 37)] *= 0.94
+    message = revisions_of(recording)[0].message
+    assert seconds(message.clear_time) - seconds(message.fault_time) == pytest.approx(0.2, abs=0.01)
+
+
 def test_one_garbled_instant_is_not_an_event():
     recording = quiet(rows=150)
     recording.phasors[60] *= 0.3

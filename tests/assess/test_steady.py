@@ -56,6 +56,14 @@ def test_a_line_that_ends_at_an_idle_bus_is_still_in_service(buses):
     assert (estimate(phasors).in_service == scenario.in_service[0]).all()
 
 
+def test_lines_that_a_bundle_knows_to_be_out_are_out_where_no_pmu_sees_them():
+    outages = ("4-14", "10-11")
+    adapted = replace(shipped(), ranges=(replace(FIELD, outages=outages),))
+    for seed in range(5):
+        scenario, phasors = measured(seed, GENERATORS, outage_share=0, outages=outages)
+        assert (estimate(phasors, adapted.prior).in_service == scenario.in_service[0]).all()
+
+
 def test_wrong_clocks_are_measured_to_a_fifth_of_a_degree():
     _, phasors = measured(2)
     offsets_deg = np.zeros(39)

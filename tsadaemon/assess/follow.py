@@ -234,7 +234,7 @@ class Follower:
         if found.line:
             cause = "after the loss of line {}-{}".format(*found.line)
         reason = f"{who} lost synchronism, {cause}: the slip is measured, not predicted."
-        slip_ns = slip.t_ns if self._said or not found.slip_ns else found.slip_ns
+        slip_ns = slip.apart_ns if self._said or not found.slip_ns else found.slip_ns
         found = replace(found, verdict="unstable", p_unstable=1.0, machines=machines or None, slip_ns=slip_ns)
         return self._publish(replace(found, reason=reason), now_ns, "slipped")
 

@@ -150,7 +150,7 @@ class Monitor:
         self._follower.note(fault)
 
     def _open_for(self, slip: Slip) -> Follower:
-        return self._open(Event(self._ring, slip.t_ns - _BEFORE_SLIP_NS), slip.t_ns)
+        return self._open(Event(self._ring, slip.apart_ns - _BEFORE_SLIP_NS), slip.apart_ns)
 
     def _open(self, event: Event, named_ns: int) -> Follower:
         name = event_id(named_ns, self._run)

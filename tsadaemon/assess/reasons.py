@@ -19,7 +19,7 @@ def will_slip(ahead: list[int], behind: list[int], in_s: float, after: str) -> s
     if len(ahead) > _MOST_NAMED >= len(behind):
         who = f"The other machines will slip against {name_machines(behind)}"
     else:
-        who = f"{_first_few(ahead).capitalize()} will slip"
+        who = f"{name_machines(ahead).capitalize()} will slip"
     if in_s < 0.005:
         return f"{who} at once, {after}."
     delay = f"{round(in_s * 1e3, -1):.0f} ms" if in_s < 0.995 else f"{in_s:.1f} s"
@@ -31,9 +31,7 @@ def will_hold(peak_deg: float, after: str) -> str:
 
 
 def name_machines(buses: list[int]) -> str:
+    if len(buses) > _MOST_NAMED:
+        return f"machines {listed(buses, _MOST_NAMED)}"
     *others, last = map(str, buses)
     return f"machines {', '.join(others)} and {last}" if others else f"machine {last}"
-
-
-def _first_few(buses: list[int]) -> str:
-    return f"machines {listed(buses, _MOST_NAMED)}" if len(buses) > _MOST_NAMED else name_machines(buses)

@@ -20,6 +20,9 @@ from tsadaemon.stream.ring import Ring
 _OPPOSED, _SLIPPED, _ADRIFT = np.radians(150.0), np.radians(300.0), np.radians(660.0)
 _IN_STEP = np.radians(120.0)
 _DIP_PU, _REBOUND_PU = 0.8, 0.15  # machines that are joined pull the voltage down as they pass each other
+# Far from where they pull, the voltages only beat: they turn at each half revolution, and by this much.
+_BEAT_PU, _BEAT_SLACK = 0.03, np.radians(60.0)
+_BEATS_FROM, _BEATS_UNTIL = np.radians(45.0), np.radians(1100.0)
 _IDLE = 0.02  # of a machine's rating, or of the system base for a branch
 _FORGET_NS = 5 * NS  # in quiet times, the present angles become the usual ones
 _ADRIFT_NS = 10 * NS
@@ -28,13 +31,17 @@ _UNSEEN_NS = NS // 2
 _SEEN, _LOADED, _GAP_ENDED, _ADRIFT_UNTIL, _OWN_PMU, _TRACKED = range(6)  # rows of the clocks, in data time
 # Rows of the state: against the others, as last measured, and in this frame.
 _BEARING, _EMF, _POINTS = range(3)
-_NOW, _WIDE = range(2)  # the last row read, and the last with a wide spread
+_NOW, _WIDE, _APART = range(3)  # the last row read, the last with a wide spread, and the first past a slip
+# Columns of the beats: 1 while falling, the farthest value, the spread there and at the turn before, and how
+# many turns have come half a revolution apart.
+_FALLING, _FARTHEST, _THERE, _BEFORE, _TURNS = range(5)
 _JOINED, _UNJOINED = 1, 2  # whether the voltages showed that nodes which turned apart pull on each other
 
 
 @dataclass(frozen=True)
 class Slip:
-    t_ns: int
+    t_ns: int  # when it became certain
+    apart_ns: int  # when the angles had moved a revolution apart
     machines: list[int]  # bus numbers of those seen ahead; empty where only buses show it
     all_seen: bool
 
@@ -117,18 +124,35 @@ def _rebounds(z: Phasors, voltages: Ints, per_unit: Floats, dips: Floats) -> boo
 
 
 @kernel
+def _count_beats(z: Phasors, voltages: Ints, per_unit: Floats, spread: float, beats: Floats) -> float:
+    """The most turns, in time with the spread, that each of two voltages has made."""
+    most = second = 0.0
+    for k, column in enumerate(voltages):
+        v_pu, beat = abs(z[column]) * per_unit[column], beats[k]
+        further = (v_pu - beat[_FARTHEST]) * (1 - 2 * beat[_FALLING])
+        if v_pu > 0 and further < -_BEAT_PU:
+            in_time = abs(beat[_THERE] - beat[_BEFORE] - np.pi) < _BEAT_SLACK
+            beat[_TURNS] = beat[_TURNS] + 1 if in_time else 1
+            beat[_FALLING], beat[_BEFORE] = 1 - beat[_FALLING], beat[_THERE]
+        if v_pu > 0 and not -_BEAT_PU <= further <= 0:
+            beat[_FARTHEST], beat[_THERE] = v_pu, spread
+        most, second = max(most, beat[_TURNS]), max(second, min(most, beat[_TURNS]))
+    return second
+
+
+@kernel
 def _track(
     t: Ints,
     z: Phasors,
     until: int,
     seeing: tuple[Ints, Phasors, Ints, Floats, int],
-    memory: tuple[Phasors, Floats, Floats, Ints, Ints],
+    memory: tuple[Phasors, Floats, Floats, Floats, Ints, Ints],
     following: bool,
     fault_on: bool,
 ) -> int:
     """Advance to `until`, or stop at a row at which nodes have turned fully apart, and say how."""
     columns, weights, voltages, per_unit, machines = seeing
-    state, turned, dips, clocks, times = memory
+    state, turned, dips, beats, clocks, times = memory
     for row in range(np.searchsorted(t, times[_NOW], side="right"), np.searchsorted(t, until, side="right")):
         kept = 1.0 if following else max(1 - (t[row] - times[_NOW]) / _FORGET_NS, 0.0)
         times[_NOW] = t[row]
@@ -136,11 +160,22 @@ def _track(
         spread = _turn(t[row], kept, state, turned, clocks)
         if spread > _IN_STEP:
             times[_WIDE] = t[row]
+        if spread < _BEATS_FROM:
+            beats[:], dips[:], times[_APART] = 0, np.inf, 0
+            continue
+        turns = _count_beats(z[row], voltages, per_unit, spread, beats)
         if spread < _OPPOSED:
             dips[:] = np.inf
-        elif (_rebounds(z[row], voltages, per_unit, dips) or dragged or fault_on) and spread > _SLIPPED:
+        pulled = spread >= _OPPOSED and _rebounds(z[row], voltages, per_unit, dips)
+        if spread <= _SLIPPED:
+            times[_APART] = 0
+            continue
+        times[_APART] = times[_APART] or t[row]
+        if pulled or dragged or fault_on or turns >= 3:
             return _JOINED
-        elif spread > _ADRIFT or (spread > _SLIPPED and not following and dips.min() > _DIP_PU):
+        # Where nothing stirs there is no need to wait; where the voltages may be beating, wait longer.
+        is_still = not (following or turns or dips.min() <= _DIP_PU)
+        if is_still or spread > (_BEATS_UNTIL if turns == 2 else _ADRIFT):
             return _UNJOINED
     return 0
 
@@ -154,9 +189,10 @@ class Rotors:
         self._machines = len(placement.case.machines)
         self._turned, self._dips = np.zeros(nodes), np.full(len(sights.voltages), np.inf)
         self._clocks = np.full((6, nodes), -_ADRIFT_NS, np.int64)
-        self._times = np.array([0, -_ADRIFT_NS], np.int64)
+        self._times = np.array([0, -_ADRIFT_NS, 0], np.int64)
         seeing = (sights.columns, sights.weights, sights.voltages, sights.per_unit, self._machines)
-        state = (np.zeros((3, nodes), np.complex128), self._turned, self._dips, self._clocks, self._times)
+        self._beats, bearings = np.zeros((len(sights.voltages), 5)), np.zeros((3, nodes), np.complex128)
+        state = (bearings, self._turned, self._dips, self._beats, self._clocks, self._times)
         self._arguments = (seeing, state)
 
     def advance(self, until_ns: int, following: bool, fault_on: bool) -> Slip | None:
@@ -183,7 +219,7 @@ class Rotors:
 
     def forget_dips(self) -> None:
         """The low voltages so far were a fault's, and say nothing of a slip."""
-        self._dips[:] = np.inf
+        self._dips[:], self._beats[:] = np.inf, 0
 
     def idle_before(self, t_ns: int) -> Flags:
         """The machines that were seen to carry no current just before `t_ns`."""
@@ -226,7 +262,8 @@ class Rotors:
         ahead = machines > (np.nanmax(turned) + np.nanmin(turned)) / 2
         if np.fmax.reduce(machines) - np.fmin.reduce(machines) > _OPPOSED:
             ahead = ahead_of_largest_gap(machines)
-        return Slip(now_ns, self._placement.case.buses_of(ahead), not np.isnan(machines).any())
+        buses = self._placement.case.buses_of(ahead)
+        return Slip(now_ns, int(self._times[_APART]), buses, not np.isnan(machines).any())
 
     def _pieces(self, now_ns: int) -> Ints:
         """The grid's islands, by the branches that are seen to carry nothing."""

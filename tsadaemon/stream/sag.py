@@ -167,7 +167,10 @@ class Sag:
         dead = (level - drops <= _DEAD * level * has_current) & ~self._pmus_with(feeding)[pmu_of]
         if self.onset.wiring:  # a blown fuse takes a third of the voltage, and no current notices
             stirred = is_current & (np.maximum(drops, rises) > np.maximum(0.02 * level, 3 * self._wander))
-            dead |= has_current & (drops > 0.1 * level) & ~self._pmus_with(stirred)[pmu_of]
+            noticed = self._pmus_with(stirred)[pmu_of]
+            # In a fault too a current may turn and keep its size, but then other PMUs bear the drop out.
+            if not (~is_current & noticed & (drops > np.maximum(0.02 * level, 3 * self._wander))).any():
+                dead |= has_current & (drops > 0.1 * level) & ~noticed
         return np.asarray(dead)
 
     def _survey(self, onset_ns: int, until_ns: int) -> Floats:
