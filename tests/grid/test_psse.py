@@ -55,11 +55,13 @@ VERSIONS = {
         "switched": "7,'1',1,0,1,1.05,0.95,0,0,100,'',15,1,1,15",
     },
 }
+VERSIONS[29] = VERSIONS[30] | {"switched": "7,1,1.05,0.95,0,'',15.0,1,15.0"}
 
 
 def raw_text(version=33, **changes):
     sections = (VERSIONS[version] | changes).values()
     header = f"0, 100.0, {version}, 0, 1, 60.0 / a case" if version > 30 else "0 100.0"
+    header += " / PSS/E-29.5    THU, JAN 01 2004" * (version == 29)
     return f"{header}\nA title\n\n" + "".join(f"{text}\n0 / end\n".lstrip() for text in sections) + "Q\n"
 
 
@@ -163,6 +165,7 @@ def test_transformer_codes_describe_one_transformer(read, record):
     ("version", "winding", "table"),
     [
         (33, "1.05,0,0,0,0,0,1,0,0,0,0,0,33,4", "4,1.0,1.0,1.1,1.4,0,0"),
+        (35, f"1.05,0,0,{RATINGS}1,0,0,0,0,0,0,33,4", "4,1.0,1.0,0,1.1,1.4,0,0,0,0"),
         (33, "1,0,10,0,0,0,3,0,0,0,0,0,33,4", "4,0,1.0,20,1.4"),
         (
             34,
@@ -271,7 +274,9 @@ def test_a_dc_line_is_refused_or_taken_as_what_it_carries(read, case39):
     [
         ("", DYR, "small.raw is empty"),
         (DYR, raw_text(), r"small.raw:1: a whole RAW case starts with 0"),
-        (raw_text().replace(", 33,", ", 29,"), DYR, "version 29 is not supported"),
+        (raw_text().replace(", 33,", ", 36,"), DYR, "version 36 is not supported"),
+        (raw_text(29).replace("/E-29", "(tm)E-26"), DYR, "version 26 is not supported"),
+        (raw_text(29).replace("PSS/E-29.5", ""), DYR, "a switched shunt of version 29"),
         (raw_text(30).replace("0 100.0", "0 100.0 33"), DYR, r"small.raw:\d+: "),
         (raw_text().split("0.002")[0], DYR, r"small.raw:\d+: the file is cut short"),
         (raw_text().split("7,40,'2'")[0], DYR, "ends within its branch data"),

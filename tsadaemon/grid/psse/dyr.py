@@ -77,7 +77,7 @@ def _records(path: Path) -> Iterator[Record]:
             if not any(line.fields) or line.fields[0].startswith(("#", "!")):
                 continue
         fields += [field for field in line.fields if field]
-        if line.ended:
+        if line.remark:
             record = Record(where, tuple(fields)).named("IBUS MODEL ID USER_MODEL")
             if len(fields) < 3 or not record.text("MODEL")[0].isalpha():
                 raise record.error(

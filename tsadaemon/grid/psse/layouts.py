@@ -1,13 +1,13 @@
 """The sections of a RAW file and the fields of their records, version by version. `-` is a field not used."""
 
 OLDEST = 23  # loads in the bus records, and transformers among the branches
-VERSIONS = (OLDEST, 30, 31, 32, 33, 34, 35)
+VERSIONS = (OLDEST, 29, 30, 31, 32, 33, 34, 35)
 
 
 def sections(version: int) -> list[str]:
     if version == OLDEST:
         return "bus machine branch adjustment area dc switched correction multi_dc - - - - facts".split()  # noqa: SIM905
-    if version == 30:
+    if version <= 30:
         order = "bus load machine branch transformer area dc vsc switched correction multi_dc - - - - facts"
     else:
         order = f"bus load shunt machine branch {'switch' * (version >= 34)} transformer area dc vsc"
@@ -27,11 +27,11 @@ _RATINGS = "- " * 12
 _FIELDS = {
     "bus": {
         OLDEST: "I IDE PL QL GL BL - VM VA - BASKV",
-        30: "I - BASKV IDE GL BL - - VM VA",
+        29: "I - BASKV IDE GL BL - - VM VA",
         31: "I - BASKV IDE - - - VM VA",
     },
     "load": {
-        30: "I - STATUS - - PL QL IP IQ YP YQ",
+        29: "I - STATUS - - PL QL IP IQ YP YQ",
         34: "I - STATUS - - PL QL IP IQ YP YQ - - - DGENP DGENQ DGENF",
     },
     "shunt": {31: "I - STATUS GL BL"},
@@ -41,26 +41,27 @@ _FIELDS = {
     },
     "branch": {
         OLDEST: "I J CKT R X B - - - RATIO ANGLE GI BI GJ BJ STATUS",
-        30: "I J CKT R X B - - - GI BI GJ BJ STATUS",
+        29: "I J CKT R X B - - - GI BI GJ BJ STATUS",
         34: f"I J CKT R X B - {_RATINGS} GI BI GJ BJ STATUS",
     },
     "switch": {34: f"I J CKT X {_RATINGS} STATUS"},
-    "transformer": {30: "I J K CKT CW CZ CM MAG1 MAG2 - - STATUS - - - - - - - - - ZCOD"},
-    "impedances": {30: "R1-2 X1-2 SBASE1-2 R2-3 X2-3 SBASE2-3 R3-1 X3-1 SBASE3-1"},
+    "transformer": {29: "I J K CKT CW CZ CM MAG1 MAG2 - - STATUS - - - - - - - - - ZCOD"},
+    "impedances": {29: "R1-2 X1-2 SBASE1-2 R2-3 X2-3 SBASE2-3 R3-1 X3-1 SBASE3-1"},
     "winding": {
-        30: "WINDV NOMV ANG - - - COD - - - - - - TAB",
+        29: "WINDV NOMV ANG - - - COD - - - - - - TAB",
         34: f"WINDV NOMV ANG {_RATINGS} COD - - - - - - TAB",
         35: f"WINDV NOMV ANG {_RATINGS} COD - - - - - - - TAB",
     },
     "switched": {
         OLDEST: "I - - - - BL",
-        30: "I - - - - - - BL",
+        29: "I - - - - - BL",
+        30: "I - - - - RMPCT RMIDNT BL",
         32: "I - - STATUS - - - - - BL",
         35: "I - - - STATUS - - - - - - BL",
     },
     "correction": {OLDEST: "I"},
     "dc": {OLDEST: "- STATUS"},
-    "vsc": {30: "- STATUS"},
+    "vsc": {29: "- STATUS"},
     "multi_dc": {OLDEST: "- NCONV NDCBS NDCLN STATUS"},
     "converter": {OLDEST: "I"},
     "facts": {OLDEST: "- I J STATUS"},

@@ -8,7 +8,7 @@ from tsadaemon.grid.case import FIRST_INTERNAL_BUS, Branch
 from tsadaemon.grid.psse.raw import Raw
 from tsadaemon.grid.psse.records import Record
 
-LOAD_BUS, MACHINE_BUS, SWING_BUS, ISOLATED_BUS = 1, 2, 3, 4
+LOAD_BUS, SWING_BUS, ISOLATED_BUS = 1, 3, 4  # and 2 has machines
 TIE_IMPEDANCE = 1e-4j  # stands in for none at all, which no admittance matrix can hold
 
 

@@ -1,5 +1,6 @@
 """A RAW file, cut into its sections and records."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from pathlib import Path
 from tsadaemon.errors import InputError
 from tsadaemon.grid.psse import layouts
 from tsadaemon.grid.psse.records import Record, read_lines
+
+_REMARKED_VERSION = re.compile(r"PSS\S{0,4}E-(\d\d)", re.IGNORECASE)  # PSS/E-29.5, PSS(tm)E-30
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,13 @@ def read_raw(path: Path) -> Raw:
 
 
 def _version(header: Record, first_bus: Record) -> int:
-    """Files before version 31 need not state theirs, but the oldest give a bus's type before its name."""
+    """Before version 31, PSS/E states it only in a remark. The oldest give a bus's type before its name."""
     is_oldest = first_bus.fields[1:2] in [("1",), ("2",), ("3",), ("4",)] and len(first_bus.fields) > 11
-    version = header.integer("REV", 0) or (layouts.OLDEST if is_oldest else 30)
+    remarked = _REMARKED_VERSION.search(header.remark)
+    unstated = layouts.OLDEST if is_oldest else int(remarked[1]) if remarked else 30
+    version = header.integer("REV", 0) or unstated
     if version not in layouts.VERSIONS:
-        raise header.error(f"RAW version {version} is not supported: export the case as one from 30 to 35")
+        raise header.error(f"RAW version {version} is not supported: export the case as one from 29 to 35")
     return version
 
 
@@ -70,6 +75,10 @@ def _read_sections(path: Path, lines: Iterator[Record], version: int) -> default
             if section == "gne":
                 raise line.error("general network elements (GNE) are not supported")
             head = line.named(layouts.fields(section, version))
+            if re.fullmatch(r"-?\d*\.\d+", head.text("RMIDNT")) and not head.text("RMPCT")[:1].isdigit():
+                raise head.error(
+                    "this is a switched shunt of version 29: write 29 as the first line's third field"
+                )
             sections[section].append([head, *_further_lines(section, head, lines, version)])
         else:
             # Writers leave off the empty sections at the end, but a file cut short has lost equipment.

@@ -24,19 +24,19 @@ class Record:
 
     where: str
     fields: tuple[str, ...]
-    ended: bool = False  # by a slash
+    remark: str = ""  # from the slash that ends the data, if there is one
     names: tuple[str, ...] = ()
 
     def named(self, names: str) -> "Record":
-        return Record(self.where, self.fields, self.ended, tuple(names.split()))
+        return Record(self.where, self.fields, self.remark, tuple(names.split()))
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.where}: {problem}")
 
     def text(self, name: str, default: str = "") -> str:
         """A field that is empty, left off, or not in this version of the format has its default."""
-        given = dict(zip(self.names, self.fields, strict=False))
-        return given.get(name, "").upper() or default
+        place = self.names.index(name) if name in self.names else len(self.fields)
+        return (self.fields[place].upper() if place < len(self.fields) else "") or default
 
     def number(self, name: str, default: float | None = None) -> float:
         text = self.text(name)
@@ -91,4 +91,4 @@ def _split(where: str, line: str) -> Record:
         if awaited or not comma:
             fields.append(next(filter(None, [*quoted, bare]), "").strip())
         awaited = bool(comma)
-    return Record(where, tuple(fields), ended="/" in line[tokens[-1].end() if tokens else 0 :])
+    return Record(where, tuple(fields), "".join(line[tokens[-1].end() if tokens else 0 :].partition("/")[1:]))
