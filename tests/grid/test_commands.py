@@ -13,6 +13,7 @@ from tests.grid.validation.cases import CASES
 from tsadaemon.cli.main import build_app
 from tsadaemon.errors import InputError
 from tsadaemon.formats.recordings import read_recording
+from tsadaemon.grid import screening
 from tsadaemon.grid.batches import run_batches
 from tsadaemon.grid.dataset import Recipe, write_dataset
 from tsadaemon.grid.placement import Placement
@@ -82,6 +83,14 @@ def test_screen_gives_the_last_stable_millisecond(case39):
             named_fault(case39, entry["name"], entry["cct_s"] + more, entry["position"]) for more in (0, 1e-3)
         )
         assert [simulate(case39, fault).unstable[0] for fault in faults] == [False, True]
+
+
+def test_screen_finds_the_same_when_it_tries_every_duration(case39, monkeypatch):
+    done = []
+    quick = screening.screen(case39, advance=done.append)
+    monkeypatch.setattr(screening, "_CALM_DEG", 0)
+    assert screening.screen(case39) == quick
+    assert sum(done) == 34
 
 
 def test_dataset_describes_its_faults(tmp_path):

@@ -83,8 +83,27 @@ class Case:
         return np.array([branch.admittance for branch in self.branches])
 
     @cached_property
+    def lines(self) -> Ints:
+        """The branches that are not transformers or switches."""
+        return np.flatnonzero([branch.is_line for branch in self.branches])
+
+    @cached_property
+    def links(self) -> list[list[tuple[int, int]]]:
+        """For each bus, its branches, each as (the far bus, the branch)."""
+        links: list[list[tuple[int, int]]] = [[] for _ in self.bus_numbers]
+        for branch, (a, b) in enumerate(self.ends.tolist()):
+            links[a].append((b, branch))
+            links[b].append((a, branch))
+        return links
+
+    @cached_property
     def machine_buses(self) -> Ints:
         return np.array([machine.bus for machine in self.machines], np.int64)
+
+    @cached_property
+    def dispatch(self) -> Floats:
+        """Each machine's active power, as stored."""
+        return np.array([machine.power.real for machine in self.machines])
 
     @cached_property
     def machine_names(self) -> list[str]:
@@ -108,7 +127,7 @@ class Case:
 
     def circuits_between(self, a: int, b: int) -> list[int]:
         """The branches that join two buses, given by index."""
-        return [int(k) for k in np.flatnonzero((np.sort(self.ends) == sorted((a, b))).all(axis=1))]
+        return [branch for far, branch in self.links[a] if far == b]
 
     def branch_name(self, branch: int) -> str:
         """`7-8`, or `7-8:2` where circuits are parallel."""

@@ -33,15 +33,12 @@ def islands(case: Case, in_service: Flags) -> Ints:
 @lru_cache(maxsize=4096)
 def losable_lines(case: Case, out: frozenset[int] = frozenset()) -> Ints:
     """The lines whose loss, with `out` already gone, leaves the grid in one piece."""
-    links: list[list[tuple[int, int]]] = [[] for _ in case.bus_numbers]
-    for branch, (a, b) in enumerate(case.ends.tolist()):
-        if branch not in out:
-            links[a].append((b, branch))
-            links[b].append((a, branch))
     # Each link that a spanning tree leaves out closes a loop, and every branch on a loop may be lost.
     parent, depth, on_loop = {case.slack: (-1, -1)}, {case.slack: 0}, set()
     for bus in (queue := [case.slack]):
-        for far, branch in links[bus]:
+        for far, branch in case.links[bus]:
+            if branch in out:
+                continue
             if far not in parent:
                 parent[far], depth[far] = (bus, branch), depth[bus] + 1
                 queue.append(far)
@@ -52,4 +49,4 @@ def losable_lines(case: Case, out: frozenset[int] = frozenset()) -> Ints:
                     a, b = (a, b) if depth[a] >= depth[b] else (b, a)
                     a, upwards = parent[a]
                     on_loop.add(upwards)
-    return np.array(sorted(branch for branch in on_loop if case.branches[branch].is_line), np.int64)
+    return np.array([line for line in case.lines.tolist() if line in on_loop], np.int64)

@@ -41,11 +41,14 @@ class Placement:
 
 def _channels_at(case: Case, bus: int) -> Iterable[tuple[str, int, int, int]]:
     yield "V", VOLTAGE, bus, 0
-    attached = np.argwhere(case.ends == bus)
-    far_buses = [case.bus_numbers[case.ends[branch, 1 - end]] for branch, end in attached]
-    for far, (branch, end) in sorted(zip(far_buses, attached.tolist(), strict=True)):
-        suffix = f"_{case.branches[branch].circuit}" if far_buses.count(far) > 1 else ""
-        yield f"I_{far}{suffix}", BRANCH_CURRENT, branch, end
+    for far, branch in sorted(case.links[bus], key=lambda link: case.bus_numbers[link[0]]):
+        suffix = f"_{case.branches[branch].circuit}" if len(case.circuits_between(bus, far)) > 1 else ""
+        yield (
+            f"I_{case.bus_numbers[far]}{suffix}",
+            BRANCH_CURRENT,
+            branch,
+            int(case.branches[branch].end == bus),
+        )
     machines = np.flatnonzero(case.machine_buses == bus).tolist()
     for machine in machines:
         suffix = f"_{case.machines[machine].id}" if len(machines) > 1 else ""

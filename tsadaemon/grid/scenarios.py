@@ -113,7 +113,7 @@ def named_fault(
 @lru_cache(maxsize=8)
 def own_point(case: Case) -> Scenarios:
     """The file's loads and dispatch, solved."""
-    dispatch = np.array([[machine.power.real for machine in case.machines]])
+    dispatch = case.dispatch[None]
     in_service, online = np.ones((1, len(case.branches)), bool), np.ones(dispatch.shape, bool)
     point, converged = operating_points(case, np.ones(1), case.load[None], dispatch, in_service, online)
     if not converged[0]:
@@ -173,7 +173,7 @@ def _draw_solvable(
     online = np.ones((count, len(case.machines)), bool)
     if len(spare := np.flatnonzero(case.machine_buses != case.slack)):
         online[np.arange(count), rng.choice(spare, count)] = rng.random(count) >= ranges.offline_share
-    base = np.array([machine.power.real for machine in case.machines])
+    base = case.dispatch
     shares = base * scattered(len(base)) * online
     in_shunts = case.shunt.real @ abs(case.voltage) ** 2  # equivalents hold much of their load there
     growth = load.real.sum(axis=1) / case.load.real.sum() if case.load.real.sum() else 1.0

@@ -1,5 +1,6 @@
 """Critical clearing times: for each line, how long a bolted fault on it may last."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +15,12 @@ from tsadaemon.words import listed
 
 LONGEST_MS = 1000
 _POSITIONS = (0.0, 0.5, 1.0)
-# A longer fault can be stable where a shorter one is not, so durations are scanned upwards, not bisected.
-_SCANS_MS = (np.arange(0, 200, 25), np.arange(200, 400, 25), np.arange(500, LONGEST_MS + 1, 125))
-_LINES_AT_ONCE = 64
+# A longer fault can be stable where a shorter one is not, so durations are scanned, not bisected.
+_COARSE_MS = 125
+_FINE_UP_TO_MS = 375
+# Between two faults of the coarse scan that both leave the rotors closer than this, none is tried.
+_CALM_DEG = 90.0
+_LINES_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -30,47 +34,72 @@ class Criticality:
     splits_grid: bool
 
 
-def screen(case: Case, loads: LoadMix = CONSTANT_IMPEDANCE) -> list[Criticality]:
+def screen(
+    case: Case, loads: LoadMix = CONSTANT_IMPEDANCE, advance: Callable[[int], object] = lambda _: None
+) -> list[Criticality]:
     """Every line, shortest time first. The time is the longest whole millisecond before the first slip."""
-    lines = np.flatnonzero([branch.is_line for branch in case.branches])
-    count = len(lines)
-    slips_ms = np.full(count, LONGEST_MS + 1)  # the shortest fault found to slip
-    position, ahead = np.full(count, np.nan), np.zeros((count, len(case.machines)), bool)
+    found: list[Criticality] = []
+    for first in range(0, len(case.lines), _LINES_AT_ONCE):
+        search = _Search(case, case.lines[first : first + _LINES_AT_ONCE], loads)
+        found += search.run()
+        advance(len(search.lines))
+    return sorted(found, key=lambda line: np.inf if line.cct_s is None else line.cct_s)
 
-    def attempt(rows: Ints, durations_ms: Ints) -> None:
-        """`durations_ms` is [line, attempt]. Each is tried at every position."""
-        for first in range(0, len(rows), _LINES_AT_ONCE):
-            some = rows[first : first + _LINES_AT_ONCE]
-            tried = np.broadcast_arrays(some[:, None, None], durations_ms[some, :, None], _POSITIONS)
-            row, duration_ms, at = (values.ravel() for values in tried)
-            runs = simulate(case, line_fault(case, lines[row], duration_ms / 1e3, at).with_loads(loads))
-            slipped = np.flatnonzero(runs.unstable)
-            # Longest and latest first, so that the worst is written last.
-            for k in slipped[np.lexsort((-runs.slip_s[slipped], -duration_ms[slipped]))]:
-                slips_ms[row[k]], position[row[k]], ahead[row[k]] = duration_ms[k], at[k], runs.ahead[k]
 
-    for scan_ms in _SCANS_MS:
-        attempt(np.flatnonzero(slips_ms > LONGEST_MS), np.tile(scan_ms, (count, 1)))
-    for stride_ms, above_ms in ((25, _SCANS_MS[1][-1]), (5, 0), (1, 0)):
-        rows = np.flatnonzero((slips_ms > above_ms) & (slips_ms <= LONGEST_MS))
-        attempt(rows, slips_ms[:, None] - stride_ms * np.arange(1, 5))
+class _Search:
+    """For the shortest fault that slips, on some lines together."""
 
-    losable = set(losable_lines(case).tolist())
-    ranked = []
-    for k in np.argsort(slips_ms, kind="stable"):
-        line, slips = int(lines[k]), slips_ms[k] <= LONGEST_MS
-        ranked.append(
-            Criticality(
-                case.branch_buses(line),
-                case.branches[line].circuit,
-                case.branch_name(line),
-                cct_s=max(int(slips_ms[k]) - 1, 0) / 1e3 if slips else None,
-                position=float(position[k]) if slips else None,
-                machines=case.buses_of(ahead[k]) or None,
-                splits_grid=line not in losable,
-            )
+    def __init__(self, case: Case, lines: Ints, loads: LoadMix) -> None:
+        self.case, self.lines, self.loads = case, lines, loads
+        self.slips_ms = np.full(len(lines), LONGEST_MS + 1)
+        self.position = np.full(len(lines), np.nan)
+        self.ahead = np.zeros((len(lines), len(case.machines)), bool)
+        self.calm = np.zeros((len(lines), len(_POSITIONS), LONGEST_MS + _COARSE_MS + 1), bool)  # by duration
+
+    def run(self) -> list[Criticality]:
+        self._attempt(np.arange(2) * _COARSE_MS)
+        for end_ms in range(_COARSE_MS, _FINE_UP_TO_MS + 1, _COARSE_MS):
+            self._attempt(np.r_[end_ms - 25 * np.arange(1, 5), end_ms + _COARSE_MS])
+        self._attempt(np.arange(_FINE_UP_TO_MS + 2 * _COARSE_MS, LONGEST_MS + 1, _COARSE_MS))
+        for stride_ms, above_ms in ((25, _FINE_UP_TO_MS), (5, 0), (1, 0)):
+            narrowing = (self.slips_ms > above_ms) & (self.slips_ms <= LONGEST_MS)
+            self._attempt(np.where(narrowing, self.slips_ms, 0)[:, None] - stride_ms * np.arange(1, 5))
+        return [self._result(row) for row in range(len(self.lines))]
+
+    def _attempt(self, durations_ms: Ints) -> None:
+        """Try [attempt] or [line, attempt] durations at every position, where they may slip sooner."""
+        axes = (
+            np.arange(len(self.lines))[:, None, None],
+            np.arange(len(_POSITIONS)),
+            durations_ms[..., None],
         )
-    return ranked
+        row, place, duration_ms = (axis.ravel() for axis in np.broadcast_arrays(*axes))
+        coarse_ms = duration_ms // _COARSE_MS * _COARSE_MS
+        settled = self.calm[row, place, coarse_ms] & self.calm[row, place, coarse_ms + _COARSE_MS]
+        worth = (duration_ms >= 0) & (duration_ms < self.slips_ms[row]) & ~settled
+        if not worth.any():
+            return
+        row, place, duration_ms = row[worth], place[worth], duration_ms[worth]
+        faults = line_fault(self.case, self.lines[row], duration_ms / 1e3, np.take(_POSITIONS, place))
+        runs = simulate(self.case, faults.with_loads(self.loads))
+        self.calm[row, place, duration_ms] = runs.max_spread_deg < _CALM_DEG
+        slipped = np.flatnonzero(runs.unstable)
+        # Longest and latest first, so that the worst is written last.
+        for k in slipped[np.lexsort((-runs.slip_s[slipped], -duration_ms[slipped]))]:
+            self.slips_ms[row[k]], self.ahead[row[k]] = duration_ms[k], runs.ahead[k]
+            self.position[row[k]] = faults.position[k]
+
+    def _result(self, row: int) -> Criticality:
+        case, line, slips = self.case, int(self.lines[row]), self.slips_ms[row] <= LONGEST_MS
+        return Criticality(
+            case.branch_buses(line),
+            case.branches[line].circuit,
+            case.branch_name(line),
+            cct_s=max(int(self.slips_ms[row]) - 1, 0) / 1e3 if slips else None,
+            position=float(self.position[row]) if slips else None,
+            machines=case.buses_of(self.ahead[row]) or None,
+            splits_grid=line not in losable_lines(case),
+        )
 
 
 def table(ranked: list[Criticality]) -> str:

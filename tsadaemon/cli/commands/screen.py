@@ -15,8 +15,11 @@ def command(
     from dataclasses import asdict
 
     from tsadaemon.cli.grids import chosen_grid
+    from tsadaemon.cli.progress import progress
     from tsadaemon.grid.loads import parse_load_mix
     from tsadaemon.grid.screening import screen, table
 
-    ranked = screen(chosen_grid(grid, simplify, config, bundle).case, parse_load_mix(loads))
+    case, mix = chosen_grid(grid, simplify, config, bundle).case, parse_load_mix(loads)
+    with progress("Screening lines", len(case.lines)) as advance:
+        ranked = screen(case, mix, advance)
     print("\n".join(json.dumps(asdict(line)) for line in ranked) if as_json else table(ranked))
