@@ -15,9 +15,10 @@ from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.grid.scenarios import FIELD, draw
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.learn.adapt import RECIPE, transferred
-from tsadaemon.learn.examples import Source, Stream
+from tsadaemon.learn.examples import Source
 from tsadaemon.learn.loop import fit, predict
 from tsadaemon.learn.margin import share_kept
+from tsadaemon.learn.mixture import Stream
 from tsadaemon.learn.networks.pair import pair_loss
 from tsadaemon.learn.views import Viewer
 

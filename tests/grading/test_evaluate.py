@@ -20,7 +20,7 @@ def run(monkeypatch):
 
 
 def test_processes_give_the_same_result_as_one(monkeypatch):
-    monkeypatch.setattr(evaluation, "_WORTH_A_PROCESS", 1)
+    monkeypatch.setattr("tsadaemon.grading.workers._WORTH_A_PROCESS", 1)
     bundle, done = load_bundle(), []
     alone, shared = (
         list(evaluation.evaluate(bundle, 15, 5, ["clean", "packet-loss"], workers=n, advance=done.append))

@@ -1,5 +1,7 @@
+import re
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,9 +15,12 @@ from tsadaemon.errors import InputError
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case, shipped_files
 from tsadaemon.grid.scenarios import FIELD, draw
-from tsadaemon.learn.adapt import accuracies, transferred
-from tsadaemon.learn.examples import Source, Stream
+from tsadaemon.learn.adapt import RECIPE, accuracies, transferred
+from tsadaemon.learn.effort import Effort
+from tsadaemon.learn.examples import Source
 from tsadaemon.learn.loop import predict
+from tsadaemon.learn.mixture import Stream
+from tsadaemon.learn.networks.pair import Pair
 from tsadaemon.learn.ranges import fit_ranges, unstable_share
 from tsadaemon.learn.siting import sight_of
 from tsadaemon.learn.train import Site, train
@@ -79,6 +84,23 @@ def test_a_cluster_that_loses_a_worker_makes_the_same_examples(viewer, tmp_path,
         there = source.examples(1500, Stream.TRAIN, 2, kill_midway, scheduler)
     assert np.array_equal(here.inputs, there.inputs)
     assert np.array_equal(here.margin, there.margin)
+
+
+def test_a_large_grid_gets_fewer_faults_by_default_but_enough_to_be_graded(viewer):
+    large = SimpleNamespace(features=SimpleNamespace(width=4000))
+    assert Effort.of(None, 300_000, large, RECIPE) == Effort(30_000, 300, RECIPE)
+    assert Effort.of(None, 300_000, viewer, RECIPE).graded == 1000
+    assert Effort.of(6000, 300_000, large, RECIPE) == Effort(6000, 20, RECIPE)
+
+
+def test_a_long_run_is_forecast_and_one_beyond_the_memory_refused(viewer):
+    source = Source.piloted(viewer, ((1.0, FIELD),), 0, 4000)
+    made = source.examples(4000, Stream.TRAIN, 2, bool)
+    assert len(made.margin) == pytest.approx(Effort(4000, 20, RECIPE).examples(), rel=0.2)
+    forecast = Effort(1_500_000, 5000, RECIPE).forecast(source, Pair(source.shape[1]), None)
+    assert re.fullmatch(r"1,500,000 faults: expect about \d+ min .* up to [23]\.\d GB of memory", forecast)
+    with pytest.raises(InputError, match=r"GB of memory, .* give --events \d+000 or fewer"):
+        Effort(10**11, 5000, RECIPE).require_memory(source)
 
 
 def test_weights_undo_the_preference_for_the_boundary(viewer):
@@ -151,9 +173,10 @@ def test_a_sturdier_grid_gets_longer_faults(case39):
     assert unstable_share(sturdy, FIELD) < 0.1 < 0.15 <= unstable_share(sturdy, fit_ranges(sturdy))
 
 
-def test_an_equivalent_on_which_no_fault_shows_is_never_faulted(case39):
+@pytest.mark.parametrize("hz", [50, 60])
+def test_an_equivalent_on_which_no_fault_shows_is_never_faulted(case39, hz):
     link = replace(case39.branches[0], start=1, end=15, impedance=30j, charging=0)
-    reduced = replace(case39, branches=(*case39.branches, link))
+    reduced = replace(case39, branches=(*case39.branches, link), nominal_hz=hz)
     ranges = fit_ranges(reduced)
     assert ranges.unfaulted == ("2-16",)
     assert draw(reduced, 500, 0, ranges).line.max() < draw(reduced, 500, 0).line.max()

@@ -1,6 +1,7 @@
 """What `train` and `adapt` share: their options, and the reading of what users type for them."""
 
 import re
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +24,10 @@ _LOAD_LEVELS = (0.1, 3.0)
 def require_training_extra() -> None:
     if not all(map(find_spec, ("torch", "onnx", "sklearn"))):
         raise InputError("training needs PyTorch and more: pip install 'tsadaemon[train]'")
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr)
 
 
 def read_pmus(path: Path) -> list[int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from scipy.optimize import minimize
@@ -9,10 +10,9 @@ from scipy.optimize import minimize
 from tsadaemon.arrays import Flags, Floats
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.fusion import Fusion, log_odds_of
-from tsadaemon.assess.message import Scores
-from tsadaemon.assess.pipeline import assess_recording
 from tsadaemon.grading.conditions import conditions_named
-from tsadaemon.grading.trials import Purpose, trials
+from tsadaemon.grading.trials import Purpose
+from tsadaemon.grading.workers import graded
 
 _CONDITIONS = ("clean", "all-at-once", "30-fps", "wrong-model")
 # Few faults are close calls, so the defaults keep a say. Neither weight may grow enough to hide a doubt.
@@ -23,20 +23,16 @@ def fit_fusion(
     bundle: Bundle, count: int, seed: int, advance: Callable[[int], object] = lambda _: None
 ) -> dict[str, float]:
     """The bundle's `fusion`, from `count` faults that neither train nor grade it."""
-    bundle = replace(bundle, fusion={})
-    odds, unstable = [], []
-    for number, condition in enumerate(conditions_named(_CONDITIONS, bundle.placement)):
-        share = count // len(_CONDITIONS)
-        for truth, recording in trials(
-            bundle, condition, share, seed, Purpose.CALIBRATE, first=number * share
-        ):
-            first = next(assess_recording(bundle, [recording]), None)
-            scores = first.message.scores if first else Scores()
-            if scores.lookahead is not None and scores.ensemble is not None:
-                odds.append(log_odds_of(np.array([scores.lookahead, scores.ensemble])))
-                unstable.append(truth.unstable)
-            advance(1)
-    lookahead, ensemble = fit_weights(np.reshape(odds, (-1, 2)), np.array(unstable, bool))
+    share, conditions = count // len(_CONDITIONS), conditions_named(_CONDITIONS, bundle.placement)
+    work = [(one.name, range(k * share, (k + 1) * share)) for k, one in enumerate(conditions)]
+    grades = chain.from_iterable(
+        graded(replace(bundle, fusion={}), work, seed, Purpose.CALIBRATE, None, advance)
+    )
+    both = [grade for grade in grades if grade.lookahead is not None and grade.ensemble is not None]
+    odds = log_odds_of(
+        np.reshape([(grade.lookahead, grade.ensemble) for grade in both], (-1, 2)).astype(float)
+    )
+    lookahead, ensemble = fit_weights(odds, np.array([grade.unstable for grade in both], bool))
     return {"lookahead_weight": lookahead, "ensemble_weight": ensemble}
 
 

@@ -93,3 +93,13 @@ def print_results(heading: str, results: Sequence[Result], columns: Sequence[Col
     shortfalls = [f"* {result.name}: {why}" for result in results for why in result.unmet.values()]
     if shortfalls:
         print("", *shortfalls, sep="\n")
+
+
+def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Padded so that it also reads in a terminal."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip(headings, *rows, strict=True)]
+    lines = [headings, ["-" * width for width in widths], *rows]
+    return "\n".join(
+        "| " + " | ".join(str(cell).ljust(width) for cell, width in zip(line, widths, strict=True)) + " |"
+        for line in lines
+    )

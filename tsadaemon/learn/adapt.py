@@ -1,6 +1,6 @@
 """Active transfer: fine-tune a bundle's networks on the most informative faults of a changed grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,9 +17,11 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.scenarios import Ranges, draw
-from tsadaemon.learn.examples import Progress, Source, Stream, no_progress, with_variations
+from tsadaemon.learn.effort import Effort, Progress, no_progress
+from tsadaemon.learn.examples import Source
 from tsadaemon.learn.loop import Recipe
-from tsadaemon.learn.making import Effort, affordable, finish, make_bundle
+from tsadaemon.learn.making import finish, make_bundle
+from tsadaemon.learn.mixture import Stream, with_variations
 from tsadaemon.learn.networks.pair import Pair
 from tsadaemon.learn.report import Change, Report, described
 from tsadaemon.learn.views import Viewer
@@ -41,6 +43,7 @@ def adapt(
     faults: int | None = None,
     seed: int = 0,
     progress: Progress = no_progress,
+    say: Callable[[str], object] = lambda _: None,
 ) -> Report:
     """The new bundle covers what `old` did, and also each of `load_levels` with all of `outages` out."""
     if not (outages or load_levels or grid_files):
@@ -62,7 +65,7 @@ def adapt(
         adapted_from=old.label,
     )
     viewer = Viewer(placement, old.window_s, old.rate_fps)
-    effort = Effort(faults or affordable(_FAULTS, viewer), RECIPE)
+    effort = Effort.of(faults, _FAULTS, viewer, RECIPE)
     new_share = _NEW_SHARE if kept else 1.0
     operating = [(new_share / len(new), r) for r in new] + [((1 - new_share) / len(kept), r) for r in kept]
     # Seeded by the old bundle too: the same faults again would teach it nothing.
@@ -70,11 +73,12 @@ def adapt(
         viewer, with_variations(case, tuple(operating)), seed + int(old.hash, 16), effort.faults
     )
     pair, source = transferred(old, source)
+    effort.require_memory(source)
     networks = pair.to_onnx(len(viewer.features.instants_s))
     before = Ensemble(viewer.features, source.normalisation, networks, old.ensemble.calibration)
 
     workshop = Workshop(out, grid_files or old.grid_files, (manifest, effort))
-    bundle = make_bundle(workshop, manifest, source, pair, effort, progress)
+    bundle = make_bundle(workshop, manifest, source, pair, effort, progress, say)
     count, changes = round(_TEST_SHARE * effort.faults), []
     with progress("Comparing before and after", len(bundle.ranges)) as advance:
         for ranges in bundle.ranges:

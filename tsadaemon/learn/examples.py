@@ -1,27 +1,21 @@
 """Labelled windows to learn from, made in numbered batches on any machine. Nothing here needs torch."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints
 from tsadaemon.assess.features import Normalisation
-from tsadaemon.errors import InputError
 from tsadaemon.grid.batches import Batch, run_batches
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.loads import parse_load_mix
-from tsadaemon.grid.scenarios import Ranges, Scenarios, draw, solvable_ranges
+from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.simulator import Runs, simulate
 from tsadaemon.learn.margin import MarginScale, judged_margin, share_kept
+from tsadaemon.learn.mixture import Mixture, Stream, draw_mixture
 from tsadaemon.learn.views import Viewer
 
-# Given what is being done and its size, yields a function to call with how much more is done.
-Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
-Mixture = tuple[tuple[float, Ranges], ...]  # shares, which add up to 1
 Judge = Callable[[Floats], Floats]  # from the networks' inputs to their log odds
 
 _BATCH_CHANNEL_FAULTS = 4_000_000  # a batch's faults times the grid's channels, which bounds its memory
@@ -29,54 +23,6 @@ _JUDGED_CHANNEL_FAULTS = 1_000_000  # the same, where every fault gets a window
 _PILOT_FAULTS = 4000
 _SMALLEST_SCALE = 0.02  # per unit or radians: a channel that never moves must not have its noise blown up
 _MOST_FAILURES = 0.01
-_LONGEST_FAULT_S = 0.6
-_LOAD_MIXES = tuple(map(parse_load_mix, ("1:0:0", "0:1:0", "0:0:1", "0:1:0,1:0:0")))
-
-
-class Stream(IntEnum):
-    """Part of every seed, so that no fault serves two purposes. Grading has numbers of its own."""
-
-    PILOT = 0x7EA10001
-    TRAIN = 0x7EA10002
-    CALIBRATE = 0x7EA10003
-    TEST = 0x7EA10004
-
-
-def no_progress(doing: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
-    return nullcontext(lambda more: None)
-
-
-def with_variations(case: Case, operating: Mixture) -> Mixture:
-    """Each range, and around it what the networks must also take in their stride."""
-    mixture: list[tuple[float, Ranges]] = []
-    for share, ranges in operating:
-        long_s = (ranges.duration_s[1], max(_LONGEST_FAULT_S, ranges.duration_s[1]))
-        varied = [
-            (0.15, replace(ranges, parameter_error=0.05)),
-            (0.06, replace(ranges, duration_s=(0.06, 0.12), bolted_share=0.1, x_fault=(0.005, 0.2))),
-            (0.04, replace(ranges, duration_s=long_s, x_fault=(0.005, 0.1))),
-            (0.16, replace(ranges, load_mixes=_LOAD_MIXES)),
-        ]
-        weakened = (replace(ranges, outage_share=1.0, lines_out=2), replace(ranges, offline_share=1.0))
-        varied += [(0.03, weaker) for weaker in weakened if _operable(case, weaker)]
-        rest = 1 - sum(part for part, _ in varied)
-        mixture += [(share * part, variation) for part, variation in [(rest, ranges), *varied]]
-    return tuple(mixture)
-
-
-def _operable(case: Case, ranges: Ranges) -> bool:
-    """Whether most of its operating points have a power flow: a small grid cannot spare a machine."""
-    try:
-        return solvable_ranges(case, ranges) == ranges and bool(draw(case, 256, [Stream.PILOT], ranges))
-    except InputError:
-        return False
-
-
-def draw_mixture(case: Case, mixture: Mixture, count: int, seed: list[int]) -> Scenarios:
-    counts = np.diff(np.round(np.cumsum([0, *(share for share, _ in mixture)]) * count)).astype(int).tolist()
-    return Scenarios.joined(
-        [draw(case, counts[k], [*seed, k], ranges) for k, (_, ranges) in enumerate(mixture) if counts[k]]
-    )
 
 
 @dataclass(frozen=True)
@@ -119,6 +65,11 @@ class Source:
             viewer, mixture, scale, Normalisation(kept, mean, np.maximum(spread, _SMALLEST_SCALE)), seed
         )
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of one example."""
+        return len(self.viewer.features.instants_s), len(self.normalisation.kept)
+
     def examples(
         self,
         faults: int,
@@ -133,11 +84,10 @@ class Source:
         size = _JUDGED_CHANNEL_FAULTS if judge else _BATCH_CHANNEL_FAULTS
         batches = -(-faults * self.viewer.features.width // size)
         work = _Work(self, -(-faults // batches), stream, views, judge)
-        shape = (len(self.viewer.features.instants_s), len(self.normalisation.kept))
-        inputs, margins, filled = np.empty((0, *shape), np.float16), [], 0
+        inputs, margins, filled = np.empty((0, *self.shape), np.float16), [], 0
         for number, batch in enumerate(run_batches(work, batches, scheduler, keep_in)):
             count = len(batch["margin"])
-            inputs.resize((filled + count, *shape), refcheck=False)  # in place, where joining would copy
+            inputs.resize((filled + count, *self.shape), refcheck=False)  # in place, where joining would copy
             inputs[filled:], filled = batch["inputs"], filled + count
             margins.append(batch["margin"])
             advance(min(work.faults, faults - number * work.faults))

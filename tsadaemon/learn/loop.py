@@ -15,7 +15,6 @@ from tsadaemon.files import write_atomically
 
 _WARM_UP_SHARE = 0.03
 _SMALLEST_MATRIX = 8  # Muon is for hidden layers; an output layer is left to Adam
-_PREDICTION_BATCH = 2048
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # of a batch's outputs and targets
 
@@ -76,11 +75,11 @@ def fit(
     network.cpu().eval()
 
 
-def predict(network: nn.Module, inputs: Array) -> Floats:
+def predict(network: nn.Module, inputs: Array, batch: int = 2048) -> Floats:
     network.eval()
     device = next(network.parameters()).device
     with torch.inference_mode():
-        batches = torch.from_numpy(inputs).split(_PREDICTION_BATCH)
+        batches = torch.from_numpy(inputs).split(batch)
         return torch.cat([network(x.to(device, torch.float32)) for x in batches]).cpu().numpy()
 
 

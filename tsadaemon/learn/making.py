@@ -1,7 +1,7 @@
 """From a source of examples to a bundle that loads: the steps that `train` and `adapt` share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -19,31 +19,17 @@ from tsadaemon.assess.bundle import (
 from tsadaemon.assess.ensemble import Ensemble
 from tsadaemon.grading.calibration import fit_fusion
 from tsadaemon.learn.calibration import calibrate
-from tsadaemon.learn.examples import Judge, Progress, Source, Stream, draw_mixture
+from tsadaemon.learn.effort import VIEWS, Effort, Progress
+from tsadaemon.learn.examples import Examples, Source
 from tsadaemon.learn.loop import Recipe, fit, predict
+from tsadaemon.learn.mixture import Stream, draw_mixture
 from tsadaemon.learn.networks.pair import Pair, pair_loss
 from tsadaemon.learn.report import Change, Report
-from tsadaemon.learn.views import Viewer
 from tsadaemon.learn.workshop import Workshop
 
-_VIEWS = 2  # of each fault
 _CALIBRATION_SHARE, _FEWEST_CALIBRATION_FAULTS = 0.05, 1000
 _FEWEST_BATCHES = 16  # in an epoch
-_USUAL_CHANNELS = 400
-_GRADED_SHARE, _GRADED_FAULTS = 1 / 300, (20, 5000)
 _CHECK_CANDIDATES, _CHECKS = 200, 6
-
-
-@dataclass(frozen=True)
-class Effort:
-    faults: int
-    recipe: Recipe
-    scheduler: str | None = None
-
-
-def affordable(faults: int, viewer: Viewer) -> int:
-    """Fewer faults on a grid with more channels than 39 buses have, so that memory stays as it is."""
-    return round(faults * _USUAL_CHANNELS // max(viewer.features.width, _USUAL_CHANNELS), -3)
 
 
 def make_bundle(
@@ -53,6 +39,8 @@ def make_bundle(
     start: Pair | None,
     effort: Effort,
     progress: Progress,
+    say: Callable[[str], object],
+    scheduler: str | None = None,
 ) -> Bundle:
     """Train from `start`, or from nothing, and calibrate. The bundle stays in the workshop."""
     # With one thread the result depends on the seed alone, and a busy machine does not stall it.
@@ -61,12 +49,18 @@ def make_bundle(
     pair = start or Pair(len(source.normalisation.kept))
     # Networks that know something already choose the faults that they are least sure of.
     judge = (lambda inputs: predict(pair, inputs)[:, ::2].sum(axis=1)) if start else None
-    _learn(workshop, source, pair, judge, effort, progress)
+    if forecast := effort.forecast(source, pair, judge):
+        say(forecast)
+    with progress("Simulating faults", effort.faults) as advance:
+        kept_in = workshop.work / "examples"
+        examples = source.examples(effort.faults, Stream.TRAIN, VIEWS, advance, scheduler, kept_in, judge)
+    _learn(workshop, pair, examples, effort.recipe, source.seed, progress)
+    del examples  # most of the memory
     pair.save(workshop.bundle / WEIGHTS)
 
     faults = max(round(_CALIBRATION_SHARE * effort.faults), _FEWEST_CALIBRATION_FAULTS)
     with progress("Calibrating", faults) as advance:
-        examples = source.examples(faults, Stream.CALIBRATE, 1, advance, effort.scheduler)
+        examples = source.examples(faults, Stream.CALIBRATE, 1, advance, scheduler)
         calibration = calibrate(predict(pair, examples.inputs), examples)
     features = source.viewer.features
     networks = pair.to_onnx(len(features.instants_s))
@@ -88,7 +82,7 @@ def finish(
     workshop: Workshop, bundle: Bundle, effort: Effort, progress: Progress, changes: Sequence[Change] = ()
 ) -> Report:
     """Fit the verdict's weights, grade the bundle, and hand it over with its report."""
-    count = int(np.clip(_GRADED_SHARE * effort.faults, *_GRADED_FAULTS))
+    count = effort.graded
     with progress("Weighing the look-ahead against the networks", count) as advance:
         fusion = fit_fusion(bundle, count, bundle.manifest.seed, advance)
     write_manifest(bundle.folder, msgspec.structs.replace(bundle.manifest, fusion=fusion))
@@ -100,13 +94,8 @@ def finish(
 
 
 def _learn(
-    workshop: Workshop, source: Source, pair: Pair, judge: Judge | None, effort: Effort, progress: Progress
+    workshop: Workshop, pair: Pair, examples: Examples, recipe: Recipe, seed: int, progress: Progress
 ) -> None:
-    with progress("Simulating faults", effort.faults) as advance:
-        kept_in = workshop.work / "examples"
-        examples = source.examples(
-            effort.faults, Stream.TRAIN, _VIEWS, advance, effort.scheduler, kept_in, judge
-        )
     done = 0
 
     def on_step(step: int, loss: float) -> None:
@@ -115,6 +104,6 @@ def _learn(
         done = step
 
     inputs, checkpoint = examples.inputs, workshop.work / "checkpoint.npz"
-    recipe = replace(effort.recipe, batch=min(effort.recipe.batch, len(inputs) // _FEWEST_BATCHES + 2))
+    recipe = replace(recipe, batch=min(recipe.batch, len(inputs) // _FEWEST_BATCHES + 2))
     with progress("Training steps", recipe.steps(len(inputs))) as advance:
-        fit(pair, inputs, examples.margin, pair_loss, recipe, source.seed, checkpoint, on_step)
+        fit(pair, inputs, examples.margin, pair_loss, recipe, seed, checkpoint, on_step)

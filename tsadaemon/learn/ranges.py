@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.scenarios import FIELD, Ranges, draw, line_fault, solvable_ranges
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.learn.examples import Stream
+from tsadaemon.learn.mixture import Stream
 
 LEAST_DIP = 0.03
-_TRIAL_FAULTS = 600
+_TRIAL_FAULTS, _LINES_AT_ONCE = 600, 256
 _ENOUGH, _TOO_FEW = 0.15, 0.02  # shares of all faults, for each class
 _LONGER_S = (0.45, 0.6, 0.8, 1.0, 1.5)
 _SHORTER_S = (0.25, 0.18, 0.12)
@@ -45,10 +46,14 @@ def _imperceptible_lines(case: Case) -> tuple[str, ...]:
     lines, everywhere = losable_lines(case), Placement(case)
     if not len(lines):
         raise InputError(f"{case.name} has no line whose loss leaves it in one piece, so none to fault")
-    faults = line_fault(case, lines, 0.1, x_fault=FIELD.x_fault[1], start_s=0.5)
-    runs = simulate(case, faults, everywhere, 0.55, record_from_s=0.45)
-    voltages = np.abs(runs.phasors[:, :, everywhere.kind == VOLTAGE])
-    dips = 1 - (voltages[:, -1] / voltages[:, 0]).min(axis=1)
+
+    def dips_of(some: Ints) -> Floats:
+        faults = line_fault(case, some, 0.1, x_fault=FIELD.x_fault[1], start_s=0.5)
+        runs = simulate(case, faults, everywhere, 0.55, record_from_s=0.55 - 1 / case.nominal_hz)
+        voltages = everywhere.kind == VOLTAGE
+        return np.asarray(1 - abs(runs.phasors[:, -1, voltages] / runs.before[:, voltages]).min(axis=1))
+
+    dips = np.concatenate([dips_of(some) for some in np.array_split(lines, len(lines) // _LINES_AT_ONCE + 1)])
     return tuple(map(case.branch_name, lines[dips < LEAST_DIP].tolist()))
 
 

@@ -9,9 +9,9 @@ from tsadaemon.assess.bundle import REPORT, Bundle
 from tsadaemon.grading.conditions import conditions_named
 from tsadaemon.grading.evaluate import evaluate
 from tsadaemon.grading.summary import Marks
-from tsadaemon.grading.table import COLUMNS, Result
+from tsadaemon.grading.table import COLUMNS, Result, markdown_table
 from tsadaemon.grid.scenarios import Ranges
-from tsadaemon.learn.examples import Progress
+from tsadaemon.learn.effort import FEWEST_GRADED, Progress
 from tsadaemon.learn.ranges import LEAST_DIP
 from tsadaemon.learn.siting import Sight, sight_of
 from tsadaemon.words import listed
@@ -19,7 +19,6 @@ from tsadaemon.words import listed
 TEXT = "report.md"
 _FIT = Marks(accuracy=99, missed=0, false_alarms=1, undecided=10)
 _FIT_DEGRADED = Marks(accuracy=97, missed=0, false_alarms=1, undecided=20)
-_FEWEST_GRADED = 300  # with fewer, even a flawless run cannot show 99% at 95% confidence
 _DEGRADED_SHARE = 0.2  # of the clean faults' number, in each other condition
 _SHOWN = ("events", "unstable", "accuracy", "ensemble", "missed", "false_alarms", "undecided")
 _LISTED = 12
@@ -58,7 +57,7 @@ class Report:
     @property
     def objections(self) -> list[str]:
         clean = self.results[0].summary
-        too_few = [f"{clean.events} faults are too few to grade it"] * (clean.events < _FEWEST_GRADED)
+        too_few = [f"{clean.events} faults are too few to grade it"] * (clean.events < FEWEST_GRADED)
         return [*_FIT.unmet(clean).values(), *too_few]
 
     @property
@@ -120,7 +119,7 @@ class Report:
             rows = [
                 (c.conditions, f"{c.faults:,}", f"{c.before:.2f}", f"{c.after:.2f}") for c in self.changes
             ]
-            yield _table(["conditions", "faults", "before %", "after %"], rows)
+            yield markdown_table(["conditions", "faults", "before %", "after %"], rows)
 
     def _grades(self) -> Iterable[str]:
         columns = [column for column in COLUMNS if column.key in _SHOWN]
@@ -128,7 +127,7 @@ class Report:
         rows = [
             [result.name, *(column.text(result.summary) for column in columns)] for result in self.results
         ]
-        yield _table(["condition", *(column.heading for column in columns)], rows)
+        yield markdown_table(["condition", *(column.heading for column in columns)], rows)
 
     def _pmus(self) -> Iterable[str]:
         sight = self.sight
@@ -145,7 +144,7 @@ class Report:
             rows = [
                 (s.bus, _some(s.machines), f"{s.instabilities:g}%", _some(s.lines)) for s in sight.suggestions
             ]
-            yield _table(["bus", "shows machines at", "which separate in", "shows lines"], rows)
+            yield markdown_table(["bus", "shows machines at", "which separate in", "shows lines"], rows)
 
     def _grid(self) -> Iterable[str]:
         bundle, case = self.bundle, self.bundle.case
@@ -173,13 +172,3 @@ def described(ranges: Ranges) -> str:
 
 def _some(items: Sequence[object]) -> str:
     return listed(items, _LISTED) or "–"
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """Markdown, padded so that it also reads in a terminal."""
-    widths = [max(len(str(cell)) for cell in column) for column in zip(headings, *rows, strict=True)]
-    lines = [headings, ["-" * width for width in widths], *rows]
-    return "\n".join(
-        "| " + " | ".join(str(cell).ljust(width) for cell, width in zip(line, widths, strict=True)) + " |"
-        for line in lines
-    )

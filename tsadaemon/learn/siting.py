@@ -5,11 +5,10 @@ import numpy as np
 
 from tsadaemon.assess.deduce import Deduction
 from tsadaemon.frames.recording import MISSING
-from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import Placement
-from tsadaemon.grid.scenarios import Ranges, draw, line_fault
+from tsadaemon.grid.scenarios import Ranges, draw, own_point
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.learn.examples import Stream
+from tsadaemon.learn.mixture import Stream
 
 _FAULTS = 2000
 _SUGGESTIONS = 3
@@ -36,9 +35,7 @@ def sight_of(placement: Placement, ranges: Ranges) -> Sight:
     candidates = np.setdiff1d(case.bus_numbers, placement.buses)
     numbers = case.bus_numbers[everywhere.bus]
     present = np.isin(numbers, placement.buses) | (numbers == np.r_[-1, candidates][:, None])
-    quiet = simulate(case, line_fault(case, int(losable_lines(case)[0]), 0.05), everywhere, 0.01).phasors[
-        0, 0
-    ]
+    quiet = simulate(case, own_point(case), everywhere).before[0]
     deduction = Deduction(everywhere)
     slots = deduction(
         np.ones((len(present), 1), bool), np.where(present, quiet, np.complex64(MISSING))[:, None]
@@ -59,13 +56,10 @@ def sight_of(placement: Placement, ranges: Ranges) -> Sight:
         Suggestion(
             int(candidates[k]),
             case.buses_of(new_machines[k]),
-            [case.branch_name(b) for b in np.flatnonzero(new_lines[k]).tolist() if case.branches[b].is_line],
+            list(map(case.branch_name, case.lines[new_lines[k, case.lines]].tolist())),
             round(100 * float(separating[:, new_machines[k]].any(axis=1).mean()), 1),
         )
         for k in np.argsort(-gain, kind="stable")[:_SUGGESTIONS]
         if gain[k] > 0
     ]
-    unseen_lines = sum(
-        branch.is_line and not seen for branch, seen in zip(case.branches, lines[0], strict=True)
-    )
-    return Sight(case.buses_of(~machines[0]), unseen_lines, suggestions)
+    return Sight(case.buses_of(~machines[0]), int(np.sum(~lines[0, case.lines])), suggestions)

@@ -1,15 +1,17 @@
 """From a grid's files and a list of PMUs to a finished bundle with its report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tsadaemon.assess.bundle import Manifest
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case
-from tsadaemon.learn.examples import Progress, Source, no_progress, with_variations
+from tsadaemon.learn.effort import Effort, Progress, no_progress
+from tsadaemon.learn.examples import Source
 from tsadaemon.learn.loop import Recipe
-from tsadaemon.learn.making import Effort, affordable, finish, make_bundle
+from tsadaemon.learn.making import finish, make_bundle
+from tsadaemon.learn.mixture import with_variations
 from tsadaemon.learn.ranges import fit_ranges
 from tsadaemon.learn.report import Report
 from tsadaemon.learn.views import Viewer
@@ -38,6 +40,7 @@ def train(
     seed: int = 0,
     scheduler: str | None = None,
     progress: Progress = no_progress,
+    say: Callable[[str], object] = lambda _: None,
 ) -> Report:
     Workshop.check(out)
     with progress("Fitting the ranges of faults to the grid", 2) as advance:
@@ -57,10 +60,11 @@ def train(
         )
         advance(1)
         viewer = Viewer(placement, manifest.window_s, manifest.rate_fps)
-        effort = Effort(faults or affordable(_FAULTS, viewer), _RECIPE, scheduler)
+        effort = Effort.of(faults, _FAULTS, viewer, _RECIPE)
         source = Source.piloted(
             viewer, with_variations(case, ((1.0, manifest.ranges[0]),)), seed, effort.faults
         )
-    workshop = Workshop(out, site.grid_files, (manifest, effort.faults, effort.recipe))
-    bundle = make_bundle(workshop, manifest, source, None, effort, progress)
+    effort.require_memory(source)
+    workshop = Workshop(out, site.grid_files, (manifest, effort))
+    bundle = make_bundle(workshop, manifest, source, None, effort, progress, say, scheduler)
     return finish(workshop, bundle, effort, progress)

@@ -59,7 +59,7 @@ def focal(outputs: Tensor, unstable: Tensor) -> Tensor:
 
 
 def describe(signals: Signals) -> Floats:
-    power = signals.branch_power[..., faults.lines_of(signals.case)]
+    power = signals.branch_power[..., signals.case.lines]
     return np.concatenate([abs(signals.voltage), signals.voltage_angle, power.real, power.imag], -1)
 
 

@@ -32,5 +32,6 @@ def command(
     old = require_bundle(settings(config, bundle=bundle))
     from tsadaemon.learn.adapt import adapt
 
-    report = adapt(out, old, outage or (), levels, grid, parse_simplify(simplify), events, seed, progress)
+    changes = (outage or (), levels, grid, parse_simplify(simplify))
+    report = adapt(out, old, *changes, events, seed, progress, training.say)
     print(report.text(), end="")

@@ -1,9 +1,9 @@
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from tsadaemon.cli.training import say
 from tsadaemon.errors import InputError
 
 Name = Literal["fl-cnn", "active-transfer", "ddpm", "de-elm", "stgcn", "compare"]
@@ -22,4 +22,4 @@ def command(
     except ModuleNotFoundError as error:
         raise InputError(f"studies need {error.name}: pip install 'tsadaemon[train]'") from None
 
-    print(run_study(name, out, quick, lambda line: print(line, file=sys.stderr)).markdown(), end="")
+    print(run_study(name, out, quick, say).markdown(), end="")

@@ -49,4 +49,4 @@ def command(
         rate_fps=rate or site.rate_fps,
         window_s=window or site.window_s,
     )
-    print(train(out, site, events, seed, scheduler, progress).text(), end="")
+    print(train(out, site, events, seed, scheduler, progress, training.say).text(), end="")

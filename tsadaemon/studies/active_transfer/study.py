@@ -50,14 +50,14 @@ def describe(signals: Signals) -> Floats:
 def source_faults(case: Case) -> Scenarios:
     points = faults.at_levels(case, np.linspace(0.75, 1.2, 10))
     positions, durations_s = np.linspace(0.1, 0.9, 9), np.linspace(0.1, 0.3, 5)
-    return faults.every_fault(case, points, faults.lines_of(case), positions, durations_s)
+    return faults.every_fault(case, points, case.lines, positions, durations_s)
 
 
 def target_faults(case: Case, name: str, tests: int) -> tuple[Scenarios, Scenarios]:
     """The paper's grid of faults, and others to test on, at any place and of any such duration."""
     levels, outages, positions = _TARGETS[name]
     points, rng = faults.at_levels(case, levels, outages), np.random.default_rng(1)
-    lines = faults.lines_of(case)[points.in_service[0, faults.lines_of(case)]]
+    lines = case.lines[points.in_service[0, case.lines]]
     durations_s = rng.integers(10, 21, tests) / faults.RATE_FPS
     drawn = (rng.choice(lines, tests), rng.uniform(0.05, 0.95, tests), durations_s)
     fresh = faults.bolted(case, points[rng.integers(len(points), size=tests)], *drawn)

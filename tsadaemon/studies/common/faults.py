@@ -52,19 +52,11 @@ def split(unstable: Flags, test_share: float, seed: int = 0) -> tuple[Ints, Ints
     return train, test
 
 
-def lines_of(case: Case) -> Ints:
-    return np.flatnonzero([branch.is_line for branch in case.branches])
-
-
-def own_dispatch(case: Case) -> Floats:
-    return np.array([machine.power.real for machine in case.machines])
-
-
 def at_levels(
     case: Case, levels: ArrayLike, outages: Sequence[str] = (), shares: Floats | None = None
 ) -> Scenarios:
     """Operating points with loads and machines scaled alike, or the machines by their `shares` too."""
-    level, base = np.asarray(levels, float), own_dispatch(case)
+    level, base = np.asarray(levels, float), case.dispatch
     dispatch = np.tile(base, (len(level), 1)) * (1 if shares is None else shares)
     dispatch *= (level * base.sum() / dispatch.sum(axis=1))[:, None]
     in_service = np.ones((len(level), len(case.branches)), bool)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from matplotlib.figure import Figure
 
 from tsadaemon.files import write_atomically
+from tsadaemon.grading.table import markdown_table
 from tsadaemon.studies.common.scores import Cell, Row
 
 FORMAT = 1
@@ -67,9 +68,9 @@ class Report:
 
 def _markdown(title: str, rows: dict[str, Row]) -> str:
     columns = list(dict.fromkeys(column for row in rows.values() for column in row))
-    lines = [["", *(column.replace("_", " ") for column in columns)], ["---"] * (len(columns) + 1)]
-    lines += [[name, *(_text(row.get(column)) for column in columns)] for name, row in rows.items()]
-    return f"## {title}\n\n" + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    headings = ["", *(column.replace("_", " ") for column in columns)]
+    cells = [[name, *(_text(row.get(column)) for column in columns)] for name, row in rows.items()]
+    return f"## {title}\n\n{markdown_table(headings, cells)}\n"
 
 
 def _text(cell: Cell) -> str:

@@ -51,8 +51,7 @@ def seeded(build: Callable[[], _Network], seed: int = 0) -> _Network:
 
 
 def outputs_of(network: nn.Module, inputs: Floats) -> Floats:
-    starts = range(0, len(inputs), _CACHED_BATCH)
-    return np.concatenate([predict(network, inputs[first : first + _CACHED_BATCH]) for first in starts])
+    return predict(network, inputs, _CACHED_BATCH)
 
 
 def classifier(network: nn.Module) -> Classifier:

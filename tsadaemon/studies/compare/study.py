@@ -116,7 +116,7 @@ def _by_condition(report: Report, answers: dict[str, ByMethod], unstable: Flags)
             axes.bar(
                 places, [percent(~right) for right in by_condition.values()], 0.8 / len(rights), label=name
             )
-        axes.set_xticks(range(len(answers)), list(answers))
+        axes.set_xticks(range(len(answers)), list(answers), fontsize="small")
         axes.set_ylabel("wrong, % of faults")
         axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from scipy.special import entr
+from sklearn.metrics import normalized_mutual_info_score
 
 from tsadaemon.arrays import Floats
 from tsadaemon.studies.common.scores import Row
@@ -29,9 +29,8 @@ def quality(images: Floats, real: Floats, judge: ImageCnn) -> Row:
 
 def mutual_information(a: Floats, b: Floats) -> float:
     """Of two images' hues: 0 where they are unrelated, and 1 where one gives the other."""
-    joint = np.histogram2d(a.ravel(), b.ravel(), _BINS, ((0, 1), (0, 1)))[0] / a.size
-    apart = entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum()
-    return float(2 * (1 - entr(joint).sum() / apart))
+    bins = (np.minimum(hues.ravel() * _BINS, _BINS - 1).astype(int) for hues in (a, b))
+    return float(normalized_mutual_info_score(*bins))
 
 
 def _perceptual_distance(a: Floats, b: Floats, judge: ImageCnn) -> float:

@@ -73,7 +73,7 @@ def run(report: Report) -> None:
         axes.boxplot(spreads, tick_labels=list(rows), orientation="horizontal")
         axes.axvline(PAPER_ACCURACY, linestyle=":", label="paper")
         axes.set(xlabel="accuracy on each split, %", yinverted=True)
-        axes.legend()
+        axes.legend(fontsize="small", loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
     _time(report, train, test)
     report.finish(rows[_OWN], PAPER_ACCURACY, len(test))
 

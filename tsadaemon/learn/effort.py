@@ -1,0 +1,93 @@
+"""How much work making a bundle is: what to ask for by default, and what that will take."""
+
+import copy
+import os
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tsadaemon.errors import InputError
+from tsadaemon.learn.examples import Judge, Source
+from tsadaemon.learn.loop import Recipe, fit
+from tsadaemon.learn.margin import share_kept
+from tsadaemon.learn.mixture import Stream
+from tsadaemon.learn.networks.pair import Pair, pair_loss
+from tsadaemon.learn.views import Viewer
+
+# Given what is being done and its size, yields a function to call with how much more is done.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+
+VIEWS = 2  # of each fault
+FEWEST_GRADED = 300  # with fewer, even a flawless run cannot show 99% at 95% confidence
+_GRADED_SHARE, _GRADED_FAULTS = 1 / 300, (20, 5000)
+_USUAL_CHANNELS = 400
+_OTHER_BYTES = 1e9  # the libraries, the networks and the batches under way
+_TRIAL_CHANNEL_FAULTS, _TRIAL_STEPS = 1_000_000, 3
+_WORTH_A_FORECAST = 40  # trials: less work is over before anyone wonders
+_GRADING_COST = 200  # of a graded fault in all its conditions, in simulated ones; measured at 39 to 500 buses
+
+
+def no_progress(doing: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda more: None)
+
+
+@dataclass(frozen=True)
+class Effort:
+    faults: int
+    graded: int
+    recipe: Recipe
+
+    @classmethod
+    def of(cls, asked: int | None, usual: int, viewer: Viewer, recipe: Recipe) -> "Effort":
+        """Unless `asked`, a grid with more channels than 39 buses gets fewer faults, in the same memory."""
+        faults = asked or round(usual * _USUAL_CHANNELS // max(viewer.features.width, _USUAL_CHANNELS), -3)
+        graded = int(np.clip(_GRADED_SHARE * faults, *_GRADED_FAULTS))
+        return cls(faults, graded if asked else max(graded, FEWEST_GRADED), recipe)
+
+    def examples(self) -> int:
+        """At most, since a share of the faults near the boundary is only nearly constant."""
+        return round(self.faults * VIEWS * share_kept(np.linspace(-0.5, 0.5, 101)).mean())
+
+    def memory_bytes(self, source: Source) -> float:
+        return _OTHER_BYTES + 2 * self.examples() * float(np.prod(source.shape))
+
+    def require_memory(self, source: Source) -> None:
+        needed, present = self.memory_bytes(source), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if needed > present:
+            fitting = int(0.8 * self.faults * (present - _OTHER_BYTES) / (needed - _OTHER_BYTES))
+            raise InputError(
+                f"{self.faults:,} faults on this grid need {needed / 1e9:.1f} GB of memory, and this machine "
+                f"has {present / 1e9:.1f}: give --events {max(round(fitting, -3), 2000)} or fewer"
+            )
+
+    def forecast(self, source: Source, pair: Pair, judge: Judge | None) -> str | None:
+        """From the processor time of one small batch and a few training steps, which are thrown away."""
+        faults = _TRIAL_CHANNEL_FAULTS // source.viewer.features.width + 100
+        if self.faults < _WORTH_A_FORECAST * _TRIAL_CHANNEL_FAULTS / source.viewer.features.width:
+            return None
+        began_s = time.process_time()
+        trial = source.examples(faults, Stream.PILOT, VIEWS, lambda _: None, judge=judge)
+        fault_s = (time.process_time() - began_s) / faults
+        ends_s: list[float] = []
+        rows, steps = (
+            np.arange(self.recipe.batch) % len(trial.margin),
+            replace(self.recipe, epochs=_TRIAL_STEPS),
+        )
+        data = (trial.inputs[rows], trial.margin[rows])
+        fit(
+            copy.deepcopy(pair),
+            *data,
+            pair_loss,
+            steps,
+            0,
+            on_epoch=lambda _: ends_s.append(time.process_time()),
+        )
+        shared_s = fault_s * (self.faults + _GRADING_COST * self.graded) / (os.cpu_count() or 1)
+        minutes = (shared_s + np.diff(ends_s).min() * self.recipe.steps(self.examples())) / 60
+        return (
+            f"{self.faults:,} faults: expect about {max(round(minutes), 1)} min on this machine's cores, "
+            f"and up to {self.memory_bytes(source) / 1e9:.1f} GB of memory"
+        )
