@@ -16,7 +16,8 @@ from tests.formats.sources import (
     write_capture,
 )
 from tsadaemon.errors import InputError
-from tsadaemon.frames.recording import Layout
+from tsadaemon.formats.recordings import read_recording
+from tsadaemon.frames.recording import Layout, Recording
 
 RECORDING = random_recording(["BUS1.V", "BUS1.I_2", "BUS2.V"], rows=200, rate_fps=50)
 CONFIGURATION, DATA = stream_of(RECORDING)
@@ -105,3 +106,14 @@ def test_raw_frames_with_garbage_and_a_change_of_configuration(tmp_path, caplog)
 def test_half_a_stream_is_refused_with_the_cause(tmp_path, frames, cause):
     with pytest.raises(InputError, match=cause):
         read(write_capture(tmp_path / "a.pcap", map(udp_packet, frames)))
+
+
+@pytest.mark.parametrize("configured_at_s", [0, 50])
+def test_the_start_of_a_long_file_is_read_without_the_rest(tmp_path, configured_at_s):
+    recording = random_recording(["BUS1.V"], 1000, rate_fps=10)
+    configuration, data = stream_of(recording)
+    at = 10 * configured_at_s
+    (tmp_path / "long.bin").write_bytes(b"".join([*data[:at], *configuration, *data[at:]]))
+    start = Recording.joined(list(read_recording(tmp_path / "long.bin", first_s=3)))
+    assert 30 < len(start) < 600
+    assert_same(start, recording[: len(start)])

@@ -57,6 +57,9 @@ SAVED_AS = {
     "thousands points": semicolons(CLEAN).replace("1234,5", "1.234,5").replace(";199", ";199."),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
     "quotes and spaces": "\n".join(", ".join(f'"{c}"' for c in row.split(",")) for row in [HEADER, *ROWS]),
+    "quoted stamps": re.sub(r"(?m)^(2026[^,]*)", r'"\1"', CLEAN),
+    "quoted decimal commas": re.sub(r",(-?\d+)\.(\d+)", r',"\1,\2"', CLEAN),
+    "a typographic minus": semicolons(CLEAN).replace("-12,25", "−12,25"),
     "lower case": CLEAN.replace(HEADER, HEADER.lower()),
     "words": CLEAN.replace(HEADER, re.sub("[._]", " ", HEADER)),
     "spaces for underscores": CLEAN.replace("_", " "),
@@ -332,10 +335,21 @@ def test_what_is_written_reads_back_in_any_blocks(tmp_path_factory, seed, block)
         assert_same(read(path), recording, volts=0.002, hertz=0)
 
 
-def test_channels_that_appear_later_are_written_too(tmp_path):
+@given(st.floats(0, 2**30, width=32), st.floats(allow_infinity=False, width=32))
+def test_numbers_of_any_size_are_written_to_their_last_bit(tmp_path_factory, volts, rocof):
+    recording, path = random_recording(["BUS1.V"]), tmp_path_factory.getbasetemp() / "written.csv"
+    recording.phasors[:], recording.rocof[:] = volts, rocof
+    write_csv(path, [recording])
+    np.testing.assert_allclose(read(path).phasors, recording.phasors, rtol=0, atol=1e-20)
+    np.testing.assert_allclose(read(path).rocof, recording.rocof, rtol=0, atol=1e-20)
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_channels_that_appear_later_are_written_too(tmp_path, mapped):
     recording = random_recording(["BUS1.V", "BUS2.V"])
     chunks = [recording[:2].in_layout(Layout((("BUS1", "V"),))), recording[2:]]
-    write_csv(tmp_path / "a.csv", chunks)
+    write_csv(tmp_path / "a.csv", chunks, mapped)
+    assert len({line.count(",") for line in (tmp_path / "a.csv").read_text().splitlines()}) == 1
     assert_same(read(tmp_path / "a.csv"), Recording.joined(chunks))
 
 

@@ -4,8 +4,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tsadaemon.formats.tables.ordering import SAME_INSTANT_NS, instants
+from tsadaemon.arrays import Ints
 from tsadaemon.frames.recording import Layout, Recording
+
+# Devices round or cut the stamp of one instant differently; the fastest PMUs report every 4 ms.
+SAME_INSTANT_NS = 1_500_000
+
+
+def instants(sorted_ns: Ints) -> Ints:
+    """For stamps in order, the number of the instant that each belongs to."""
+    starts = np.diff(sorted_ns, prepend=sorted_ns[:1] - 2 * SAME_INSTANT_NS) > SAME_INSTANT_NS
+    # A simulator's rows can be closer together than that, and must not all run into one.
+    since_start = (sorted_ns - sorted_ns[starts][np.cumsum(starts) - 1]) // (2 * SAME_INSTANT_NS)
+    numbers: Ints = np.cumsum(starts | (np.diff(since_start, prepend=0) > 0)) - 1
+    return numbers
 
 
 def merge(sources: Sequence[Iterator[Recording]]) -> Iterator[Recording]:

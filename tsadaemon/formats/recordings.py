@@ -32,9 +32,10 @@ def read_recording(
     paths: Path | str | Iterable[Path | str],
     channel_map: ChannelMap | None = None,
     every_channel: bool = False,
+    first_s: float | None = None,
 ) -> Iterator[Recording]:
-    """Chunks in time order; a later one may have more channels. `every_channel` keeps single phases too."""
-    reading = Reading(channel_map or ChannelMap(), every_channel)
+    """Chunks in time order; a later one may have more channels. The options are those of `Reading`."""
+    reading = Reading(channel_map or ChannelMap(), every_channel, first_s)
     files = dict.fromkeys(
         _main_file(Path(path)) for path in ([paths] if isinstance(paths, Path | str) else paths)
     )

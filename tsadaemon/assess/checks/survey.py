@@ -51,20 +51,27 @@ class Survey(msgspec.Struct):
 def file_source(path: Path, channel_map: ChannelMap, seconds: float) -> Source:
     """The start of a recording, up to its first fault."""
 
-    def until(span_ns: int, channel_map: ChannelMap) -> Iterator[Recording]:
-        end_ns = None
-        for chunk in read_recording(path, channel_map):
-            end_ns = end_ns or int(np.median(chunk.t_ns[:3])) + span_ns
-            yield chunk[chunk.t_ns <= end_ns]
-            if np.median(chunk.t_ns[-3:]) >= end_ns:
-                return
+    starts: dict[str, Recording] = {}  # by the map that they were read through
 
-    span_ns = round(seconds * NS)
-    start = list(until(span_ns, channel_map))
-    fault = next((found.message.fault_time for found in assess_recording(None, start)), None)
-    if fault:
-        span_ns = time_ns(fault) - _BEFORE_FAULT_NS - int(np.median(start[0].t_ns[:3]))
-    return lambda channel_map: ((chunk, None) for chunk in until(span_ns, channel_map))
+    def start(channel_map: ChannelMap) -> Recording:
+        if (key := channel_map.model_dump_json()) not in starts:
+            starts[key] = _start_of(path, channel_map, seconds)
+        return starts[key]
+
+    rows = start(channel_map)
+    fault = next((found.message.fault_time for found in assess_recording(None, [rows.copy()])), None)
+    count = np.count_nonzero(rows.t_ns <= time_ns(fault) - _BEFORE_FAULT_NS) if fault else len(rows)
+    return lambda channel_map: [(start(channel_map)[:count].copy(), None)]
+
+
+def _start_of(path: Path, channel_map: ChannelMap, seconds: float) -> Recording:
+    parts, end_ns = [], None
+    for chunk in read_recording(path, channel_map, first_s=seconds):
+        end_ns = end_ns or int(np.median(chunk.t_ns[:3])) + round(seconds * NS)
+        parts.append(chunk[chunk.t_ns <= end_ns])
+        if np.median(chunk.t_ns[-3:]) >= end_ns:
+            break
+    return Recording.joined(parts)
 
 
 def message_source(messages: list[Message], prefix: str, malformed: dict[int, str]) -> Source:
@@ -153,7 +160,7 @@ def _from_state_estimate(x: Phasors, bundle: Bundle, already_named: set[str]) ->
     layout = bundle.placement.layout
     if np.isnan(x).all():
         return
-    state = estimate_steady(equations_of(bundle.placement), x, bundle.snapshot)[0]
+    state = estimate_steady(equations_of(bundle.placement), x, bundle.prior)[0]
     bad = [layout.channels[column] for column in np.flatnonzero(state.bad)]
     if bad := [channel for channel in bad if channel[0] not in already_named]:
         text = f"The rest of the network contradicts {listed(['.'.join(channel) for channel in bad])}."

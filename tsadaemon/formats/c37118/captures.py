@@ -2,13 +2,13 @@
 
 import logging
 import struct
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import dpkt
 
+from tsadaemon.bounded import remember
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.files import read_frames
 from tsadaemon.formats.c37118.framing import Splitter
@@ -66,33 +66,31 @@ def _packets(path: Path, file: BinaryIO) -> Iterator[Any]:
 
 def _frames(packets: Iterator[Any]) -> Iterator[tuple[Hashable, bytes]]:
     flows: dict[tuple[Any, ...], _TcpFlow] = {}
-    fragments: defaultdict[tuple[Any, ...], dict[int, Any]] = defaultdict(dict)
+    fragments: dict[tuple[Any, ...], dict[int, Any]] = {}
     for packet in packets:
         segment, frames = packet.data, []
-        if (
-            isinstance(packet, dpkt.ip.IP)
-            and packet.p == dpkt.ip.IP_PROTO_UDP
-            and (packet.mf or packet.offset)
-        ):
-            parts = fragments[key := (packet.src, packet.dst, packet.id)]
+        if _is_udp_fragment(packet):
+            key = (packet.src, packet.dst, packet.id)
+            parts = remember(fragments, key, fragments.get(key, {}), _MAX_FLOWS)
             parts[packet.offset] = packet
             if datagram := _reassembled(parts):
                 frames = Splitter().feed(datagram)
             if datagram or len(parts) > _MAX_EARLY_SEGMENTS:
                 del fragments[key]
-            if len(fragments) > _MAX_FLOWS:
-                del fragments[next(iter(fragments))]
         elif isinstance(segment, dpkt.udp.UDP):
             frames = Splitter().feed(segment.data)
         elif isinstance(segment, dpkt.tcp.TCP):
             ends = (packet.src, segment.sport, packet.dst, segment.dport)
-            flows[ends] = flow = flows.pop(ends, None) or _TcpFlow()
-            frames = flow.receive(segment)
-            if len(flows) > _MAX_FLOWS:
-                del flows[next(iter(flows))]
-        yield from ((packet.src, frame) for frame in frames)
+            frames = remember(flows, ends, flows.get(ends) or _TcpFlow(), _MAX_FLOWS).receive(segment)
+        for frame in frames:
+            yield packet.src, frame
     for (sender, *_), flow in flows.items():
         yield from ((sender, frame) for frame in flow.release(keep=0))
+
+
+def _is_udp_fragment(packet: Any) -> bool:
+    is_udp = isinstance(packet, dpkt.ip.IP) and packet.p == dpkt.ip.IP_PROTO_UDP
+    return is_udp and bool(packet.mf or packet.offset)
 
 
 def _reassembled(fragments: dict[int, Any]) -> bytes:

@@ -1,6 +1,7 @@
 """Read a file of raw frames."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ import numpy as np
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.configuration import Assembler
-from tsadaemon.formats.c37118.framing import CONFIGURATIONS, Kind, Splitter, idcode_of, kind_of
+from tsadaemon.formats.c37118.framing import CONFIGURATIONS, Kind, Splitter, idcode_of, kind_of, soc_of
 from tsadaemon.formats.c37118.stream import UNCONFIGURED, Stream
 from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.merging import merge
@@ -20,6 +21,7 @@ from tsadaemon.frames.recording import NS, Recording
 
 MAX_STREAMS = 500
 _CHUNK_BYTES = 2**18
+_LAG_S = 30  # of one stream behind another, where only the start of a file is read
 _log = logging.getLogger(__name__)
 
 
@@ -39,6 +41,7 @@ def read_frames(
     path: Path, frames: Iterable[tuple[Hashable, bytes]], reading: Reading
 ) -> Iterator[Recording]:
     """Intact frames, each with its sender. Streams are taken apart first, since one may lag another."""
+    enough_s = (reading.first_s or math.inf) + _LAG_S
     with ExitStack() as spools:
         streams: dict[tuple[Hashable, int], _Spooled] = {}
         for sender, frame in frames:
@@ -47,8 +50,11 @@ def read_frames(
                     if len(streams) == MAX_STREAMS:
                         raise InputError(f"it holds more than {MAX_STREAMS} C37.118 streams")
                     streams[key] = _Spooled(spools.enter_context(SpooledTemporaryFile(_CHUNK_BYTES)))
-                streams[key].add(frame)
-        with_data = {key: stream for key, stream in streams.items() if stream.has_data}
+                stream = streams[key]
+                stream.add(frame)
+                if stream.seconds > enough_s and all(one.first_configuration for one in streams.values()):
+                    break
+        with_data = {key: stream for key, stream in streams.items() if stream.seconds}
         if not with_data:
             raise InputError("it holds no C37.118 data frames")
         if not any(stream.first_configuration for stream in with_data.values()):
@@ -61,7 +67,7 @@ def read_frames(
 
 class _Spooled:
     def __init__(self, file: IO[bytes]) -> None:
-        self.has_data = False
+        self.seconds = 0  # begun by its data. They are counted, since one stamp may be years out
         self.first_configuration: list[bytes] = []
         self._file, self._assembler = file, Assembler()
         self._recent: deque[bytes] = deque(maxlen=16)
@@ -70,7 +76,7 @@ class _Spooled:
         if kind_of(frame) == Kind.DATA:
             if frame in self._recent:  # captured on its way to a second client
                 return
-            self.has_data = True
+            self.seconds += not self._recent or soc_of(frame) != soc_of(self._recent[-1])
             self._recent.append(frame)
         elif not self.first_configuration and self._assembler.add(frame):
             self.first_configuration = self._assembler.frames

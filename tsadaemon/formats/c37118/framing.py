@@ -38,6 +38,10 @@ def idcode_of(frame: bytes) -> int:
     return frame[4] << 8 | frame[5]
 
 
+def soc_of(frame: bytes) -> int:
+    return int.from_bytes(frame[6:10])
+
+
 def body_of(frame: bytes) -> bytes:
     return frame[HEADER.size : -2]
 

@@ -49,6 +49,7 @@ _VOLTAGE = re.compile(rf"(?i)volt|(?<![a-z])([vu]{_SUFFIX})")
 _CURRENT = re.compile(rf"(?i)curr|(?<![a-z])(amps?(?![a-z])|3?i{_SUFFIX})")
 _PHASE_WORD = re.compile(r"(?i)(?<![a-z])(phase|pos(itive)?|neg(ative)?|zero|l[123])(?![a-z\d])")
 _BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]|[ _](?:in )?(k[va]|m?hz|pu)$| in (\w+)$", re.IGNORECASE)
+_AROUND_UNITS = re.compile(r"[\s\[\]().]|_?rms")
 _TIME_FIRST = re.compile(r"(?i)date|time")
 _PADDING = " \t_-:./!|"
 
@@ -64,7 +65,7 @@ class Meaning:
 
 
 def plain_unit(text: str) -> str:
-    return re.sub(r"[\s\[\]().]|_?rms", "", text.lower())
+    return _AROUND_UNITS.sub("", text.lower())
 
 
 def is_voltage(name: str, unit: str = "") -> bool | None:
@@ -79,7 +80,7 @@ def is_voltage(name: str, unit: str = "") -> bool | None:
     return {"V": True, "I": False}.get(name[:1].upper())
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2**15)
 def read_heading(heading: str) -> Meaning:
     text, unit = heading.strip().removeprefix("'")[:500], ""
     if native := _NATIVE_PHASOR.fullmatch(text):

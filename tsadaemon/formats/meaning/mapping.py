@@ -25,6 +25,7 @@ class Reading:
 
     channel_map: ChannelMap
     every_channel: bool = False  # keep single phases and the other sequences too
+    first_s: float | None = None  # only this much will be looked at, so a long file need not be gone through
 
 
 class Mapping:

@@ -7,35 +7,22 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
-from tsadaemon.formats.meaning.asking import ask_for, ask_for_columns
-from tsadaemon.formats.meaning.columns import BAD_DATA
+from tsadaemon.formats.meaning.asking import ask_for_columns
 from tsadaemon.formats.meaning.headings import TIME_UNITS_NS
 from tsadaemon.formats.meaning.stamps import NotAStamp, StampReader
+from tsadaemon.formats.tables.numbers import NumberReader
 from tsadaemon.formats.tables.text import Block, Table
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS
 
 _MAX_FOOTER_ROWS = 10
-_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
-# Numbers that can only have this decimal mark, and numbers with it and with marks between thousands.
-_SHOWS_MARK = {
-    mark: re.compile(
-        rf"[+-]?(0?|\d{{4,}}|\d.*[^\d{mark}]\d{{3}})[{mark}]\d+|[+-]?\d+[{mark}](\d\d?|\d{{4,}}|\d+[eE].*)"
-    )
-    for mark in ".,"
-}
-_GROUPED = {
-    mark: re.compile(rf"[+-]?\d{{1,3}}([{other}{_SPACES}]\d{{3}})+([{mark}]\d*)?")
-    for mark, other in (".,", ",.")
-}
 _HAS_FRACTION = re.compile(r"(:\d\d:\d\d|^\d+)[.,:]0*[1-9]|^\d{12}")
-# A status in words that are good, or that only say that there is none.
-_NOT_BAD = re.compile(r"(?i)good.*|ok|valid|normal|no ?error|nan|#?n/?a|null|none|-*")
 
 
 @dataclass(slots=True)
@@ -72,23 +59,27 @@ class CellReader:
         ]
         sample = [cells for cells in sample if len(cells) >= self._named_width]
         stamps = [self._stamp_text(cells) for cells in sample]
-        self._read_stamp = StampReader(channel_map, stamps, stamp_unit, table.headings[wanted.stamp[-1]])
+        read_stamp = StampReader(channel_map, stamps, stamp_unit, table.headings[wanted.stamp[-1]])
+        self._read_stamp = lru_cache(1)(read_stamp)  # in a long file, many rows share each stamp
         self._fraction = self._needed_fraction(stamps)
         self._last_text = max(*wanted.stamp, *wanted.keys, self._fraction[0] if self._fraction else 0)
-        self._mark = channel_map.decimal_mark or self._evident_mark(sample)
-        words = [word for cells in sample for column in wanted.status if (word := cells[column].strip())]
-        four_digits = all(re.fullmatch(r"[\dA-Fa-f]{2} ?[\dA-Fa-f]{2}", word) for word in words)
-        self._hexadecimal = four_digits and any(word[0] == "0" or not word.isdigit() for word in words)
+        self._numbers = NumberReader(
+            table.headings, wanted.numbers, wanted.status, sample, channel_map.decimal_mark
+        )
         self._footer: list[InputError] = []
 
     def __iter__(self) -> Iterator[Rows]:
+        is_empty = True
         for block in self._table.blocks():
             rows = self._read_plain(block) or self._read_any(block)
             if len(rows.t_ns):
+                is_empty = False
                 yield rows
         # Totals, a closing note, or a last line that was cut short.
         for error in self._footer:
             logging.getLogger(__name__).warning("%s: left out %s", self._name, error)
+        if is_empty:
+            raise InputError("there are no rows of data below the headings")
 
     def steps_back(self) -> bool:
         """Whether any row is dated before the one above it. Much faster than reading the numbers too."""
@@ -96,10 +87,10 @@ class CellReader:
         # What cannot be read is reported when its turn comes, after the rows before it.
         with table.looking_ahead(), suppress(InputError, EOFError, OSError, zlib.error):
             for block in table.blocks():
-                if any('"' in line for line in block.lines):
-                    rows = [cells for _, cells in table.rows(block)]
+                if lines := table.unquoted(block):
+                    rows = [line.split(table.separator, self._last_text + 1) for line in lines]
                 else:
-                    rows = [line.split(table.separator, self._last_text + 1) for line in block.lines]
+                    rows = [cells for _, cells in table.rows(block)]
                 for cells in rows:
                     with suppress(NotAStamp, IndexError):
                         if (t_ns := self._stamp(cells)) < last_ns:
@@ -130,32 +121,14 @@ class CellReader:
     def _stamp_text(self, cells: Sequence[str]) -> str:
         return " ".join([cells[column].strip() for column in self._wanted.stamp])
 
-    def _evident_mark(self, sample: list[list[str]]) -> str:
-        numbers = [cells[column].strip() for cells in sample for column in self._wanted.numbers]
-        with_comma = [number for number in numbers if "," in number]
-        for mark in ",." if with_comma else ():
-            if any(map(_SHOWS_MARK[mark].fullmatch, numbers)):
-                return mark
-        if with_comma:
-            raise ask_for(
-                f"in {with_comma[0][:30]!r} the comma could mark decimals or thousands",
-                'decimal_mark = ","  # or "."',
-            )
-        return "."
-
     def _read_plain(self, block: Block) -> Rows | None:
         """The fast way, for a block with nothing unusual in it."""
-        separator, wanted, lines = self._table.separator, self._wanted, block.lines
-        if self._mark != "." or self._hexadecimal or self._footer or not lines:
-            return None
-        if any(line.count(separator) != self._width - 1 or '"' in line for line in lines):
+        separator, lines = self._table.separator, self._table.unquoted(block)
+        if self._footer or not lines or any(line.count(separator) != self._width - 1 for line in lines):
             return None
         texts = [line.split(separator, self._last_text + 1) for line in lines]
-        empty, lost = separator * 2, f"{separator}nan{separator}"
-        filled = [f"{separator}{line}{separator}".replace(empty, lost).replace(empty, lost) for line in lines]
         try:
-            columns = [column + 1 for column in wanted.numbers]
-            values = np.loadtxt(filled, delimiter=separator, usecols=columns, comments=None, ndmin=2)
+            values = self._numbers.of_plain_lines(lines, separator)
             t_ns = [self._stamp(cells) for cells in texts]
         except (ValueError, InputError):
             return None
@@ -183,41 +156,8 @@ class CellReader:
             if self._footer:
                 raise self._footer[0]
             kept.append(cells)
-            values.append(self._numbers(number, cells))
+            values.append(self._numbers.of_row(number, cells))
         table = np.array(values, np.float64).reshape(len(kept), len(self._wanted.numbers))
         if self._footer and not kept and block is self._table.first_block:
             raise self._footer[0]
         return Rows(np.array(stamps, np.int64), self._keys(kept), table)
-
-    def _numbers(self, line: int, cells: list[str]) -> list[float]:
-        numbers, status = [], set(self._wanted.status)
-        for column in self._wanted.numbers:
-            text = cells[column].strip()
-            try:
-                numbers.append(self._status(text) if column in status else self._number(text))
-            except ValueError:
-                heading = self._table.headings[column]
-                raise InputError(f"line {line}, column {heading!r}: {text[:40]!r} is not a number") from None
-        return numbers
-
-    def _number(self, text: str) -> float:
-        try:
-            if "_" not in text and (self._mark == "." or "." not in text):
-                return float(text.replace(self._mark, ".").replace("−", "-"))
-        except ValueError:
-            pass
-        if _GROUPED[self._mark].fullmatch(text):
-            return float(re.sub(rf"[^\d{self._mark}-]", "", text).replace(",", "."))
-        if any(pattern.fullmatch(text) for pattern in _SHOWS_MARK.values()):
-            return float(text.replace(",", "."))
-        if text.startswith("#") or not any(map(str.isdigit, text)):  # n/a, Bad, I/O Timeout, #DIV/0!
-            return math.nan
-        raise ValueError(text)
-
-    def _status(self, text: str) -> float:
-        if _NOT_BAD.fullmatch(text):
-            return 0
-        if self._hexadecimal or text.lower().startswith("0x"):
-            return min(int(text.replace(" ", ""), 16), 2**32)
-        word = self._number(text)
-        return BAD_DATA if math.isnan(word) else word

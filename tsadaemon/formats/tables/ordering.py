@@ -8,22 +8,12 @@ import numpy as np
 from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.asking import ask_for_columns
+from tsadaemon.formats.merging import instants
 from tsadaemon.formats.tables.cells import Rows
 from tsadaemon.formats.tables.text import MAX_COLUMNS
 
-# Devices round or cut the stamp of one instant differently; the fastest PMUs report every 4 ms.
-SAME_INSTANT_NS = 1_500_000
 _CHUNK_CELLS = 500_000
 _FEW_ROWS = 2
-
-
-def instants(sorted_ns: Ints) -> Ints:
-    """For stamps in order, the number of the instant that each belongs to."""
-    starts = np.diff(sorted_ns, prepend=sorted_ns[:1] - 2 * SAME_INSTANT_NS) > SAME_INSTANT_NS
-    # A simulator's rows can be closer together than that, and must not all run into one.
-    since_start = (sorted_ns - sorted_ns[starts][np.cumsum(starts) - 1]) // (2 * SAME_INSTANT_NS)
-    numbers: Ints = np.cumsum(starts | (np.diff(since_start, prepend=0) > 0)) - 1
-    return numbers
 
 
 class Pivot:

@@ -54,7 +54,9 @@ class _CsvFile:
             self._meanings[quality] = Meaning("stat")
 
     def _meaning(self, heading: str, unit_below: str = "") -> Meaning:
-        meaning = read_heading(self._entries.get(folded(heading), heading))
+        meaning = read_heading(self._entries.get(folded(heading), heading) if self._entries else heading)
+        if not unit_below:
+            return meaning
         if unit_below in ANGLE_UNITS and meaning.part in ("", "angle"):
             return replace(meaning, part="angle", unit=meaning.unit or ANGLE_UNITS[unit_below])
         return meaning if meaning.unit or meaning.part == "angle" else replace(meaning, unit=unit_below)
@@ -86,8 +88,9 @@ class _CsvFile:
 
     def _in_time_order(self, used: list[int]) -> Iterable[tuple[Ints, Floats]]:
         """Only a file that needs sorting is spooled; a pipe cannot be looked through first, so it is too."""
-        may_step_back = not self._path.is_file() or self._cells(used, []).steps_back()
-        blocks = self._blocks(used, [])
+        cells, is_pipe = self._cells(used, []), not self._path.is_file()
+        may_step_back = self._reading.first_s is None and (is_pipe or cells.steps_back())
+        blocks = iter(cells)
         first = next(blocks)
         blocks = chain([first], blocks)
         odd_rows = np.count_nonzero(np.diff(first.t_ns) < 0) + len(first.t_ns) - len(np.unique(first.t_ns))
@@ -111,9 +114,9 @@ class _CsvFile:
             # Its error says what is missing.
             Columns(self._table.headings, self._meanings, self._default_pmu, self._reading)
         if "tag" in roles and (status := self._column("stat")) is not None:
-            blocks: Iterable[Rows] = map(_without_bad_values, self._blocks([*used, status], keys))
+            blocks: Iterable[Rows] = map(_without_bad_values, self._cells([*used, status], keys))
         else:
-            blocks = self._blocks(used, keys)
+            blocks = self._cells(used, keys)
         pivot = Pivot(blocks, len(used))
         headings, meanings, scalars = [], [], set()
         for names in _named(list(pivot.keys), roles):
@@ -139,13 +142,6 @@ class _CsvFile:
         fraction = None if at is None or at in stamp else (at, self._meanings[at].unit)
         wanted, unit = Wanted(stamp, fraction, keys, numbers, status), self._meanings[stamp[-1]].unit
         return CellReader(self._table, wanted, unit, self._reading.channel_map, str(self._path))
-
-    def _blocks(self, numbers: list[int], keys: list[int]) -> Iterator[Rows]:
-        blocks = iter(self._cells(numbers, keys))
-        first = next(blocks, None)
-        if first is None:
-            raise InputError("there are no rows of data below the headings")
-        return chain([first], blocks)
 
     def _stamp_columns(self) -> list[int]:
         date, time, headings = self._column("date"), self._column("time"), self._table.headings

@@ -16,6 +16,7 @@ MAX_COLUMNS = 100_000
 _BLOCK_CHARACTERS = 2**20
 _PREAMBLE_LINES = 200
 _MOST_NUMERIC_TITLES = 8
+_ONLY_UNITS = UNITS - {"va", "v"}  # those two also name voltages
 _NUMERIC = re.compile(r"[\s.,+-]*\d[\d\s.,:/+eETZ-]*")
 
 
@@ -36,17 +37,18 @@ class Table:
         if "\0" in "".join(lines[:3]):
             raise InputError("not a recording in a known format. If it is CSV in UTF-16, save it as UTF-8")
         self.separator = _separator(lines[:_PREAMBLE_LINES])
-        above, numeric_rows = list[tuple[int, list[str]]](), 0
+        above, scores, numeric_rows = list[tuple[int, list[str]]](), list[tuple[int, int]](), 0
         for number, cells in self.rows(Block(1, lines[:_PREAMBLE_LINES])):
             if not _is_data(cells):
                 above.append((number, cells))
-            elif any(_heading_score(row, meaning_of)[0] >= 2 for _, row in above):
+                scores.append(_heading_score(cells, meaning_of))
+            elif any(understood >= 2 for understood, _ in scores):
                 break  # before the headings, it is a title with numbers in it
             elif (numeric_rows := numeric_rows + 1) > _MOST_NUMERIC_TITLES:
                 break
         if not above:
             raise InputError("there is no row of column headings above the data")
-        at = max(range(len(above)), key=lambda at: _heading_score(above[at][1], meaning_of))
+        at = scores.index(max(scores))
         last_line, self.header_cells = above[at]
         self.headings = _with_groups(self.header_cells, above[at - 1][1] if at else [])
         self.units = [""] * len(self.headings)
@@ -85,6 +87,16 @@ class Table:
         except csv.Error as error:
             raise InputError(f"line {block.first_line + reader.line_num - 1}: {error}") from None
 
+    def unquoted(self, block: Block) -> list[str] | None:
+        """Lines that can simply be split at the separator; None if a cell needs its quotes."""
+        if not any('"' in line for line in block.lines):
+            return block.lines
+        parts = "\n".join(block.lines).split('"')
+        quoted, has_inner_quote = "".join(parts[1::2]), "" in parts[2:-1:2]
+        if has_inner_quote or self.separator in quoted or "\n" in quoted:
+            return None
+        return "".join(parts).split("\n")
+
     def _read_lines(self) -> list[str]:
         text = self._file.read(_BLOCK_CHARACTERS)
         rest = self._file.readline(MAX_LINE_CHARACTERS)
@@ -116,7 +128,8 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _heading_score(cells: list[str], meaning_of: Callable[[str], Meaning]) -> tuple[int, int]:
-    named = [cell for cell in cells if cell.strip() and plain_unit(cell) not in UNITS - {"va", "v"}]
+    """How many cells are understood as headings, and how many could be."""
+    named = [cell for cell in cells if cell.strip() and plain_unit(cell) not in _ONLY_UNITS]
     return sum(bool(meaning_of(cell).part) for cell in named), len(named)
 
 

@@ -2,18 +2,22 @@
 
 import csv
 import os
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
 
+import msgspec
 import numpy as np
 
+from tsadaemon.arrays import Floats
 from tsadaemon.frames.recording import Layout, Recording
 
 # An empty column that says that a channel map has been applied, so that it is not applied twice.
 MAPPED = "mapped"
-_BLOCK_CELLS = 200_000
+_BLOCK_CELLS = 50_000
+_DIGITS = 10
+_EXACT_POWERS = 22  # of ten, in a double
 
 
 def write_csv(path: Path | str, chunks: Iterable[Recording], mapped: bool = False) -> None:
@@ -21,19 +25,22 @@ def write_csv(path: Path | str, chunks: Iterable[Recording], mapped: bool = Fals
 
     Nothing is written until every chunk has been read, since a later one may fail or bring new channels.
     """
-    with TemporaryFile("w+", encoding="ascii", dir=_spool_folder(Path(path))) as spool:
-        layout, headings = Layout(()), ["time"]
+    with TemporaryFile(dir=_spool_folder(Path(path))) as spool:
+        layout, headings, narrow_bytes = Layout(()), ["time"], 0
         for chunk in chunks:
             if new := [name for name in chunk.layout.channels if name not in layout.column]:
-                layout = Layout((*layout.channels, *new))
+                layout, narrow_bytes = Layout((*layout.channels, *new)), spool.tell()
                 headings = list(dict.fromkeys([*headings, *_headings(layout)]))
-            _write_rows(spool, chunk.in_layout(layout), headings)
+            spool.writelines(_rows(chunk.in_layout(layout), headings, b"," * mapped + b"\n"))
         headings += [MAPPED] * mapped
         spool.seek(0)
         with Path(path).open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, lineterminator="\n").writerow(map(_as_text, headings))
-            for row in spool:
-                file.write(row[:-1] + "," * (len(headings) - 1 - row.count(",")) + "\n")
+            file.flush()
+            while spool.tell() < narrow_bytes:  # rows from before the last channel appeared
+                row = spool.readline()
+                file.buffer.write(row[:-1] + b"," * (len(headings) - 1 - row.count(b",")) + b"\n")
+            shutil.copyfileobj(spool, file.buffer)
 
 
 def _spool_folder(path: Path) -> Path | None:
@@ -51,16 +58,24 @@ def _headings(layout: Layout) -> list[str]:
     return phasors + [f"{pmu}.{part}" for part in ("freq", "rocof", "stat") for pmu in layout.pmus]
 
 
-def _write_rows(file: IO[str], recording: Recording, headings: list[str]) -> None:
+def _rows(recording: Recording, headings: list[str], ending: bytes) -> Iterator[bytes]:
     position = {heading: index for index, heading in enumerate(_headings(recording.layout))}
     order = [position[heading] for heading in headings[1:]]
-    row_format = "%sZ" + ",%.10g" * len(order) + "\n"
     step = _BLOCK_CELLS // len(headings) + 1
     for start in range(0, len(recording), step):
         block = recording[start : start + step]
         phasors = block.phasors.astype(np.complex128)
         polar = np.stack([np.abs(phasors), np.angle(phasors, deg=True)], axis=2).reshape(len(block), -1)
-        values = np.hstack([polar, block.freq, block.rocof, block.stat])[:, order]
-        stamps = np.datetime_as_string(block.t_ns.astype("M8[ns]"))
-        for stamp, row in zip(stamps.tolist(), values.tolist(), strict=True):
-            file.write((row_format % (stamp, *row)).replace("nan", ""))
+        values = _rounded(np.hstack([polar, block.freq, block.rocof, block.stat]).take(order, axis=1))
+        stamps = np.datetime_as_string(block.t_ns.astype("M8[ns]")).astype("S")
+        for stamp, row in zip(stamps.tolist(), values, strict=True):
+            # A JSON encoder spells numbers several times faster than `%g` does.
+            cells = msgspec.json.encode(row.tolist()).replace(b"null", b"").replace(b"]", b",")
+            yield b"%bZ,%b%b" % (stamp, cells.replace(b".0,", b",")[1:-1], ending)
+
+
+def _rounded(values: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        scale = 10 ** (_DIGITS - 1 - np.floor(np.log10(np.abs(values)))).clip(0, _EXACT_POWERS)
+        rounded: Floats = np.rint(values * scale) / scale
+    return rounded
