@@ -17,8 +17,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function) -> _Function:
     """Compile with numba: cached on disk, free of the GIL, and with NaN intact, since NaN means missing."""
-    import numba
+    from tsadaemon.compiling import cached_jit
 
     relaxed = {"contract", "reassoc", "nsz", "arcp"}
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=relaxed)(function)
-    return cast(_Function, compiled)
+    return cast(_Function, cached_jit(function, nogil=True, error_model="numpy", fastmath=relaxed))

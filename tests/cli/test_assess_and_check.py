@@ -18,9 +18,11 @@ from tsadaemon.frames.recording import MISSING
 @pytest.fixture
 def run(tmp_path):
     def command(*arguments):
-        return subprocess.run(
+        done = subprocess.run(
             [sys.executable, "-m", "tsadaemon", *arguments], cwd=tmp_path, capture_output=True, text=True
         )
+        done.stderr = re.sub(r"note: .*compiling.*\n", "", done.stderr)
+        return done
 
     return command
 

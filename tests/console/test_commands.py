@@ -36,7 +36,7 @@ def test_explain_writes_one_file_that_needs_no_other(tmp_path, visit):
     expect(page.locator(".heat tbody tr")).to_have_count(16 if find_spec("torch") else 0)
 
 
-def test_explain_keeps_alarms_first_and_says_when_there_is_no_fault(tmp_path, monkeypatch, capsys):
+def test_explain_keeps_alarms_first_and_says_when_there_is_no_fault(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(explaining, "MOST_EVENTS", 2)
     durations_s, path = [streams.STABLE_S, streams.STABLE_S, streams.UNSTABLE_S], tmp_path / "day.csv"
     write_csv(
@@ -48,7 +48,7 @@ def test_explain_keeps_alarms_first_and_says_when_there_is_no_fault(tmp_path, mo
     )
     records = explaining.records_in(path, ChannelMap(), load_bundle())
     assert [record.revisions[0].verdict for record in records] == ["stable", "unstable"]
-    assert "holds 3 events" in capsys.readouterr().err
+    assert "holds 3 events" in caplog.text
     write_csv(path, [streams.quiet()])
     with pytest.raises(InputError, match="no fault to explain"):
         explaining.records_in(path, ChannelMap(), load_bundle())

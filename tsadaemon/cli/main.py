@@ -1,17 +1,22 @@
 """The `tsadaemon` entry point."""
 
 import importlib
+import logging
 import pkgutil
 import sys
+import traceback
+from types import ModuleType
 from typing import Annotated
 
 import typer
 
 from tsadaemon.cli import commands
 from tsadaemon.errors import InputError
+from tsadaemon.words import printable
 
 
-def new_app(summary: str) -> typer.Typer:
+def new_app(summary: str, commands: ModuleType) -> typer.Typer:
+    """Each module of the package `commands` defines a `command`, which is called after the module."""
     # Plain help: rendering it with Rich would double the start-up time.
     app = typer.Typer(
         help=summary,
@@ -29,6 +34,9 @@ def new_app(summary: str) -> typer.Typer:
     ) -> None:
         pass
 
+    for module in pkgutil.iter_modules(commands.__path__):
+        command = importlib.import_module(f"{commands.__name__}.{module.name}").command
+        app.command(module.name, short_help=command.__doc__.partition("\n")[0])(command)
     return app
 
 
@@ -41,19 +49,33 @@ def _show_version(asked: bool) -> None:
 
 
 def build_app() -> typer.Typer:
-    app = new_app("Watch PMU streams for faults, and say whether the generators will lose synchronism.")
-    for module in pkgutil.iter_modules(commands.__path__):
-        app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
-    return app
+    return new_app("Watch PMU streams for faults, and say if the generators will lose synchronism.", commands)
+
+
+class _Notes(logging.Handler):
+    """The log of a command that sets up none of its own, as the service does."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "note" if record.levelno < logging.WARNING else "warning"
+        print(f"{label}: {printable(record.getMessage())}", file=sys.stderr)
+        if record.exc_info:
+            traceback.print_exception(*record.exc_info)
 
 
 def run_app(app: typer.Typer) -> None:
     """Run a command; bad input ends it with one line and status 2."""
+    logging.basicConfig(handlers=[_Notes()])
+    logging.getLogger("tsadaemon").setLevel(logging.INFO)
     try:
         app()
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        show_error(error)
         sys.exit(2)
+
+
+def show_error(error: Exception) -> None:
+    """It may quote a file, which must not drive the terminal. Its own further lines are indented."""
+    print("error:", "\n  ".join(map(printable, str(error).split("\n  "))), file=sys.stderr)
 
 
 def main() -> None:

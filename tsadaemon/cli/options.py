@@ -24,7 +24,7 @@ Simplify = Annotated[
     Option(metavar="MODEL=OTHER", help="Stand OTHER (a model, or `load`) in for an unsupported MODEL."),
 ]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
-Json = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON, each object on one line.")]
 Loads = Annotated[
     str | None,
     Option(

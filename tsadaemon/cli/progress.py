@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 
@@ -35,12 +36,28 @@ def progress(doing: str, total: int) -> Iterator[Callable[[int], None]]:
 def busy(doing: str) -> Iterator[None]:
     """For a wait of unknown length."""
     if not sys.stderr.isatty():
-        print(f"{doing} ...", file=sys.stderr)
-        yield
+        with _heartbeat(doing):
+            yield
         return
     with _display(SpinnerColumn(), "{task.description}", TimeElapsedColumn()) as spinner:
         spinner.add_task(doing, total=None)
         yield
+
+
+@contextlib.contextmanager
+def _heartbeat(doing: str) -> Iterator[None]:
+    ended, began_s = threading.Event(), time.monotonic()
+
+    def beat() -> None:
+        while not ended.wait(_LOG_EVERY_S):
+            print(f"{doing}: {time.monotonic() - began_s:.0f} s so far", file=sys.stderr)
+
+    print(f"{doing} ...", file=sys.stderr)
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def _display(*columns: ProgressColumn | str) -> Progress:

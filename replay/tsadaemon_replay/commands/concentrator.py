@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from tsadaemon.errors import InputError
-from tsadaemon_replay.commands.choice import Choice, takes_choice
+from tsadaemon_replay.choice import Choice, takes_choice
 
 _PORT = 4712
 
@@ -21,7 +21,7 @@ def command(
 
     from tsadaemon.cli.context import settings
     from tsadaemon.frames.degrade import Delivery
-    from tsadaemon.service.addresses import host_and_port
+    from tsadaemon.service.host.addresses import host_and_port
     from tsadaemon_replay.concentrator import serve
 
     try:

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from tsadaemon.cli import options
-from tsadaemon_replay.commands.choice import Choice, takes_choice
+from tsadaemon_replay.choice import Choice, takes_choice
 
 Live = Annotated[
     bool, Option("--live", help="For a test bench: use the live topics, unless other frames flow there.")

@@ -7,7 +7,7 @@ from tsadaemon.cli import options
 
 
 def command(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Recordings; several merge by time.")],
+    files: Annotated[list[Path], Argument(metavar="FILE", help="Recordings; several merge by time.")],
     out: Annotated[Path, Argument(metavar="OUT.csv")],
     config: options.Config = None,
     bundle: options.Bundle = None,

@@ -1,54 +1,35 @@
 """Revisions as lines of JSON, or as a table."""
 
 import sys
-from typing import Protocol
 
 import msgspec
 
 from tsadaemon.assess.message import EventMessage, time_ns
-from tsadaemon.assess.monitor import Revision
+from tsadaemon.cli.playback import Playback
 from tsadaemon.words import printable
 
-
-class Output(Protocol):
-    def add(self, file: str, revisions: list[Revision]) -> None: ...
-
-    def add_quiet(self, file: str, is_sure: bool) -> None: ...
+_HEADING = f"{'FAULT':27} {'LASTED':>7} {'DEPTH':>7} {'REV':>3} {'VERDICT':12} {'P':>5} {'OUTCOME':7} REASON"
 
 
-class JsonLines:
-    def add(self, file: str, revisions: list[Revision]) -> None:
-        for revision in revisions:
-            fields = msgspec.to_builtins(revision.message) | {"file": _valid(file)}
-            sys.stdout.buffer.write(msgspec.json.encode(fields) + b"\n")
+def show_json(playback: Playback) -> None:
+    file = playback.label.encode(errors="replace").decode()  # a file's name need not be UTF-8, but JSON must
+    for revision in playback.revisions():
+        fields = msgspec.to_builtins(revision.message) | {"file": file}
+        sys.stdout.buffer.write(msgspec.json.encode(fields) + b"\n")
         sys.stdout.buffer.flush()
 
-    def add_quiet(self, file: str, is_sure: bool) -> None:
-        """Every line is an event."""
 
-
-class Table:
-    _HEADING = (
-        f"  {'FAULT':27} {'LASTED':>7} {'DEPTH':>7} {'REV':>3} {'VERDICT':12} {'P':>5} {'OUTCOME':7} REASON"
-    )
-
-    def __init__(self) -> None:
-        self._file: str | None = None
-
-    def add(self, file: str, revisions: list[Revision]) -> None:
-        if revisions and file != self._file:
-            self._file = file
-            print(f"{printable(file)}\n{self._HEADING}")
-        for revision in revisions:
-            print(printable(_row(revision.message)), flush=True)
-
-    def add_quiet(self, file: str, is_sure: bool) -> None:
-        found = (
-            "No fault."
-            if is_sure
-            else "No fault was found, but one could have been missed: see the warnings."
-        )
-        print(f"{printable(file)}\n  {found}", flush=True)
+def show_table(playback: Playback) -> None:
+    label, is_quiet = printable(playback.label), True
+    for revision in playback.revisions():
+        if is_quiet:
+            is_quiet = False
+            print(f"{label}\n  {_HEADING}")
+        print(printable(_row(revision.message)), flush=True)
+    if is_quiet and playback.could_miss_faults:
+        print(f"{label}\n  No fault was found, but one could have been missed: see the warnings.", flush=True)
+    elif is_quiet:
+        print(f"{label}\n  No fault.", flush=True)
 
 
 def _row(message: EventMessage) -> str:
@@ -62,8 +43,3 @@ def _row(message: EventMessage) -> str:
     fault = f"{message.fault_time or '-':27} {lasted:>7} {depth:>7}"
     verdict = f"{message.revision:3} {message.verdict:12} {p:>5} {message.outcome or '-':7}"
     return f"  {fault} {verdict} {message.reason}"
-
-
-def _valid(name: str) -> str:
-    """A file's name need not be UTF-8, but JSON must."""
-    return name.encode(errors="replace").decode()

@@ -22,12 +22,10 @@ def command(
     from tsadaemon.cli.commands.check.listening import survey_of_stream
     from tsadaemon.cli.commands.check.show import show
     from tsadaemon.cli.context import open_bundle, settings
-    from tsadaemon.service import logs
 
     if file and broker:
         raise InputError("give a FILE or --broker, not both")
     configuration = settings(config, bundle=bundle, broker=broker)
-    logs.configure(configuration.log)
     model, channel_map = open_bundle(configuration), configuration.channel_map
     if file:
         found = survey(file_source(file, channel_map, seconds), channel_map, model, seconds)

@@ -10,7 +10,7 @@ from tsadaemon.assess.checks.survey import Message, Survey, message_source, surv
 from tsadaemon.assess.health import Finding
 from tsadaemon.formats.decoder import is_configuration, subscriptions
 from tsadaemon.frames.recording import NS
-from tsadaemon.service import fast_receive, mqtt
+from tsadaemon.service.broker import fast_receive, mqtt
 from tsadaemon.service.config import Config
 
 _MOST_BYTES = 256 * 2**20

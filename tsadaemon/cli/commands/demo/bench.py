@@ -9,13 +9,12 @@ import urllib.request
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import msgspec
 
-from tsadaemon.assess.message import EventMessage
 from tsadaemon.errors import InputError
-from tsadaemon.grading.grade import Truth
-from tsadaemon.service.addresses import free_port
+from tsadaemon.service.host.addresses import free_port
 
 _POLL_S = 0.1
 _LOG_LINES = 12
@@ -24,14 +23,14 @@ _LOG_LINES = 12
 class Bench:
     """The user's own broker, outputs and stored events are never touched: only a bundle is taken."""
 
-    def __init__(self, bundle_folder: Path, folder: Path, cleanup: contextlib.ExitStack) -> None:
+    def __init__(self, bundle: Path | str | None, folder: Path, cleanup: contextlib.ExitStack) -> None:
         self._folder, self._cleanup = folder, cleanup
         port, http = free_port(), f"127.0.0.1:{free_port()}"
         self.broker_url, self.http_url = f"mqtt://127.0.0.1:{port}", f"http://{http}"
-        self._common = ["--broker", self.broker_url, "--bundle", str(bundle_folder)]
+        self._common = ["--broker", self.broker_url, *(["--bundle", str(bundle)] if bundle else [])]
         daemon = ["tsadaemon", "run", *self._common, "--state-dir", str(folder / "state"), "--http", http]
         self._services = {
-            "broker": self._start("broker", ["tsadaemon.service.embedded_broker", str(port)]),
+            "broker": self._start("broker", ["tsadaemon.service.broker.embedded", str(port)]),
             "daemon": self._start("daemon", daemon),
         }
 
@@ -50,20 +49,14 @@ class Bench:
                     return
             time.sleep(_POLL_S)
 
-    def replay(self, options: Sequence[str]) -> Iterator[EventMessage | Truth]:
-        """Run `tsa-replay stream`: each of the daemon's answers as it comes, and then the truth."""
+    def replay(self, options: Sequence[str]) -> list[dict[str, Any]]:
+        """What `tsa-replay stream --json` prints: the daemon's answers, and then the truth."""
         command = ["tsadaemon_replay", "stream", "--json", *self._common, *options]
         with self._running("replay", command) as process:
-            assert process.stdout
-            for line in process.stdout:
-                said = msgspec.json.decode(line)
-                yield (
-                    msgspec.convert(said["truth"], Truth)
-                    if "truth" in said
-                    else msgspec.convert(said, EventMessage)
-                )
-            if process.wait():
-                raise self._failure("replay")
+            lines = process.communicate()[0].splitlines()
+        if process.returncode:
+            raise self._failure("replay")
+        return [msgspec.json.decode(line) for line in lines]
 
     def _start(self, name: str, command: list[str]) -> "subprocess.Popen[bytes]":
         return self._cleanup.enter_context(self._running(name, command))
@@ -84,16 +77,16 @@ class Bench:
                 process.kill()  # all that it holds is about to be deleted
 
     def _failure(self, name: str) -> InputError:
-        log = (self._folder / f"{name}.log").read_text(errors="replace").splitlines(keepends=True)
-        return InputError(f"the demo's {name} stopped:\n{''.join(log[-_LOG_LINES:])}")
+        log = (self._folder / f"{name}.log").read_text(errors="replace").splitlines()
+        return InputError("\n  ".join([f"the demo's {name} stopped:", *log[-_LOG_LINES:]]))
 
 
 @contextlib.contextmanager
-def bench(bundle_folder: Path) -> Iterator[Bench]:
+def bench(bundle: Path | str | None) -> Iterator[Bench]:
     """Returns at once, so that the caller can work while the daemon starts."""
     with contextlib.ExitStack() as cleanup:
         for ending in (signal.SIGTERM, signal.SIGHUP):
             before = signal.signal(ending, lambda number, _: sys.exit(128 + number))
             cleanup.callback(signal.signal, ending, before)
         folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="tsadaemon-demo-")))
-        yield Bench(bundle_folder, folder, cleanup)
+        yield Bench(bundle, folder, cleanup)

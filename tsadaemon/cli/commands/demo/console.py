@@ -17,27 +17,28 @@ from tsadaemon.cli.commands.demo.player import LEAD_IN_S, LONGEST_FAULT_MS, Choi
 from tsadaemon.cli.context import require_bundle, settings
 from tsadaemon.cli.progress import busy
 from tsadaemon.errors import InputError
-from tsadaemon.service import http, logs
-from tsadaemon.service.addresses import free_port
-from tsadaemon.service.api import json_response
+from tsadaemon.service import logs
+from tsadaemon.service.broker.embedded import embedded_broker
+from tsadaemon.service.broker.mqtt import connected
+from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config, LogSettings
-from tsadaemon.service.console.routes import DEMO_ROUTE, read_body
 from tsadaemon.service.daemon import Daemon
-from tsadaemon.service.embedded_broker import embedded_broker
-from tsadaemon.service.mqtt import connected
-from tsadaemon.service.rehearsal import warm_bundle
+from tsadaemon.service.host.addresses import free_port
+from tsadaemon.service.intake.rehearsal import warm_bundle
 from tsadaemon.service.tasks import end
-from tsadaemon.service.topics import Topics
+from tsadaemon.service.web import http
+from tsadaemon.service.web.api import json_response
+from tsadaemon.service.web.console.routes import DEMO_ROUTE, read_body
 
 
 def run_console(given: Config) -> None:
     """The user's own broker, outputs and stored events are never touched: only a bundle is taken."""
-    logs.configure(LogSettings(level="error"))
-    with busy("Starting a broker and the daemon (the first start also compiles its kernels)"):
+    with busy("Starting a broker and the daemon"):
         bundle = warm_bundle(settings(None, bundle=str(require_bundle(given).folder)))
         assert bundle
         player = Player(bundle, np.random.default_rng())
         _, suggested = stable_and_unstable(bundle.case)
+    logs.configure(LogSettings(level="error"))
     with TemporaryDirectory(prefix="tsadaemon-demo-") as folder:
         asyncio.run(_serve(bundle, Path(folder), player, suggested))
 

@@ -1,20 +1,44 @@
-"""Shows a verdict beside what then happened."""
+"""Sends a stable and an unstable fault, and shows each verdict beside what then happened."""
 
 from collections.abc import Sequence
 
+import msgspec
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from tsadaemon.assess.message import EventMessage, time_ns
+from tsadaemon.assess.monitor import warm_up
+from tsadaemon.cli.commands.demo.bench import Bench
+from tsadaemon.cli.commands.demo.faults import stable_and_unstable
+from tsadaemon.cli.context import require_bundle
+from tsadaemon.cli.progress import busy
 from tsadaemon.grading.grade import Truth
+from tsadaemon.service.config import Config
 
 _WIDEST = 104
 _STYLES = {"critical": "bold red", "warning": "bold yellow", None: "bold"}
 
 
-def show_beside(title: str, messages: Sequence[EventMessage], truth: Truth) -> None:
+def show_two_faults(bench: Bench, config: Config) -> None:
+    with busy("Starting a broker and the daemon"):
+        warm_up(None)  # on a first start, this compiles what the daemon will need after it has its bundle
+        bundle = require_bundle(config)
+        faults = stable_and_unstable(bundle.case)
+        bench.wait_until_ready()
+    watching = f"{len(bundle.placement.buses)} PMUs at {bundle.rate_fps:g} frames a second"
+    print(f"The daemon is watching {bench.broker_url}, with {bundle.label}: {watching}.\n", flush=True)
+    for fault in faults:
+        with busy(f"tsa-replay stream {' '.join(fault.options)}"):
+            *answers, last = bench.replay(fault.options)
+        messages = [msgspec.convert(answer, EventMessage) for answer in answers]
+        title = f"A bolted fault on line {fault.line}, cleared after {fault.duration_s * 1e3:.0f} ms"
+        _show_beside(title, messages, msgspec.convert(last["truth"], Truth))
+    print("Next: `tsadaemon run` beside your own broker, then `tsa-replay stream` or `tsa-replay drill`.")
+
+
+def _show_beside(title: str, messages: Sequence[EventMessage], truth: Truth) -> None:
     console = Console(highlight=False)
     table = Table(title=title, title_justify="left", title_style="bold", box=box.ROUNDED, show_lines=True)
     table.width = min(console.width, _WIDEST)

@@ -18,15 +18,13 @@ def command(
     from tsadaemon.cli.progress import busy
     from tsadaemon.errors import InputError
     from tsadaemon.grading.page import require_writable, write_page
-    from tsadaemon.service import logs
-    from tsadaemon.service.console.report import report_page
+    from tsadaemon.service.web.console.report import report_page
     from tsadaemon.words import printable
 
     require_writable(out)
     if out.exists() and file.exists() and out.samefile(file):
         raise InputError(f"--out is the recording itself, {file}: name another file")
     configuration = settings(config, bundle=bundle)
-    logs.configure(configuration.log)
     model = open_bundle(configuration)
     records = records_in(file, configuration.channel_map, model)
     with busy("Explaining"):

@@ -1,20 +1,17 @@
 """A recording's events, and both explanations of each."""
 
-import sys
+import logging
 from importlib.util import find_spec
 from pathlib import Path
 
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.checks.coverage import Coverage
 from tsadaemon.assess.monitor import Revision
-from tsadaemon.assess.pipeline import Pipeline
-from tsadaemon.cli.caveats import blind_spots, why_unwatched
+from tsadaemon.cli.playback import Playback
 from tsadaemon.errors import InputError
-from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.channel_map import ChannelMap
-from tsadaemon.service.console.masking import Window, explain_by_masking, window_of
-from tsadaemon.service.console.traces import Json, listed
-from tsadaemon.service.console.view import Record
+from tsadaemon.service.web.console.masking import Window, explain_by_masking, window_of
+from tsadaemon.service.web.console.traces import Json, listed
+from tsadaemon.service.web.console.view import Record
 
 MOST_EVENTS = 20
 _HOTTEST_CHANNELS = 16
@@ -22,35 +19,20 @@ _HOTTEST_CHANNELS = 16
 
 def records_in(file: Path, channel_map: ChannelMap, bundle: Bundle | None) -> list[Record]:
     """In order of time. Of more than `MOST_EVENTS`, alarms are kept first."""
-    pipeline, records, so_far, count = Pipeline(bundle), list[Record](), list[Revision](), 0
-
-    def take(revisions: list[Revision]) -> None:
-        nonlocal count
-        for revision in revisions:
-            so_far.append(revision)
-            if revision.final:
-                forecasts = {one.message.revision: one.forecast for one in so_far if one.forecast}
-                records.append(Record([one.message for one in so_far], revision.recording(), forecasts))
-                so_far.clear()
-                count += 1
-            if len(records) > MOST_EVENTS:
-                del records[min(reversed(range(len(records))), key=lambda k: _alarmed(records[k]))]
-
-    coverage = Coverage(bundle)
-    for chunk in read_recording(file, channel_map):
-        coverage.add(chunk)
-        take(pipeline.push(chunk))
-    take(pipeline.finish())
+    records, so_far, count = list[Record](), list[Revision](), 0
+    for revision in Playback([file], channel_map, bundle).revisions():
+        so_far.append(revision)
+        if revision.final:
+            forecasts = {one.message.revision: one.forecast for one in so_far if one.forecast}
+            records.append(Record([one.message for one in so_far], revision.recording, forecasts))
+            so_far, count = [], count + 1
+        if len(records) > MOST_EVENTS:
+            del records[min(reversed(range(len(records))), key=lambda k: _alarmed(records[k]))]
     if not records:
-        health = pipeline.health()
-        why = why_unwatched(health, coverage)
-        doubts = [] if why else blind_spots(health, coverage)
-        raise InputError(" ".join([f"{file}: {why or 'it holds no fault to explain'}.", *doubts]))
+        raise InputError(f"{file}: there is no fault to explain")
     if count > len(records):
-        print(
-            f"warning: {file} holds {count} events; the report has {len(records)}, alarms first",
-            file=sys.stderr,
-        )
+        log = logging.getLogger(__name__)
+        log.warning("%s holds %d events; the report has %d, alarms first", file, count, len(records))
     return records
 
 
