@@ -1,11 +1,9 @@
-"""What a frame costs the whole daemon, behind a real Mosquitto; and `assess` of a long recording.
+"""What a frame costs the whole daemon, behind a real Mosquitto.
 
 The daemon's figure is all its threads' processor time, so it includes its timers, checks and status.
 """
 
 import contextlib
-import os
-import re
 import socket
 import subprocess
 import sys
@@ -21,7 +19,6 @@ from benchmarks.report import Row, show
 from tests.brokers import Broker, Daemon, wait_until
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.formats.msgpack import encode, frames_of
-from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import NS, Recording
 
 PEER = "a bare aiomqtt loop, one frame a message"
@@ -98,6 +95,17 @@ def peer_us(broker: Broker, client: paho.Client, instants: Instants, speed: floa
             peer.kill()
 
 
+def floor_us(broker: Broker, client: paho.Client, instants: Instants) -> float:
+    command = [sys.executable, "-m", "benchmarks.peers.bare_socket", str(broker.port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as peer:
+        peer.stdout.readline()
+        start_s = cpu_s(peer.pid)
+        play(client, instants, 1)
+        spent_s = cpu_s(peer.pid) - start_s
+        peer.kill()
+    return 1e6 * spent_s / len(instants) / 39
+
+
 def daemon_us(daemon: Daemon, client: paho.Client, instants: Instants, speed: float, pmus: int) -> float:
     return us_per_frame(
         client, instants, speed, daemon.process.pid, lambda: daemon.json("/api/status")["frames"], pmus
@@ -119,6 +127,9 @@ def through_a_broker(folder: Path) -> Iterator[Row]:
             recording = quiet(load_bundle(), 2 * rows, time.time_ns())
             singly, together = by_frame(recording[:rows]), by_instant(recording[rows:])
             theirs = peer_us(broker, client, singly, speed)
+            if speed == 1:
+                work = "Only waking and reading the socket, one instant a message, for each of 39 frames"
+                yield Row(work, floor_us(broker, client, together), "µs", PEER, theirs)
             with Daemon(folder / f"daemon{speed}", broker.url).start() as daemon:
                 if speed == 1:
                     yield Row(
@@ -143,48 +154,9 @@ def through_a_broker(folder: Path) -> Iterator[Row]:
         )
 
 
-def cost_of(command: list[str]) -> tuple[float, float]:
-    """Processor seconds and peak megabytes. The kernel's own peak would include this process's."""
-    before, peak_mb = os.times(), 0.0
-    with subprocess.Popen(command) as child:
-        while child.poll() is None:
-            if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text()):
-                peak_mb = int(found[1]) / 1024
-            time.sleep(0.05)
-    assert child.returncode == 0
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4]), peak_mb
-
-
-def long_recording(folder: Path) -> Iterator[Row]:
-    """Two lengths, to show that memory does not grow."""
-    piece = quiet(load_bundle(), 3600, time.time_ns())
-
-    def minutes(count: int) -> Iterator[Recording]:
-        for _ in range(count):
-            yield piece
-            piece.t_ns = piece.t_ns + 60 * NS
-
-    for count in (1, 10):
-        write_csv(path := folder / "long.csv", minutes(count))
-        command = [sys.executable, "-m", "tsadaemon", "assess", "--json", str(path)]
-        spent_s, peak_mb = cost_of(command)
-        work = f"`assess` of {count} min of 39 PMUs as CSV"
-        if count > 1:
-            yield Row(
-                f"{work}, start-up included",
-                spent_s,
-                "s",
-                "real time",
-                60 * count,
-                "100×",
-            )
-        yield Row(f"{work}: peak memory", peak_mb, "MB", target="constant")
-
-
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        return [*through_a_broker(Path(folder)), *long_recording(Path(folder))]
+        return list(through_a_broker(Path(folder)))
 
 
 if __name__ == "__main__":

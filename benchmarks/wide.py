@@ -1,4 +1,4 @@
-"""1,000 PMUs in real time: the daemon in each format, with a channel map and without; the console; `bridge`."""
+"""1,000 PMUs in real time: each format, with a channel map and without; the console; `bridge`."""
 
 import asyncio
 import sys

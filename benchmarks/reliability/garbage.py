@@ -2,13 +2,14 @@
 
 import contextlib
 import random
+import time
 
 import msgspec
 
 from tests.brokers import Broker, Daemon, Listener
 from tests.service import streams
 from tsadaemon.assess.bundle import load_bundle
-from tsadaemon.assess.pipeline import assess_recording
+from tsadaemon.assess.pipeline import STOPPED_S, assess_recording
 from tsadaemon.frames.recording import NS
 
 _BURST = 500  # Mosquitto drops what a subscriber is more than 1,000 messages behind on
@@ -31,7 +32,18 @@ def malformed_payload(rng, good):
     return rng.choice(makers)()
 
 
+class _Paused(Exception):
+    """This machine held the stream up for so long that the daemon rightly took it to have ended."""
+
+
 def trial(folder, malformed, seed=0):
+    for attempt in range(2):
+        with contextlib.suppress(_Paused):
+            return _attempt(folder / str(attempt), malformed, seed)
+    return _attempt(folder, malformed, seed)
+
+
+def _attempt(folder, malformed, seed):
     rng = random.Random(seed)
     recordings = [
         streams.dated(streams.fault(streams.STABLE_S, 6.2), 1767225600 * NS),
@@ -44,7 +56,7 @@ def trial(folder, malformed, seed=0):
         broker = stack.enter_context(Broker(folder)).start()
         heard = stack.enter_context(Listener(broker, "tsa/events"))
         daemon = stack.enter_context(Daemon(folder / "daemon", broker.url)).start()
-        sent = 0
+        sent, caught_up_s = 0, [time.monotonic()] * 2
         for index, payload in enumerate(good):
             share = malformed * (index + 1) // len(good) - malformed * index // len(good)
             for one in [*(malformed_payload(rng, payload) for _ in range(share)), payload]:
@@ -52,12 +64,18 @@ def trial(folder, malformed, seed=0):
                 sent += 1
                 if sent % _BURST == 0:
                     daemon.wait_for_status(lambda status, sent=sent: status["messages"] == sent)
-        heard.wait_for("tsa/events", lambda message: message["outcome"] == "slipped")
+                    caught_up_s.append(time.monotonic())
+        heard.wait_for("tsa/events", lambda message: message["outcome"] and message["severity"])
+        caught_up_s.append(time.monotonic())
         counted = lambda status: status["dropped"]["malformed messages"]  # noqa: E731
         status = daemon.wait_for_status(lambda status: counted(status) >= 0.99 * malformed)
         assert daemon.stop() == 0
 
     published = [streams.substance(message) for message in heard.on("tsa/events")]
+    # Two good payloads in a row lie within two bursts.
+    longest_s = max(later - earlier for earlier, later in zip(caught_up_s, caught_up_s[2:], strict=False))
+    if longest_s >= STOPPED_S and any("data ended" in message["reason"] for message in published):
+        raise _Paused
     assert published == [streams.substance(m) for m in expected], (published, daemon.log)
     assert status["dropped"]["error messages"] == 0 and len(daemon.log.splitlines()) < 50, daemon.log
     return {

@@ -128,6 +128,16 @@ def test_a_withdrawn_alarm_never_hides_one_that_stands(broker, run_daemon, visit
     assert page.evaluate(script, [drill, withdrawn]) == withdrawn
 
 
+def test_an_event_that_could_not_be_read_is_asked_for_again(broker, run_daemon, listen, visit):
+    daemon, heard = run_daemon(broker.url), listen("tsa/events")
+    streams.publish(heard, streams.fault(record_s=3.0))
+    event_id = heard.wait_for("tsa/events", lambda message: message["outcome"])["id"]
+    page = visit(daemon.http)
+    page.route(f"**/api/events/{event_id}", lambda route: route.fulfill(status=503, body="Busy."), times=1)
+    page.get_by_role("link", name="Open event").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Fault on line 28–29")
+
+
 def test_a_large_grid_is_laid_out_with_short_branches_and_no_bus_on_another(broker, run_daemon, visit):
     page = visit(f"{run_daemon(broker.url, bundle='none').http}/#/events")
     side = 22

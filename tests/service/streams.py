@@ -122,7 +122,7 @@ class LiveStream:
     def __init__(self, listener, topic="tsa/frames/pdc"):
         self.instants = 0
         self._listener, self._topic = listener, topic
-        self._instants = list(msgpack.frames_of(quiet()))
+        self.frames = list(msgpack.frames_of(quiet()))
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
@@ -132,7 +132,7 @@ class LiveStream:
             t_ns = start_ns + row * NS // RATE_FPS
             if self._stop.wait((t_ns - time.time_ns()) / NS):
                 return
-            frames = self._instants[row % len(self._instants)]
+            frames = self.frames[row % len(self.frames)]
             for frame in frames:
                 frame.t = t_ns
             self._listener.publish(self._topic, msgpack.encode(frames))

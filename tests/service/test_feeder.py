@@ -1,11 +1,13 @@
 from dataclasses import replace
 
+import msgspec
+
 from tests.assess.sites import fault, shipped
 from tests.service import streams
 from tsadaemon.formats.c37118.configuration import configuration_frames
 from tsadaemon.formats.c37118.encoding import data_frames
 from tsadaemon.formats.c37118.framing import Kind
-from tsadaemon.formats.msgpack import encode, frames_of
+from tsadaemon.formats.msgpack import LONG_BYTES, encode, frames_of, in_pieces
 from tsadaemon.service.config import Config
 from tsadaemon.service.intake.feeder import Feeder
 from tsadaemon.service.intake.tally import Tally
@@ -29,6 +31,9 @@ def test_a_concentrators_retained_configuration_counts_and_outlives_a_new_map():
     assert (health.frames, any(tally.dropped.values())) == (39 * 60, False)
     assert "North" in health.reporting
 
+    feeder.swap(Config(channel_map={"topics": [{"topic": "tsa/frames/pdc/#", "format": "sogno"}]}), shipped())
+    assert feeder.pipeline.bundle is shipped() and tally.dropped["malformed"] == 1
+
 
 def test_recordings_of_the_same_date_are_each_answered_and_only_the_same_fault_shares_an_id():
     found = []
@@ -41,3 +46,18 @@ def test_recordings_of_the_same_date_are_each_answered_and_only_the_same_fault_s
     name = found[0][0].message.id
     told = [(revision.message.id, revision.message.verdict) for revision, _ in found]
     assert told == ([(name, "stable")] * 2 + [(f"{name}-2", "unstable")] * 2) * 2
+
+
+def test_a_long_payload_is_taken_in_pieces_and_gives_the_same_revisions():
+    def revisions_of(payloads):
+        found = []
+        feeder = Feeder(Config(), shipped(), None, Tally(), lambda revisions, _: found.extend(revisions))
+        for payload in payloads:
+            feeder.receive("tsa/frames/all", payload, False, 0.0)
+        assert feeder.health(0.0).frames == 39 * len(recording)
+        return [streams.substance(msgspec.to_builtins(revision.message)) for revision, _ in found]
+
+    recording = streams.fault(streams.STABLE_S, 6.2)
+    whole = streams.one_payload(recording)
+    assert len(whole) > LONG_BYTES > 3 * max(map(len, in_pieces(whole)))
+    assert revisions_of([whole]) == revisions_of(streams.payloads(recording)) != []

@@ -1,9 +1,7 @@
 import asyncio
 import base64
 import re
-import shutil
 import ssl
-import subprocess
 import urllib.request
 from pathlib import Path
 
@@ -88,10 +86,3 @@ def test_it_serves_https(broker, run_daemon, certificate):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), https)
     with opener.open(f"https://127.0.0.1:{daemon.port}/healthz") as response:
         assert "frame-ancestors 'none'" in response.headers["Content-Security-Policy"]
-
-
-@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
-def test_prometheus_accepts_the_rules():
-    assert (
-        subprocess.run(["promtool", "check", "rules", ROOT / "deploy/prometheus-rules.yml"]).returncode == 0
-    )

@@ -1,3 +1,4 @@
+import aiomqtt
 import pytest
 
 from tests.brokers import Broker
@@ -28,6 +29,12 @@ async def test_the_embedded_broker_serves_loopback():
 async def test_the_embedded_broker_runs_as_a_process(tmp_path):
     with Broker(tmp_path, embedded=True) as broker:
         assert await round_trip(broker.start().url) == b"hello"
+
+
+async def test_a_library_that_has_changed_inside_is_named_before_any_connection(monkeypatch):
+    monkeypatch.delattr(aiomqtt.Client, "_on_publish")
+    with pytest.raises(InputError, match=r"aiomqtt\.client has no `_on_publish`"):
+        await round_trip(f"mqtt://127.0.0.1:{free_port()}")
 
 
 async def test_an_absent_broker_is_named():

@@ -36,6 +36,16 @@ print(*loaded() - warm, sep="\\n")
 """
 
 
+def test_the_daemon_loads_no_large_library_that_it_does_not_use():
+    program = (
+        "import sys; from tsadaemon.service.host import lean; lean.import_libraries();"
+        "from tsadaemon.service import process; process.warm_bundle(process.Config());"
+        "print(*{'rich', 'scipy.linalg', 'scipy.sparse', 'torch'} & sys.modules.keys()); import scipy.linalg"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
+
+
 def test_no_kind_of_event_needs_a_kernel_that_the_warm_up_left_out(tmp_path):
     troubled = Degradation(missing_pmus=6, packet_loss=0.1, late_pmus=4, off_clock_pmus=4, rate_divisor=2)
     unstable = streams.fault(record_s=3.0)

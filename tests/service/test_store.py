@@ -95,6 +95,13 @@ def test_history_is_searched_and_paged(open_store, tmp_path):
     assert ids(history.search("ada")) == ["e1"]
 
 
+def test_a_search_takes_every_character_literally_and_in_either_case(open_store, tmp_path):
+    store, history = open_store(), History(tmp_path)
+    for name, reason in ("a", "Lost 50% of I_2!"), ("b", "Lost 500 of IX2."):
+        add(store, message(name, reason=reason)).result(60)
+    assert [ids(history.search(text)) for text in ("50%", "i_2", "2!", "LOST")] == [["a"]] * 3 + [["b", "a"]]
+
+
 def test_drills_displace_only_drills(open_store, tmp_path):
     store = open_store(max_size_mb=0.12, test_size_mb=0.08)
     for n in range(4):

@@ -61,6 +61,11 @@ class Pipeline:
     def slipping(self) -> bool:
         return self._monitor.slipping
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether `tick` may have anything to do. Only a `push` or a `swap` can make it so."""
+        return self._aligner.is_waiting or not self._monitor.idle
+
     def push(self, data: list[Frame] | Recording, now_s: float | None = None) -> list[Revision]:
         if now_s is not None and self._run is None and data and self._intrudes(data, now_s):
             return []

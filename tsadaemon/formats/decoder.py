@@ -1,21 +1,21 @@
 """MQTT payloads in, mapped frames out."""
 
+import importlib
 import re
 from collections.abc import Callable
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.framing import CONFIGURATION_LEVEL, CONFIGURATIONS, SYNC, kind_of
 from tsadaemon.formats.meaning.mapping import Reading
-from tsadaemon.formats.wire import c37118, native, sogno, villas
 from tsadaemon.formats.wire.reader import Decoded, PayloadReader
 from tsadaemon.frames.channel_map import ChannelMap, TopicEntry
 
-FORMATS: dict[str, type[PayloadReader]] = {
-    "msgpack": native.Reader,
-    "json": native.Reader,
-    "c37118": c37118.Reader,
-    "villas": villas.Reader,
-    "sogno": sogno.Reader,
+FORMATS = {  # each with the module of `wire` that has its `Reader`
+    "msgpack": "native",
+    "json": "native",
+    "c37118": "c37118",
+    "villas": "villas",
+    "sogno": "sogno",
 }
 
 
@@ -69,7 +69,9 @@ def _reader(
     try:
         if entry.format.lower() not in FORMATS:
             raise InputError(f"no format is called {entry.format!r}; there are {', '.join(FORMATS)}")
-        return FORMATS[entry.format.lower()](entry, Reading(channel_map), skipped)
+        module = importlib.import_module(f"tsadaemon.formats.wire.{FORMATS[entry.format.lower()]}")
+        reader: PayloadReader = module.Reader(entry, Reading(channel_map), skipped)
+        return reader
     except InputError as error:
         raise InputError(f"channel_map.topics, {entry.topic!r}: {error}") from None
 

@@ -17,6 +17,8 @@ from tsadaemon.frames.recording import Recording
 
 MAX_PAYLOAD_BYTES = 4 * 2**20
 MAX_FRAMES = 50_000
+LONG_BYTES = 2**20
+_PIECE_BYTES = 2**18
 
 # A float below this is a count of seconds: as nanoseconds it would be in the first minutes of 1970.
 _LEAST_FLOAT_NS = 1e12
@@ -35,11 +37,16 @@ class _LooseFrame(msgspec.Struct):
     test: bool | None = None
 
 
+class _Stamped(msgspec.Struct, gc=False):
+    t: int | float
+
+
 _decode_exact: Callable[[bytes], Frame | list[Frame]] = msgspec.msgpack.Decoder(
     Frame | Annotated[list[Frame], _AT_MOST]
 ).decode
 _decode_loose = msgspec.msgpack.Decoder(_LooseFrame).decode
 _split_array = msgspec.msgpack.Decoder(Annotated[list[msgspec.Raw], _AT_MOST]).decode
+_decode_stamps = msgspec.msgpack.Decoder(Annotated[list[_Stamped], _AT_MOST]).decode
 _encode = msgspec.msgpack.Encoder().encode
 # Nesting can only hide under an unknown key, and msgspec stops following it at Python's recursion limit.
 _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -57,6 +64,22 @@ def decode(payload: bytes, skipped: Callable[[str], None] | None = None) -> list
     except _MALFORMED:
         return _decode_one_by_one(payload, skipped)
     return [decoded] if isinstance(decoded, Frame) else decoded
+
+
+def in_pieces(payload: bytes) -> Iterator[bytes]:
+    """A long array as shorter ones, cut between instants: decoded, frames take six times the room."""
+    try:
+        stamps, items = _decode_stamps(payload), _split_array(payload)
+    except _MALFORMED:  # another format, or one for `decode` to explain
+        yield payload
+        return
+    start = size = 0
+    for at, item in enumerate(items):
+        if size > _PIECE_BYTES and stamps[at] != stamps[at - 1]:
+            yield _encode(items[start:at])
+            start, size = at, 0
+        size += len(item)
+    yield _encode(items[start:])
 
 
 def refuse_oversized(payload: bytes) -> None:

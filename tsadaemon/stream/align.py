@@ -52,6 +52,11 @@ class Aligner:
         self._released: list[Instant] = []
         self._out: Aligned = []
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether `tick` may have anything to do."""
+        return bool(self.timeline.pending or self._rivals.rivals)
+
     def push(self, data: list[Frame] | Recording, now_s: float | None = None) -> Aligned:
         self._push(data, now_s)
         return self._collect() if self._released or self._out else []

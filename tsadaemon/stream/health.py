@@ -1,12 +1,13 @@
 """Each PMU's rate, loss, delay and clock, worked out on request so that no frame pays for it."""
 
+from functools import cache
 from statistics import median
 from typing import Literal
 
 import msgspec
 import numpy as np
 
-from tsadaemon.arrays import Flags, Floats, Ints
+from tsadaemon.arrays import Flags, Ints
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream import rows
 from tsadaemon.stream.align import Aligner
@@ -51,31 +52,38 @@ def pmu_health(
     recent = rows.conformed(recent, aligner.roster)
     names = recent.layout.pmus
     offsets_ns = _stamp_offsets_ns(aligner, now_s or 0.0)
-    delays_s = _delays_s(aligner, len(names))
+    delays_s = _delays_s(aligner) if flowing and now_s is not None else {}
     present = usable(recent)
     latest = recent.t_ns > recent.t_ns.max(initial=0) - round(SILENT_S * NS)
-    reporting = present[latest].any(axis=0) & flowing
+    reporting = (present[latest].any(axis=0) & flowing).tolist()
     stat = np.bitwise_or.reduce(recent.stat[latest], axis=0).tolist()
-    rhythms: dict[bytes, tuple[float | None, float]] = {}  # most PMUs have been heard at the same instants
-    health = {}
-    for index, (name, heard) in enumerate(zip(names, np.ascontiguousarray(present.T), strict=True)):
-        if heard.tobytes() not in rhythms:
-            rhythms[heard.tobytes()] = _rate_and_loss(recent.t_ns, heard)
-        rate, loss = rhythms[heard.tobytes()] if reporting[index] else (None, 1.0)
-        delay_s = float(delays_s[index]) if flowing and now_s is not None else np.nan
-        offset_ns = None if reporting[index] else offsets_ns.get(index)
+    attendance = np.ascontiguousarray(present.T)
+
+    @cache  # most PMUs are alike in all of this
+    def health(heard: bytes | None, word: int, delay_s: float | None, offset_ns: int | None) -> PmuHealth:
+        rate, loss = (None, 1.0) if heard is None else rhythm(heard)
         if offset_ns is not None and -LONGEST_STEP_NS <= offset_ns <= 0:
-            delay_s, offset_ns = -offset_ns / NS if np.isnan(delay_s) else delay_s, None
-        health[name] = PmuHealth(
-            reporting=bool(reporting[index]),
+            delay_s, offset_ns = -offset_ns / NS if delay_s is None else delay_s, None
+        return PmuHealth(
+            reporting=heard is not None,
             rate_fps=rate and round(rate, 1),
             loss=round(loss, 3),
-            delay_ms=None if np.isnan(delay_s) else round(1e3 * delay_s, 1),
-            clock=_clock(stat[index]) if offset_ns is None else "wrong",
+            delay_ms=None if delay_s is None else round(1e3 * delay_s, 1),
+            clock=_clock(word) if offset_ns is None else "wrong",
             stamp_offset_s=None if offset_ns is None else round(offset_ns / NS, 3),
-            bad_data=bool(stat[index] & rows.STAT_BAD_DATA),
+            bad_data=bool(word & rows.STAT_BAD_DATA),
         )
-    return health
+
+    @cache
+    def rhythm(heard: bytes) -> tuple[float | None, float]:
+        return _rate_and_loss(recent.t_ns, np.frombuffer(heard, bool))
+
+    return {
+        name: health(attendance[index].tobytes(), stat[index], delays_s.get(index), None)
+        if reporting[index]
+        else health(None, stat[index], delays_s.get(index), offsets_ns.get(index))
+        for index, name in enumerate(names)
+    }
 
 
 def _rate_and_loss(t_ns: Ints, heard: Flags) -> tuple[float | None, float]:
@@ -99,7 +107,8 @@ def _stamp_offsets_ns(aligner: Aligner, now_s: float) -> dict[int, int]:
     return {index: offset_ns for pmus, offset_ns in latest.items() for index in members(pmus)}
 
 
-def _delays_s(aligner: Aligner, count: int) -> Floats:
+def _delays_s(aligner: Aligner) -> dict[int, float]:
+    """By PMU, for those that have lately been heard."""
     history = aligner.timeline.history
     # A late frame is added to its row afterwards, so rows are sampled from further back too.
     sampled = [row for row in history[:: -max(1, len(history) // _DELAY_ROWS)] if row.arrivals]
@@ -108,9 +117,10 @@ def _delays_s(aligner: Aligner, count: int) -> Floats:
         usual_s = row.most_arrived_s(row.pmus) or 0.0
         for pmus, arrived_s in row.arrivals:
             delays.setdefault(pmus, []).append(arrived_s - usual_s)
-    total_s, weight = np.zeros(count), np.zeros(count)
+    totals: dict[int, tuple[float, int]] = {}
     for pmus, seconds in delays.items():
-        indices = list(members(pmus))
-        total_s[indices] += median(seconds) * len(seconds)
-        weight[indices] += len(seconds)
-    return total_s / np.where(weight > 0, weight, np.nan)
+        sum_s = median(seconds) * len(seconds)
+        for index in members(pmus):
+            before_s, count = totals.get(index, (0.0, 0))
+            totals[index] = before_s + sum_s, count + len(seconds)
+    return {index: total_s / count for index, (total_s, count) in totals.items()}

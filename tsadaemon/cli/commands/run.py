@@ -36,6 +36,10 @@ def command(
     )
     first = read_config()
 
+    from tsadaemon.service.host import lean
+
+    lean.import_libraries()
+
     from tsadaemon.service.process import run
 
     run(first, read_config)

@@ -126,6 +126,7 @@ class _Receiver:
     ) -> None:
         self._paho = paho
         self._read_socket, self._paho_read = paho._sock_recv, paho.loop_read
+        self._set_option = paho.socket().setsockopt
         self._for_paho = bytearray()
         self._splitter = PacketSplitter(
             on_message, self._hand_to_paho, on_oversized, max_payload_bytes, paho.protocol == MQTTv5
@@ -154,7 +155,7 @@ class _Receiver:
     def _acknowledge_at_once(self) -> None:
         """A broker with Nagle's algorithm holds the next frames until then. Linux keeps resetting this."""
         if hasattr(socket, "TCP_QUICKACK"):
-            self._paho.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            self._set_option(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def _hand_to_paho(self, packet: bytes) -> None:
         self._for_paho += packet

@@ -9,6 +9,7 @@ from typing import Any
 
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
+from paho.mqtt.client import Client as Paho
 
 from tsadaemon.errors import InputError
 from tsadaemon.service.config import BrokerSettings
@@ -16,6 +17,12 @@ from tsadaemon.service.host.paths import read_secret
 from tsadaemon.service.host.tls import client_context
 
 BAD_CREDENTIALS = (0x86, 0x87)  # brokers answer a wrong password with either
+# What this folder overrides or calls of the libraries' private parts. An override whose name has gone would
+# just never be called, and the others would be missed only when a connection is lost.
+_PRIVATE_PARTS = {
+    aiomqtt.Client: ("_on_disconnect", "_on_publish"),
+    Paho: ("_sock_recv", "_sock_close", "_loop_rc_handle"),
+}
 
 
 class HungUp(aiomqtt.MqttError):
@@ -32,6 +39,7 @@ class Client(aiomqtt.Client):
 
 def client_options(broker: BrokerSettings) -> dict[str, Any]:
     """aiomqtt's arguments. Reads the secrets afresh, so that rotated ones are picked up."""
+    _check_libraries()
     host, port = broker.address
     tls: ssl.SSLContext | None = None
     if broker.tls:
@@ -46,6 +54,15 @@ def client_options(broker: BrokerSettings) -> dict[str, Any]:
         "tls_context": tls,
         "socket_options": [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
     }
+
+
+def _check_libraries() -> None:
+    for owner, names in _PRIVATE_PARTS.items():
+        if gone := [name for name in names if not hasattr(owner, name)]:
+            raise InputError(
+                f"the installed {owner.__module__} has no `{gone[0]}`: install tsadaemon again, so that it "
+                "gets the versions of aiomqtt and paho-mqtt that it asks for"
+            )
 
 
 def client(broker: BrokerSettings, **options: Any) -> aiomqtt.Client:

@@ -11,6 +11,7 @@ from tsadaemon.assess.monitor import Revision
 from tsadaemon.assess.pipeline import Pipeline
 from tsadaemon.bounded import remember
 from tsadaemon.errors import InputError
+from tsadaemon.formats import msgpack
 from tsadaemon.formats.decoder import Decoder, is_configuration
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
@@ -44,13 +45,19 @@ class Feeder:
         self._tally.messages += 1
         if retained and not is_configuration(payload):
             self._tally.drop("retained", "a retained frame is from the past", topic=topic)
-            return
+        elif len(payload) > msgpack.LONG_BYTES:
+            for piece in msgpack.in_pieces(payload):
+                self._take(topic, piece, retained, now_s)
+        else:
+            self._take(topic, payload, retained, now_s)
+
+    def _take(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
         try:
-            frames = self._decoder.decode(topic, payload)
-            if not frames and is_configuration(payload):
+            if frames := self._decoder.decode(topic, payload):
+                if not retained and (revisions := self.pipeline.push(frames, now_s)):
+                    self._pass_on(revisions)
+            elif is_configuration(payload):
                 remember(self._configurations, topic, payload)
-            elif frames and not retained and (revisions := self.pipeline.push(frames, now_s)):
-                self._pass_on(revisions)
         except InputError as error:
             self._tally.drop("malformed", str(error), topic=topic)
         except Exception as error:
@@ -74,8 +81,8 @@ class Feeder:
             self._channel_map = config.channel_map
             self._decoder = Decoder(config.channel_map, config.prefix, self._skipped)
             # A concentrator describes its frames once, and they cannot be read without that.
-            for topic, payload in self._configurations.items():
-                self._decoder.decode(topic, payload)
+            for topic, payload in list(self._configurations.items()):
+                self._take(topic, payload, True, 0.0)
         self._guarded(lambda: self.pipeline.swap(bundle))
 
     def failing(self, now_s: float) -> bool:

@@ -19,6 +19,7 @@ from tsadaemon.service.intake.runs import Runs
 from tsadaemon.service.intake.tally import Tally
 
 TICK_S = 0.1  # while frames flow they end the waits themselves
+_DOZE_S = 1.0  # while nothing is waited for: waking costs as much as an instant does
 BEHIND_AFTER_S = 0.5
 _BACKLOG_BYTES = 32 << 10
 _MOST_TICKS_PUT_OFF = 5
@@ -39,12 +40,14 @@ class Intake:
         )
         filters = subscriptions(config.channel_map, config.prefix)
         limit = config.limits.payload_kb << 10
-        self.live_link = Link("live", config.broker, filters, self.live.receive, self._oversized, limit)
+        self.live_link = Link("live", config.broker, filters, self._receive_live, self._oversized, limit)
         self.test_link = Link(
-            "tests", config.broker, self.runs.filters, self.runs.receive, self._oversized, limit
+            "tests", config.broker, self.runs.filters, self._receive_test, self._oversized, limit
         )
         self.behind_s = 0.0  # for how long live frames have been arriving faster than they are taken
         self._progress_s = time.monotonic()
+        self._dozing = False
+        self._roused = asyncio.Event()
 
     @property
     def bundle_label(self) -> str | None:
@@ -66,6 +69,9 @@ class Intake:
         caught_up_s, messages = time.monotonic(), 0
         put_off = {self.live_link: 0, self.test_link: 0}
         while True:
+            if not (self.live.pipeline.is_waiting or len(self.runs) or self.behind_s):
+                await self._doze()
+                caught_up_s = time.monotonic()
             await asyncio.sleep(TICK_S)
             now_s = time.monotonic()
             unread = self.live_link.unread_bytes()
@@ -85,6 +91,26 @@ class Intake:
     def finish(self) -> None:
         self.live.finish()
         self.runs.finish()
+
+    async def _doze(self) -> None:
+        self._dozing = True
+        self._roused.clear()
+        alarm_clock = asyncio.get_running_loop().call_later(_DOZE_S, self._rouse)
+        await self._roused.wait()
+        alarm_clock.cancel()
+
+    def _rouse(self) -> None:
+        self._dozing = False
+        self._roused.set()
+
+    def _receive_live(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
+        self.live.receive(topic, payload, retained, now_s)
+        if self._dozing and self.live.pipeline.is_waiting:
+            self._rouse()
+
+    def _receive_test(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
+        self._rouse()
+        self.runs.receive(topic, payload, retained, now_s)
 
     def _oversized(self, size: int) -> None:
         limit = self.config.limits.payload_kb

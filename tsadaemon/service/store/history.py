@@ -5,6 +5,7 @@ The imports are light on purpose: `tsadaemon events` must start at once.
 
 import contextlib
 import json
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from tsadaemon.frames.recording import Recording
 
 HEADING = f"{'TIME':27} {'VERDICT':12} {'P':>5} {'LINE':11} {'OUTCOME':7} {'ID':22} REASON"
+_LONGEST_WORD = 2000  # as long as a note may be; SQLite refuses a far longer pattern
 # A replay of a live event on the live topics may share its id.
 _SEQ_OF_ID = "(SELECT seq FROM events WHERE id = ? ORDER BY test LIMIT 1)"
 
@@ -32,8 +34,8 @@ class History:
 
     def listing(self, as_json: bool) -> Iterator[bytes]:
         """A line for the latest revision of every event, oldest first, in blocks."""
-        column = "message" if as_json else "CAST(summary AS BLOB)"
-        with self._cursor(f"SELECT {column} FROM events ORDER BY seq") as cursor:
+        source = "message FROM events" if as_json else "CAST(summary AS BLOB) FROM events INDEXED BY listing"
+        with self._cursor(f"SELECT {source} ORDER BY seq") as cursor:
             while cursor and (rows := cursor.fetchmany(200)):
                 yield b"\n".join([line for (line,) in rows]) + b"\n"
 
@@ -51,18 +53,22 @@ class History:
 
         For the next page, pass the last one's id as `before`.
         """
-        in_note = "seq IN (SELECT event FROM acknowledgements WHERE instr(lower(note), lower(?)))"
-        conditions = [(f"(instr(lower(summary), lower(?)) OR {in_note})", [w, w]) for w in text.split()[:10]]
+        in_note = "seq IN (SELECT event FROM acknowledgements WHERE note LIKE ? ESCAPE '!')"
+        patterns = [
+            "%" + re.sub("[%_!]", r"!\g<0>", word[:_LONGEST_WORD]) + "%" for word in text.split()[:10]
+        ]
+        conditions = [(f"(summary LIKE ? ESCAPE '!' OR {in_note})", [one, one]) for one in patterns]
         chosen: dict[str, Any] = {
             "verdict = ?": verdict,
-            "+test = ?": test,  # the plus keeps SQLite walking by seq
+            "test = ?": test,
             "alarmed = ?": alarmed,
             f"seq < {_SEQ_OF_ID}": before,
         }
         conditions += [(sql, [value]) for sql, value in chosen.items() if value is not None]
         where = " AND ".join(sql for sql, _ in conditions) or "1"
         values = [value for _, group in conditions for value in group]
-        return self._described(f"{where} ORDER BY seq DESC LIMIT ?", [*values, limit])
+        found = f"SELECT seq FROM events INDEXED BY listing WHERE {where} ORDER BY seq DESC LIMIT ?"
+        return self._described(f"seq IN ({found}) ORDER BY seq DESC", [*values, limit])
 
     def event(self, event_id: str) -> dict[str, Any] | None:
         """As `search` gives it, with all its `revisions`."""

@@ -130,7 +130,9 @@ class Writer:
                 if failures > 1:
                     self._wake.wait_for(lambda: self._stopping, backoff.delay_s(failures, 0.1, 5))
                 elif not failures:
-                    self._wake.wait_for(lambda: self.waiting or self._stopping or self._damage, 1.0)
+                    # Until the next pruning, or sooner to see whether a damaged file has been taken away.
+                    idle_s = 1.0 if self._set_aside else self._prune_at_s - time.monotonic()
+                    self._wake.wait_for(lambda: self.waiting or self._stopping or self._damage, idle_s)
         if self._database:
             self._database.close()
 

@@ -3,6 +3,7 @@
 They are held in memory, so that the banner does not depend on the disk.
 """
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -30,7 +31,8 @@ class _Alarm:
 
 class Alarms:
     def __init__(self) -> None:
-        self.changes = 0  # of any event: browsers read the history again when it moves
+        # Of any event. Browsers read the history again when it moves, as it must after a restart too.
+        self.changes = time.time_ns() // 1000
         self._alarms: dict[tuple[str, bool], _Alarm] = {}
         self._latest: dict[bool, EventMessage] = {}  # of live events and of tests, the newer last
         self._encoded: tuple[tuple[int, bool], msgspec.Raw] | None = None

@@ -8,7 +8,8 @@ import { eventView } from "./event.js";
 import { alarmState, alarmTags } from "./signs.js";
 import { moment } from "./words.js";
 
-const REREAD_MS = 500;
+const REREAD_MS = 500,
+  RETRY_MS = 2000;
 
 const alarmLines = (event, alarm) => [
   h(
@@ -66,12 +67,14 @@ export function storedEventView({ grid }, id) {
     if (state) showIfChanged(alarm, [state, event], () => alarmLines(event, state));
     if (changes === askedFor || performance.now() < dueMs) return;
     [askedFor, dueMs] = [changes, Infinity];
-    read()
-      .catch(
-        (error) =>
-          event ?? show(element, h("section", { class: "panel body" }, h("p", { class: "problem" }, error.message))),
-      )
-      .finally(() => (dueMs = performance.now() + REREAD_MS));
+    read().then(
+      () => (dueMs = performance.now() + REREAD_MS),
+      (error) => {
+        // Else a verdict that has since been revised would stay up until the next event.
+        [askedFor, dueMs] = [null, performance.now() + RETRY_MS];
+        if (!event) show(element, h("section", { class: "panel body" }, h("p", { class: "problem" }, error.message)));
+      },
+    );
   }
 
   return { element, update };
