@@ -12,7 +12,7 @@ State = Literal["running", "degraded", "blind"]
 class Finding(msgspec.Struct, frozen=True):
     """Something about the data that could make a verdict wrong."""
 
-    kind: str  # a short fixed word, listed in docs/check.md
+    kind: str  # a short fixed word, listed in docs/channel-map.md
     text: str  # one sentence, with the fix where there is one
     pmus: tuple[str, ...] = ()
     doubt: bool = False  # no verdict is confident while it lasts

@@ -1,0 +1,1 @@
+from tests.service.conftest import run_daemon  # noqa: F401
