@@ -27,7 +27,7 @@ EXAMPLE_NS, EXAMPLE_V = 1767225600_016667_000, pytest.approx(cmath.rect(205690, 
 
 
 def assert_is_the_example(recording):
-    assert recording.t_ns.round(-3).tolist() == [EXAMPLE_NS]
+    assert [round(t_ns, -3) for t_ns in recording.t_ns.tolist()] == [EXAMPLE_NS]
     assert complex(recording.phasors[0, recording.layout.column["BUS16", "V"]]) == EXAMPLE_V
 
 
