@@ -9,6 +9,7 @@ import pytest
 from tests.assess.sites import only, scaled, shipped
 from tsadaemon.assess.assessor import Assessor
 from tsadaemon.assess.estimate import observation
+from tsadaemon.assess.fusion import Fusion, signs_of
 from tsadaemon.assess.message import Scores
 from tsadaemon.frames.degrade import Degradation
 from tsadaemon.frames.recording import MISSING, NS
@@ -161,6 +162,16 @@ def test_a_fault_that_is_still_on_is_judged_as_if_cleared_now():
 
     assert after(0.05).scores.lookahead < 0.1
     assert (after(0.25).verdict, after(0.25).line, after(0.25).machines) == ("unstable", (28, 29), [38])
+
+
+@pytest.mark.parametrize(
+    ("widest_deg", "verdict"), [(150, "stable"), (330, "uncertain"), (np.nan, "uncertain")]
+)
+def test_a_copy_that_all_but_slips_rules_out_stable(widest_deg, verdict):
+    _, recording, fault = event("16-17", 0.1)
+    evidence, scores = Assessor(shipped()).gather(recording, [fault])
+    signs = signs_of(evidence, scores.ensemble)._replace(widest_drawn_rad=np.radians(widest_deg))
+    assert Fusion().judge(signs, []).verdict == verdict
 
 
 def test_preparing_early_changes_nothing():

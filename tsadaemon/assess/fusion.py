@@ -17,6 +17,7 @@ _BETWEEN_RUNGS = np.convolve(LADDER[_ORDER], [0.5, 0.5], "valid")
 # Beyond the ladder's ends, the worst is assumed above and the best below.
 _CELL_EDGES = np.concatenate([[2 * LADDER.min()], _BETWEEN_RUNGS, [1.2 * LADDER.max()]])
 _MOST_LOG_ODDS = 16.0
+_NEARLY_SLIPPED_RAD = np.radians(270.0)  # a slow slip gets this far, and is cut short only by the horizon
 _SURE = 0.995  # two opinions conflict when each is this sure of the opposite
 _NO_FIT = 4.0  # of `machine_misfit`: the copies say nothing about this event
 _POOR_FIT = 0.12  # of `Fusion.doubt`: here the look-ahead has half its say
@@ -27,6 +28,7 @@ class Signs(NamedTuple):
 
     rungs: Floats  # 1 where the copy slips, from the smallest swing to the largest
     drawn: Floats  # the share of the drawn copies that slip
+    widest_drawn_rad: Floats
     # Reasons to doubt the look-ahead, each about 0 where all is well.
     parameter_error: Floats
     machine_misfit: Floats
@@ -93,7 +95,7 @@ class Fusion:
         doubts = list(flaws)
         if min(ensemble, lookahead) < 1 - _SURE and max(ensemble, lookahead) > _SURE:
             doubts.append("the networks and the look-ahead disagree")
-        may_hold = not doubts and p < self.stable_below and not signs.drawn
+        may_hold = not doubts and p < self.stable_below and bool(signs.widest_drawn_rad < _NEARLY_SLIPPED_RAD)
         if self.doubt(signs) > _POOR_FIT / 2:
             # The networks know only the model's own world, so they cannot vouch for stability alone.
             may_hold &= lookahead < 10 * self.stable_below and bool(signs.machine_misfit < _NO_FIT)
@@ -121,6 +123,7 @@ def signs_of(evidence: Evidence, ensemble: float | None) -> Signs:
         *np.array(
             [
                 outlook.drawn.mean(),
+                outlook.widest_drawn_rad,
                 evidence.fit.parameter_sigma,
                 max(evidence.fit.misfit - 1.5, 0.0),
                 max(np.sqrt(seen.misfit) - 1.0, 0.0),

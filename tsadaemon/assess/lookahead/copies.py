@@ -18,6 +18,7 @@ from tsadaemon.assess.lookahead.fitting import Fit, error_slots
 from tsadaemon.assess.lookahead.playback import Course
 from tsadaemon.grid.engine.codegen import LANES
 from tsadaemon.grid.engine.dynamics import Dynamics
+from tsadaemon.grid.engine.integrate import SLIP_RAD
 from tsadaemon.grid.network import factorise
 from tsadaemon.grid.simulator import Swings, for_stepping, swing
 from tsadaemon.grid.switching import SWITCHING
@@ -36,6 +37,7 @@ _SECOND_CORE = ThreadPoolExecutor(1, "look-ahead")
 class Outlook:
     rungs: Flags  # which of `LADDER` slip
     drawn: Flags  # which of the drawn copies slip
+    widest_drawn_rad: float
     # The rest is of the best estimate.
     peak_rad: float
     slip_s: float | None
@@ -93,8 +95,9 @@ def look_ahead(
     )
     kept = np.isfinite(swings.times[0])
     return Outlook(
-        ~(swings.peak < 2 * np.pi),
-        ~(drawn.peak < 2 * np.pi),
+        ~(swings.peak < SLIP_RAD),
+        ~(drawn.peak < SLIP_RAD),
+        float(drawn.peak.max()),
         float(np.maximum(swings.peak[0], np.ptp(played[:, best.online], axis=1).max())),
         None if np.isnan(swings.slip_s[0]) else float(swings.slip_s[0]),
         swings.ahead[0],
