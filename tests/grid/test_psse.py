@@ -1,5 +1,6 @@
 import cmath
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tsadaemon.errors import InputError
+from tsadaemon.grid.models import MODELS
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case, shipped_files
 from tsadaemon.grid.psse.simplify import parse_simplify
@@ -251,6 +253,11 @@ def test_unsupported_models_are_listed_by_name_and_bus_until_simplified(read):
     assert case.load[2] == pytest.approx(1 + 0.24j)
 
 
+def test_a_new_generator_model_needs_no_particular_name(read, monkeypatch):
+    monkeypatch.setitem(MODELS, "CLASSIC", replace(MODELS["GENCLS"], name="CLASSIC"))
+    assert len(read(dyr=DYR.replace("GENCLS", "CLASSIC")).machines) == 2
+
+
 def test_an_unrelated_model_cannot_stand_in(read):
     with pytest.raises(InputError, match="SEXS cannot stand in for EXAC1"):
         read(simplify={"EXAC1": "SEXS"})
@@ -273,6 +280,7 @@ def test_a_dc_line_is_refused_or_taken_as_what_it_carries(read, case39):
     ("raw", "dyr", "message"),
     [
         ("", DYR, "small.raw is empty"),
+        (raw_text(), "\n", "small.dyr has no records"),
         (DYR, raw_text(), r"small.raw:1: a whole RAW case starts with 0"),
         (raw_text().replace(", 33,", ", 36,"), DYR, "version 36 is not supported"),
         (raw_text(29).replace("/E-29", "(tm)E-26"), DYR, "version 26 is not supported"),

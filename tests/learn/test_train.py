@@ -194,6 +194,7 @@ def test_the_next_pmu_goes_where_it_shows_the_machine_that_slips_most(case39):
     [
         "3\n16\n",
         "\ufeff3\r\n\r\n16",
+        'Our PMUs\nMay 2027\nbus,name\n3.0,North 2\n16,"East, old"\n',
         "Bus number\n3;\n16;\n",
         "PMUs in 2027\nBUS3\nbus 16 # new\n",
         '"3",\n 16\t\n,\n',
@@ -205,7 +206,21 @@ def test_a_list_of_pmus_reads_the_same_however_it_was_saved(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"3, 16\n17", b"3\nNorth\n", b"3.5\n", "3\n16".encode("utf-16"), bytes(2**20)], ids=len
+    "content",
+    [
+        b"bus\nn/a\n3",
+        b"#REF!\n3",
+        b"3\n#N/A",
+        b"BUS3,BUS16",
+        b"1,004",
+        b"",
+        b"3, 16\n17",
+        b"3\nNorth\n",
+        b"3.5\n",
+        "3\n16".encode("utf-16"),
+        bytes(2**20),
+    ],
+    ids=len,
 )
 def test_a_doubtful_list_of_pmus_is_refused(tmp_path, content):
     (tmp_path / "pmus.txt").write_bytes(content)

@@ -17,7 +17,12 @@ Events = Annotated[
 ]
 
 _LARGEST_LIST_BYTES = 1_000_000
-_BUS_LINE = re.compile(r"(?:bus)?\s*(\d{1,9})", re.IGNORECASE)
+# Further columns may hold names, but no more bus numbers.
+_BUS_LINE = re.compile(
+    r"""(?:bus)?\s*(\d{1,9})(?:\.0)?(?:["']?[,;\t](?!.*\bbus\s*\d)[ "']*[^\W\d].*)?""", re.I
+)
+_COLUMN_HEADING = re.compile(r"bus([ _](number|no\.?|id))?|pmu", re.I)
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's error, like #REF!
 _LOAD_LEVELS = (0.1, 3.0)
 
 
@@ -31,18 +36,21 @@ def say(line: str) -> None:
 
 
 def read_pmus(path: Path) -> list[int]:
-    """One bus number a line. Blank lines, `#` comments and a heading above the numbers are passed over."""
+    """One bus number a line. Blank lines, `#` comments, titles and a column of names are passed over."""
     with path.open("rb") as file:
         content = file.read(_LARGEST_LIST_BYTES + 1)
     if len(content) > _LARGEST_LIST_BYTES:
         raise InputError(f"{path} is over 1 MB, too large for a list of bus numbers")
     buses: list[int] = []
+    in_titles = True
     for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines(), 1):
-        text = line.partition("#")[0].strip(" \t,;\"'")
+        text = _COMMENT.sub("", line).strip(" \t,;\"'")
         if match := _BUS_LINE.fullmatch(text):
             buses.append(int(match[1]))
-        elif text and (buses or re.match(r"(bus)?\W*\d", text, re.IGNORECASE)):
+        elif text and (buses or not in_titles or re.match(r"#|(bus)?\W*\d", text, re.I)):
             raise InputError(f"{path}, line {number}: expected one bus number, not {text[:40]!r}")
+        elif _COLUMN_HEADING.fullmatch(text):
+            in_titles = False
     if not buses:
         raise InputError(f"{path} lists no PMUs: write one bus number a line, as UTF-8 text")
     return buses

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Device
 from tsadaemon.grid.models import MODELS
 from tsadaemon.grid.psse.records import Record, read_lines
@@ -16,7 +17,9 @@ def read_dyr(
 ) -> dict[MachineKey, list[Record]]:
     """The records of each of `machines`, which are all those of the RAW file, in service or not."""
     by_machine: dict[MachineKey, list[Record]] = {key: [] for key in machines}
-    for record in _records(path):
+    if not (records := list(_records(path))):
+        raise InputError(f"{path} has no records: a DYR file gives each machine's dynamic models")
+    for record in records:
         bus, model = record.text("IBUS"), _model(record)
         key = (int(bus) if bus.isdecimal() and len(bus) < 9 else 0, record.text("ID"))
         if key in by_machine:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from tsadaemon.errors import InputError
+from tsadaemon.grid.models import MODELS
 from tsadaemon.words import listed
 
 AS_LOAD = "load"  # the equipment's stored power flow, as a negative load
@@ -71,5 +72,5 @@ class Simplifier:
 
 
 def is_plant(model: str) -> bool:
-    """Whether a model's name marks it as a source of power, not as a control of one."""
-    return model.startswith(_PLANTS)
+    """Whether a model is a source of power, not a control of one. An unknown one goes by its name."""
+    return MODELS[model].role == "generator" if model in MODELS else model.startswith(_PLANTS)
