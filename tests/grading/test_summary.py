@@ -96,6 +96,8 @@ def test_marks_are_met_at_their_limit_and_not_beyond():
     summary = summarise([Grade(False, "unstable", 1.0)] + [Grade(False, "stable", 0.0)] * 49)
     assert not Marks(accuracy=98, false_alarms=2, missed=0, machines=90).unmet(summary)
     assert Marks(accuracy=98.1, false_alarms=1.5).unmet(summary) == {
-        "accuracy": "accuracy is 98%, and should be at least 98.1%",
-        "false_alarms": "false_alarms is 2%, and should be at most 1.5%",
+        "accuracy": "accuracy is 98%, and should be at least 98.1% (within luck for so few faults)",
+        "false_alarms": "false_alarms is 2%, and should be at most 1.5% (within luck for so few faults)",
     }
+    assert Marks(accuracy=100).unmet(summary) == {"accuracy": "accuracy is 98%, and should be at least 100%"}
+    assert "luck" not in Marks(missed=0).unmet(summarise([Grade(True, "stable", 0.0)] * 2))["missed"]

@@ -83,9 +83,10 @@ class Marks(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
             if column == "false_alarms":
                 value = 100 * value / summary.events
             if value < mark if column in _MORE_IS_BETTER else value > mark:
-                shortfalls[column] = (
-                    f"{column} is {_amount(column, value)}, and should be {_limit(column, mark)}"
-                )
+                shortfall = f"{column} is {_amount(column, value)}, and should be {_limit(column, mark)}"
+                low, high = summary.intervals.get(column, (value, value))
+                luck = column not in _PLAIN_NUMBERS and low < mark < high
+                shortfalls[column] = shortfall + " (within luck for so few faults)" * luck
         return shortfalls
 
 
