@@ -285,6 +285,13 @@ def test_a_reclose_onto_the_fault_is_assessed_anew():
     assert seconds(revisions[1].message.clear_time) == pytest.approx(2.25, abs=0.003)
 
 
+@pytest.mark.parametrize("line", ["16-17", "2-3", "6-7", "25-26"])
+def test_a_reclose_that_the_machines_ride_out_pages_nobody_and_blames_no_pmu(line):
+    revisions = revisions_of(recorded(scenario(0.08, line, "reclose")))
+    assert story(revisions) == [("stable", None), ("stable", None), ("stable", "held")]
+    assert revisions[1].message.quality.set_aside == {}
+
+
 def test_a_bus_fault_trips_no_line():
     revisions = revisions_of(recorded(scenario(0.08, "4-5", "bus-fault")))
     assert story(revisions) == [("stable", None), ("stable", "held")]

@@ -1,12 +1,12 @@
 """Follows one event from its first verdict to its outcome, and decides which changes are worth a revision."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import msgspec
 import numpy as np
-import structlog
 
 from tsadaemon.arrays import Flags
 from tsadaemon.assess.assessor import Assessor
@@ -202,7 +202,7 @@ class Follower:
             found = method(self._assessor, self.event.recording(until_ns), faults)
             self._assessments.append(found)
         except Exception as error:
-            structlog.get_logger().exception("the assessment failed", id=self._id)
+            logging.getLogger(__name__).exception("the assessment of %s failed", self._id)
             return Assessment(
                 "unassessable", f"The assessment failed ({type(error).__name__}): check the grid."
             )
@@ -291,7 +291,7 @@ def _doubted(found: Assessment, doubts: list[str]) -> Assessment:
     quality = msgspec.structs.replace(found.quality, doubts=[*found.quality.doubts, *doubts])
     if found.verdict == "unassessable":
         return replace(found, reason=f"The fault cannot be assessed: {doubts[0]}", quality=quality)
-    if found.verdict == "uncertain":
-        return replace(found, quality=quality)
-    reason = f"{doubts[0].removesuffix('.')}, so it is only a guess that the grid is {found.verdict}."
+    guess = f"it is only a guess that the grid is {found.verdict}"
+    result = "whether the grid is stable cannot be told" if found.verdict == "uncertain" else guess
+    reason = f"{doubts[0].removesuffix('.')}, so {result}."
     return replace(found, verdict="uncertain", reason=reason, quality=quality)

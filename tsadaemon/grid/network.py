@@ -31,6 +31,10 @@ class Networks:
     def connected(self) -> Flags:
         return np.asarray(self.sources != 0)
 
+    def after_first(self) -> "Networks":
+        arrays = (self.factors, self.branches, self.sources)
+        return Networks(self.case, *(np.ascontiguousarray(array[:, 1:]) for array in arrays))
+
     def respond(self, sources: Phasors, channels: Ints, load_buses: Ints = NO_LOADS) -> Phasors:
         """[scenario, frame, channel]: the sum over segments of what `sources` give on `channels`.
 

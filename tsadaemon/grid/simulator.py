@@ -175,7 +175,8 @@ def _simulate_batch(
     networks = factorise(
         case, scenarios.in_service, loads, machines.admittance * scenarios.online, switchings
     )
-    grid, entries = for_stepping(networks, loads, scenarios.voltage, scenarios.load_mix)
+    switched = networks.after_first()
+    grid, entries = for_stepping(switched, loads, scenarios.voltage, scenarios.load_mix)
     count = len(scenarios)
     bounds_s = switchings["time_s"]
     # Nothing moves before the first switching, so the run starts there.
@@ -183,7 +184,7 @@ def _simulate_batch(
     keep_s = frames_s[:, -1] + filter_s + 2 * step_s if frames_s.size else np.zeros(count)
     end_s = np.maximum(label_s, keep_s)
     bounds_s = np.minimum(np.column_stack([bounds_s, end_s]), end_s[:, None])
-    swings = swing(machines, entries[:, 1:], networks.connected[:, 1:], bounds_s, step_s, keep_s, grid)
+    swings = swing(machines, entries, switched.connected, bounds_s, step_s, keep_s, grid)
 
     frames, channels = frames_s.shape[1], placement.sources if placement else NO_CHANNELS
     sources = np.zeros((count, bounds_s.shape[1], frames, swings.trace.shape[2]), np.complex64)

@@ -109,7 +109,9 @@ def _explain(equations: Equations, known: Topology, impedances: Phasors, fault: 
         return [plain, *(tried([], [bus], plain.tripped, _NO_TRIP_COST) for bus in buses)]
     losable = losable_lines(equations.case, frozenset(np.flatnonzero(~in_service).tolist()))
     may_trip = ~seen if len(fault.after) else np.ones_like(seen)
+    reclosed = [] if known.tripped is None else [tried([known.tripped], [], None)]  # onto the fault
     return [
+        *reclosed,
         *(
             tried([line], [], line, _SPLIT_COST * (line not in losable))
             for line in lines[may_trip[lines]].tolist()
