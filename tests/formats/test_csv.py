@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.formats.sources import ABC, START_NS, assert_same, column, names, polar, random_recording, read
 from tsadaemon.errors import InputError
 from tsadaemon.formats.recordings import read_recording
+from tsadaemon.formats.tables import reader, spool
 from tsadaemon.formats.tables import text as table_text
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import MISSING, NS, Layout, Recording
@@ -62,6 +63,9 @@ SAVED_AS = {
     "a typographic minus": semicolons(CLEAN).replace("-12,25", "−12,25"),
     "lower case": CLEAN.replace(HEADER, HEADER.lower()),
     "words": CLEAN.replace(HEADER, re.sub("[._]", " ", HEADER)),
+    "no-break spaces": CLEAN.replace(HEADER, re.sub("[._]", "\xa0", HEADER)),
+    "wrapped headings": CLEAN.replace("BUS1.V.mag", '"BUS1\nV\nmag"'),
+    "wide brackets": CLEAN.replace(".deg", " angle\uff08deg\uff09"),
     "spaces for underscores": CLEAN.replace("_", " "),
     "a title": "Export of 31 January,,,,,,\nRate,50\n\n" + CLEAN,
     "a row of units": CLEAN.replace(HEADER, HEADER + "\nUTC,V,deg,A,deg,Hz,"),
@@ -164,6 +168,12 @@ def test_time_runs_on_through_the_end_of_summer_time(load):
     assert recording.t_ns[2] == datetime(2026, 10, 25, 1, tzinfo=UTC).timestamp() * NS
 
 
+def test_both_passes_of_the_repeated_hour_are_told_apart(load):
+    rows = [f"2026-10-25 02:{minute:02}:00,1,2\n" for minute in range(60)]
+    recording = load("time,V.mag,V.deg\n" + "".join(rows * 2), timezone="Europe/Oslo")
+    assert np.diff(recording.t_ns).tolist() == [60 * NS] * 119
+
+
 @pytest.mark.parametrize(
     ("header", "name", "scale"),
     [
@@ -225,6 +235,13 @@ def test_a_row_for_each_channel_or_tag(load):
         by_tag += [f"{tag},{stamp},{value}" for tag, value in pairs]
     assert_same(load("\n".join(by_channel)), load(CLEAN))
     assert_same(load("\n".join(by_tag)), load(CLEAN))
+
+
+def test_a_name_is_one_pmu_however_its_rows_space_it(load):
+    spellings = ["North Bay", " north  bay ", "North\xa0Bay", '"North\nBay"']
+    rows = [f"{n / 50},{spellings[n % 4]},{n + 1},0\n" for n in range(12)]
+    recording = load("time,pmu,V.mag,V.deg\n" + "".join(rows))
+    assert (names(recording), recording.phasors[:, 0].tolist()) == (["North Bay.V"], list(range(1, 13)))
 
 
 @pytest.mark.parametrize("cell", ["", "NaN", "inf", "n/a", "#DIV/0!", "I/O Timeout", "-5"])
@@ -374,16 +391,39 @@ def test_files_merge_by_time(tmp_path, monkeypatch):
     assert_same(read(sorted(tmp_path.iterdir())), whole, time_ns=10**6)
 
 
-def test_memory_does_not_grow_with_length(tmp_path, monkeypatch):
+@pytest.mark.parametrize("layout", ["wide", "newest first", "by time", "by PMU"])
+def test_memory_does_not_grow_with_length(tmp_path, monkeypatch, layout):
     monkeypatch.setattr(table_text, "_BLOCK_CHARACTERS", 20_000)
+    monkeypatch.setattr(spool, "_PIECE_CELLS", 5000)
+    monkeypatch.setattr(reader, "_SCRATCH_BYTES", 1)
     peaks = []
-    for rows in (1000, 5000):
-        write_csv(tmp_path / "a.csv", [random_recording(["BUS1.V", "BUS2.V"], rows)])
+    for count in (3000, 12_000):
+        rows = [f"{n / 50},{pmu},200,60\n" for pmu in "AB" for n in range(count)]
+        if layout == "by time":
+            rows.sort(key=lambda row: float(row.partition(",")[0]))
+        rows = {"wide": rows[:count], "newest first": rows[count - 1 :: -1]}.get(layout, rows)
+        second = "pmu" if layout.startswith("by") else "note"
+        (tmp_path / "a.csv").write_text(f"time,{second},V.mag,V.deg\n" + "".join(rows))
         tracemalloc.start()
-        assert sum(map(len, read_recording(tmp_path / "a.csv"))) == rows
+        assert sum(map(len, read_recording(tmp_path / "a.csv"))) == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
+
+
+@given(st.permutations(range(120)), st.integers(100, 1000), st.integers(1, 9))
+def test_a_long_layout_reads_alike_in_any_order_and_pieces(tmp_path_factory, order, block, mark_every):
+    rows = [f"{n // 3 / 50 + n % 3 * 5e-4:.4f},{'ABC'[n % 3]},{n + 1},0\n" for n in order]
+    (path := tmp_path_factory.getbasetemp() / "long.csv").write_text("time,pmu,V.mag,V.deg\n" + "".join(rows))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(table_text, "_BLOCK_CHARACTERS", block)
+        patch.setattr(spool, "_PIECE_CELLS", 30)
+        patch.setattr(spool, "_MARK_EVERY", mark_every)
+        recording = read(path)
+    assert recording.t_ns.tolist() == [n * NS // 50 for n in range(40)]
+    assert np.column_stack([column(recording, f"{pmu}.V") for pmu in "ABC"]).ravel().tolist() == list(
+        range(1, 121)
+    )
 
 
 @pytest.mark.parametrize(

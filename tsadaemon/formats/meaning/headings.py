@@ -51,6 +51,7 @@ _PHASE_WORD = re.compile(r"(?i)(?<![a-z])(phase|pos(itive)?|neg(ative)?|zero|l[1
 _BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]|[ _](?:in )?(k[va]|m?hz|pu)$| in (\w+)$", re.IGNORECASE)
 _AROUND_UNITS = re.compile(r"[\s\[\]().]|_?rms")
 _TIME_FIRST = re.compile(r"(?i)date|time")
+_WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")  # as East Asian keyboards type them
 _PADDING = " \t_-:./!|"
 
 
@@ -82,7 +83,7 @@ def is_voltage(name: str, unit: str = "") -> bool | None:
 
 @lru_cache(maxsize=2**15)
 def read_heading(heading: str) -> Meaning:
-    text, unit = heading.strip().removeprefix("'")[:500], ""
+    text, unit = " ".join(heading[:500].translate(_WIDE_BRACKETS).split()).removeprefix("'"), ""
     if native := _NATIVE_PHASOR.fullmatch(text):
         pmu, channel, part = native[1].strip(), _as_native(native[2].strip()), native[3].lower()
         return Meaning("mag", pmu, channel) if part == "mag" else Meaning("angle", pmu, channel, part)

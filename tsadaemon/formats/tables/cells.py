@@ -7,7 +7,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -59,10 +60,10 @@ class CellReader:
         ]
         sample = [cells for cells in sample if len(cells) >= self._named_width]
         stamps = [self._stamp_text(cells) for cells in sample]
-        read_stamp = StampReader(channel_map, stamps, stamp_unit, table.headings[wanted.stamp[-1]])
-        self._read_stamp = lru_cache(1)(read_stamp)  # in a long file, many rows share each stamp
+        self._read_stamp = StampReader(channel_map, stamps, stamp_unit, table.headings[wanted.stamp[-1]])
         self._fraction = self._needed_fraction(stamps)
-        self._last_text = max(*wanted.stamp, *wanted.keys, self._fraction[0] if self._fraction else 0)
+        timing = [*wanted.stamp, *(self._fraction or ())[:1]]
+        self._timing_cells, self._last_text = itemgetter(*timing), max([*timing, *wanted.keys])
         self._numbers = NumberReader(
             table.headings, wanted.numbers, wanted.status, sample, channel_map.decimal_mark
         )
@@ -124,20 +125,21 @@ class CellReader:
     def _read_plain(self, block: Block) -> Rows | None:
         """The fast way, for a block with nothing unusual in it."""
         separator, lines = self._table.separator, self._table.unquoted(block)
-        if self._footer or not lines or any(line.count(separator) != self._width - 1 for line in lines):
+        if self._footer or not lines or {line.count(separator) for line in lines} != {self._width - 1}:
             return None
         texts = [line.split(separator, self._last_text + 1) for line in lines]
         try:
             values = self._numbers.of_plain_lines(lines, separator)
-            t_ns = [self._stamp(cells) for cells in texts]
+            t_ns: list[int] = []
+            for _, group in groupby(texts, self._timing_cells):  # in a long layout, many rows share a stamp
+                alike = list(group)
+                t_ns += [self._stamp(alike[0])] * len(alike)
         except (ValueError, InputError):
             return None
         return Rows(np.array(t_ns, np.int64), self._keys(texts), values)
 
     def _keys(self, rows: list[list[str]]) -> list[tuple[str, ...]]:
-        return list(
-            zip(*([cells[column].strip() for cells in rows] for column in self._wanted.keys), strict=True)
-        )
+        return list(zip(*(map(itemgetter(at), rows) for at in self._wanted.keys), strict=True))
 
     def _read_any(self, block: Block) -> Rows:
         stamps, kept, values = [], [], []

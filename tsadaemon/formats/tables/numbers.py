@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -44,17 +44,24 @@ class NumberReader:
         self._mark = decimal_mark or _evident_mark([row[at].strip() for row in sample for at in columns])
         words = [word for row in sample for at in status if (word := row[at].strip())]
         four_digits = all(re.fullmatch(r"[\dA-Fa-f]{2} ?[\dA-Fa-f]{2}", word) for word in words)
-        self._hexadecimal = four_digits and any(word[0] == "0" or not word.isdigit() for word in words)
-        self._status = dict.fromkeys(status, lru_cache(256)(self._status_word))
-        is_decimal = not self._hexadecimal and all(map(str.isdigit, words))
-        self._converters = {} if is_decimal else {at + 1: read for at, read in self._status.items()}
+        hexadecimal = four_digits and any(word[0] == "0" or not word.isdigit() for word in words)
+        self._status = dict.fromkeys(status, partial(_status_word, self._mark, hexadecimal))
+        self._number = partial(_number, self._mark)
+        is_decimal = not hexadecimal and all(map(str.isdigit, words))
+        self._converters: dict[int | str, Callable[[str], float]] = {
+            at + 1: read for at, read in self._status.items() if not is_decimal
+        }
 
     def of_plain_lines(self, lines: list[str], separator: str) -> Floats:
         """The fast way, for lines with no quotes. Raises `ValueError` at anything but a plain number."""
+        # A separator at each end of a line lets an empty cell there be found like any other.
+        text = separator + f"{separator}\n{separator}".join(lines) + separator
         if self._mark == ",":
-            lines = [line.translate(_COMMA_TO_POINT) for line in lines]
-        empty, lost = separator * 2, f"{separator}nan{separator}"
-        filled = [f"{separator}{line}{separator}".replace(empty, lost).replace(empty, lost) for line in lines]
+            text = text.translate(_COMMA_TO_POINT)
+        if (empty := separator * 2) in text:
+            lost = f"{separator}nan{separator}"
+            text = text.replace(empty, lost).replace(empty, lost)
+        filled = text.split("\n")
         columns = [at + 1 for at in self._columns]
         return np.loadtxt(
             filled, delimiter=separator, usecols=columns, converters=self._converters, comments=None, ndmin=2
@@ -70,29 +77,32 @@ class NumberReader:
                 raise InputError(f"{where}: {cells[at].strip()[:40]!r} is not a number") from None
         return numbers
 
-    def _number(self, text: str) -> float:
-        text = text.strip().replace("−", "-")
-        try:
-            if "_" not in text and (self._mark == "." or "." not in text):
-                return float(text.replace(self._mark, "."))
-        except ValueError:
-            pass
-        if _GROUPED[self._mark].fullmatch(text):
-            return float(re.sub(rf"[^\d{self._mark}-]", "", text).replace(",", "."))
-        if any(pattern.fullmatch(text) for pattern in _SHOWS_MARK.values()):
-            return float(text.replace(",", "."))
-        if text.startswith("#") or not any(map(str.isdigit, text)):  # n/a, Bad, I/O Timeout, #DIV/0!
-            return math.nan
-        raise ValueError(text)
 
-    def _status_word(self, text: str) -> float:
-        text = text.strip()
-        if _NOT_BAD.fullmatch(text):
-            return 0
-        if self._hexadecimal or text.lower().startswith("0x"):
-            return min(int(text.replace(" ", ""), 16), 2**32)
-        word = self._number(text)
-        return BAD_DATA if math.isnan(word) else word
+def _number(mark: str, text: str) -> float:
+    text = text.strip().replace("−", "-")
+    try:
+        if "_" not in text and (mark == "." or "." not in text):
+            return float(text.replace(mark, "."))
+    except ValueError:
+        pass
+    if _GROUPED[mark].fullmatch(text):
+        return float(re.sub(rf"[^\d{mark}-]", "", text).replace(",", "."))
+    if any(pattern.fullmatch(text) for pattern in _SHOWS_MARK.values()):
+        return float(text.replace(",", "."))
+    if text.startswith("#") or not any(map(str.isdigit, text)):  # n/a, Bad, I/O Timeout, #DIV/0!
+        return math.nan
+    raise ValueError(text)
+
+
+@lru_cache(256)
+def _status_word(mark: str, hexadecimal: bool, text: str) -> float:
+    text = text.strip()
+    if _NOT_BAD.fullmatch(text):
+        return 0
+    if hexadecimal or text.lower().startswith("0x"):
+        return min(int(text.replace(" ", ""), 16), 2**32)
+    word = _number(mark, text)
+    return BAD_DATA if math.isnan(word) else word
 
 
 def _evident_mark(numbers: list[str]) -> str:

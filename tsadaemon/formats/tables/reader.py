@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from tempfile import SpooledTemporaryFile
+from typing import IO, BinaryIO, TextIO
 
 import numpy as np
 
@@ -29,15 +30,20 @@ from tsadaemon.formats.tables.writer import MAPPED
 from tsadaemon.frames.channel_map import ChannelMap, folded
 from tsadaemon.frames.recording import Recording
 
+_SCRATCH_BYTES = 2**20  # more goes to disk
+
 
 def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
-    with io.TextIOWrapper(file, "utf-8-sig", errors="replace") as text:
-        yield from _CsvFile(path, text, reading).chunks()
+    with (
+        io.TextIOWrapper(file, "utf-8-sig", errors="replace") as text,
+        SpooledTemporaryFile(_SCRATCH_BYTES) as scratch,
+    ):
+        yield from _CsvFile(path, text, reading, scratch).chunks()
 
 
 class _CsvFile:
-    def __init__(self, path: Path, text: TextIO, reading: Reading) -> None:
-        self._path, self._reading = path, reading
+    def __init__(self, path: Path, text: TextIO, reading: Reading, scratch: IO[bytes]) -> None:
+        self._path, self._reading, self._scratch = path, reading, scratch
         self._default_pmu = Path(path.name.removesuffix(".gz")).stem
         self._entries = {folded(heading): entry for heading, entry in reading.channel_map.columns.items()}
         for entry in self._entries.values():
@@ -88,16 +94,16 @@ class _CsvFile:
 
     def _in_time_order(self, used: list[int]) -> Iterable[tuple[Ints, Floats]]:
         """Only a file that needs sorting is spooled; a pipe cannot be looked through first, so it is too."""
-        cells, is_pipe = self._cells(used, []), not self._path.is_file()
-        may_step_back = self._reading.first_s is None and (is_pipe or cells.steps_back())
-        blocks = iter(cells)
+        is_whole, is_pipe = self._reading.first_s is None, not self._path.is_file()
+        may_step_back = is_whole and (is_pipe or self._cells(used, []).steps_back())
+        blocks = iter(self._cells(used, []))
         first = next(blocks)
         blocks = chain([first], blocks)
         odd_rows = np.count_nonzero(np.diff(first.t_ns) < 0) + len(first.t_ns) - len(np.unique(first.t_ns))
         if 10 * odd_rows >= len(first.t_ns):
-            return Pivot(blocks, len(used))
+            return Pivot(blocks, len(used), self._scratch)
         if may_step_back:
-            return Pivot(blocks, len(used)).unless_the_clock_stepped_back()
+            return Pivot(blocks, len(used), self._scratch).unless_the_clock_stepped_back()
         return ((rows.t_ns, rows.values) for rows in blocks)
 
     def _long_chunks(self, keys: list[int]) -> Iterator[Recording]:
@@ -117,9 +123,9 @@ class _CsvFile:
             blocks: Iterable[Rows] = map(_without_bad_values, self._cells([*used, status], keys))
         else:
             blocks = self._cells(used, keys)
-        pivot = Pivot(blocks, len(used))
+        pivot = Pivot(blocks, len(used), self._scratch)
         headings, meanings, scalars = [], [], set()
-        for names in _named(list(pivot.keys), roles):
+        for names in _named(pivot.keys, roles):
             for column in used:
                 headings.append(names.get("tag", self._table.headings[column]))
                 unit = plain_unit(names.get("unit", ""))

@@ -76,7 +76,8 @@ class Table:
 
     def rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, with the number of its last line."""
-        reader = csv.reader(block.lines, delimiter=self.separator, skipinitialspace=True)
+        lines = (f"{line}\n" for line in block.lines)  # or the words of a wrapped cell would run together
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         try:
             for cells in reader:
                 if len(cells) > MAX_COLUMNS:
