@@ -46,6 +46,16 @@ def test_a_segment_that_the_capture_missed_costs_only_its_frames(tmp_path, lost)
     assert_same(result, RECORDING[np.isin(RECORDING.t_ns, result.t_ns)])
 
 
+@pytest.mark.parametrize("tag", [b"", b"\x81\0\0\x07"], ids=["plain", "VLAN"])
+def test_padding_and_tcp_options_are_no_part_of_the_stream(tmp_path, tag):
+    with (tmp_path / "a.pcap").open("wb") as file:
+        capture = dpkt.pcap.Writer(file)
+        for packet in tcp_packets(STREAM, 97):
+            packet.data.opts, packet.data.off = b"\1" * 12, 8
+            capture.writepkt(bytes(12) + tag + b"\x08\0" + bytes(packet) + b"padding", 0)
+    assert_same(read(tmp_path / "a.pcap"), RECORDING)
+
+
 def test_datagrams_in_fragments(tmp_path):
     packets = []
     for number, frame in enumerate(CONFIGURATION + DATA):

@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from typing import IO, BinaryIO
 
 import numpy as np
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats.c37118.configuration import Assembler
-from tsadaemon.formats.c37118.framing import CONFIGURATIONS, Kind, Splitter, idcode_of, kind_of, soc_of
+from tsadaemon.formats.c37118.framing import CONFIGURATIONS, SOC, Kind, Splitter, idcode_of, kind_of
 from tsadaemon.formats.c37118.stream import UNCONFIGURED, Stream
 from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.merging import merge
@@ -22,6 +22,8 @@ from tsadaemon.frames.recording import NS, Recording
 MAX_STREAMS = 500
 _CHUNK_BYTES = 2**18
 _LAG_S = 30  # of one stream behind another, where only the start of a file is read
+_DATA = Kind.DATA.value  # looking a member up costs as much as spooling a frame
+_WANTED = {_DATA, *CONFIGURATIONS}
 _log = logging.getLogger(__name__)
 
 
@@ -45,15 +47,15 @@ def read_frames(
     with ExitStack() as spools:
         streams: dict[tuple[Hashable, int], _Spooled] = {}
         for sender, frame in frames:
-            if kind_of(frame) in (Kind.DATA, *CONFIGURATIONS):
-                if (key := (sender, idcode_of(frame))) not in streams:
-                    if len(streams) == MAX_STREAMS:
-                        raise InputError(f"it holds more than {MAX_STREAMS} C37.118 streams")
-                    streams[key] = _Spooled(spools.enter_context(SpooledTemporaryFile(_CHUNK_BYTES)))
-                stream = streams[key]
-                stream.add(frame)
-                if stream.seconds > enough_s and all(one.first_configuration for one in streams.values()):
-                    break
+            if kind_of(frame) not in _WANTED:
+                continue
+            if (stream := streams.get(key := (sender, idcode_of(frame)))) is None:
+                if len(streams) == MAX_STREAMS:
+                    raise InputError(f"it holds more than {MAX_STREAMS} C37.118 streams")
+                stream = streams[key] = _Spooled(spools.enter_context(TemporaryFile()))
+            stream.add(frame)
+            if stream.seconds > enough_s and all(one.first_configuration for one in streams.values()):
+                break
         with_data = {key: stream for key, stream in streams.items() if stream.seconds}
         if not with_data:
             raise InputError("it holds no C37.118 data frames")
@@ -69,14 +71,15 @@ class _Spooled:
     def __init__(self, file: IO[bytes]) -> None:
         self.seconds = 0  # begun by its data. They are counted, since one stamp may be years out
         self.first_configuration: list[bytes] = []
-        self._file, self._assembler = file, Assembler()
+        self._file, self._assembler, self._soc = file, Assembler(), b""
         self._recent: deque[bytes] = deque(maxlen=16)
 
     def add(self, frame: bytes) -> None:
-        if kind_of(frame) == Kind.DATA:
+        if kind_of(frame) == _DATA:
             if frame in self._recent:  # captured on its way to a second client
                 return
-            self.seconds += not self._recent or soc_of(frame) != soc_of(self._recent[-1])
+            if (soc := frame[SOC]) != self._soc:
+                self._soc, self.seconds = soc, self.seconds + 1
             self._recent.append(frame)
         elif not self.first_configuration and self._assembler.add(frame):
             self.first_configuration = self._assembler.frames
@@ -89,7 +92,7 @@ class _Spooled:
         self._file.seek(0)
         while start := self._file.read(4):
             frame = start + self._file.read(int.from_bytes(start[2:]) - 4)
-            is_data = kind_of(frame) == Kind.DATA
+            is_data = kind_of(frame) == _DATA
             if batch and (not is_data or len(batch) * len(frame) > _CHUNK_BYTES):
                 yield _in_order(stream.decode(batch))
                 batch = []

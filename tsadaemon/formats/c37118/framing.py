@@ -9,6 +9,7 @@ from tsadaemon.errors import InputError
 
 SYNC = 0xAA
 HEADER = struct.Struct(">BBHHII")  # sync, kind and version, size, IDCODE, SOC, time quality and fraction
+SOC = slice(6, 10)
 OVERHEAD_BYTES = HEADER.size + 2
 MAX_FRAME_BYTES = 0xFFFF
 CONFIGURATION_LEVEL = "/config"  # added to a stream's MQTT topic, for its configuration
@@ -36,10 +37,6 @@ def kind_of(frame: bytes) -> int:
 
 def idcode_of(frame: bytes) -> int:
     return frame[4] << 8 | frame[5]
-
-
-def soc_of(frame: bytes) -> int:
-    return int.from_bytes(frame[6:10])
 
 
 def body_of(frame: bytes) -> bytes:
@@ -84,6 +81,11 @@ def whole_frames(payload: bytes) -> list[bytes]:
     return frames
 
 
+def _is_one_frame(data: bytes) -> bool:
+    is_whole = len(data) >= OVERHEAD_BYTES and len(data) == data[2] << 8 | data[3]
+    return is_whole and _FRAME_START.match(data) is not None and is_intact(data)
+
+
 class Splitter:
     """Cuts a byte stream into intact frames, however it arrives, and finds its way again after garbage."""
 
@@ -94,6 +96,8 @@ class Splitter:
 
     def feed(self, data: bytes) -> list[bytes]:
         buffer, frames = self._buffer, []
+        if not buffer and _is_one_frame(data):
+            return [data]
         buffer += data
         self._credit = min(self._credit, 16 * MAX_FRAME_BYTES) + _CHECKS_PER_BYTE * len(data)
         # A frame that has not all arrived may be a false start, so the search goes on past it: waiting for
