@@ -27,6 +27,7 @@ from tsadaemon_replay.source import peek
 _MAX_CLIENTS = 64
 _LONGEST_PAUSE_S = 5.0  # of data time: a longer gap is not sat through
 _PATIENCE_S = 10.0  # with a client that does not read
+_HEADER = b"tsa-replay: a replay, not live data"
 _ANSWERS = {
     Command.SEND_CONFIGURATION_1: Kind.CONFIGURATION_1,
     Command.SEND_CONFIGURATION_2: Kind.CONFIGURATION_2,
@@ -70,18 +71,13 @@ def describe(recording: Recording, idcode: int, nominal_hz: float) -> tuple[Conf
     phasors: dict[str, list[Phasor]] = {}
     for pmu, name in recording.layout.channels:
         phasors.setdefault(pmu, []).append(Phasor(name, name.startswith("V")))
-    # A recording of a 50 Hz grid says so by its frequencies, whatever the bundle's is.
-    measured = recording.freq[recording.freq > 40]
-    nominal = (
-        50 if (np.percentile(measured, 10, method="lower") if len(measured) else nominal_hz) < 55 else 60
-    )
     mark: dict[str, Any] = {"digital_words": 1, "labels": (TEST_LABEL,)}
     stations = tuple(
-        Station(pmu, number, tuple(channels), nominal, **mark if number == 1 else {})
+        Station(pmu, number, tuple(channels), round(nominal_hz), **mark if number == 1 else {})
         for number, (pmu, channels) in enumerate(phasors.items(), 1)
     )
     steps_s = np.diff(np.unique(recording.t_ns)).astype(np.float64) / NS
-    step_s = float(np.mean(steps_s[steps_s < 1.5 * np.median(steps_s)])) if len(steps_s) else 1 / nominal
+    step_s = float(np.mean(steps_s[steps_s < 1.5 * np.median(steps_s)])) if len(steps_s) else 1 / nominal_hz
     rate_fps = int(np.clip(round(1 / step_s) if step_s <= 1 else -round(step_s), -32767, 32767))
     layout = Layout(tuple((pmu, phasor.name) for pmu, channels in phasors.items() for phasor in channels))
     return Configuration(idcode, stations, rate_fps), layout
@@ -113,13 +109,11 @@ class _Concentrator(asyncio.DatagramProtocol):
         for chunk in (replace(chunk, t_ns=chunk.t_ns + shift_ns) for chunk in chunks):
             if any(name not in self._layout.column for name in chunk.layout.channels):
                 self._adopt(chunk)
-                for frame in self._configuration(Kind.CONFIGURATION_2) or self._configuration(
-                    Kind.CONFIGURATION_3
-                ):
+                short = self._configuration(Kind.CONFIGURATION_2)
+                for frame in short or self._configuration(Kind.CONFIGURATION_3):
                     await self._send_to_all(frame)
-            for t_ns, frame in zip(
-                chunk.t_ns.tolist(), data_frames(self._described, chunk.in_layout(self._layout)), strict=True
-            ):
+            frames = data_frames(self._described, chunk.in_layout(self._layout))
+            for t_ns, frame in zip(chunk.t_ns.tolist(), frames, strict=True):
                 if last_ns is not None and 0 < t_ns - last_ns <= _LONGEST_PAUSE_S * NS:
                     due_s += (t_ns - last_ns) / NS / speed
                 await asyncio.sleep(due_s - time.monotonic())
@@ -171,11 +165,7 @@ class _Concentrator(asyncio.DatagramProtocol):
             elif command == Command.STOP:
                 self._listeners.pop(client, None)
             elif command == Command.SEND_HEADER:
-                send(
-                    framing.build(
-                        Kind.HEADER, self._idcode, b"tsa-replay: a replay, not live data", self._soc
-                    )
-                )
+                send(framing.build(Kind.HEADER, self._idcode, _HEADER, self._soc))
             elif command in _ANSWERS:
                 for answer in self._configuration(_ANSWERS[Command(command)]):
                     send(answer)

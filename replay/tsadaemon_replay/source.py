@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tsadaemon.assess.checks.inspection import median_of
 from tsadaemon.errors import InputError
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.channel_map import ChannelMap
@@ -56,7 +57,7 @@ class Source:
 def recorded(files: Sequence[Path], channel_map: ChannelMap) -> Source:
     description = ", ".join(map(str, files))
     first, chunks = peek(read_recording(files, channel_map), description)
-    at_50_hz = (abs(first.freq - 50) < 5).any()
+    at_50_hz = median_of(first.freq[first.freq > 40]) < 55  # a fault can throw single readings far off
     return Source(description, chunks, 50 if at_50_hz else 60)
 
 

@@ -16,7 +16,7 @@ from tsadaemon.assess.pipeline import assess_recording
 from tsadaemon.errors import InputError
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.channel_map import ChannelMap
-from tsadaemon.service.addresses import free_port
+from tsadaemon.service.host.addresses import free_port
 from tsadaemon_replay import link
 from tsadaemon_replay.drill import runner
 from tsadaemon_replay.drill.plan import read_plan
@@ -167,6 +167,7 @@ def test_the_example_is_the_standard_drill(tsa_replay):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("# nothing\n", "drill.toml is empty"),
         ("[faults", "drill.toml: Expected ']'"),
         ("x = " + "[" * 5000, "nested too deeply"),
         ("[pass]\nacuracy = 99", "unknown field `acuracy` - at `pass`"),

@@ -9,12 +9,14 @@ from tests.brokers import Broker, Listener, needs_mosquitto, wait_until
 from tests.service.streams import LiveStream, fault
 from tsadaemon.formats import msgpack
 from tsadaemon.formats.tables.writer import write_csv
+from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.degrade import Delivery
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.sequences import SEQUENCES
-from tsadaemon.service.addresses import free_port
+from tsadaemon.service.host.addresses import free_port
 from tsadaemon_replay import link, live, stream
 from tsadaemon_replay.pace import paced
+from tsadaemon_replay.source import recorded
 
 UNSTABLE = ("--line", "28-29", "--duration", 0.25)
 FLAT_OUT = ("--speed", "inf")
@@ -142,6 +144,14 @@ async def test_no_frame_is_sent_before_it_is_due_and_a_wild_stamp_is_not_sat_out
             assert time.monotonic() - started_s >= due_s - 0.002
             count += len(frames)
     assert count == 31 * 39
+
+
+@pytest.mark.parametrize(("usual_hz", "wild_hz"), [(60, 52), (50, 58)])
+def test_a_wild_frequency_does_not_change_a_recordings_grid(tmp_path, usual_hz, wild_hz):
+    recording = fault().copy()
+    recording.freq[:], recording.freq[40] = usual_hz, wild_hz
+    write_csv(tmp_path / "a.csv", [recording])
+    assert recorded([tmp_path / "a.csv"], ChannelMap()).nominal_hz == usual_hz
 
 
 def test_the_help_lists_every_sequence(tsa_replay):

@@ -145,7 +145,7 @@ def test_from_the_concentrator_through_the_bridge(start_bridge, subscribe, trans
     instants, port = subscribe(), free_port()
     start_bridge(f"{transport}://127.0.0.1:{port}")
     later = random_recording(["BUS1.V", "BUS9.V"], rows=3)
-    assert asyncio.run(serve([RECORDING, later], "127.0.0.1", port, 7, 60, speed=10)) == 23
+    assert asyncio.run(serve([RECORDING, later], "127.0.0.1", port, 7, 50, speed=10)) == 23
     first = instants(20)
     assert first.test
     assert_same(first, RECORDING)
@@ -156,7 +156,7 @@ def test_from_the_concentrator_through_the_bridge(start_bridge, subscribe, trans
 @pytest.mark.parametrize("request_", [Command.SEND_CONFIGURATION_2, Command.SEND_CONFIGURATION_3])
 async def test_wireshark_reads_the_concentrator_as_correct(tmp_path, request_):
     port = free_port()
-    playing = asyncio.create_task(serve([RECORDING], "127.0.0.1", port, 7, 60, speed=100))
+    playing = asyncio.create_task(serve([RECORDING], "127.0.0.1", port, 7, 50, speed=100))
     while True:
         try:
             reader, writer = await asyncio.open_connection("127.0.0.1", port)

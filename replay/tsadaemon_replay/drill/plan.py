@@ -69,7 +69,9 @@ def listed(level: Level) -> list[Setting]:
 
 
 def _read(path: Path) -> Plan:
+    if not (document := read_toml(path, "drill file", _MOST_MIB)):
+        raise InputError(f"{path} is empty; `tsa-replay drill --example` prints a drill to start from")
     try:
-        return msgspec.convert(read_toml(path, "drill file", _MOST_MIB), Plan)
+        return msgspec.convert(document, Plan)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {str(error).replace('`$.', '`')}") from None
