@@ -75,6 +75,13 @@ def test_no_fault_is_said_only_of_data_that_would_have_shown_one(run, tmp_path):
     assert done.returncode == 2 and "error: disowned: its STAT words" in done.stderr
 
 
+def test_a_terminal_that_only_knows_ascii_still_gets_the_verdict(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    write_csv(tmp_path / "süd.csv", [fault()])
+    done = run("assess", "süd.csv")
+    assert (done.returncode, done.stdout.split()[0], "stable" in done.stdout) == (0, "s\\xfcd.csv", True)
+
+
 def test_assess_names_a_channel_that_a_slip_in_the_map_has_lost(run, tmp_path):
     write_csv(tmp_path / "a.csv", [fault()])
     (tmp_path / "a.toml").write_text('[channel_map.pmus.BUS16.channels]\nI_17 = "I_71"')

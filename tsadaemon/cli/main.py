@@ -1,6 +1,8 @@
 """The `tsadaemon` entry point."""
 
+import gc
 import importlib
+import io
 import logging
 import pkgutil
 import sys
@@ -64,6 +66,9 @@ class _Notes(logging.Handler):
 
 def run_app(app: typer.Typer) -> None:
     """Run a command; bad input ends it with one line and status 2."""
+    gc.set_threshold(20_000, 5, 10)  # imports, rows and frames are many objects, with few cycles among them
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a degree sign must not cost a result
     logging.basicConfig(handlers=[_Notes()])
     logging.getLogger("tsadaemon").setLevel(logging.INFO)
     try:
