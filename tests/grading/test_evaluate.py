@@ -8,15 +8,10 @@ from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.cli.main import build_app
 from tsadaemon.errors import InputError
 from tsadaemon.grading import evaluate as evaluation
-from tsadaemon.service import logs
 
 
-@pytest.fixture
-def run(monkeypatch):
-    monkeypatch.setattr(logs, "configure", lambda settings: None)  # the process's logging is pytest's
-    return lambda *words: CliRunner().invoke(
-        build_app(), ["evaluate", *map(str, words)], catch_exceptions=False
-    )
+def run(*words):
+    return CliRunner().invoke(build_app(), ["evaluate", *map(str, words)], catch_exceptions=False)
 
 
 def test_processes_give_the_same_result_as_one(monkeypatch):
@@ -30,7 +25,7 @@ def test_processes_give_the_same_result_as_one(monkeypatch):
     assert sum(done) == 60
 
 
-def test_json_has_a_line_for_each_condition(run):
+def test_json_has_a_line_for_each_condition():
     rows = list(
         map(json.loads, run("--count", 20, "--condition", "clean,30-fps", "--json").stdout.splitlines())
     )
@@ -41,7 +36,7 @@ def test_json_has_a_line_for_each_condition(run):
         assert row["clear_ms_p95"] < 17
 
 
-def test_the_table_and_the_report_agree(run, tmp_path):
+def test_the_table_and_the_report_agree(tmp_path):
     table = run("--count", 12, "--condition", "clean", "--report", tmp_path / "report.html").stdout
     cells = next(line for line in table.splitlines() if line.startswith("clean")).split()
     with opened(tmp_path / "report.html") as page:
@@ -50,6 +45,6 @@ def test_the_table_and_the_report_agree(run, tmp_path):
         assert page.locator(".chart .point").count() >= 4
 
 
-def test_a_report_that_cannot_be_written_is_refused_before_the_work(run, tmp_path):
+def test_a_report_that_cannot_be_written_is_refused_before_the_work(tmp_path):
     with pytest.raises(InputError, match="cannot write"):
         run("--count", 1_000_000, "--report", tmp_path / "absent" / "report.html")

@@ -98,7 +98,7 @@ def test_a_long_run_is_forecast_and_one_beyond_the_memory_refused(viewer):
     made = source.examples(4000, Stream.TRAIN, 2, bool)
     assert len(made.margin) == pytest.approx(Effort(4000, 20, RECIPE).examples(), rel=0.2)
     forecast = Effort(1_500_000, 5000, RECIPE).forecast(source, Pair(source.shape[1]), None)
-    assert re.fullmatch(r"1,500,000 faults: expect about \d+ min .* up to [23]\.\d GB of memory", forecast)
+    assert re.fullmatch(r"1,500,000 faults: expect about \d+ min .* about [23]\.\d GB of memory", forecast)
     with pytest.raises(InputError, match=r"GB of memory, .* give --events \d+000 or fewer"):
         Effort(10**11, 5000, RECIPE).require_memory(source)
 

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -11,8 +10,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import structlog
 
 from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.assess.pipeline import assess_recording
@@ -76,9 +73,6 @@ def _grade_block(bundle: Bundle, seed: int, purpose: Purpose, job: _Job) -> list
 def _start_worker(folder: Path, **changes: Any) -> None:
     global _workers_bundle
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on
-    render: list[Any] = [structlog.processors.format_exc_info, structlog.processors.KeyValueRenderer()]
-    # Standard output is for results.
-    structlog.configure(render, logger_factory=structlog.PrintLoggerFactory(sys.stderr))
     _workers_bundle = replace(load_bundle(folder), **changes)
 
 

@@ -24,8 +24,8 @@ VIEWS = 2  # of each fault
 FEWEST_GRADED = 300  # with fewer, even a flawless run cannot show 99% at 95% confidence
 _GRADED_SHARE, _GRADED_FAULTS = 1 / 300, (20, 5000)
 _USUAL_CHANNELS = 400
-_OTHER_BYTES = 1e9  # the libraries, the networks and the batches under way
-_TRIAL_CHANNEL_FAULTS, _TRIAL_STEPS = 1_000_000, 3
+_OTHER_BYTES = 1.1e9  # the libraries, the networks and the batches under way
+_TRIAL_CHANNEL_FAULTS, _FEWEST_TRIAL_FAULTS, _TRIAL_STEPS = 1_000_000, 250, 3
 _WORTH_A_FORECAST = 40  # trials: less work is over before anyone wonders
 _GRADING_COST = 200  # of a graded fault in all its conditions, in simulated ones; measured at 39 to 500 buses
 
@@ -48,7 +48,7 @@ class Effort:
         return cls(faults, graded if asked else max(graded, FEWEST_GRADED), recipe)
 
     def examples(self) -> int:
-        """At most, since a share of the faults near the boundary is only nearly constant."""
+        """Nearly: a margin is a rank, so the share of faults that is kept hardly depends on the grid."""
         return round(self.faults * VIEWS * share_kept(np.linspace(-0.5, 0.5, 101)).mean())
 
     def memory_bytes(self, source: Source) -> float:
@@ -65,29 +65,28 @@ class Effort:
 
     def forecast(self, source: Source, pair: Pair, judge: Judge | None) -> str | None:
         """From the processor time of one small batch and a few training steps, which are thrown away."""
-        faults = _TRIAL_CHANNEL_FAULTS // source.viewer.features.width + 100
-        if self.faults < _WORTH_A_FORECAST * _TRIAL_CHANNEL_FAULTS / source.viewer.features.width:
+        faults = max(_TRIAL_CHANNEL_FAULTS // source.viewer.features.width, _FEWEST_TRIAL_FAULTS)
+        if self.faults < _WORTH_A_FORECAST * faults:
             return None
         began_s = time.process_time()
-        trial = source.examples(faults, Stream.PILOT, VIEWS, lambda _: None, judge=judge)
+        source.examples(faults, Stream.PILOT, VIEWS, lambda _: None, judge=judge)
         fault_s = (time.process_time() - began_s) / faults
-        ends_s: list[float] = []
-        rows, steps = (
-            np.arange(self.recipe.batch) % len(trial.margin),
-            replace(self.recipe, epochs=_TRIAL_STEPS),
-        )
-        data = (trial.inputs[rows], trial.margin[rows])
-        fit(
-            copy.deepcopy(pair),
-            *data,
-            pair_loss,
-            steps,
-            0,
-            on_epoch=lambda _: ends_s.append(time.process_time()),
-        )
         shared_s = fault_s * (self.faults + _GRADING_COST * self.graded) / (os.cpu_count() or 1)
-        minutes = (shared_s + np.diff(ends_s).min() * self.recipe.steps(self.examples())) / 60
+        training_s = _step_s(pair, source.shape, self.recipe) * self.recipe.steps(self.examples())
+        minutes = (shared_s + training_s) / 60
         return (
             f"{self.faults:,} faults: expect about {max(round(minutes), 1)} min on this machine's cores, "
-            f"and up to {self.memory_bytes(source) / 1e9:.1f} GB of memory"
+            f"and about {self.memory_bytes(source) / 1e9:.1f} GB of memory"
         )
+
+
+def _step_s(pair: Pair, shape: tuple[int, int], recipe: Recipe) -> float:
+    inputs = np.random.default_rng(0).standard_normal((recipe.batch, *shape), np.float32)
+    ends_s: list[float] = []
+
+    def on_epoch(_: int) -> None:
+        ends_s.append(time.process_time())
+
+    few = replace(recipe, epochs=_TRIAL_STEPS)
+    fit(copy.deepcopy(pair), inputs, inputs[:, 0, 0], pair_loss, few, 0, on_epoch=on_epoch)
+    return float(np.diff(ends_s).min())

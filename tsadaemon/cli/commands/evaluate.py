@@ -29,14 +29,11 @@ def command(
     from tsadaemon.grading.page import require_writable, write_page
     from tsadaemon.grading.report import evaluation_report
     from tsadaemon.grading.table import print_results
-    from tsadaemon.service import logs
 
     if report:
         require_writable(report)
-    configured = settings(config, bundle=bundle)
-    logs.configure(configured.log)
     # Every fault has an operating point of its own, which a snapshot of the real grid does not describe.
-    graded = replace(require_bundle(configured), snapshot=None)
+    graded = replace(require_bundle(settings(config, bundle=bundle)), snapshot=None)
     chosen = conditions_named(condition or ["standard"], graded.placement, graded.ranges[0])
     names = [one.name for one in chosen]
     results = []
