@@ -10,7 +10,7 @@ import msgspec
 import paho.mqtt.client as paho
 import pytest
 
-from tests.brokers import PATIENCE_S, Process, wait_until
+from tests.brokers import PATIENCE_S, Process, needs_mosquitto, wait_until
 from tests.formats import wireshark
 from tests.formats.sources import (
     assert_same,
@@ -128,6 +128,18 @@ def test_garbage_a_new_configuration_a_lost_device_and_a_lost_broker(pmu, broker
         assert bridge.stop() == 0
         expect(link, Command.STOP)
     assert "Traceback" not in bridge.log
+
+
+@needs_mosquitto
+def test_a_broker_that_discards_the_frames_is_reported(pmu, broker, start_bridge, tmp_path):
+    (tmp_path / "acl").write_text("topic read #\n")
+    broker.stop()
+    broker.conf.write_text(f"{broker.conf.read_text()}acl_file {tmp_path / 'acl'}\n")
+    broker.start()
+    bridge, (configuration, data) = start_bridge(url_of(pmu)), stream_of(RECORDING)
+    with accept(pmu, configuration) as link:
+        link.sendall(data[0])
+        bridge.wait_until(lambda: "check its access rules" in bridge.log, "the refusal")
 
 
 def test_commands_over_tcp_and_data_over_udp(pmu, start_bridge, subscribe):

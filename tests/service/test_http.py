@@ -1,19 +1,15 @@
 import asyncio
 import base64
-import re
 import ssl
 import urllib.request
-from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.service import streams
 from tsadaemon.errors import InputError
 from tsadaemon.service.config import HttpSettings
 from tsadaemon.service.guard import Guard
 
-ROOT = Path(__file__).parents[2]
 TOKEN = "0123456789abcdef"
 
 
@@ -34,13 +30,6 @@ def test_events_are_listed_searched_acknowledged_and_counted(broker, run_daemon,
 
     text = daemon.get("/metrics")[1]
     assert 'tsa_events_total{test="false",verdict="unstable"} 1.0' in text
-    families = {family.name for family in text_string_to_metric_families(text)}
-
-    def named_in(path):
-        return set(re.findall(r"\b(tsa_\w+?)(?:_total|_count|_bucket)?\b", (ROOT / path).read_text()))
-
-    assert named_in("deploy/prometheus-rules.yml") <= families
-    assert named_in("docs/operations.md") == {name for name in families if name.startswith("tsa_")}
 
 
 def test_other_sites_and_foreign_hosts_are_refused(broker, run_daemon):

@@ -18,10 +18,13 @@ from tsadaemon.formats.c37118.framing import CONFIGURATION_LEVEL, Command, Split
 from tsadaemon.formats.c37118.session import SILENCE_S, Described, Session
 from tsadaemon.service import backoff
 from tsadaemon.service.broker import mqtt
+from tsadaemon.service.broker.session import CONNECT_TIMEOUT_S
+from tsadaemon.service.broker.session import Session as BrokerSession
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import BrokerSettings
 from tsadaemon.service.host.addresses import host_and_port
 from tsadaemon.service.logs import Throttle
+from tsadaemon.service.outputs.base import Refused
 from tsadaemon.service.tasks import end
 
 _DEFAULT_PORTS = {"tcp": 4712, "udp": 4713}
@@ -95,27 +98,41 @@ def _complain(event: str, reason: str) -> None:
 async def _publish(frames: _Backlog, broker: BrokerSettings, topic: str) -> None:
     failures = 0
     while True:
+        frames.clear()  # after an outage they are too old to be of use
+        began_s = time.monotonic()
         try:
-            frames.clear()  # after an outage they are too old to be of use
-            async with mqtt.client(broker) as client:
-                log.info("publishing", broker=broker.url, topic=topic)
-                published, repeat_s = b"", 0.0
-                while True:
-                    configuration, data = await frames.get()
-                    if configuration != published or time.monotonic() > repeat_s:
-                        # Only a change has to be at the broker before the data that follows it.
-                        quality = int(configuration != published)
-                        await client.publish(topic + CONFIGURATION_LEVEL, configuration, quality, retain=True)
-                        published, repeat_s = configuration, time.monotonic() + _REPEAT_CONFIGURATION_S
-                    await client.publish(topic, data)
-                    failures = 0
-        except (aiomqtt.MqttError, InputError) as error:
-            _complain(
-                "no broker",
-                mqtt.explain(error, broker) if isinstance(error, aiomqtt.MqttError) else str(error),
-            )
-        failures += 1
+            session = await BrokerSession.open(broker, None)
+            log.info("publishing", broker=broker.url, topic=topic)
+            try:
+                await _pass_on(frames, session, topic)
+            finally:
+                session.abandon()
+        except aiomqtt.MqttError as error:
+            _complain("no broker", mqtt.explain(error, broker))
+        except (InputError, TimeoutError) as error:
+            _complain("no broker", str(error) or "it does not answer")
+        failures = 1 if time.monotonic() - began_s > _LONGEST_WAIT_S else failures + 1
         await asyncio.sleep(backoff.delay_s(failures, 0.1, _LONGEST_WAIT_S))
+
+
+async def _pass_on(frames: _Backlog, session: BrokerSession, topic: str) -> None:
+    published, repeat_s = b"", 0.0
+    while True:
+        configuration, data = await frames.get()
+        if configuration != published:
+            try:  # it has to be at the broker before the data, and only its answer can show a refusal
+                async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                    await session.send(topic + CONFIGURATION_LEVEL, configuration, retain=True)
+            except Refused as error:
+                _complain(f"cannot publish on {topic}", str(error))
+                await asyncio.sleep(_LONGEST_WAIT_S)
+                frames.clear()
+                continue
+            published, repeat_s = configuration, time.monotonic() + _REPEAT_CONFIGURATION_S
+        elif time.monotonic() > repeat_s:
+            await session.publish(topic + CONFIGURATION_LEVEL, configuration, retain=True)
+            repeat_s = time.monotonic() + _REPEAT_CONFIGURATION_S
+        await session.publish(topic, data)
 
 
 async def _read(device: Device, frames: _Backlog) -> None:

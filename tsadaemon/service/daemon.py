@@ -77,8 +77,8 @@ class Daemon:
 
     @property
     def can_assess(self) -> bool:
-        subscribed = self.intake.live_link.up.is_set()
-        return subscribed and self.status.health.can_assess and self.intake.working(time.monotonic())
+        watching = self.intake.live_link.up.is_set() and not self.intake.live.pipeline.slipping
+        return watching and self.status.health.can_assess and self.intake.working(time.monotonic())
 
     def _outputs(self, config: Config) -> list[Output]:
         """In the order that they are served."""

@@ -33,9 +33,8 @@ def run(config: Config, read_config: ReadConfig) -> None:
     logs.configure(config.log)
     client_options(config.broker)  # an unreadable password or certificate is said now, not retried
     with sole_use(config.state_dir):
-        structlog.get_logger().info(
-            "warming up; a first start also compiles", state_dir=str(config.state_dir)
-        )
+        if _COMPILED not in os.environ:
+            structlog.get_logger().info("warming up", state_dir=str(config.state_dir))
         systemd.notify(status="warming up")
         with install_recorder("numba:compile") as compilations:
             bundle = warm_bundle(config)

@@ -1,4 +1,3 @@
-import gc
 import os
 import signal
 import sys
@@ -25,7 +24,6 @@ def command(
     # Until the daemon is up and takes these over, a reload must not kill it, and a stop is a clean one.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    gc.set_threshold(20_000, 5, 10)  # the imports, and then the frames, make little that only it can free
     # The matrices are small: BLAS threads would only spin on the other core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -1,4 +1,4 @@
-"""One connection of the daemon's: aiomqtt, plus what it hides (reason codes) or defers (the write)."""
+"""One lasting connection: aiomqtt, plus what it hides (reason codes) or defers (the write)."""
 
 import array
 import asyncio
@@ -60,6 +60,8 @@ class Session(Client):
     def abandon(self) -> None:
         """Close the socket with no goodbye, so that the broker publishes the last will."""
         self._client._sock_close()
+        if self._disconnected.done():
+            self._disconnected.exception()  # else asyncio logs it as never retrieved
         for answer in self._unacknowledged.values():
             if not answer.done():
                 answer.set_exception(Unreachable("the connection to the broker was lost"))
@@ -79,7 +81,10 @@ class Session(Client):
 
     def _on_publish(self, client: Any, userdata: Any, mid: int, reason_code: Any, properties: Any) -> None:
         answer = self._unacknowledged.pop(mid, None)
-        if answer is None or answer.done():
+        if answer is None:  # aiomqtt's own `publish`
+            super()._on_publish(client, userdata, mid, reason_code, properties)
+            return
+        if answer.done():
             return
         if reason_code.is_failure:
             answer.set_exception(Refused(f"the broker refused it ({reason_code}); check its access rules"))

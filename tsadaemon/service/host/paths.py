@@ -10,7 +10,10 @@ def default_state_dir() -> Path:
     """The unit's StateDirectory under systemd, else the user's own."""
     if folder := os.environ.get("STATE_DIRECTORY"):
         return Path(folder)
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "tsadaemon"
+    try:
+        return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "tsadaemon"
+    except RuntimeError:  # a user with no home, as in a container or under DynamicUser=
+        return Path("/var/lib/tsadaemon")
 
 
 def credential(name: str) -> Path:

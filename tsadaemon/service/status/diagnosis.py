@@ -20,7 +20,8 @@ def of_data(health: Health, age_s: float | None, intake: Intake, now_s: float) -
     elif health.state == "degraded":
         yield "data", Problem(health.reason)
     if health.reporting and intake.live.pipeline.slipping:
-        yield "slip", Problem("A machine has slipped: no further fault is assessed until the grid is calm")
+        text = "A machine has slipped: no further fault is assessed until the grid is calm"
+        yield "slip", Problem(text, blind=True, firm=True)
     if health.reporting and age_s is not None and abs(age_s) * 1e3 > LATE_MS:
         # No figure in the sentence, which would then change every second: `data_age_s` has it.
         if age_s > 0:
