@@ -1,7 +1,8 @@
 """The channel map, for frames that name their own channels. One frame is too small for arrays to pay."""
 
 import math
-from cmath import rect
+from cmath import polar, rect
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from tsadaemon.frames.frame import Frame
 
 _MAX_NAME_CHARACTERS = 4000  # in all, of a frame that is to be mapped: plans are kept
 _ABSURD = 1e30
-_LOST = (math.nan, math.nan)
 
 
 class Plan:
@@ -33,32 +33,43 @@ class Plan:
         self.radians = math.pi / 180 if entry.angle_unit == "deg" else 1.0
         self.hertz = frequency_reading(entry)
         channels = [SiteChannel(frame.pmu, name, bool(is_voltage(name)), None) for name in frame.phasors]
-        sample = np.array([[rect(*pair) for pair in self._polar(frame)]])
+        sample = np.array([[self._complex(*pair) for pair in frame.phasors.values()]])
         for (pmu, name), terms in Mapping(channels, sample, reading).terms.items():
             self.targets.setdefault(pmu, {})[name] = terms
 
     def apply(self, frame: Frame) -> list[Frame]:
-        polar, frames = self._polar(frame), []
+        pairs, radians, frames = tuple(frame.phasors.values()), self.radians, []
         freq = None if frame.freq is None else frame.freq * self.hertz[0] + self.hertz[1]
-        for pmu, channels in self.targets.items():
+        for pmu, scaled, summed in self._steps:
             phasors = {}
-            for name, terms in channels.items():
-                if len(terms) == 1 and terms[0][1] == 1:  # only renamed, as most are
-                    phasors[name] = polar[terms[0][0]]
-                    continue
-                total = 0j
-                for at, weight in terms:
-                    total += rect(*polar[at]) * weight
+            for name, at, scale, shift in scaled:
+                magnitude, angle = pairs[at]
+                phasors[name] = magnitude * scale, angle * radians + shift
+            for name, terms in summed:
+                total = sum([self._complex(*pairs[at]) * weight for at, weight in terms])
                 phasors[name] = math.hypot(total.real, total.imag), math.atan2(total.imag, total.real)
             frames.append(Frame(pmu, frame.t, phasors, frame.stat, freq, frame.rocof))
         return frames
 
-    def _polar(self, frame: Frame) -> list[tuple[float, float]]:
-        radians = self.radians
+    @cached_property
+    def _steps(self) -> list[tuple[str, list[tuple[str, int, float, float]], list[tuple[str, Terms]]]]:
+        """Each PMU's channels: most are one of the frame's, scaled and turned, and need no trigonometry."""
         return [
-            (magnitude, angle * radians) if 0 <= magnitude < _ABSURD and -_ABSURD < angle < _ABSURD else _LOST
-            for magnitude, angle in frame.phasors.values()
+            (
+                pmu,
+                [
+                    (name, terms[0][0], *polar(terms[0][1]))
+                    for name, terms in found.items()
+                    if len(terms) == 1
+                ],
+                [(name, terms) for name, terms in found.items() if len(terms) > 1],
+            )
+            for pmu, found in self.targets.items()
         ]
+
+    def _complex(self, magnitude: float, angle: float) -> complex:
+        is_real = 0 <= magnitude < _ABSURD and abs(angle) < _ABSURD
+        return rect(magnitude, angle * self.radians) if is_real else math.nan
 
 
 class FrameMap:
