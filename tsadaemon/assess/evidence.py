@@ -53,7 +53,7 @@ class Examiner:
         states = estimate_steady(self._equations, quiet.phasors, snapshot)
         best = states[0]
         if not np.isfinite(best.cost) or best.online.sum() < 2:
-            raise TooLittleData("the readings before the fault do not fit the grid's model")
+            raise TooLittleData("the readings before the fault are too few, or do not fit the grid's model")
         self._probes = probes(self._dynamics, best.voltage[case.machine_buses], best.current)
         gains = calibration(self._equations, best, quiet.phasors)
         self.before = Before(quiet, states, 1 / self._probes.admittance[0], gains)
@@ -88,7 +88,7 @@ class Examiner:
         end_s = before.lead_in.seconds(faults[-1].start_ns) + HORIZON_S
         outlook = look_ahead(self._dynamics, seen.explanation, fit, course, kick_step, end_s)
         if not outlook.peak_rad < _ABSURD_RAD:
-            raise TooLittleData("the readings do not fit the grid's model")
+            raise TooLittleData("the readings are too few, or do not fit the grid's model")
         own_model = np.diagonal(voltages[-3:, 1:] + currents[-3:, 1:] * before.impedances, axis1=1, axis2=2)
         sight = np.where(topology.online, 1 - own_model.real.min(axis=0), 1.0)
         # Unseen loads that hold their power look like a fault too, but leave the rest fitting well.

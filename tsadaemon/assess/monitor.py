@@ -20,6 +20,7 @@ from tsadaemon.stream.events import Event, event_id
 from tsadaemon.stream.fault import Fault
 from tsadaemon.stream.ring import Ring
 from tsadaemon.stream.sag import Wiring
+from tsadaemon.stream.spikes import drop_spikes
 from tsadaemon.stream.triggers import Triggers
 
 __all__ = ["Monitor", "Revision", "warm_up"]
@@ -94,7 +95,11 @@ class Monitor:
         broken = len(self._ring.t_ns) and rows.t_ns.item(0) - self._ring.newest_ns > _BREAK_NS
         revisions = self.finish() if broken else []
         self._test = rows.test or self._run is not None
-        self._ring.extend(rows)
+        ring = self._ring
+        ring.extend(rows)
+        if self.bundle:
+            channels = (self.bundle.placement.base, ring.layout.is_voltage, ring.layout.pmu_of)
+            drop_spikes(ring.t_ns, ring.phasors, len(ring.t_ns) - len(rows), *channels)
         try:
             revisions += self._advance(ended=False)
         except Exception:

@@ -27,6 +27,7 @@ _IDLE = 0.02  # of a machine's rating, or of the system base for a branch
 _FORGET_NS = 5 * NS  # in quiet times, the present angles become the usual ones
 _ADRIFT_NS = 10 * NS
 _UNSEEN_NS = NS // 2
+_FLIP_NS = 45_000_000  # until a slip is well under way, nothing turns by 120° in less
 
 _SEEN, _LOADED, _GAP_ENDED, _ADRIFT_UNTIL, _OWN_PMU, _TRACKED = range(6)  # rows of the clocks, in data time
 # Rows of the state: against the others, as last measured, and in this frame.
@@ -98,6 +99,8 @@ def _turn(now_ns: int, kept: float, state: Phasors, turned: Floats, clocks: Ints
         if state[_POINTS, node] != 0:
             bearing = state[_POINTS, node] * back
             move = bearing * np.conj(state[_BEARING, node])
+            if move.real < -0.5 and now_ns - clocks[_TRACKED, node] < _FLIP_NS:
+                continue  # one garbled frame, there and back, would add up to a revolution
             if now_ns - clocks[_TRACKED, node] > 2 * _UNSEEN_NS:
                 turned[node] = 0.0
             else:  # a small angle is its own sine, which saves most of the time in quiet data

@@ -1,0 +1,81 @@
+"""Garbled and zero-filled values, dropped as they arrive, before the triggers or a verdict can read them.
+
+Whatever really happens in a grid shows in other channels too. Only earlier rows are consulted, so no frame waits.
+The two values after a lost one are always kept, so a true step in one channel costs a single frame.
+"""
+
+import numpy as np
+
+from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
+from tsadaemon.frames.recording import MISSING, NS
+
+_LEAST_VOLTAGE_PU, _LEAST_CURRENT_PU, _LEAST_SHARE = 0.1, 0.5, 0.1
+_ALONE = 8.0  # times the largest jump in any other channel of its kind
+_SUDDEN = 3.0  # times the channel's own last step, which is large at a slipping machine
+_ABSURD_PU = 2e3  # more than any fault draws
+_FILLING_NS = NS // 2  # zeros that last longer are the reading
+
+
+@kernel
+def _squared(value: complex) -> float:
+    return value.real**2 + value.imag**2
+
+
+@kernel
+def drop_spikes(t: Ints, z: Phasors, first: int, base: Floats, is_voltage: Flags, pmu_of: Ints) -> None:
+    """In place, from row `first` on."""
+    jumps, may_go = np.empty(len(base)), np.empty(len(base), np.bool_)  # the jumps are squared
+    for row in range(max(first, 2), len(t)):
+        pace = (t[row] - t[row - 1]) / (t[row - 1] - t[row - 2])
+        suspect = False
+        for column in range(len(base)):
+            now, last, earlier = z[row, column], z[row - 1, column], z[row - 2, column]
+            step, trend = now - (last if last == last else earlier), (last - earlier) * pace
+            size, off_course = _squared(step), _squared(step - trend)
+            jumps[column] = (off_course if off_course < size else size) / base[column] ** 2
+            may_go[column] = size > _LEAST_SHARE**2 * _squared(last) and size > _SUDDEN**2 * _squared(trend)
+            suspect |= may_go[column]
+            if may_go[column] and jumps[column] > _ABSURD_PU**2:
+                z[row, column] = MISSING
+            if is_voltage[column] and z[row, column] == 0:
+                _drop_if_filled(t, z, row, column, pmu_of)
+        while suspect:
+            voltage, current = _lone(z[row], jumps, is_voltage, True), _lone(z[row], jumps, is_voltage, False)
+            if voltage >= 0 and may_go[voltage]:
+                _drop_pmu(z[row], pmu_of, pmu_of[voltage])  # the whole frame is in doubt
+            elif current >= 0 and may_go[current]:
+                z[row, current] = MISSING
+            else:
+                break
+
+
+@kernel
+def _drop_if_filled(t: Ints, z: Phasors, row: int, voltage: int, pmu_of: Ints) -> None:
+    """Concentrators write zeros for a frame that did not come."""
+    for column in range(len(pmu_of)):
+        if pmu_of[column] == pmu_of[voltage] and abs(z[row, column]) > 0:
+            return
+    for back in range(row - 1, np.searchsorted(t, t[row] - _FILLING_NS) - 1, -1):
+        if abs(z[back, voltage]) > 0:
+            _drop_pmu(z[row], pmu_of, pmu_of[voltage])
+            return
+
+
+@kernel
+def _lone(values: Phasors, jumps: Floats, is_voltage: Flags, voltages: bool) -> int:
+    """The voltage or the current that jumped far further than any other, or -1."""
+    furthest, most, next_most = -1, -1.0, -1.0
+    for column in range(len(values)):
+        if is_voltage[column] == voltages and values[column] == values[column] and jumps[column] > next_most:
+            next_most = min(most, jumps[column])
+            if jumps[column] > most:
+                furthest, most = column, jumps[column]
+    least = _LEAST_VOLTAGE_PU if voltages else _LEAST_CURRENT_PU
+    return furthest if next_most >= 0 and most > max(least**2, _ALONE**2 * next_most) else -1
+
+
+@kernel
+def _drop_pmu(values: Phasors, pmu_of: Ints, pmu: int) -> None:
+    for column in range(len(values)):
+        if pmu_of[column] == pmu:
+            values[column] = MISSING
