@@ -1,16 +1,13 @@
 """Runs the named benchmarks, or all of them, each in a process of its own."""
 
-import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
-_NOT_TIMINGS = {"__main__", "recordings", "report"}
-
 
 def main() -> None:
-    found = pkgutil.iter_modules([str(Path(__file__).parent)])
-    names = sys.argv[1:] or [each.name for each in found if not each.ispkg and each.name not in _NOT_TIMINGS]
+    modules = sorted(Path(__file__).parent.glob("*.py"))
+    names = sys.argv[1:] or [module.stem for module in modules if "\ndef measure(" in module.read_text()]
     failed = []
     for name in names:
         print(f"\n## {name}\n", flush=True)

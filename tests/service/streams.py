@@ -85,18 +85,19 @@ def timed_alarm(listener, daemon, start_ns):
     return alarm, delay_s
 
 
-def timed_verdict(listener, daemon, recording, topic):
+def timed_verdict(listener, daemon, recording, topic, paced=3):
     """The same for any recording that ends with its window.
 
-    The last instants come a frame apart, so the daemon is idle before each, as it is on a live stream.
+    The last `paced` instants come a frame apart, so the daemon is idle before each, as it is on a live stream.
     """
     instants = payloads(recording)
     before, taken = len(listener.received), daemon.json("/api/status")["messages"]
-    for payload in instants[:-3]:
+    for payload in instants[:-paced]:
         listener.publish("tsa/frames/pdc", payload)
-    daemon.wait_for_status(lambda status: status["messages"] == taken + len(instants) - 3)
-    for payload in instants[-3:]:
-        time.sleep(1 / RATE_FPS)
+    daemon.wait_for_status(lambda status: status["messages"] == taken + len(instants) - paced)
+    began_s = time.perf_counter()
+    for row, payload in enumerate(instants[-paced:], 1):
+        time.sleep(max(began_s + row / RATE_FPS - time.perf_counter(), 0))
         sent_s = time.perf_counter()
         listener.publish("tsa/frames/pdc", payload)
     time.sleep(1 / RATE_FPS)  # leave the processor to the daemon and the listener

@@ -1,6 +1,6 @@
 """Garbled and zero-filled values, dropped as they arrive, before the triggers or a verdict can read them.
 
-Whatever really happens in a grid shows in other channels too. Only earlier rows are consulted, so no frame waits.
+What really happens in a grid shows in several channels. Only earlier rows are consulted, so no frame waits.
 The two values after a lost one are always kept, so a true step in one channel costs a single frame.
 """
 
