@@ -29,7 +29,20 @@ def read_toml(path: Path, what: str, most_mib: int) -> dict[str, Any]:
 
 @contextmanager
 def write_atomically(path: Path) -> Iterator[BinaryIO]:
-    partial = path.with_name(f"{path.name}.partial")
-    with partial.open("wb") as file:
-        yield file
-    partial.replace(path)
+    """A link is followed. A pipe or a device cannot be replaced, so it is simply written to."""
+    if path.exists() and not path.is_file():
+        with path.open("wb") as file:
+            yield file
+        return
+    target = path.resolve()
+    partial = target.with_name(f"{target.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(target)
+    except OSError as error:
+        if error.filename == str(partial):
+            error.filename = str(path)  # the name that the user knows
+        raise
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,4 +1,5 @@
 import gzip
+import os
 import re
 import tomllib
 import tracemalloc
@@ -374,7 +375,23 @@ def test_a_failed_read_leaves_the_old_file(tmp_path):
     (tmp_path / "out.csv").write_text("old")
     with pytest.raises(InputError, match="No such file"):
         write_csv(tmp_path / "out.csv", read_recording(tmp_path / "absent.csv"))
-    assert (tmp_path / "out.csv").read_text() == "old"
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_link_or_a_pipe_is_written_through_and_not_replaced(tmp_path):
+    link, pipe, recording = tmp_path / "link.csv", tmp_path / "pipe.csv", random_recording(["BUS1.V"])
+    link.symlink_to("real.csv")
+    os.mkfifo(pipe)
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as piped:
+        for path in (link, pipe):
+            write_csv(path, [recording])
+        assert piped.read() == (tmp_path / "real.csv").read_text() != ""
+    assert link.is_symlink() and pipe.is_fifo()
+
+
+def test_a_folder_that_is_not_there_is_named_before_anything_is_read(tmp_path):
+    with pytest.raises(OSError, match=r"absent/out\.csv'"):
+        write_csv(tmp_path / "absent/out.csv", read_recording(tmp_path / "absent.csv"))
 
 
 def test_files_merge_by_time(tmp_path, monkeypatch):

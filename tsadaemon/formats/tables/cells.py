@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
-from operator import itemgetter
 
 import numpy as np
 
@@ -29,7 +28,7 @@ _HAS_FRACTION = re.compile(r"(:\d\d:\d\d|^\d+)[.,:]0*[1-9]|^\d{12}")
 @dataclass(slots=True)
 class Rows:
     t_ns: Ints
-    keys: list[tuple[str, ...]]
+    keys: list[list[str]]  # [key column][row]
     values: Floats  # [row, wanted column]
 
 
@@ -62,8 +61,8 @@ class CellReader:
         stamps = [self._stamp_text(cells) for cells in sample]
         self._read_stamp = StampReader(channel_map, stamps, stamp_unit, table.headings[wanted.stamp[-1]])
         self._fraction = self._needed_fraction(stamps)
-        timing = [*wanted.stamp, *(self._fraction or ())[:1]]
-        self._timing_cells, self._last_text = itemgetter(*timing), max([*timing, *wanted.keys])
+        self._timing = [*wanted.stamp, *(self._fraction or ())[:1]]
+        self._last_text = max([*self._timing, *wanted.keys])
         self._numbers = NumberReader(
             table.headings, wanted.numbers, wanted.status, sample, channel_map.decimal_mark
         )
@@ -127,19 +126,18 @@ class CellReader:
         separator, lines = self._table.separator, self._table.unquoted(block)
         if self._footer or not lines or {line.count(separator) for line in lines} != {self._width - 1}:
             return None
-        texts = [line.split(separator, self._last_text + 1) for line in lines]
+        # One flat list: a list for each of a long layout's many rows would keep the garbage collector busy.
+        stride = min(self._last_text + 2, self._width)
+        cells = [cell for line in lines for cell in line.split(separator, stride - 1)]
+        t_ns: list[int] = []
         try:
             values = self._numbers.of_plain_lines(lines, separator)
-            t_ns: list[int] = []
-            for _, group in groupby(texts, self._timing_cells):  # in a long layout, many rows share a stamp
-                alike = list(group)
-                t_ns += [self._stamp(alike[0])] * len(alike)
+            for _, alike in groupby(zip(*(cells[at::stride] for at in self._timing), strict=True)):
+                start = len(t_ns) * stride
+                t_ns += [self._stamp(cells[start : start + stride])] * len(list(alike))
         except (ValueError, InputError):
             return None
-        return Rows(np.array(t_ns, np.int64), self._keys(texts), values)
-
-    def _keys(self, rows: list[list[str]]) -> list[tuple[str, ...]]:
-        return list(zip(*(map(itemgetter(at), rows) for at in self._wanted.keys), strict=True))
+        return Rows(np.array(t_ns, np.int64), [cells[at::stride] for at in self._wanted.keys], values)
 
     def _read_any(self, block: Block) -> Rows:
         stamps, kept, values = [], [], []
@@ -162,4 +160,5 @@ class CellReader:
         table = np.array(values, np.float64).reshape(len(kept), len(self._wanted.numbers))
         if self._footer and not kept and block is self._table.first_block:
             raise self._footer[0]
-        return Rows(np.array(stamps, np.int64), self._keys(kept), table)
+        keys = [[cells[at] for cells in kept] for at in self._wanted.keys]
+        return Rows(np.array(stamps, np.int64), keys, table)

@@ -48,24 +48,25 @@ class NumberReader:
         self._status = dict.fromkeys(status, partial(_status_word, self._mark, hexadecimal))
         self._number = partial(_number, self._mark)
         is_decimal = not hexadecimal and all(map(str.isdigit, words))
-        self._converters: dict[int | str, Callable[[str], float]] = {
-            at + 1: read for at, read in self._status.items() if not is_decimal
-        }
+        self._load: Callable[..., Floats] = partial(
+            np.loadtxt,
+            usecols=columns,
+            converters=None if is_decimal else self._status,
+            comments=None,
+            ndmin=2,
+        )
 
     def of_plain_lines(self, lines: list[str], separator: str) -> Floats:
         """The fast way, for lines with no quotes. Raises `ValueError` at anything but a plain number."""
-        # A separator at each end of a line lets an empty cell there be found like any other.
-        text = separator + f"{separator}\n{separator}".join(lines) + separator
         if self._mark == ",":
-            text = text.translate(_COMMA_TO_POINT)
-        if (empty := separator * 2) in text:
-            lost = f"{separator}nan{separator}"
-            text = text.replace(empty, lost).replace(empty, lost)
-        filled = text.split("\n")
-        columns = [at + 1 for at in self._columns]
-        return np.loadtxt(
-            filled, delimiter=separator, usecols=columns, converters=self._converters, comments=None, ndmin=2
-        )
+            lines = [line.translate(_COMMA_TO_POINT) for line in lines]
+        try:
+            return self._load(lines, delimiter=separator)
+        except ValueError:  # looking for empty cells first would cost half as much again
+            empty, lost = separator * 2, f"{separator}nan{separator}"
+            ended = (f"{separator}{line}{separator}" for line in lines)
+            filled = [line.replace(empty, lost).replace(empty, lost)[1:-1] for line in ended]
+            return self._load(filled, delimiter=separator)
 
     def of_row(self, line: int, cells: list[str]) -> list[float]:
         numbers = []

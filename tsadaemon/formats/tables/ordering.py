@@ -35,7 +35,8 @@ class Pivot:
             return number
 
         for rows in blocks:
-            owners = np.fromiter(map(owner, rows.keys or [()] * len(rows.t_ns)), np.int32)
+            keys = zip(*rows.keys, strict=True) if rows.keys else [()] * len(rows.t_ns)
+            owners = np.fromiter(map(owner, keys), np.int32)
             if len(self.keys) * width > MAX_COLUMNS:
                 raise InputError(f"the rows name more than {MAX_COLUMNS:,} different series")
             self._spool.add(rows.t_ns, owners, rows.values)

@@ -1,7 +1,7 @@
 """Write the native CSV layout, which is read as one of the many layouts that CSV files have."""
 
+import codecs
 import csv
-import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from tsadaemon.arrays import Floats
+from tsadaemon.files import write_atomically
 from tsadaemon.frames.recording import Layout, Recording
 
 # An empty column that says that a channel map has been applied, so that it is not applied twice.
@@ -25,7 +26,7 @@ def write_csv(path: Path | str, chunks: Iterable[Recording], mapped: bool = Fals
 
     Nothing is written until every chunk has been read, since a later one may fail or bring new channels.
     """
-    with TemporaryFile(dir=_spool_folder(Path(path))) as spool:
+    with write_atomically(path := Path(path)) as file, TemporaryFile(dir=_spool_folder(path)) as spool:
         layout, headings, narrow_bytes = Layout(()), ["time"], 0
         for chunk in chunks:
             if new := [name for name in chunk.layout.channels if name not in layout.column]:
@@ -34,18 +35,16 @@ def write_csv(path: Path | str, chunks: Iterable[Recording], mapped: bool = Fals
             spool.writelines(_rows(chunk.in_layout(layout), headings, b"," * mapped + b"\n"))
         headings += [MAPPED] * mapped
         spool.seek(0)
-        with Path(path).open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerow(map(_as_text, headings))
-            file.flush()
-            while spool.tell() < narrow_bytes:  # rows from before the last channel appeared
-                row = spool.readline()
-                file.buffer.write(row[:-1] + b"," * (len(headings) - 1 - row.count(b",")) + b"\n")
-            shutil.copyfileobj(spool, file.buffer)
+        csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n").writerow(map(_as_text, headings))
+        while spool.tell() < narrow_bytes:  # rows from before the last channel appeared
+            row = spool.readline()
+            file.write(row[:-1] + b"," * (len(headings) - 1 - row.count(b",")) + b"\n")
+        shutil.copyfileobj(spool, file)
 
 
 def _spool_folder(path: Path) -> Path | None:
     """Beside the result where possible: the system's temporary folder is often held in memory."""
-    return path.parent if os.access(path.parent, os.W_OK) else None
+    return path.resolve().parent if path.is_file() or not path.exists() else None
 
 
 def _as_text(heading: str) -> str:
