@@ -3,8 +3,10 @@
 import json
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import dpkt
@@ -18,7 +20,7 @@ from tests.formats import sources
 from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.cli.commands.demo.player import following_on
 from tsadaemon.formats.tables.writer import write_csv
-from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.grading.conditions import CONDITIONS
 from tsadaemon.grading.trials import trials
 from tsadaemon.grid.pmu import report
@@ -42,17 +44,30 @@ def with_faults(bundle: Bundle, minutes: int) -> Iterator[Recording]:
         piece = replace(following_on(piece, piece), t_ns=piece.t_ns + FAULT_EVERY_MIN * 60 * NS)
 
 
-def write_capture(path: Path, pieces: Iterator[Recording]) -> Path:
-    """A concentrator's TCP stream, a segment for each frame."""
+def write_capture(path: Path, pieces: Iterable[Recording], each_pmu_apart: bool = False) -> Path:
+    """TCP streams, with a segment for each frame."""
     with path.open("wb") as file:
-        capture, sent = dpkt.pcap.Writer(file, snaplen=65535), 0
+        capture, sent = dpkt.pcap.Writer(file, snaplen=65535), Counter[int]()
         for piece in pieces:
-            configuration, data = sources.stream_of(piece)
-            for frame in configuration + data:
-                (packet,) = sources.tcp_packets(frame, len(frame), sent)
-                packet.sum = packet.data.sum = 1  # or dpkt works them out, slowly
-                capture.writepkt(bytes(12) + b"\x08\x00" + bytes(packet), ts=0)
-                sent += len(frame)
+            groups = groupby(piece.layout.channels, lambda channel: each_pmu_apart and channel[0])
+            streams = [sources.stream_of(piece.in_layout(Layout(tuple(group)))) for _, group in groups]
+            for frames in zip(*(configuration + data for configuration, data in streams), strict=True):
+                for host, frame in enumerate(frames):
+                    (packet,) = sources.tcp_packets(frame, len(frame), sent[host], host)
+                    packet.sum = packet.data.sum = 1  # or dpkt works them out, slowly
+                    capture.writepkt(bytes(12) + b"\x08\x00" + bytes(packet), ts=0)
+                    sent[host] += len(frame)
+    return path
+
+
+def write_long_csv(path: Path, recording: Recording) -> Path:
+    stamps = np.datetime_as_string(recording.t_ns.astype("M8[ns]"))
+    with path.open("w") as file:
+        file.write("time,pmu,channel,magnitude,angle [deg]\n")
+        for stamp, phasors in zip(stamps.tolist(), recording.phasors, strict=True):
+            polar = abs(phasors).tolist(), np.angle(phasors, deg=True).tolist()
+            for (pmu, name), size, deg in zip(recording.layout.channels, *polar, strict=True):
+                file.write(f"{stamp},{pmu},{name},{size:.2f},{deg:.3f}\n")
     return path
 
 
@@ -137,6 +152,15 @@ def an_hour(bundle: Bundle, folder: Path) -> Iterator[Row]:
     yield row(f"`assess`, {FAULT_EVERY_MIN} minutes of the same as CSV", assessed(1, table))
 
 
+def slow_layouts(bundle: Bundle, folder: Path) -> Iterator[Row]:
+    """The two that cost most for each second of data."""
+    recording = next(with_faults(bundle, FAULT_EVERY_MIN))[-2 * 3600 :]
+    table = write_long_csv(folder / "long.csv", recording)
+    yield row("`assess`, 2 minutes of 39 PMUs as CSV with a row for each channel", assessed(1, table))
+    capture = write_capture(folder / "apart.pcap", [recording], each_pmu_apart=True)
+    yield row("`assess`, the same as a capture with a stream for each PMU", assessed(1, capture))
+
+
 def replays(bundle: Bundle, folder: Path) -> Iterator[Row]:
     """Through Mosquitto to a running daemon, whose processor time is not counted."""
     capture = write_capture(folder / "minutes.pcap", with_faults(bundle, FAULT_EVERY_MIN))
@@ -163,6 +187,7 @@ def measure() -> list[Row]:
             *small_inputs(bundle, folder),
             *many_pmus(folder),
             *an_hour(bundle, folder),
+            *slow_layouts(bundle, folder),
             *replays(bundle, folder),
         ]
 

@@ -11,8 +11,8 @@ from tsadaemon.assess.pipeline import assess_recording
 from tsadaemon.frames.recording import Recording
 from tsadaemon.grading.conditions import CONDITIONS
 from tsadaemon.grading.trials import trials
-from tsadaemon.service.console.masking import Window, explain_by_masking, masked_log_odds, window_of
-from tsadaemon.service.console.view import Record
+from tsadaemon.service.web.console.masking import Window, explain_by_masking, masked_log_odds, window_of
+from tsadaemon.service.web.console.view import Record
 
 FAULTS, PMUS, CHANNELS = 300, 3, 16
 
@@ -33,7 +33,7 @@ def measure() -> list[Row]:
 def record_of(bundle: Bundle, recording: Recording) -> Record:
     revisions = list(assess_recording(bundle, [recording]))
     forecasts = {one.message.revision: one.forecast for one in revisions if one.forecast}
-    return Record([one.message for one in revisions], revisions[-1].recording(), forecasts)
+    return Record([one.message for one in revisions], revisions[-1].recording, forecasts)
 
 
 def masking_moves(bundle: Bundle, count: int) -> Floats:

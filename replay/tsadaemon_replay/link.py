@@ -16,9 +16,9 @@ import msgspec
 from tsadaemon.assess.message import EventMessage
 from tsadaemon.formats.msgpack import encode
 from tsadaemon.frames.frame import Frame
+from tsadaemon.service.broker.mqtt import connected
+from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
-from tsadaemon.service.mqtt import connected
-from tsadaemon.service.topics import Topics
 
 FRAMES_A_MESSAGE = 400
 _FRAMES_A_MARK = 800

@@ -6,8 +6,8 @@ import msgspec
 from tsadaemon.errors import InputError
 from tsadaemon.formats.decoder import subscriptions
 from tsadaemon.formats.msgpack import encode
+from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
-from tsadaemon.service.topics import Topics
 from tsadaemon_replay.link import Run
 
 _LISTEN_S = 1.5  # even a PMU at one frame a second shows itself

@@ -21,7 +21,7 @@ class DemoFault:
 
     @property
     def options(self) -> list[str]:
-        return ["--line", self.line, "--duration", f"{self.duration_s:g}", "--speed", "2"]
+        return ["--line", self.line, "--duration", f"{self.duration_s:g}", "--speed", "4"]
 
 
 def stable_and_unstable(case: Case) -> tuple[DemoFault, DemoFault]:

@@ -23,8 +23,7 @@ def records_in(file: Path, channel_map: ChannelMap, bundle: Bundle | None) -> li
     for revision in Playback([file], channel_map, bundle).revisions():
         so_far.append(revision)
         if revision.final:
-            forecasts = {one.message.revision: one.forecast for one in so_far if one.forecast}
-            records.append(Record([one.message for one in so_far], revision.recording, forecasts))
+            records.append(record_of(so_far))
             so_far, count = [], count + 1
         if len(records) > MOST_EVENTS:
             del records[min(reversed(range(len(records))), key=lambda k: _alarmed(records[k]))]
@@ -34,6 +33,12 @@ def records_in(file: Path, channel_map: ChannelMap, bundle: Bundle | None) -> li
         log = logging.getLogger(__name__)
         log.warning("%s holds %d events; the report has %d, alarms first", file, count, len(records))
     return records
+
+
+def record_of(revisions: list[Revision]) -> Record:
+    """From all the revisions of one event."""
+    forecasts = {one.message.revision: one.forecast for one in revisions if one.forecast}
+    return Record([one.message for one in revisions], revisions[-1].recording, forecasts)
 
 
 def explanation_of(record: Record, bundle: Bundle | None) -> Json:
