@@ -88,7 +88,7 @@ def timed_alarm(listener, daemon, start_ns):
 def timed_verdict(listener, daemon, recording, topic, paced=3):
     """The same for any recording that ends with its window.
 
-    The last `paced` instants come a frame apart, so the daemon is idle before each, as it is on a live stream.
+    The last `paced` instants come a frame apart, as on a live stream.
     """
     instants = payloads(recording)
     before, taken = len(listener.received), daemon.json("/api/status")["messages"]
