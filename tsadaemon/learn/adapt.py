@@ -68,10 +68,11 @@ def adapt(
     effort = Effort.of(faults, _FAULTS, viewer, RECIPE)
     new_share = _NEW_SHARE if kept else 1.0
     operating = [(new_share / len(new), r) for r in new] + [((1 - new_share) / len(kept), r) for r in kept]
-    # Seeded by the old bundle too: the same faults again would teach it nothing.
-    source = Source.piloted(
-        viewer, with_variations(case, tuple(operating)), seed + int(old.hash, 16), effort.faults
-    )
+    with progress("Trying a few faults on the changed grid", 2) as advance:
+        mixture = with_variations(case, tuple(operating))
+        advance(1)
+        # Seeded by the old bundle too: the same faults again would teach it nothing.
+        source = Source.piloted(viewer, mixture, seed + int(old.hash, 16), effort.faults)
     pair, source = transferred(old, source)
     effort.require_memory(source)
     networks = pair.to_onnx(len(viewer.features.instants_s))

@@ -49,7 +49,7 @@ class Effort:
 
     def examples(self) -> int:
         """Nearly: a margin is a rank, so the share of faults that is kept hardly depends on the grid."""
-        return round(self.faults * VIEWS * share_kept(np.linspace(-0.5, 0.5, 101)).mean())
+        return round(self.faults * VIEWS * float(share_kept(np.linspace(-0.5, 0.5, 101)).mean()))
 
     def memory_bytes(self, source: Source) -> float:
         return _OTHER_BYTES + 2 * self.examples() * float(np.prod(source.shape))

@@ -20,7 +20,7 @@ Judge = Callable[[Floats], Floats]  # from the networks' inputs to their log odd
 
 _BATCH_CHANNEL_FAULTS = 4_000_000  # a batch's faults times the grid's channels, which bounds its memory
 _JUDGED_CHANNEL_FAULTS = 1_000_000  # the same, where every fault gets a window
-_PILOT_FAULTS = 4000
+_PILOT_CHANNEL_FAULTS, _PILOT_FAULTS = 16_000_000, (1000, 4000)
 _SMALLEST_SCALE = 0.02  # per unit or radians: a channel that never moves must not have its noise blown up
 _MOST_FAILURES = 0.01
 
@@ -51,18 +51,17 @@ class Source:
         """With its margin's scale and its normalisation taken from a first few faults."""
         rng = np.random.default_rng([seed, Stream.PILOT])
         case = viewer.placement.case
-        scenarios = draw_mixture(case, mixture, min(faults, _PILOT_FAULTS), [seed, Stream.PILOT])
+        most = int(np.clip(_PILOT_CHANNEL_FAULTS / viewer.features.width, *_PILOT_FAULTS))
+        scenarios = draw_mixture(case, mixture, min(faults, most), [seed, Stream.PILOT])
         scenarios, runs = _labelled(case, scenarios, None)
         scale = MarginScale.of(scenarios, runs)
         scenarios = scenarios[_near_boundary(scale.margin(scenarios, runs), rng)]
         features = viewer.mixed(scenarios, viewer.record(scenarios), rng)
         kept = np.flatnonzero(~np.isnan(features).all(axis=(0, 1)))
-        mean, spread = (
-            np.nanmean(features[..., kept], axis=(0, 1)),
-            np.nanstd(features[..., kept], axis=(0, 1)),
-        )
+        features = features[..., kept]
+        spread = np.maximum(np.nanstd(features, axis=(0, 1)), _SMALLEST_SCALE)
         return cls(
-            viewer, mixture, scale, Normalisation(kept, mean, np.maximum(spread, _SMALLEST_SCALE)), seed
+            viewer, mixture, scale, Normalisation(kept, np.nanmean(features, axis=(0, 1)), spread), seed
         )
 
     @property

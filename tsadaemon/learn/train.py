@@ -43,7 +43,7 @@ def train(
     say: Callable[[str], object] = lambda _: None,
 ) -> Report:
     Workshop.check(out)
-    with progress("Fitting the ranges of faults to the grid", 2) as advance:
+    with progress("Fitting the ranges of faults to the grid", 3) as advance:
         case = read_case(*site.grid_files, site.simplify)
         case = replace(case, name=site.grid_name or case.name)
         placement = Placement(case, site.pmus)
@@ -61,9 +61,9 @@ def train(
         advance(1)
         viewer = Viewer(placement, manifest.window_s, manifest.rate_fps)
         effort = Effort.of(faults, _FAULTS, viewer, _RECIPE)
-        source = Source.piloted(
-            viewer, with_variations(case, ((1.0, manifest.ranges[0]),)), seed, effort.faults
-        )
+        mixture = with_variations(case, ((1.0, manifest.ranges[0]),))
+        advance(1)
+        source = Source.piloted(viewer, mixture, seed, effort.faults)
     effort.require_memory(source)
     workshop = Workshop(out, site.grid_files, (manifest, effort))
     bundle = make_bundle(workshop, manifest, source, None, effort, progress, say, scheduler)
