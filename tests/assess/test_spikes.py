@@ -26,10 +26,11 @@ def test_a_garbled_value_before_during_or_after_the_fault_changes_nothing(stable
         assert seconds(revisions[0].message.clear_time) == pytest.approx(START_S + DURATION_S, abs=0.002)
 
 
-def test_an_angle_that_flips_for_a_frame_on_the_faults_edge_is_no_slip(stable):
+@pytest.mark.parametrize("frames", [1, 4])
+def test_an_angle_that_flips_over_and_back_in_the_fault_is_no_slip(stable, frames):
     for row, bus in np.ndindex(4, 10):
         garbled = stable.copy()
-        garbled.phasors[36 + row, at(garbled, 30 + bus)] *= -1
+        garbled.phasors[36 + row : 36 + row + frames, at(garbled, 30 + bus)] *= -1
         assert revisions_of(garbled)[-1].message.outcome != "slipped"
 
 

@@ -99,9 +99,10 @@ def _turn(now_ns: int, kept: float, state: Phasors, turned: Floats, clocks: Ints
         if state[_POINTS, node] != 0:
             bearing = state[_POINTS, node] * back
             move = bearing * np.conj(state[_BEARING, node])
-            if move.real < -0.5 and now_ns - clocks[_TRACKED, node] < _FLIP_NS:
-                continue  # one garbled frame, there and back, would add up to a revolution
-            if now_ns - clocks[_TRACKED, node] > 2 * _UNSEEN_NS:
+            unseen_ns = now_ns - clocks[_TRACKED, node]
+            if move.real < -0.5 and unseen_ns < _FLIP_NS:
+                pass  # an angle that flips over and back would add up to a revolution
+            elif unseen_ns > 2 * _UNSEEN_NS:
                 turned[node] = 0.0
             else:  # a small angle is its own sine, which saves most of the time in quiet data
                 turned[node] += move.imag if move.real > 0.9999 else np.arctan2(move.imag, move.real)
