@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from tsadaemon.frames.degrade import Degradation, Delivery
+from tsadaemon.frames.degrade import Degradation
+from tsadaemon.frames.delivery import Delivery
 from tsadaemon.grading.conditions import some_of
 from tsadaemon_replay.knobs import DATA_KNOBS, Setting
 

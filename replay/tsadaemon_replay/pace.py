@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from tsadaemon.formats.msgpack import frames_of
-from tsadaemon.frames.degrade import Delivery, deliver
+from tsadaemon.frames.delivery import Delivery, deliver
 from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon_replay.link import FRAMES_A_MESSAGE

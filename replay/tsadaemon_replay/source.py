@@ -12,7 +12,8 @@ from tsadaemon.assess.checks.inspection import median_of
 from tsadaemon.errors import InputError
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.channel_map import ChannelMap
-from tsadaemon.frames.degrade import Delivery, degrade_chunks
+from tsadaemon.frames.degrade import degrade_chunks
+from tsadaemon.frames.delivery import Delivery
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grading.grade import Truth
 from tsadaemon.grading.trials import truth_of

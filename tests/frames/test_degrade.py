@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 
 from tsadaemon.frames.degrade import (
     Degradation,
-    Delivery,
     degrade,
     degrade_chunks,
     degrade_phasors,
-    deliver,
 )
+from tsadaemon.frames.delivery import Delivery, deliver
 from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import NS, Layout, Recording
 

@@ -10,7 +10,7 @@ from tests.service.streams import LiveStream, fault
 from tsadaemon.formats import msgpack
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.channel_map import ChannelMap
-from tsadaemon.frames.degrade import Delivery
+from tsadaemon.frames.delivery import Delivery
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.sequences import SEQUENCES
 from tsadaemon.service.host.addresses import free_port

@@ -20,7 +20,7 @@ def command(
     import numpy as np
 
     from tsadaemon.cli.context import settings
-    from tsadaemon.frames.degrade import Delivery
+    from tsadaemon.frames.delivery import Delivery
     from tsadaemon.service.host.addresses import host_and_port
     from tsadaemon_replay.concentrator import serve
 
