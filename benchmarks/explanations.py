@@ -8,6 +8,7 @@ from benchmarks.report import Row, show
 from tsadaemon.arrays import Floats
 from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.assess.pipeline import assess_recording
+from tsadaemon.cli.commands.explain import records
 from tsadaemon.frames.recording import Recording
 from tsadaemon.grading.conditions import CONDITIONS
 from tsadaemon.grading.trials import trials
@@ -31,9 +32,7 @@ def measure() -> list[Row]:
 
 
 def record_of(bundle: Bundle, recording: Recording) -> Record:
-    revisions = list(assess_recording(bundle, [recording]))
-    forecasts = {one.message.revision: one.forecast for one in revisions if one.forecast}
-    return Record([one.message for one in revisions], revisions[-1].recording, forecasts)
+    return records.record_of(list(assess_recording(bundle, [recording])))
 
 
 def masking_moves(bundle: Bundle, count: int) -> Floats:

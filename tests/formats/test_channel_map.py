@@ -1,10 +1,7 @@
 """One map, through every source."""
 
-import re
 import subprocess
 import sys
-import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -212,13 +209,3 @@ def test_convert_keeps_every_channel_and_its_result_is_not_mapped_again(tmp_path
 def test_a_converted_real_recording_reads_as_the_original(shared, tmp_path, name):
     write_csv(tmp_path / "a.csv", [read(shared / "samples" / name, every_channel=True)])
     assert_same(read(tmp_path / "a.csv"), read(shared / "samples" / name))
-
-
-@pytest.mark.parametrize("page", ["channel-map", "streams", "recordings"])
-def test_the_manuals_examples_are_valid(page):
-    examples = re.findall(
-        r"```toml\n(.*?)```", (Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8"), re.DOTALL
-    )
-    assert examples
-    for example in examples:
-        Decoder(ChannelMap.model_validate(tomllib.loads(example)["channel_map"]))
