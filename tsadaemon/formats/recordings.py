@@ -35,7 +35,10 @@ def read_recording(
     first_s: float | None = None,
 ) -> Iterator[Recording]:
     """Chunks in time order; a later one may have more channels. The options are those of `Reading`."""
-    reading = Reading(channel_map or ChannelMap(), every_channel, first_s)
+    return read_with(Reading(channel_map or ChannelMap(), every_channel, first_s), paths)
+
+
+def read_with(reading: Reading, paths: Path | str | Iterable[Path | str]) -> Iterator[Recording]:
     files = dict.fromkeys(
         _main_file(Path(path)) for path in ([paths] if isinstance(paths, Path | str) else paths)
     )

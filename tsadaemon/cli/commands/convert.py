@@ -1,3 +1,4 @@
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,8 @@ def command(
     """Rewrite a recording (CSV, COMTRADE, pcap, C37.118) as native CSV, with every phasor channel."""
     from tsadaemon.cli.context import settings
     from tsadaemon.errors import InputError
-    from tsadaemon.formats.recordings import read_recording
+    from tsadaemon.formats.meaning.mapping import Reading
+    from tsadaemon.formats.recordings import read_with
     from tsadaemon.formats.tables.writer import write_csv
 
     # With the output's name forgotten, the last recording would be taken for it.
@@ -23,5 +25,7 @@ def command(
         out.suffix.lower() != ".csv" or any(file.exists() and out.samefile(file) for file in files)
     ):
         raise InputError(f"{out} exists and looks like an input; give the name of a CSV file to write")
-    channel_map = settings(config, bundle=bundle).channel_map
-    write_csv(out, read_recording(files, channel_map, every_channel=True), mapped=channel_map.changes_frames)
+    reading = Reading(settings(config, bundle=bundle).channel_map, every_channel=True)
+    chunks = read_with(reading, files)
+    first = next(chunks)  # by now every file has been opened
+    write_csv(out, chain([first], chunks), reading.channel_map.changes_frames or bool(reading.mapped_files))

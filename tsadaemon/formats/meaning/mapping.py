@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class Reading:
     channel_map: ChannelMap
     every_channel: bool = False  # keep single phases and the other sequences too
     first_s: float | None = None  # only this much will be looked at, so a long file need not be gone through
+    mapped_files: list[Path] = field(default_factory=list)  # gets those that say they are mapped already
 
 
 class Mapping:

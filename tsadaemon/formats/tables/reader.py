@@ -54,6 +54,7 @@ class _CsvFile:
                 )
         self._table = Table(text, self._meaning)
         if MAPPED in map(folded, self._table.headings):
+            reading.mapped_files.append(path)
             self._reading, self._entries = replace(reading, channel_map=ChannelMap()), {}
         self._meanings = list(map(self._meaning, self._table.headings, self._table.units))
         if (quality := self._column("quality")) is not None and self._column("stat") is None:
