@@ -333,6 +333,7 @@ def test_data_that_fails_its_checks_is_never_stable(setting, value, verdict):
     revisions = monitor.push(recorded(scenario()))
     assert story(revisions) == [(verdict, None), (verdict, "unknown")]
     assert revisions[0].message.reason.startswith("BUS4 reads too low")
+    assert revisions[0].message.p_unstable == (0.2 if verdict == "uncertain" else None)
 
 
 @pytest.mark.parametrize(

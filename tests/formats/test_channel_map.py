@@ -198,7 +198,8 @@ def test_convert_keeps_every_channel_and_its_result_is_not_mapped_again(tmp_path
     assert set(names(read(out, every_channel=True))) == {"BUS1.V", *names(recording)}
     assert_same(read(out, pmus=pmus), read(raw, pmus=pmus))
     assert column(read(out, pmus=pmus), "BUS1.I_2") == pytest.approx(-5)
-    assert convert(out, again := tmp_path / "again.csv").returncode == 0
+    again = tmp_path / "again.csv"
+    assert convert(out, again).returncode == 0
     assert_same(read(again, pmus=pmus), read(out, pmus=pmus))
     refused = convert(out, raw)
     assert (refused.returncode, "looks like an input" in refused.stderr) == (2, True)

@@ -25,6 +25,7 @@ _MS = 1_000_000
 _LOOKS_AGAIN_NS = tuple(ms * _MS for ms in (100, 250, 500, 900, 1500, 2500, 3500))  # after the window
 _STUCK_STEP_NS = 50 * _MS  # between looks at a fault that stays on
 _AT_RISK_DEG = 30.0  # a predicted swing, against the other machines
+_UNSURE = 0.2  # about the share of faults that are unstable: bad data cannot show a smaller risk
 _SEVERITY: dict[Verdict, Severity | None] = {
     "stable": None,
     "uncertain": "warning",
@@ -294,4 +295,7 @@ def _doubted(found: Assessment, doubts: list[str]) -> Assessment:
     guess = f"it is only a guess that the grid is {found.verdict}"
     result = "whether the grid is stable cannot be told" if found.verdict == "uncertain" else guess
     reason = f"{doubts[0].removesuffix('.')}, so {result}."
-    return replace(found, verdict="uncertain", reason=reason, quality=quality)
+    if found.quality.doubts:  # nor does the model fit, so the line that it points to is a guess too
+        found = replace(found, line=None, circuit=None)
+    p_unstable = min(max(found.p_unstable or 0.0, _UNSURE), 1 - _UNSURE)
+    return replace(found, verdict="uncertain", reason=reason, quality=quality, p_unstable=p_unstable)
