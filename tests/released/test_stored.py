@@ -1,0 +1,41 @@
+"""What a release stored opens whole in this one. Each folder is as its release wrote it, and never changes."""
+
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.brokers import Daemon
+from tsadaemon.assess.bundle import load_bundle
+from tsadaemon.formats.recordings import read_recording
+from tsadaemon.frames.recording import Recording
+
+RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
+
+
+def whole(path):
+    return Recording.joined(list(read_recording(path)))
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_its_database_and_its_export_hold_the_same_event(release, broker, tmp_path):
+    stored = json.loads((release / "event.json").read_text())
+    with Daemon(tmp_path / "daemon", broker.url) as daemon:
+        daemon.state_dir.mkdir()
+        (daemon.state_dir / "events.db").write_bytes(gzip.decompress((release / "events.db.gz").read_bytes()))
+        daemon.config_path.write_text("[store]\nmax_age_days = 100_000")
+        daemon.start()
+        assert daemon.json(f"/api/events/{stored['id']}").items() >= stored.items()
+        assert daemon.json(f"/console/data/events/{stored['id']}")["swing"]
+        (tmp_path / "now.csv").write_text(daemon.get(f"/api/events/{stored['id']}/recording.csv")[1])
+    then, now = whole(release / "event.csv.gz"), whole(tmp_path / "now.csv")
+    assert (now.layout, now.t_ns.tolist()) == (then.layout, then.t_ns.tolist())
+    np.testing.assert_allclose(now.phasors, then.phasors, rtol=1e-6)
+    assert abs(then.phasors[0, then.layout.column["BUS38", "V"]]) == pytest.approx(9761.663, rel=1e-6)
+
+
+def test_the_first_releases_bundle_loads_and_gives_its_stored_scores():
+    # Before shipping another, move this one into its release's folder and load it from there.
+    assert load_bundle().label == "ieee39@399ce17f3253"
