@@ -15,7 +15,7 @@ from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.stream import rows
 from tsadaemon.stream.cadence import MEMORY
-from tsadaemon.stream.instants import DROP_REASONS, SAME_INSTANT_NS, Instant, Parcel, is_most, members
+from tsadaemon.stream.instants import DROP_REASONS, SAME_INSTANT_NS, Instant, Parcel, is_most
 from tsadaemon.stream.jumps import Rival, Rivals
 from tsadaemon.stream.roster import MAX_PMUS, Roster, as_bits
 from tsadaemon.stream.timeline import LONGEST_STEP_NS, STALL_WAITS, Timeline
@@ -76,15 +76,15 @@ class Aligner:
 
     def change_layout(self, layout: Layout | None) -> None:
         """Go on in another layout. Frames that are waiting come out with the next rows."""
-        old, names = self.timeline, list(self.roster.bit)
-        seen, self.roster = self.roster.layout, Roster(layout, self.roster.max_pmus)
+        old, old_roster = self.timeline, self.roster
+        self.roster = Roster(layout, old_roster.max_pmus)
         if layout is None:
-            self.roster.source(seen)
+            self.roster.source(old_roster.layout)
         self._rivals.timeline_moved(by_pmus=-1)
         self.misdated.clear()
         self.timeline = Timeline(self._wait_s, self.roster.expected, self.dropped)
         self.timeline.released_ns = old.released_ns
-        self.timeline.live = self.roster.bits_of(names[index] for index in members(old.live))
+        self.timeline.live = self.roster.take_over(old_roster, old.live)
         frames = self.frames
         for parcel in [parcel for instant in old.pending for parcel in instant.parcels]:
             self._push(parcel.content, parcel.arrived_s)
@@ -101,31 +101,26 @@ class Aligner:
 
     def _push_frame(self, frame: Frame, now_s: float | None) -> None:
         self.frames += 1
-        bit = self.roster.bit.get(frame.pmu)
-        if bit is None:
-            self.roster.place(frame)
-            bit = self.roster.bit.get(frame.pmu)
-        if bit is None:
-            self.dropped["unknown_pmu"] += 1
+        bit, columns = self.roster.placed.get((frame.pmu, *frame.phasors)) or self.roster.place(frame)
+        if bit:
+            self._take(Parcel(frame.t, bit, bit, [frame], now_s or 0.0, columns), now_s)
         else:
-            self._take(Parcel(frame.t, bit, bit, [frame], now_s or 0.0), now_s)
+            self.dropped["unknown_pmu"] += 1
 
     def _push_frames(self, t_ns: int, frames: list[Frame], now_s: float | None) -> None:
-        bit = self.roster.bit.get
-        pmus = sum([bit(frame.pmu, 0) for frame in frames])
-        if pmus.bit_count() == len(frames):  # no stranger added nothing, and no repeat carried a bit
-            self.frames += len(frames)
-            self._take(Parcel(t_ns, pmus, pmus, frames, now_s or 0.0), now_s)
-            return
-        distinct: dict[int, Frame] = {}
-        repeats = []
+        placed, pmus = self.roster.placed.get, 0
+        distinct, repeats, columns = [], [], []
         for frame in frames:
-            if frame.pmu not in self.roster.bit:
-                self.roster.place(frame)
-            if not bit(frame.pmu) or distinct.setdefault(bit(frame.pmu, 0), frame) is not frame:
+            bit, own_columns = placed((frame.pmu, *frame.phasors)) or self.roster.place(frame)
+            if bit and not bit & pmus:
+                pmus |= bit
+                distinct.append(frame)
+                columns += own_columns
+            else:
                 repeats.append(frame)
         if distinct:
-            self._push_frames(t_ns, list(distinct.values()), now_s)
+            self.frames += len(distinct)
+            self._take(Parcel(t_ns, pmus, pmus, distinct, now_s or 0.0, columns), now_s)
         for frame in repeats:
             self._push_frame(frame, now_s)
 
@@ -149,10 +144,12 @@ class Aligner:
         self.frames += int(reported.sum())
         self.dropped["unknown_pmu"] += int(reported.sum() - present.sum())
         with_data = np.flatnonzero(present.any(axis=1))
-        if now_s is None and len(with_data) > MEMORY:
+        if now_s is None and len(with_data) > MEMORY and not self.roster.further:
             with_data = with_data[self._pass_through(block, with_data, present[with_data]) :]
         for row in with_data.tolist():
             pmus, content = as_bits(present[row]), block[row : row + 1]
+            if self.roster.further:
+                pmus = source.devices_of(pmus)
             self._take(Parcel(int(block.t_ns[row]), pmus, source.everyone, content, now_s or 0.0), now_s)
 
     def _pass_through(self, block: Recording, chosen: Ints, present: Flags) -> int:
@@ -188,6 +185,8 @@ class Aligner:
             self._note_misdated(parcel)
             self.dropped["wrong_time"] += parcel.pmus.bit_count()
             return
+        if timeline.released_ns is None and self.roster.may_have_more:
+            timeline.expected = None
         if not timeline.add(parcel):
             self._hold(parcel, now_s)
         if released := self.timeline.release(now_s):

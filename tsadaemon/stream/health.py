@@ -108,7 +108,7 @@ def _stamp_offsets_ns(aligner: Aligner, now_s: float) -> dict[int, int]:
 
 
 def _delays_s(aligner: Aligner) -> dict[int, float]:
-    """By PMU, for those that have lately been heard."""
+    """By PMU, for those that have lately been heard. Of several devices, the slowest counts."""
     history = aligner.timeline.history
     # A late frame is added to its row afterwards, so rows are sampled from further back too.
     sampled = [row for row in history[:: -max(1, len(history) // _DELAY_ROWS)] if row.arrivals]
@@ -123,4 +123,5 @@ def _delays_s(aligner: Aligner) -> dict[int, float]:
         for index in members(pmus):
             before_s, count = totals.get(index, (0.0, 0))
             totals[index] = before_s + sum_s, count + len(seconds)
-    return {index: total_s / count for index, (total_s, count) in totals.items()}
+    by_device = sorted((total_s / count, index) for index, (total_s, count) in totals.items())
+    return {aligner.roster.further.get(index, index): delay_s for delay_s, index in by_device}

@@ -1,6 +1,9 @@
-"""What the timeline is made of. A set of PMUs is an integer with one bit for each: cheap at any number."""
+"""What the timeline is made of. A set of PMUs is an integer with one bit for each: cheap at any number.
 
-from collections.abc import Iterator
+Where several devices feed one PMU, each counts here as a PMU; the roster knows which is which.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tsadaemon.frames.frame import Frame
@@ -42,6 +45,7 @@ class Parcel:
     told: int  # a concentrator also answers for the PMUs that it has nothing from
     content: list[Frame] | Recording
     arrived_s: float
+    columns: Sequence[int] = ()  # of its frames' channels
 
 
 @dataclass(slots=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
 from tsadaemon.frames.frame import Frame
-from tsadaemon.frames.recording import MISSING, Recording
+from tsadaemon.frames.recording import MISSING, Layout, Recording
 from tsadaemon.stream.instants import Instant
 from tsadaemon.stream.roster import Roster
 
@@ -30,6 +30,7 @@ def assemble(instants: Sequence[Instant], roster: Roster, dropped: Counter[str])
         return screened(conformed(first, roster), dropped)
     blocks: list[tuple[int, Recording]] = []
     frames: list[Frame] = []
+    columns: list[int] = []
     rows: list[int] = []
     for row, instant in enumerate(instants):
         for parcel in reversed(instant.parcels):
@@ -37,26 +38,29 @@ def assemble(instants: Sequence[Instant], roster: Roster, dropped: Counter[str])
                 blocks.append((row, parcel.content))
             else:
                 frames += parcel.content
+                columns += parcel.columns
         rows.append(len(frames))
-    result = _from_frames(frames, rows, [instant.t_ns for instant in instants], roster, dropped)
+    result = _from_frames(frames, columns, rows, [one.t_ns for one in instants], roster.layout, dropped)
     for row, block in blocks:
         _copy_in(block, result, row, roster, dropped)
-    return result
+    # A PMU has one STAT word, so a device that disowns its data loses the others', as it does in a file.
+    return screened(result, Counter()) if roster.further else result
 
 
 def _from_frames(
-    frames: list[Frame], row_ends: list[int], t_ns: list[int], roster: Roster, dropped: Counter[str]
+    frames: list[Frame],
+    columns: list[int],
+    row_ends: list[int],
+    t_ns: list[int],
+    layout: Layout,
+    dropped: Counter[str],
 ) -> Recording:
-    columns: list[int] = []
     scalars: list[float | None] = []
-    placed = roster.placed.get
     test = False
     for frame in frames:
-        columns += placed((frame.pmu, *frame.phasors)) or roster.place(frame)
-        scalars += (len(columns), frame.stat, frame.freq, frame.rocof)
+        scalars += (len(frame.phasors), frame.stat, frame.freq, frame.rocof)
         test |= frame.test
     pairs = chain.from_iterable([frame.phasors.values() for frame in frames])
-    layout = roster.layout
     by_pmu = (len(t_ns), len(layout.pmus))
     result = Recording(
         layout,
@@ -95,7 +99,7 @@ def _fill(
     rocof: Floats,
     stat: Ints,
 ) -> tuple[int, int]:
-    """`scalars` holds, for each frame: where its channels end in `columns`, STAT, frequency and ROCOF."""
+    """`scalars` holds, for each frame: how many of `columns` are its own, STAT, frequency and ROCOF."""
     phasors[:] = MISSING
     freq[:] = np.nan
     rocof[:] = np.nan
@@ -104,7 +108,7 @@ def _fill(
     for frame in range(len(scalars) // 4):
         while frame >= row_ends[row]:
             row += 1
-        start, end = end, int(scalars[4 * frame])
+        start, end = end, end + int(scalars[4 * frame])
         word, hz, hz_per_s = scalars[4 * frame + 1], scalars[4 * frame + 2], scalars[4 * frame + 3]
         bits = int(word) if 0 <= word <= 0xFFFF else STAT_BAD_DATA
         disowned = (bits & STAT_BAD_DATA) != 0
@@ -113,11 +117,13 @@ def _fill(
             if columns[at] < 0:
                 continue
             pmu = pmu_of[columns[at]]
-            stat[row, pmu] = bits
+            stat[row, pmu] |= bits
             if disowned:
                 continue
-            freq[row, pmu] = hz if abs(hz) <= LARGEST_VALUE else np.nan
-            rocof[row, pmu] = hz_per_s if abs(hz_per_s) <= LARGEST_VALUE else np.nan
+            if abs(hz) <= LARGEST_VALUE:
+                freq[row, pmu] = hz
+            if abs(hz_per_s) <= LARGEST_VALUE:
+                rocof[row, pmu] = hz_per_s
             magnitude, angle = polar[2 * at], polar[2 * at + 1]
             if magnitude < 0 or magnitude > LARGEST_VALUE or abs(angle) > LARGEST_VALUE:
                 absurd = True
@@ -194,7 +200,7 @@ def _copy_in(block: Recording, result: Recording, row: int, roster: Roster, drop
         (block.rocof, source.pmus, result.rocof, source.to_pmus),
     ):
         taken = values[0].take(at)
-        if not sound:  # what it lacks, another concentrator may have given
+        if not sound or roster.further:  # what it lacks, another concentrator or device may have given
             present = ~np.isnan(taken)
             to, taken = to[present], taken[present]
         into[row].put(to, taken)
