@@ -1,5 +1,6 @@
 """Reading a TOML file, and writing any file so that it is there whole or not at all."""
 
+import shutil
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,6 +39,8 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
     partial = target.with_name(f"{target.name}.partial")
     try:
         with partial.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)  # a private file stays private
             yield file
         partial.replace(target)
     except OSError as error:
