@@ -213,6 +213,8 @@ def test_a_list_of_pmus_reads_the_same_however_it_was_saved(tmp_path, text):
         b"3\n#N/A",
         b"BUS3,BUS16",
         b"1,004",
+        b"No,Name,Bus\n1,North,3\n2,East,16",
+        b"1;North;3;in service",
         b"",
         b"3, 16\n17",
         b"3\nNorth\n",

@@ -17,9 +17,11 @@ Events = Annotated[
 ]
 
 _LARGEST_LIST_BYTES = 1_000_000
-# Further columns may hold names, but no more bus numbers.
+# Further columns may hold names, but nothing that could be the bus, with the first a row's number.
 _BUS_LINE = re.compile(
-    r"""(?:bus)?\s*(\d{1,9})(?:\.0)?(?:["']?[,;\t](?!.*\bbus\s*\d)[ "']*[^\W\d].*)?""", re.I
+    r"""(?:bus)?\s*(\d{1,9})(?:\.0)?"""
+    r"""(?:["']?[,;\t](?!.*\bbus\s*\d|.*[,;\t][ "']*\d+(?:\.0)?[ "']*(?:[,;\t]|$))[ "']*[^\W\d].*)?""",
+    re.I,
 )
 _COLUMN_HEADING = re.compile(r"bus([ _](number|no\.?|id))?|pmu", re.I)
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's error, like #REF!
