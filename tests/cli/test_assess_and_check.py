@@ -103,6 +103,7 @@ def test_the_map_that_check_proposes_makes_a_recording_assessable(run, tmp_path)
     (tmp_path / "site.toml").write_text(json.loads(done.stdout)["proposed_map"])
     done = run("check", "site.csv", "--config", "site.toml")
     assert (done.returncode, done.stdout.splitlines()[-1][:16]) == (0, "Nothing is wrong")
+    assert "only the start of site.csv is checked" in done.stderr
     first = json.loads(run("assess", "--json", "site.csv", "--config", "site.toml").stdout.splitlines()[0])
     assert (first["verdict"], first["line"]) == ("unstable", [28, 29])
 

@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -6,9 +7,11 @@ from typer import Argument, Exit, Option
 from tsadaemon.cli import options
 from tsadaemon.errors import InputError
 
+_FILE = "A recording, of which only the start is read. Without one, the broker's live stream."
+
 
 def command(
-    file: Annotated[Path | None, Argument(help="A recording. Without one, the broker's live stream.")] = None,
+    file: Annotated[Path | None, Argument(metavar="FILE", help=_FILE)] = None,
     broker: options.Broker = None,
     seconds: Annotated[float, Option(min=0.5, max=10, help="How much data to look at.")] = 3.0,
     as_json: options.Json = False,
@@ -29,6 +32,9 @@ def command(
     model, channel_map = open_bundle(configuration), configuration.channel_map
     if file:
         found = survey(file_source(file, channel_map, seconds), channel_map, model, seconds)
+        logging.getLogger(__name__).info(
+            "only the start of %s is checked: a PMU that first appears further on counts as missing", file
+        )
     else:
         found = survey_of_stream(configuration, model, seconds)
     if as_json:
