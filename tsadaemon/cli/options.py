@@ -12,6 +12,9 @@ Bundle = Annotated[
     str | None,
     Option("--bundle", metavar="DIR", help="A bundle's folder, or `none` to only detect faults."),
 ]
+RequiredBundle = Annotated[
+    str | None, Option("--bundle", metavar="DIR", help="A bundle's folder, in place of the shipped ieee39.")
+]
 Broker = Annotated[
     str | None, Option("--broker", metavar="URL", help="mqtt://host:port or mqtts://host:port.")
 ]

@@ -30,7 +30,7 @@ def command(
         bool, Option("--example", help="Print the standard drill's file, to start from.")
     ] = False,
     config: options.Config = None,
-    bundle: options.Bundle = None,
+    bundle: options.RequiredBundle = None,
 ) -> None:
     """Sweep faults and degradations against a running daemon, and grade its answers."""
     import asyncio

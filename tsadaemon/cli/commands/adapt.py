@@ -17,7 +17,7 @@ def command(
     events: training.Events = None,
     seed: options.Seed = 0,
     config: options.Config = None,
-    bundle: options.Bundle = None,
+    bundle: options.RequiredBundle = None,
 ) -> None:
     """Update a bundle for new outages, load levels or grid files, keeping what it knew."""
     from tsadaemon.cli.context import require_bundle, settings

@@ -9,7 +9,7 @@ from tsadaemon.cli import options
 
 def command(
     files: Annotated[list[Path], Argument(metavar="FILE", help="Recordings; several merge by time.")],
-    out: Annotated[Path, Argument(metavar="OUT.csv")],
+    out: Annotated[Path, Argument(metavar="OUT.csv", help="The file to write, or to replace.")],
     config: options.Config = None,
     bundle: options.Bundle = None,
 ) -> None:

@@ -15,7 +15,7 @@ def command(
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
     config: options.Config = None,
-    bundle: options.Bundle = None,
+    bundle: options.RequiredBundle = None,
 ) -> None:
     """Simulate many random faults, and write their PMU frames and labels.
 

@@ -17,7 +17,7 @@ def command(
     seed: options.Seed = 0,
     workers: Annotated[int | None, Option(min=1, help="Processes; one a core by default.")] = None,
     config: options.Config = None,
-    bundle: options.Bundle = None,
+    bundle: options.RequiredBundle = None,
 ) -> None:
     """Grade a bundle on fresh faults under each condition."""
     import msgspec

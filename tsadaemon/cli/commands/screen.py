@@ -8,7 +8,7 @@ def command(
     simplify: options.Simplify = None,
     loads: options.Loads = None,
     config: options.Config = None,
-    bundle: options.Bundle = None,
+    bundle: options.RequiredBundle = None,
     as_json: options.Json = False,
 ) -> None:
     """Rank every line by the critical clearing time of a bolted fault on it, shortest first."""

@@ -18,7 +18,7 @@ def command(
     angles: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the rotor angles.")] = None,
     seed: options.Seed = 0,
     config: options.Config = None,
-    bundle: options.Bundle = None,
+    bundle: options.RequiredBundle = None,
     as_json: options.Json = False,
 ) -> None:
     """Simulate one bolted line fault, from 0.5 s, and run to 5.5 s."""

@@ -5,7 +5,9 @@ from typer import Option
 
 from tsadaemon.cli import options, training
 
-_PMUS = "The buses with a PMU, one number a line; by default the bundle's, or with --grid all."
+_PMUS = "The buses with a PMU, one number a line. By default the bundle's; with --grid, every bus."
+_RATE = "Frames a second. By default the bundle's, or one a cycle."
+_WINDOW = "Seconds from the clearing to the verdict. By default the bundle's, or 0.1."
 
 
 def command(
@@ -13,13 +15,13 @@ def command(
     grid: options.Grid = None,
     pmus: Annotated[Path | None, Option(metavar="FILE", help=_PMUS)] = None,
     simplify: options.Simplify = None,
-    rate: Annotated[float | None, Option(min=25, max=240, help="Frames a second; one a cycle.")] = None,
-    window: Annotated[float | None, Option(min=0.08, max=0.5, help="Seconds after clearing; 0.1.")] = None,
+    rate: Annotated[float | None, Option(min=25, max=240, help=_RATE)] = None,
+    window: Annotated[float | None, Option(min=0.08, max=0.5, help=_WINDOW)] = None,
     events: training.Events = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
     config: options.Config = None,
-    bundle: options.Bundle = None,
+    bundle: options.RequiredBundle = None,
 ) -> None:
     """Make a bundle for a grid and its PMUs, and report whether it is fit to use.
 

@@ -10,7 +10,7 @@ def command(
         bool, Option("--console", help="Keep streaming, with the web console, where you choose the faults.")
     ] = False,
     config: options.Config = None,
-    bundle: options.Bundle = None,
+    bundle: options.RequiredBundle = None,
 ) -> None:
     """Send a stable and an unstable fault through a local broker to the daemon, and show its verdicts."""
     from tsadaemon.cli.context import settings
