@@ -1,4 +1,4 @@
-"""What a release stored opens whole in this one. Each folder is as its release wrote it, and never changes."""
+"""What a release stored opens whole in this one. Each folder is as its release wrote it."""
 
 import gzip
 import json

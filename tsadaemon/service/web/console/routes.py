@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Annotated, TypeVar
 from urllib.parse import quote
 
@@ -143,10 +143,11 @@ async def recording(request: web.Request) -> web.StreamResponse:
             "Content-Disposition": f"attachment; filename*=UTF-8''{quote(event_id, safe='')}.csv",
         }
     )
-    with NamedTemporaryFile(prefix="tsadaemon-") as file:
-        await request.app[_WORKER].do(partial(_export, daemon.history, event_id, Path(file.name)))
+    with TemporaryDirectory(prefix="tsadaemon-") as folder:
+        path = Path(folder, "event.csv")
+        await request.app[_WORKER].do(partial(_export, daemon.history, event_id, path))
         await response.prepare(request)
-        with contextlib.suppress(ConnectionError):
+        with path.open("rb") as file, contextlib.suppress(ConnectionError):
             while block := await asyncio.to_thread(file.read, _SENT_BYTES):
                 await response.write(block)
     return response
