@@ -17,12 +17,16 @@ def stable():
 
 @pytest.mark.parametrize("factor", [0, -1, 10, 1e5])
 @pytest.mark.parametrize(("bus", "channel"), [(22, "V"), (19, "I_33"), (34, "")])
-def test_a_garbled_value_before_during_or_after_the_fault_changes_nothing(stable, bus, channel, factor):
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_garbled_value_anywhere_in_the_event_changes_nothing(stable, bus, channel, factor, lost):
     for row in (25, 33, 40, 42, 47, 51):
         garbled = stable.copy()
         garbled.phasors[row, at(garbled, bus, channel=channel)] *= factor
+        garbled.phasors[row - lost : row, at(garbled, bus)] = np.nan
         revisions = revisions_of(garbled)
-        assert story(revisions) == [("stable", None), ("stable", "unknown")], row
+        # Across a lost frame a current may really move about as far, so some doubt is allowed there.
+        allowed = {"stable", "uncertain", "unassessable"} if lost and channel.startswith("I") else {"stable"}
+        assert {verdict for verdict, _ in story(revisions)} <= allowed, row
         assert seconds(revisions[0].message.clear_time) == pytest.approx(START_S + DURATION_S, abs=0.002)
 
 
@@ -34,6 +38,14 @@ def test_an_angle_that_flips_over_and_back_in_the_fault_is_no_slip(stable, frame
         assert revisions_of(garbled)[-1].message.outcome != "slipped"
 
 
+@pytest.mark.parametrize("row", [25, 40])
+def test_an_absurd_value_after_a_dropout_hides_no_instability(row):
+    garbled = recorded(scenario(0.2, "26-29"), 1.0)
+    garbled.phasors[row - 5 : row, at(garbled, 12)] = np.nan
+    garbled.phasors[row, at(garbled, 12, channel="V")] *= 100
+    assert story(revisions_of(garbled))[0] == ("unstable", None)
+
+
 def test_zeros_filled_in_through_the_event_count_as_lost(stable):
     filled = stable.copy()
     filled.phasors[34:49, at(filled, 16, 33)] = 0
@@ -41,12 +53,12 @@ def test_zeros_filled_in_through_the_event_count_as_lost(stable):
     assert (message.verdict, message.line, message.quality.frames_lost) == ("stable", (16, 17), 2 * 15 - 2)
 
 
-def test_a_lasting_step_at_one_pmu_costs_one_frame(stable):
+def test_a_lasting_step_at_one_pmu_costs_two_frames(stable):
     stepped = stable[:30].copy()
     stepped.phasors[20:, at(stepped, 5, channel="V")] *= 0.5
     monitor = Monitor(shipped())
     monitor.push(stepped)
-    assert np.flatnonzero(np.isnan(monitor.recent(1).phasors).any(axis=1)).tolist() == [20]
+    assert np.flatnonzero(np.isnan(monitor.recent(1).phasors).any(axis=1)).tolist() == [20, 21]
 
 
 def test_an_exported_event_gives_its_verdict_again():

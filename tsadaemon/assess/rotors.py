@@ -27,7 +27,7 @@ _IDLE = 0.02  # of a machine's rating, or of the system base for a branch
 _FORGET_NS = 5 * NS  # in quiet times, the present angles become the usual ones
 _ADRIFT_NS = 10 * NS
 _UNSEEN_NS = NS // 2
-_FLIP_NS = 45_000_000  # until a slip is well under way, nothing turns by 120° in less
+_FLIP_NS = 55_000_000  # until a slip is well under way, nothing turns by 120° in less
 
 _SEEN, _LOADED, _GAP_ENDED, _ADRIFT_UNTIL, _OWN_PMU, _TRACKED = range(6)  # rows of the clocks, in data time
 # Rows of the state: against the others, as last measured, and in this frame.
