@@ -70,7 +70,8 @@ def solve_sparse(grid: SparseNetwork, entries: Floats, terminals: Floats, v: Flo
         for k in range(len(load_buses)):
             call_unit(code, loads, 3 * k, v, 2 * load_buses[k], entries, 2 * (first_load + 3 * k), 0)
             for lane in range(LANES):
-                gaps += loads[k, 2, lane]
+                gap = loads[k, 2, lane]
+                gaps += gap if gap == gap else np.float32(0)  # a failed lane must not cut the others short
         if not gaps > _SETTLED**2 * len(load_buses):
             break
     else:
