@@ -147,7 +147,7 @@ async def recording(request: web.Request) -> web.StreamResponse:
         path = Path(folder, "event.csv")
         await request.app[_WORKER].do(partial(_export, daemon.history, event_id, path))
         await response.prepare(request)
-        with path.open("rb") as file, contextlib.suppress(ConnectionError):
+        with await asyncio.to_thread(path.open, "rb") as file, contextlib.suppress(ConnectionError):
             while block := await asyncio.to_thread(file.read, _SENT_BYTES):
                 await response.write(block)
     return response
