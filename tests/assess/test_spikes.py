@@ -18,16 +18,17 @@ def stable():
 @pytest.mark.parametrize("factor", [0, -1, 10, 1e5])
 @pytest.mark.parametrize(("bus", "channel"), [(22, "V"), (19, "I_33"), (34, "")])
 @pytest.mark.parametrize("lost", [0, 1])
-def test_a_garbled_value_anywhere_in_the_event_changes_nothing(stable, bus, channel, factor, lost):
+def test_a_garbled_value_anywhere_in_the_event_sways_no_verdict(stable, bus, channel, factor, lost):
     for row in (25, 33, 40, 42, 47, 51):
         garbled = stable.copy()
         garbled.phasors[row, at(garbled, bus, channel=channel)] *= factor
         garbled.phasors[row - lost : row, at(garbled, bus)] = np.nan
         revisions = revisions_of(garbled)
         # Across a lost frame a current may really move about as far, so some doubt is allowed there.
-        allowed = {"stable", "uncertain", "unassessable"} if lost and channel.startswith("I") else {"stable"}
+        in_doubt = lost and channel.startswith("I")
+        allowed, error_s = ({"stable", "uncertain"}, 0.025) if in_doubt else ({"stable"}, 0.002)
         assert {verdict for verdict, _ in story(revisions)} <= allowed, row
-        assert seconds(revisions[0].message.clear_time) == pytest.approx(START_S + DURATION_S, abs=0.002)
+        assert seconds(revisions[0].message.clear_time) == pytest.approx(START_S + DURATION_S, abs=error_s)
 
 
 @pytest.mark.parametrize("frames", [1, 4])

@@ -80,15 +80,17 @@ def last_opening(sag: Sag, clear_ns: int, now_ns: int) -> int:
     return max(step_ns, clear_ns) if height > max(0.3 * sag.deepest, 0.03) else clear_ns
 
 
-def still_feeding(sag: Sag, now_ns: int) -> int | None:
-    """The current column of a line's end that feeds the fault alone, since the other end has opened."""
+def still_feeding(sag: Sag, now_ns: int) -> Ints | None:
+    """The current columns of a line's end that feeds the fault alone, and of its other end, now open."""
     if not (wiring := sag.onset.wiring):
         return None
     latest = sag.first_values(now_ns - sag.cycle_ns // 2, now_ns) / wiring.base
     flows = np.where(sag.on_time_currents, latest, np.nan)[wiring.line_ends]
     opened = (flows < OPEN_PU) & (sag.highest > 5 * OPEN_PU * wiring.base)[wiring.line_ends]
     alone = opened[:, ::-1] & (flows > 2 * (FEEDING_PU + wiring.charging_pu[:, None]))
-    return int(wiring.line_ends[alone][0]) if alone.any() else None
+    return (
+        np.array([wiring.line_ends[alone][0], wiring.line_ends[:, ::-1][alone][0]]) if alone.any() else None
+    )
 
 
 def line_leaks(sag: Sag, now_ns: int) -> bool:
@@ -112,13 +114,16 @@ def line_leaks(sag: Sag, now_ns: int) -> bool:
     )
 
 
-def find_last_stop(sag: Sag, column: int, after_ns: int, until_ns: int) -> int:
-    """The first frame at which the end that fed the fault alone has opened too, or NEVER."""
+def find_last_stop(sag: Sag, ends: Ints, after_ns: int, until_ns: int) -> int:
+    """The first frame at which the end that fed the fault alone has opened too, or NEVER.
+
+    If the other end carries current again, it had only read zero for a moment, and that ends the wait too.
+    """
     assert sag.onset.wiring
-    columns = np.array([column])
-    marks = OPEN_PU * sag.onset.wiring.base[columns]
-    below = edges.crossings(*sag.rows, columns, marks, -1.0, after_ns + 1, until_ns)[2, 0]
-    return NEVER if np.isnan(below) else after_ns + 1 + int(below)
+    base, span = sag.onset.wiring.base[ends], (after_ns + 1, until_ns)
+    below = edges.crossings(*sag.rows, ends[:1], OPEN_PU * base[:1], -1.0, *span)[2, 0]
+    back = edges.crossings(*sag.rows, ends[1:], FEEDING_PU * base[1:], 1.0, *span)[2, 0]
+    return NEVER if np.isnan(first := np.fmin(below, back)) else after_ns + 1 + int(first)
 
 
 def _stopped(sag: Sag, since_ns: int, now_ns: int) -> Ints:

@@ -185,10 +185,10 @@ class Triggers:
 
     def _end(self, sag: Sag, fault: Fault, clear_ns: int, now_ns: int) -> Iterator[_News]:
         """Tell of the clearing, once both ends are open, and again as the window closes."""
-        if (column := clearing.still_feeding(sag, now_ns)) is not None:
+        if (ends := clearing.still_feeding(sag, now_ns)) is not None:
             yield fault
             seen_ns = yield from self._while_on(
-                sag, fault, partial(clearing.find_last_stop, sag, column), now_ns
+                sag, fault, partial(clearing.find_last_stop, sag, ends), now_ns
             )
             if seen_ns == NEVER:
                 return
