@@ -1,12 +1,14 @@
 """From one event's recording to a verdict."""
 
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import numpy as np
 
 from tsadaemon.assess import reasons
 from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.cores import side_by_side
 from tsadaemon.assess.estimate.lead_in import lead_in_end_ns
 from tsadaemon.assess.estimate.observation import Observation
 from tsadaemon.assess.evidence import Evidence, Examiner, TooLittleData
@@ -28,7 +30,7 @@ class Assessor:
         """Do ahead of time what the rows so far allow. The verdict is the same without it, only later."""
         examiner = self._examiner_for(recording, faults[0])
         if faults[-1].clear_ns is not None:
-            examiner.anticipate(recording, faults)
+            examiner.observe(recording, faults)
 
     def assess(self, recording: Recording, faults: list[Fault]) -> Assessment:
         try:
@@ -42,12 +44,15 @@ class Assessor:
         return self.assess(recording, [*faults[:-1], replace(faults[-1], clear_ns=None)])
 
     def gather(self, recording: Recording, faults: list[Fault]) -> tuple[Evidence, Scores]:
-        evidence = self._examiner_for(recording, faults[0]).examine(recording, faults)
-        seen, clear_ns = evidence.observation, faults[-1].clear_ns
+        examiner, clear_ns = self._examiner_for(recording, faults[0]), faults[-1].clear_ns
+        seen = examiner.observe(recording, faults)
         if clear_ns is None:
-            return evidence, Scores()
-        after_s = seen.t_s - evidence.before.lead_in.seconds(clear_ns)
-        return evidence, self._bundle.ensemble.score(after_s, seen.phasors)
+            return examiner.examine(seen, faults), Scores()
+        after_s = seen.t_s - examiner.before.lead_in.seconds(clear_ns)
+        return side_by_side(
+            partial(examiner.examine, seen, faults),
+            partial(self._bundle.ensemble.score, after_s, seen.phasors),
+        )
 
     def _examiner_for(self, recording: Recording, first: Fault) -> Examiner:
         # The triggers refine the start as frames arrive; only the rows that it puts in the lead-in matter.

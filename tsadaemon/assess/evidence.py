@@ -60,15 +60,13 @@ class Examiner:
         self._observer = Observer(self._equations, self.before)
 
     @np.errstate(invalid="ignore", over="ignore")
-    def anticipate(self, recording: Recording, faults: list[Fault]) -> None:
-        """Do now, for the rows so far, what `examine` would otherwise have to do for them."""
-        self._observer.observe(recording, faults)
+    def observe(self, recording: Recording, faults: list[Fault]) -> Observation:
+        return self._observer.observe(recording, faults)
 
     @np.errstate(invalid="ignore", over="ignore")  # readings that fit nothing can drive the models wild
-    def examine(self, recording: Recording, faults: list[Fault]) -> Evidence:
+    def examine(self, seen: Observation, faults: list[Fault]) -> Evidence:
         """A fault that is still on is taken to clear at the last row."""
         equations, before = self._equations, self.before
-        seen = self._observer.observe(recording, faults)
         topology, rows, voltages, currents = (
             seen.explanation.topologies[0],
             seen.rows,

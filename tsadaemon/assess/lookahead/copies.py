@@ -4,15 +4,13 @@ Half the copies form a ladder: the best estimate, with its swing made a little o
 The other half are drawn from what the fit left uncertain, on the topologies that remain possible.
 """
 
-import contextvars
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints
+from tsadaemon.assess.cores import side_by_side
 from tsadaemon.assess.estimate.explanation import Explanation
 from tsadaemon.assess.lookahead.fitting import Fit, error_slots
 from tsadaemon.assess.lookahead.playback import Course
@@ -30,7 +28,6 @@ LADDER = np.array(
 DRAWN = LANES  # like the rungs, they fill one block
 _WIDENING = 2.0  # the fit's own idea of its error is too hopeful
 _LOAD_SIGMA, _MIX_ERROR = 0.005, 0.3
-_SECOND_CORE = ThreadPoolExecutor(1, "look-ahead")
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ def look_ahead(
         ahead = (entries[network_of], networks.connected[network_of], bounds_s, dynamics.step_s)
         return swing(machines.block(block), *ahead, np.zeros(LANES), grid, traced)
 
-    swings, drawn = _both(
+    swings, drawn = side_by_side(
         partial(run_on, 0, np.zeros(rungs, np.int64), 1), partial(run_on, 1, 1 + np.arange(DRAWN), 0)
     )
     kept = np.isfinite(swings.times[0])
@@ -104,12 +101,6 @@ def look_ahead(
         np.concatenate([course.times_s[:-1], swings.times[0, kept]]),
         np.concatenate([played[:-1], swings.trace[0, kept, : len(inertia), 2]]),
     )
-
-
-def _both(first: Callable[[], Swings], second: Callable[[], Swings]) -> tuple[Swings, Swings]:
-    """Side by side; but where no other core has taken up the second in time, one after the other."""
-    offered = _SECOND_CORE.submit(contextvars.copy_context().run, second)  # numpy's error state is a context
-    return first(), second() if offered.cancel() else offered.result()
 
 
 def _share_out(costs: Floats) -> list[int]:
