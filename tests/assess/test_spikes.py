@@ -62,6 +62,15 @@ def test_a_lasting_step_at_one_pmu_costs_two_frames(stable):
     assert np.flatnonzero(np.isnan(monitor.recent(1).phasors).any(axis=1)).tolist() == [20, 21]
 
 
+def test_a_sag_at_one_weakly_tied_bus_is_kept_since_its_own_current_rises(stable):
+    sagged = stable[:30].copy()
+    sagged.phasors[20:, at(sagged, 12, channel="V")] *= 0.5
+    sagged.phasors[20:, at(sagged, 12, channel="I")] *= 4
+    monitor = Monitor(shipped())
+    monitor.push(sagged)
+    assert not np.isnan(monitor.recent(1).phasors).any()
+
+
 def test_an_exported_event_gives_its_verdict_again():
     recording = silenced(recorded(scenario(0.2, "9-39", position=0.98), 1.0), *range(1, 30))
     recording.phasors[42, at(recording, 33)] *= 3

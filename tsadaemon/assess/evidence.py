@@ -67,12 +67,8 @@ class Examiner:
     def examine(self, seen: Observation, faults: list[Fault]) -> Evidence:
         """A fault that is still on is taken to clear at the last row."""
         equations, before = self._equations, self.before
-        topology, rows, voltages, currents = (
-            seen.explanation.topologies[0],
-            seen.rows,
-            seen.voltages,
-            seen.currents,
-        )
+        topology = seen.explanation.topologies[0]
+        rows, voltages, currents = seen.rows, seen.voltages, seen.currents
         if len(rows) < 3:
             raise TooLittleData("almost no frames came during and after the fault")
         t_s, is_last = seen.t_s[rows], seen.is_last[rows]

@@ -13,7 +13,7 @@ _LEAST_VOLTAGE_PU, _LEAST_CURRENT_PU, _LEAST_SHARE = 0.1, 0.5, 0.1
 _ALONE = 8.0  # times the largest jump in any other channel of its kind
 _SUDDEN = 3.0  # times the channel's own last step, which is large at a slipping machine
 _ABSURD_VOLTAGE_PU, _ABSURD_CURRENT_PU = 3.0, 2e3  # more than any fault draws
-_LONGEST_LINE_PU = 0.1  # of impedance
+_STIFF_TIE_PU, _WEAK_TIE_PU = 0.1, 1.0  # of impedance
 _FILLING_NS = NS // 2  # zeros that last longer are the reading
 
 
@@ -34,7 +34,9 @@ def _previous(z: Phasors, row: int, column: int, reach: int) -> int:
 @kernel
 def drop_spikes(t: Ints, z: Phasors, first: int, base: Floats, is_voltage: Flags, pmu_of: Ints) -> None:
     """In place, from row `first` on."""
-    jumps, may_go = np.empty(len(base)), np.empty(len(base), np.bool_)  # the jumps are squared
+    jumps = np.empty(len(base))  # per unit, squared
+    grew = np.empty(len(base), np.int64)  # 1 or -1, or 0 where the size has hardly changed
+    may_go = np.empty(len(base), np.bool_)
     for row in range(max(first, 2), len(t)):
         suspect = False
         for column in range(len(base)):
@@ -45,6 +47,7 @@ def drop_spikes(t: Ints, z: Phasors, first: int, base: Floats, is_voltage: Flags
             size, off_course = _squared(step), _squared(step - trend)
             jumps[column] = (off_course if off_course < size else size) / base[column] ** 2
             may_go[column] = size > _LEAST_SHARE**2 * _squared(last) and size > _SUDDEN**2 * _squared(trend)
+            grew[column] = (_squared(now) > 1.1 * _squared(last)) - (_squared(last) > 1.1 * _squared(now))
             suspect |= may_go[column]
             limit = base[column] * (_ABSURD_VOLTAGE_PU if is_voltage[column] else _ABSURD_CURRENT_PU)
             if _squared(now) > limit**2 and _is_new_high(t, z, row, column):
@@ -53,7 +56,7 @@ def drop_spikes(t: Ints, z: Phasors, first: int, base: Floats, is_voltage: Flags
                 _drop_if_filled(t, z, row, column, pmu_of)
         while suspect:
             voltage, current = _lone(z[row], jumps, is_voltage, True), _lone(z[row], jumps, is_voltage, False)
-            if voltage >= 0 and may_go[voltage] and not _is_felt(z[row], jumps, pmu_of, voltage):
+            if voltage >= 0 and may_go[voltage] and not _is_felt(z[row], jumps, grew, pmu_of, voltage):
                 _drop_pmu(z[row], pmu_of, pmu_of[voltage])  # the whole frame is in doubt
             elif current >= 0 and may_go[current]:
                 z[row, current] = MISSING
@@ -98,11 +101,15 @@ def _lone(values: Phasors, jumps: Floats, is_voltage: Flags, voltages: bool) -> 
 
 
 @kernel
-def _is_felt(values: Phasors, jumps: Floats, pmu_of: Ints, voltage: int) -> bool:
-    """Whether another PMU's current has jumped with this voltage, as it does at a stiff bus next to it."""
+def _is_felt(values: Phasors, jumps: Floats, grew: Ints, pmu_of: Ints, voltage: int) -> bool:
+    """Whether a current bears out this voltage: a stiff neighbour's, or its own going the opposite way."""
     for column in range(len(values)):
-        is_other = pmu_of[column] != pmu_of[voltage] and values[column] == values[column]
-        if is_other and jumps[column] * _LONGEST_LINE_PU**2 > jumps[voltage]:
+        if values[column] != values[column] or values[column] == 0:
+            continue
+        if pmu_of[column] != pmu_of[voltage]:
+            if jumps[column] * _STIFF_TIE_PU**2 > jumps[voltage]:
+                return True
+        elif grew[column] * grew[voltage] < 0 and jumps[column] * _WEAK_TIE_PU**2 > jumps[voltage]:
             return True
     return False
 
