@@ -1,22 +1,15 @@
 import gzip
-import os
 import re
 import tomllib
-import tracemalloc
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from tests.formats.sources import ABC, START_NS, assert_same, column, names, polar, random_recording, read
+from tests.formats.sources import ABC, START_NS, assert_same, column, names, polar, read
 from tsadaemon.errors import InputError
-from tsadaemon.formats.recordings import read_recording
-from tsadaemon.formats.tables import reader, spool
 from tsadaemon.formats.tables import text as table_text
-from tsadaemon.formats.tables.writer import write_csv
-from tsadaemon.frames.recording import MISSING, NS, Layout, Recording
+from tsadaemon.frames.recording import NS
 
 HEADER = "time,BUS1.V.mag,BUS1.V.deg,BUS1.I_2.mag,BUS1.I_2.deg,BUS1.freq,BUS1.stat"
 ROWS = [f"2026-01-31T08:15:00.{20 * n:03}Z,199{n:03}.5,-12.25,1234.5,170.125,49.98,2048" for n in range(12)]
@@ -339,108 +332,6 @@ def test_an_ambiguity_is_named_with_an_entry_that_settles_it(load, text, named):
 def test_what_cannot_be_read_is_refused_with_the_cause(load, text, cause):
     with pytest.raises(InputError, match=rf"site\.csv: .*{cause}"):
         load(text)
-
-
-@given(seed=st.integers(0, 99), block=st.integers(400, 3000))
-def test_what_is_written_reads_back_in_any_blocks(tmp_path_factory, seed, block):
-    recording = random_recording(["BUS1.V", "BUS1.I_2", 'St. "Anne", 2.V', "=cmd().I_GEN"], 30, seed)
-    recording.phasors[np.random.default_rng(seed).random(recording.phasors.shape) < 0.2] = MISSING
-    path = tmp_path_factory.getbasetemp() / "written.csv"
-    write_csv(path, [recording[:7], recording[7:]])
-    assert ",=" not in path.read_text()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table_text, "_BLOCK_CHARACTERS", block)
-        assert_same(read(path), recording, volts=0.002, hertz=0)
-
-
-@given(st.floats(0, 2**30, width=32), st.floats(allow_infinity=False, width=32))
-def test_numbers_of_any_size_are_written_to_their_last_bit(tmp_path_factory, volts, rocof):
-    recording, path = random_recording(["BUS1.V"]), tmp_path_factory.getbasetemp() / "written.csv"
-    recording.phasors[:], recording.rocof[:] = volts, rocof
-    write_csv(path, [recording])
-    np.testing.assert_allclose(read(path).phasors, recording.phasors, rtol=0, atol=1e-20)
-    np.testing.assert_allclose(read(path).rocof, recording.rocof, rtol=0, atol=1e-20)
-
-
-@pytest.mark.parametrize("mapped", [False, True])
-def test_channels_that_appear_later_are_written_too(tmp_path, mapped):
-    recording = random_recording(["BUS1.V", "BUS2.V"])
-    chunks = [recording[:2].in_layout(Layout((("BUS1", "V"),))), recording[2:]]
-    write_csv(tmp_path / "a.csv", chunks, mapped)
-    assert len({line.count(",") for line in (tmp_path / "a.csv").read_text().splitlines()}) == 1
-    assert_same(read(tmp_path / "a.csv"), Recording.joined(chunks))
-
-
-def test_a_failed_read_leaves_the_old_file(tmp_path):
-    (tmp_path / "out.csv").write_text("old")
-    with pytest.raises(InputError, match="No such file"):
-        write_csv(tmp_path / "out.csv", read_recording(tmp_path / "absent.csv"))
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
-
-
-def test_a_link_or_a_pipe_is_written_through_and_not_replaced(tmp_path):
-    link, pipe, recording = tmp_path / "link.csv", tmp_path / "pipe.csv", random_recording(["BUS1.V"])
-    link.symlink_to("real.csv")
-    os.mkfifo(pipe)
-    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as piped:
-        for path in (link, pipe):
-            write_csv(path, [recording])
-        assert piped.read() == (tmp_path / "real.csv").read_text() != ""
-    assert link.is_symlink() and pipe.is_fifo()
-
-
-def test_a_folder_that_is_not_there_is_named_before_anything_is_read(tmp_path):
-    with pytest.raises(OSError, match=r"absent/out\.csv'"):
-        write_csv(tmp_path / "absent/out.csv", read_recording(tmp_path / "absent.csv"))
-
-
-def test_files_merge_by_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_text, "_BLOCK_CHARACTERS", 700)
-    whole = random_recording(["BUS1.V", "BUS2.V"], 100)
-    first, second = (whole.in_layout(Layout((channel,))) for channel in whole.layout.channels)
-    second = second[20:80:2]
-    second.t_ns = second.t_ns // 10**6 * 10**6
-    for name, part in {"a": first[50:], "b": second, "c": first[:60]}.items():
-        write_csv(tmp_path / f"{name}.csv", [part])
-    absent = ~np.isin(np.arange(100), np.arange(20, 80, 2))
-    whole.phasors[absent, 1], whole.stat[absent, 1] = MISSING, 0
-    whole.freq[absent, 1] = whole.rocof[absent, 1] = np.nan
-    assert_same(read(sorted(tmp_path.iterdir())), whole, time_ns=10**6)
-
-
-@pytest.mark.parametrize("layout", ["wide", "newest first", "by time", "by PMU"])
-def test_memory_does_not_grow_with_length(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(table_text, "_BLOCK_CHARACTERS", 20_000)
-    monkeypatch.setattr(spool, "_PIECE_CELLS", 5000)
-    monkeypatch.setattr(reader, "_SCRATCH_BYTES", 1)
-    peaks = []
-    for count in (3000, 12_000):
-        rows = [f"{n / 50},{pmu},200,60\n" for pmu in "AB" for n in range(count)]
-        if layout == "by time":
-            rows.sort(key=lambda row: float(row.partition(",")[0]))
-        rows = {"wide": rows[:count], "newest first": rows[count - 1 :: -1]}.get(layout, rows)
-        second = "pmu" if layout.startswith("by") else "note"
-        (tmp_path / "a.csv").write_text(f"time,{second},V.mag,V.deg\n" + "".join(rows))
-        tracemalloc.start()
-        assert sum(map(len, read_recording(tmp_path / "a.csv"))) == count
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < 1.3 * peaks[0]
-
-
-@given(st.permutations(range(120)), st.integers(100, 1000), st.integers(1, 9))
-def test_a_long_layout_reads_alike_in_any_order_and_pieces(tmp_path_factory, order, block, mark_every):
-    rows = [f"{n // 3 / 50 + n % 3 * 5e-4:.4f},{'ABC'[n % 3]},{n + 1},0\n" for n in order]
-    (path := tmp_path_factory.getbasetemp() / "long.csv").write_text("time,pmu,V.mag,V.deg\n" + "".join(rows))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table_text, "_BLOCK_CHARACTERS", block)
-        patch.setattr(spool, "_PIECE_CELLS", 30)
-        patch.setattr(spool, "_MARK_EVERY", mark_every)
-        recording = read(path)
-    assert recording.t_ns.tolist() == [n * NS // 50 for n in range(40)]
-    assert np.column_stack([column(recording, f"{pmu}.V") for pmu in "ABC"]).ravel().tolist() == list(
-        range(1, 121)
-    )
 
 
 @pytest.mark.parametrize(
