@@ -164,13 +164,15 @@ def _track(
         spread = _turn(t[row], kept, state, turned, clocks)
         if spread > _IN_STEP:
             times[_WIDE] = t[row]
+        turns, pulled = 0.0, False
         if spread < _BEATS_FROM:
-            beats[:], dips[:], times[_APART] = 0, np.inf, 0
-            continue
-        turns = _count_beats(z[row], voltages, per_unit, spread, beats)
+            beats[:] = 0
+        else:
+            turns = _count_beats(z[row], voltages, per_unit, spread, beats)
         if spread < _OPPOSED:
             dips[:] = np.inf
-        pulled = spread >= _OPPOSED and _rebounds(z[row], voltages, per_unit, dips)
+        else:
+            pulled = _rebounds(z[row], voltages, per_unit, dips)
         if spread <= _SLIPPED:
             times[_APART] = 0
             continue

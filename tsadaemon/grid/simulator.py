@@ -116,7 +116,7 @@ def swing(
     A scenario that slips runs on to `keep_s`. All are traced that far, or else the first `traced` whole.
     """
     count, width = machines.admittance.shape
-    traced, until_s = (count * bool(keep_s.any()), keep_s) if traced is None else (traced, np.inf)
+    traced, until_s = (count, keep_s) if traced is None else (traced, np.inf)
     traced_s = np.max(np.minimum(until_s, bounds_s[:, -1]) - bounds_s[:, 0])
     steps = int(traced_s / step_s * 1.02) + 3 * bounds_s.shape[1] + 4 if traced_s > 0 else 1
     times = np.full((traced, steps), np.inf)

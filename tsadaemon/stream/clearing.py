@@ -88,9 +88,10 @@ def still_feeding(sag: Sag, now_ns: int) -> Ints | None:
     flows = np.where(sag.on_time_currents, latest, np.nan)[wiring.line_ends]
     opened = (flows < OPEN_PU) & (sag.highest > 5 * OPEN_PU * wiring.base)[wiring.line_ends]
     alone = opened[:, ::-1] & (flows > 2 * (FEEDING_PU + wiring.charging_pu[:, None]))
-    return (
-        np.array([wiring.line_ends[alone][0], wiring.line_ends[:, ::-1][alone][0]]) if alone.any() else None
-    )
+    if not alone.any():
+        return None
+    line, end = np.argwhere(alone)[0]
+    return np.asarray(wiring.line_ends[line, [end, 1 - end]])
 
 
 def line_leaks(sag: Sag, now_ns: int) -> bool:

@@ -96,7 +96,7 @@ class FrameMap:
 
 
 def _joined(frames: list[Frame]) -> list[Frame]:
-    """Where several of a site's PMUs feed one of the bundle's, the aligner would take them for repeats."""
+    """One frame for each of the bundle's PMUs, as the template makes of the same payload."""
     firsts: dict[tuple[str, int], Frame] = {}
     joined = []
     for frame in frames:
