@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+MOST_NAMED = 6  # machines in one sentence
+
 
 def listed(names: Sequence[object], most: int = 6) -> str:
     """`a, b, c`, or `a, b and 7 more`."""
@@ -12,3 +14,10 @@ def listed(names: Sequence[object], most: int = 6) -> str:
 def printable(text: str) -> str:
     """Names come from outside, and must not drive the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+
+
+def name_machines(buses: list[int]) -> str:
+    if len(buses) > MOST_NAMED:
+        return f"machines {listed(buses, MOST_NAMED)}"
+    *others, last = map(str, buses)
+    return f"machines {', '.join(others)} and {last}" if others else f"machine {last}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tsadaemon.assess.checks.inspection import median_of
+from tsadaemon.assess.data_checks.inspection import median_of
 from tsadaemon.errors import InputError
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.channel_map import ChannelMap

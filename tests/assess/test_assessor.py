@@ -8,9 +8,10 @@ import pytest
 
 from tests.assess.sites import only, scaled, shipped
 from tsadaemon.assess.assessor import Assessor
-from tsadaemon.assess.estimate import observation
 from tsadaemon.assess.fusion import Fusion, signs_of
 from tsadaemon.assess.message import Scores
+from tsadaemon.estimation import observation
+from tsadaemon.estimation.fault import Fault
 from tsadaemon.frames.degrade import Degradation
 from tsadaemon.frames.recording import MISSING, NS
 from tsadaemon.grading.conditions import CONDITIONS, STANDARD, Condition
@@ -19,7 +20,6 @@ from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.pmu import EPOCH_NS, report
 from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.stream.fault import Fault
 
 
 def event(line, duration_s, until_s=0.11, change=lambda scenario: scenario):

@@ -129,7 +129,7 @@ def test_half_a_second_of_quiet_data_arms_the_triggers_after_a_slip(slipping_s, 
 def test_triggers_that_have_failed_once_find_the_next_fault(monkeypatch):
     monitor, first = Monitor(shipped()), recorded(scenario(), 1.0)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("tsadaemon.stream.triggers.Sag", lambda *_: 1 / 0)
+        patch.setattr("tsadaemon.detection.triggers.Sag", lambda *_: 1 / 0)
         monitor.push(first)
     later = recorded(scenario(0.2), 1.0)
     assert story(monitor.push(replace(later, t_ns=later.t_ns + 2 * NS))) == [("unstable", None)]

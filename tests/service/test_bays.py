@@ -9,8 +9,8 @@ import pytest
 from tests.assess import sites
 from tests.formats.sources import assert_same_alarm, raw_stream, stream_of, tcp_packets, write_capture
 from tests.service import streams
-from tsadaemon.assess.checks.survey import message_source, survey
 from tsadaemon.assess.pipeline import Pipeline, assess_recording
+from tsadaemon.checks.survey import message_source, survey
 from tsadaemon.formats import msgpack
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.formats.tables.writer import write_csv

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tsadaemon.detection.events import event_id
 from tsadaemon.frames.recording import NS, Layout, Recording
-from tsadaemon.stream.events import event_id
 from tsadaemon.stream.ring import Ring
 
 LAYOUT = Layout((("A", "V"), ("A", "I")))

@@ -8,14 +8,14 @@ import numpy as np
 
 from tsadaemon.assess import reasons
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.cores import side_by_side
-from tsadaemon.assess.estimate.lead_in import lead_in_end_ns
-from tsadaemon.assess.estimate.observation import Observation
 from tsadaemon.assess.evidence import Evidence, Examiner, TooLittleData
 from tsadaemon.assess.fusion import Fusion, signs_of
 from tsadaemon.assess.message import Assessment, Forecast, Scores
+from tsadaemon.cores import side_by_side
+from tsadaemon.estimation.fault import Fault
+from tsadaemon.estimation.lead_in import lead_in_end_ns
+from tsadaemon.estimation.observation import Observation
 from tsadaemon.frames.recording import NS, Recording
-from tsadaemon.stream.fault import Fault
 
 
 class Assessor:

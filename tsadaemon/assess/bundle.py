@@ -12,9 +12,9 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
 from tsadaemon.assess.ensemble import Ensemble
-from tsadaemon.assess.estimate.snapshot import Snapshot, own_snapshot
 from tsadaemon.assess.features import Features, Normalisation
 from tsadaemon.errors import InputError
+from tsadaemon.estimation.snapshot import Snapshot, own_snapshot
 from tsadaemon.files import write_atomically
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import Placement

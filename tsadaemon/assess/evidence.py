@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.arrays import Floats
-from tsadaemon.assess.estimate.equations import equations_of
-from tsadaemon.assess.estimate.lead_in import lead_in
-from tsadaemon.assess.estimate.observation import Before, Observation, Observer, calibration, looks_faulted
-from tsadaemon.assess.estimate.snapshot import Snapshot
-from tsadaemon.assess.estimate.steady import estimate_steady
-from tsadaemon.assess.lookahead.copies import Outlook, look_ahead
-from tsadaemon.assess.lookahead.fitting import Fit, fit_machines, probes
-from tsadaemon.assess.lookahead.playback import course_through
+from tsadaemon.estimation.equations import equations_of
+from tsadaemon.estimation.fault import Fault
+from tsadaemon.estimation.lead_in import lead_in
+from tsadaemon.estimation.observation import Before, Observation, Observer, calibration, looks_faulted
+from tsadaemon.estimation.snapshot import Snapshot
+from tsadaemon.estimation.steady import estimate_steady
 from tsadaemon.frames.recording import Recording
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.simulator import HORIZON_S
-from tsadaemon.stream.fault import Fault
+from tsadaemon.stability.copies import Outlook, look_ahead
+from tsadaemon.stability.fitting import Fit, fit_machines, probes
+from tsadaemon.stability.playback import course_through
 
 _ABSURD_RAD = 1e3
 _NOISE_AFTER_PU, _NOISE_DURING_PU = 0.002, 0.004

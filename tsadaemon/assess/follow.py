@@ -12,14 +12,14 @@ from tsadaemon.arrays import Flags
 from tsadaemon.assess.assessor import Assessor
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.message import Assessment, EventMessage, Forecast, Outcome, Severity, Verdict, iso_time
-from tsadaemon.assess.reasons import name_machines
-from tsadaemon.assess.rotors import Rotors, Slip
+from tsadaemon.detection.edges import NEVER
+from tsadaemon.detection.events import LONGEST_NS, Event
+from tsadaemon.detection.rotors import Rotors, Slip
+from tsadaemon.detection.triggers import HORIZON_NS
+from tsadaemon.estimation.fault import Fault
 from tsadaemon.frames.recording import Recording
 from tsadaemon.grid.case import Case
-from tsadaemon.stream.edges import NEVER
-from tsadaemon.stream.events import LONGEST_NS, Event
-from tsadaemon.stream.fault import Fault
-from tsadaemon.stream.triggers import HORIZON_NS
+from tsadaemon.words import name_machines
 
 _MS = 1_000_000
 _LOOKS_AGAIN_NS = tuple(ms * _MS for ms in (100, 250, 500, 900, 1500, 2500, 3500))  # after the window

@@ -9,8 +9,8 @@ import numpy as np
 from tsadaemon.arrays import Floats
 from tsadaemon.assess.ensemble import probability_of
 from tsadaemon.assess.evidence import Evidence
-from tsadaemon.assess.lookahead.copies import LADDER
 from tsadaemon.assess.message import Verdict
+from tsadaemon.stability.copies import LADDER
 
 _ORDER = np.argsort(LADDER)
 _BETWEEN_RUNGS = np.convolve(LADDER[_ORDER], [0.5, 0.5], "valid")

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from tsadaemon.estimation.quality import Quality as Quality
+
 if TYPE_CHECKING:
     from tsadaemon.arrays import Floats, Ints
 
@@ -31,14 +33,6 @@ class Scores(msgspec.Struct, frozen=True):
     tcn_gru: float | None = None
     ensemble: float | None = None
     lookahead: float | None = None
-
-
-class Quality(msgspec.Struct, frozen=True):
-    missing: list[str] = []  # PMUs that sent nothing
-    set_aside: dict[str, str] = {}  # PMU: why its data was not used
-    repaired: dict[str, str] = {}  # PMU: what was corrected
-    frames_lost: int = 0
-    doubts: list[str] = []  # what lowered trust in the verdict
 
 
 class EventMessage(msgspec.Struct, kw_only=True):

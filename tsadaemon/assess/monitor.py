@@ -7,7 +7,13 @@ import numpy as np
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.follow import Follower, Revision
-from tsadaemon.assess.rotors import Rotors, Slip, is_calm
+from tsadaemon.detection.edges import NEVER
+from tsadaemon.detection.events import Event, event_id
+from tsadaemon.detection.rotors import Rotors, Slip, is_calm
+from tsadaemon.detection.sag import Wiring
+from tsadaemon.detection.spikes import drop_spikes
+from tsadaemon.detection.triggers import Triggers
+from tsadaemon.estimation.fault import Fault
 from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import Placement
@@ -15,13 +21,7 @@ from tsadaemon.grid.pmu import report
 from tsadaemon.grid.psse import shipped_case
 from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.stream.edges import NEVER
-from tsadaemon.stream.events import Event, event_id
-from tsadaemon.stream.fault import Fault
 from tsadaemon.stream.ring import Ring
-from tsadaemon.stream.sag import Wiring
-from tsadaemon.stream.spikes import drop_spikes
-from tsadaemon.stream.triggers import Triggers
 
 __all__ = ["Monitor", "Revision", "warm_up"]
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.checks.inspection import Inspection, inspect
-from tsadaemon.assess.checks.operating_range import outside_range
-from tsadaemon.assess.checks.reporting import channel_findings, delivery_findings, state_of
+from tsadaemon.assess.data_checks.inspection import Inspection, inspect
+from tsadaemon.assess.data_checks.operating_range import outside_range
+from tsadaemon.assess.data_checks.reporting import channel_findings, delivery_findings, state_of
 from tsadaemon.assess.health import Health
 from tsadaemon.assess.message import time_ns
 from tsadaemon.assess.monitor import Monitor, Revision

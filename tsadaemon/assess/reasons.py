@@ -1,9 +1,7 @@
 """The sentences that tell an operator what to expect."""
 
 from tsadaemon.grid.case import Case
-from tsadaemon.words import listed
-
-_MOST_NAMED = 6
+from tsadaemon.words import MOST_NAMED, name_machines
 
 
 def aftermath(case: Case, tripped: int | None, still_on: bool) -> str:
@@ -16,7 +14,7 @@ def aftermath(case: Case, tripped: int | None, still_on: bool) -> str:
 
 
 def will_slip(ahead: list[int], behind: list[int], in_s: float, after: str) -> str:
-    if len(ahead) > _MOST_NAMED >= len(behind):
+    if len(ahead) > MOST_NAMED >= len(behind):
         who = f"The other machines will slip against {name_machines(behind)}"
     else:
         who = f"{name_machines(ahead).capitalize()} will slip"
@@ -28,10 +26,3 @@ def will_slip(ahead: list[int], behind: list[int], in_s: float, after: str) -> s
 
 def will_hold(peak_deg: float, after: str) -> str:
     return f"The machines will stay in step {after}, with a peak spread of about {peak_deg:.0f}°."
-
-
-def name_machines(buses: list[int]) -> str:
-    if len(buses) > _MOST_NAMED:
-        return f"machines {listed(buses, _MOST_NAMED)}"
-    *others, last = map(str, buses)
-    return f"machines {', '.join(others)} and {last}" if others else f"machine {last}"

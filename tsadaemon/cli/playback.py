@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.checks.coverage import Coverage
-from tsadaemon.assess.checks.reporting import dropped_frames
+from tsadaemon.assess.data_checks.reporting import dropped_frames
 from tsadaemon.assess.health import Health
 from tsadaemon.assess.monitor import Revision
 from tsadaemon.assess.pipeline import Pipeline
+from tsadaemon.checks.coverage import Coverage
 from tsadaemon.errors import InputError
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.channel_map import ChannelMap

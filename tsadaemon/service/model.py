@@ -37,7 +37,7 @@ def _loaded(folder: Path, versions_of_files: object) -> "Bundle":
 
 
 def _with_snapshot(bundle: "Bundle", raw: Path) -> "Bundle":
-    from tsadaemon.assess.estimate.snapshot import snapshot_of
+    from tsadaemon.estimation.snapshot import snapshot_of
     from tsadaemon.grid.psse import read_case
 
     try:

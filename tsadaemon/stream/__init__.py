@@ -1,1 +1,1 @@
-"""Alignment, ring buffers, triggers and events. No I/O and no clock: time is passed in."""
+"""Alignment and ring buffers, as in a phasor data concentrator. No I/O and no clock: time is passed in."""

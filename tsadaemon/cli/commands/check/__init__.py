@@ -21,7 +21,7 @@ def command(
     """Compare a stream or a recording with the bundle, and propose a channel map."""
     import msgspec
 
-    from tsadaemon.assess.checks.survey import file_source, survey
+    from tsadaemon.checks.survey import file_source, survey
     from tsadaemon.cli.commands.check.listening import survey_of_stream
     from tsadaemon.cli.commands.check.show import show
     from tsadaemon.cli.context import open_bundle, settings

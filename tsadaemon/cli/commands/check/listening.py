@@ -6,8 +6,8 @@ import sys
 import time
 
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.checks.survey import Message, Survey, message_source, survey
 from tsadaemon.assess.health import Finding
+from tsadaemon.checks.survey import Message, Survey, message_source, survey
 from tsadaemon.formats.decoder import is_configuration, subscriptions
 from tsadaemon.frames.recording import NS
 from tsadaemon.service.broker import fast_receive, mqtt

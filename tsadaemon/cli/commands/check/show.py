@@ -3,8 +3,8 @@
 import textwrap
 
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.checks.survey import Arriving, Survey
 from tsadaemon.assess.health import Finding
+from tsadaemon.checks.survey import Arriving, Survey
 from tsadaemon.formats.meaning.headings import is_voltage
 from tsadaemon.words import listed, printable
 

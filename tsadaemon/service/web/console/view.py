@@ -10,6 +10,7 @@ from tsadaemon.assess.assessor import Assessor
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.evidence import TooLittleData
 from tsadaemon.assess.message import EventMessage, Forecast, time_ns
+from tsadaemon.estimation.fault import Fault
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid.case import FIRST_INTERNAL_BUS
 from tsadaemon.grid.engine.dynamics import dynamics_of
@@ -22,7 +23,6 @@ from tsadaemon.service.web.console.traces import (
     voltage_columns,
 )
 from tsadaemon.service.web.console.worker import Pause
-from tsadaemon.stream.fault import Fault
 
 _MOST_INSTANTS = 1000
 _LEAST_SIGHT = 0.05

@@ -1,0 +1,1 @@
+"""Commissioning: `check`, and the channel map that it proposes."""

@@ -1,0 +1,64 @@
+"""The quiet data before a fault, as one set of phasors that stand still."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsadaemon.arrays import Floats, Phasors
+from tsadaemon.estimation.fault import Fault
+from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.grid.placement import VOLTAGE, Placement
+
+SPAN_S = 0.3  # long enough to average the noise, and short beside an ambient oscillation
+_GAP_CYCLES = 1.5  # between the lead-in and the fault, which the filter shows a cycle early
+_SLOW_FILTER_GAP_S = 0.15
+
+
+@dataclass(frozen=True)
+class LeadIn:
+    origin_ns: int
+    drift: float  # radians a second, from the grid's being off its nominal frequency
+    phasors: Phasors  # [column], per unit; NaN where nothing came
+
+    def seconds(self, t_ns: int) -> float:
+        return (t_ns - self.origin_ns) / NS
+
+    def steadied(self, recording: Recording, placement: Placement) -> tuple[Floats, Phasors]:
+        """Seconds from the origin, and per-unit phasors with the drift taken out."""
+        t_s = (recording.t_ns - self.origin_ns) / NS
+        return t_s, recording.phasors * (np.exp(-1j * self.drift * t_s)[:, None] / placement.base)
+
+
+def lead_in_end_ns(recording: Recording, fault: Fault, nominal_hz: float) -> int:
+    """The time of the last row that the fault has not touched."""
+    latest = fault.start_ns - round(
+        (_SLOW_FILTER_GAP_S if fault.slow_filter else _GAP_CYCLES / nominal_hz) * NS
+    )
+    rows = np.searchsorted(recording.t_ns, latest, "right")
+    return int(recording.t_ns[rows - 1]) if rows else latest
+
+
+def lead_in(recording: Recording, placement: Placement, end_ns: int) -> LeadIn:
+    """From the rows in the `SPAN_S` before `end_ns`."""
+    first, last = np.searchsorted(recording.t_ns, [end_ns - round(SPAN_S * NS), end_ns], "right")
+    quiet = recording[first:last]
+    t_s = (quiet.t_ns - end_ns) / NS
+    drift = _drift(t_s, quiet.phasors[:, placement.kind == VOLTAGE])
+    _, phasors = LeadIn(end_ns, drift, quiet.phasors[:0]).steadied(quiet, placement)
+    present = ~np.isnan(phasors)
+    with np.errstate(invalid="ignore"):
+        return LeadIn(end_ns, drift, np.where(present, phasors, 0).sum(axis=0) / present.sum(axis=0))
+
+
+def _drift(t_s: Floats, voltages: Phasors) -> float:
+    """The median, over the PMUs, of the angle's slope."""
+    present = ~np.isnan(voltages) & (voltages != 0)
+    usable = present.sum(axis=0) >= 2
+    if not usable.any():
+        return 0.0
+    voltages, present = voltages[:, usable], present[:, usable]
+    # Lost rows repeat the one before, so that unwrapping steps over them.
+    rows = np.maximum.accumulate(np.where(present, np.arange(len(t_s))[:, None], present.argmax(axis=0)))
+    angles = np.unwrap(np.angle(np.take_along_axis(voltages, rows, 0)), axis=0)
+    centred = (t_s[:, None] - (t_s @ present) / present.sum(axis=0)) * present
+    return float(np.median((centred * angles).sum(axis=0) / (centred**2).sum(axis=0)))
