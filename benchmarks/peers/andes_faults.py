@@ -3,12 +3,27 @@
 import json
 import sys
 import time
+from pathlib import Path
+from tempfile import gettempdir
 
 import andes
 import numpy as np
 
 START_S, END_S = 0.5, 5.5
 FRAMES_S = np.arange(331) / 60
+
+CODE = Path(gettempdir()) / "tsadaemon-andes-code"  # what ANDES generates from the equations as changed here
+
+
+def use_psse_swing_equation():
+    """Stock ANDES does not divide GENROU's mechanical power by the speed."""
+    stock = andes.models.synchronous.GENROU.__init__
+
+    def changed(self, system, config):
+        stock(self, system, config)
+        self.omega.e_str = "ue * ((tm - D * (omega - 1)) / omega - te)"
+
+    andes.models.synchronous.GENROU.__init__ = changed
 
 
 def split_line(system, job):
@@ -31,7 +46,8 @@ def split_line(system, job):
 
 def run(job):
     began = time.process_time()
-    system = andes.load(job["raw"], addfile=job["dyr"], setup=False, no_output=True, default_config=True)
+    options = {"setup": False, "no_output": True, "default_config": True, "pycode_path": str(CODE)}
+    system = andes.load(job["raw"], addfile=job["dyr"], **options)
     system.Toggle.u.v = [0] * system.Toggle.n  # the files' own disturbances
     for k, machine in enumerate(system.IEEEG1.syn.v if job["rebased"] else []):
         rating = system.GENROU.Sn.v[system.GENROU.idx.v.index(machine)] / system.config.mva
@@ -76,6 +92,7 @@ def run(job):
 
 if __name__ == "__main__":
     andes.config_logger(stream_level=50, file=False)
+    use_psse_swing_equation()
     results, sys.stdout = sys.stdout, sys.stderr  # ANDES prints
     for line in sys.stdin:
         print(json.dumps(run(json.loads(line))), file=results, flush=True)

@@ -44,8 +44,8 @@ def second_order(u: Value, b1: Value, b2: Value, a1: Value, a2: Value) -> Value:
 
 
 def saturation(x: Value, x1: Value, s1: Value, x2: Value, s2: Value) -> Value:
-    """x S(x) = B (x - A)^2, where S passes through (x1, s1) and (x2, s2)."""
-    if not (x1 and x2 and (s1 or s2)):
+    """x S(x) = B (x - A)^2, where S passes through (x1, s1) and (x2, s2). A zero among them means none."""
+    if not (x1 and x2 and s1 and s2):
         return 0.0
     root1, root2 = sqrt(x1 * s1), sqrt(x2 * s2)
     slope = (root2 - root1) / (x2 - x1)

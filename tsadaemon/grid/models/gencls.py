@@ -6,7 +6,8 @@ from tsadaemon.grid.models.rotor import Rotor, emf_at_start
 
 
 def equations(p: Parameters, unit: Unit) -> None:
-    Rotor(p, unit, unit.zx).connect_stator(0.0, hypot(*emf_at_start(unit, unit.zx)), unit.zx)
+    rotor = Rotor(p, unit, unit.zx, classical=True)
+    rotor.connect_stator(0.0, hypot(*emf_at_start(unit, unit.zx)), unit.zx)
 
 
 MODEL = Model("GENCLS", "generator", "h d", "h, zx", equations)

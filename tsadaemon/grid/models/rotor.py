@@ -2,8 +2,10 @@
 
 import math
 
-from tsadaemon.grid.engine.signals import State, Value, at_start, atan2, cos_sin
+from tsadaemon.grid.engine.signals import State, Value, at_start, atan2, cos_sin, maximum
 from tsadaemon.grid.engine.unit import Parameters, Unit
+
+_LEAST_SPEED = 0.1  # a rotor that has slipped and stalls must not divide by zero
 
 
 def emf_at_start(unit: Unit, x: Value) -> tuple[Value, Value]:
@@ -14,15 +16,21 @@ def emf_at_start(unit: Unit, x: Value) -> tuple[Value, Value]:
 
 
 class Rotor:
-    """Its q axis starts along the voltage behind `x_axis`. Speed is left out of the stator's equations."""
+    """The swing equation, as PSS/E has it: 2H dw/dt = (Pm - D (w - 1)) / w - Te.
 
-    def __init__(self, p: Parameters, unit: Unit, x_axis: Value) -> None:
+    The `classical` machine leaves out the division by w. The q axis starts along the voltage behind `x_axis`.
+    Speed is left out of the stator's equations.
+    """
+
+    def __init__(self, p: Parameters, unit: Unit, x_axis: Value, classical: bool = False) -> None:
         self.unit = unit
         real, imag = emf_at_start(unit, x_axis)
         angle, speed = State(atan2(imag, real)), State(0.0)
         angle.rate = math.tau * unit.nominal_hz * speed
         if p.h:  # no inertia is how files write an infinite bus
-            speed.rate = (unit.pm - unit.torque - p.d * speed) / (2.0 * p.h)
+            power = unit.pm - p.d * speed
+            driving = power if classical else power / maximum(1.0 + speed, _LEAST_SPEED)
+            speed.rate = (driving - unit.torque) / (2.0 * p.h)
         self.cos, self.sin = cos_sin(angle)
         unit.angle.connect(angle)
         unit.speed.connect(speed)
