@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from tsadaemon.arrays import Array, Floats
 from tsadaemon.files import write_atomically
+from tsadaemon.learn.muon import Muon
 
 _WARM_UP_SHARE = 0.03
 _SMALLEST_MATRIX = 8  # Muon is for hidden layers; an output layer is left to Adam
@@ -47,7 +48,8 @@ def fit(
     """Train `network` in place. With `checkpoint`, carry on from the last epoch that was saved there."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     half = recipe.bfloat16 and _has_bfloat16(device)
-    optimisers = _optimisers(network.to(device), recipe)
+    precision = torch.bfloat16 if half else torch.float32
+    optimisers = _optimisers(network.to(device), recipe, precision)
     total = recipe.steps(len(inputs))
     done = _restore(checkpoint, network, optimisers) if checkpoint and checkpoint.exists() else 0
     for epoch in range(done, recipe.epochs):
@@ -58,7 +60,7 @@ def fit(
         for step, rows in enumerate(batches, epoch * len(batches)):
             # Equal sizes, because the CPU's matrix kernels are compiled for each shape.
             rows = rows[: recipe.batch]
-            x = torch.from_numpy(inputs[rows]).to(device, torch.bfloat16 if half else torch.float32)
+            x = torch.from_numpy(inputs[rows]).to(device, precision)
             with torch.autocast(device.type, torch.bfloat16, enabled=half):
                 outputs = network(x)
             value = loss(outputs.float(), torch.from_numpy(targets[rows]).to(device))
@@ -92,7 +94,7 @@ def _has_bfloat16(device: torch.device) -> bool:
     )
 
 
-def _optimisers(network: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
+def _optimisers(network: nn.Module, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:
     weights, decay = list(network.parameters()), recipe.weight_decay
     if recipe.optimiser == "sgd":
         return [torch.optim.SGD(weights, weight_decay=decay)]
@@ -101,7 +103,7 @@ def _optimisers(network: nn.Module, recipe: Recipe) -> list[torch.optim.Optimize
     matrices = [w for w in weights if w.ndim == 2 and min(w.shape) >= _SMALLEST_MATRIX]
     rest = [w for w in weights if all(w is not matrix for matrix in matrices)]
     return [
-        torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw"),
+        Muon(matrices, decay, precision),
         torch.optim.AdamW(rest, weight_decay=0, fused=True),
     ]
 
