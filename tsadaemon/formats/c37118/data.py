@@ -16,10 +16,12 @@ from tsadaemon.formats.c37118.configuration import (
 )
 from tsadaemon.formats.c37118.framing import idcode_of
 from tsadaemon.frames.recording import NS
+from tsadaemon.frames.time_quality import with_time_quality
 
 ABSENT = 0x8000  # in STAT and in integer fields alike
 RADIANS_A_COUNT, HZ_A_COUNT, HZ_PER_S_A_COUNT = 1e-4, 1e-3, 1e-2
-_SOC_AT, _FRACTION_AT = 6, 10
+_SOC_AT, _FRACTION_AT = 6, 10  # the fraction's first byte ends with the time-quality code
+_TIME_QUALITY_BITS = 0x0F
 
 
 class DataFrames:
@@ -55,7 +57,9 @@ class DataFrames:
             np.empty(by_pmu, np.uint16),
         )
         data, time_base = np.frombuffer(b"".join(frames), np.uint8), self.configuration.time_base
-        _decode(data, time_base, self._blocks, self._factors, self._to_hertz, *result)
+        if _decode(data, time_base, self._blocks, self._factors, self._to_hertz, *result):
+            codes = data[_FRACTION_AT :: self.size] & _TIME_QUALITY_BITS
+            result[-1][:] = with_time_quality(result[-1], codes)
         return result
 
 
@@ -98,9 +102,12 @@ def _decode(
     freq: Floats,
     rocof: Floats,
     stat: Ints,
-) -> None:
+) -> bool:
+    """Fills the last five arrays. Returns whether any header has a time-quality code other than `locked`."""
+    has_code = False
     for row in range(len(t_ns)):
         start, column = row * (len(data) // len(t_ns)), 0
+        has_code |= data[start + _FRACTION_AT] & _TIME_QUALITY_BITS != 0
         fraction = _long(data, start + _FRACTION_AT) & 0xFFFFFF
         t_ns[row] = _long(data, start + _SOC_AT) * NS + (fraction * NS + time_base // 2) // time_base
         for pmu in range(len(blocks)):
@@ -112,6 +119,8 @@ def _decode(
                 if form & POLAR:
                     if not is_float:  # a magnitude has no sign, so every count is a value
                         first, second = np.float32(_word(data, at)), np.float32(second * RADIANS_A_COUNT)
+                    elif first < 0:
+                        first = np.float32(np.nan)
                     first, second = first * np.cos(second), first * np.sin(second)
                 phasors[row, column] = complex(first, second) * factors[column]
                 at, column = at + (8 if is_float else 4), column + 1
@@ -122,3 +131,4 @@ def _decode(
                 freq[row, pmu], rocof[row, pmu] = hertz + nominal_hz * (abs(hertz) < 10), second
             else:
                 freq[row, pmu], rocof[row, pmu] = nominal_hz + first * HZ_A_COUNT, second * HZ_PER_S_A_COUNT
+    return has_code
