@@ -24,7 +24,8 @@ _UNTIMED = ("never-clears", "line-switching", "load-step")  # no clearing, so no
 _METAVARS = {"pmus": "N", "share": "SHARE", "time": "SECONDS", "whole": "N"}
 _SEQUENCES = (
     "In place of a plain line fault: ends-apart, reclose, good-reclose, second-fault, bus-fault, "
-    "stuck-breaker, never-clears, line-switching or load-step."
+    "stuck-breaker, never-clears, line-switching, load-step, two-lines, late-trip, unit-trip, load-loss "
+    "or controls-off."
 )
 
 
@@ -81,7 +82,7 @@ class Choice:
         x_fault = max(_REACTANCE.read("--reactance", self.reactance), BOLTED_PU)
         duration_s = 0.1 if self.duration is None else self.duration
         fault = named_fault(site.case, str(self.line), duration_s, self.position, x_fault)
-        scenario = as_sequence(site.case, fault.with_loads(parse_load_mix(self.loads)), self.sequence)
+        scenario = as_sequence(site.case, fault.with_loads(parse_load_mix(self.loads)), self.sequence, rng)
         what = "a fault" if self.sequence == "line-fault" else self.sequence
         description = f"{what} on line {self.line}" + f" ({duration_s * 1e3:g} ms)" * timed
         return simulated(description, site.placement, site.rate_fps, scenario, rng)

@@ -18,6 +18,7 @@ def impairments(
     amount = dict.fromkeys(DATA_KNOBS, 0.0) | {
         "affected_pmus": some_of(pmus),
         "onset": _ONSET_S,
+        "glitch": Degradation.glitch_s,
         "decimate": 1,
     }
     amount |= values
@@ -31,6 +32,14 @@ def impairments(
         frozen_pmus=int(amount["frozen_pmus"]),
         dead_vts=int(amount["dead_vts"]),
         dropouts=int(amount["dropouts"]),
+        flipped_pmus=int(amount["flipped_pmus"]),
+        halved_pmus=int(amount["halved_pmus"]),
+        held_pmus=int(amount["held_pmus"]),
+        one_channel=bool(amount["one_channel"]),
+        glitch_s=amount["glitch"],
+        stepped_clocks=int(amount["clock_step"] > 0),
+        clock_step_s=amount["clock_step"],
+        gap_s=amount["gap"],
         onset_s=amount["onset"],
         rate_divisor=int(amount["decimate"]),
         m_class=bool(amount["m_class"]),

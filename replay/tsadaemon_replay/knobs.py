@@ -68,7 +68,16 @@ DATA_KNOBS = {
         "pmus", "dead voltage transformers", "This many PMUs read no voltage from the onset on."
     ),
     "dropouts": Knob("pmus", "PMUs dropping out", "This many PMUs fall silent at the onset."),
-    "onset": Knob("time", "onset", "When those three begin, after the first frame; 0.55 s by default.", 1e6),
+    "flipped_pmus": Knob(
+        "pmus", "flipped PMUs", "This many PMUs read the opposite for a moment, at the onset."
+    ),
+    "halved_pmus": Knob("pmus", "halved PMUs", "This many PMUs read half for a moment, at the onset."),
+    "held_pmus": Knob("pmus", "held PMUs", "This many PMUs repeat their values for a moment, at the onset."),
+    "glitch": Knob("time", "length of a glitch", "How long that moment is; 50 ms by default.", 10),
+    "one_channel": Knob("switch", "one channel a PMU", "Flip, halve or hold one channel of each such PMU."),
+    "clock_step": Knob("time", "clock step", "One PMU's clock jumps by this at the onset, for good.", 0.1),
+    "gap": Knob("time", "gap", "Every PMU is silent for this long, from the onset.", 1e6),
+    "onset": Knob("time", "onset", "When those begin, after the first frame; 0.55 s by default.", 1e6),
     "decimate": Knob("whole", "frame rate divided by", "Keep one instant in this many.", 120, 1),
     "m_class": Knob("switch", "M-class filtering", "Filter as M-class PMUs do."),
     "jitter": Knob("time", "largest delay", "Delay each frame by up to this.", 2),

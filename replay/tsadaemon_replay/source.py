@@ -15,8 +15,7 @@ from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.degrade import degrade_chunks
 from tsadaemon.frames.delivery import Delivery
 from tsadaemon.frames.recording import NS, Recording
-from tsadaemon.grading.grade import Truth
-from tsadaemon.grading.trials import truth_of
+from tsadaemon.grading.truth import Truth, truth_of
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.pmu import EPOCH_NS, report
 from tsadaemon.grid.scenarios import Scenarios

@@ -110,3 +110,25 @@ def test_delivery_delays_and_repeats_frames_but_loses_none():
     delays_s = np.array([due_ns - frame.t for due_ns, frames in arrivals for frame in frames]) / NS
     assert 0 <= delays_s.min() < delays_s.max() <= 0.06
     assert (delays_s > 1 / 60).mean() == pytest.approx(0.05, abs=0.015)
+
+
+@pytest.mark.parametrize("one_channel", [False, True])
+@pytest.mark.parametrize("kind", ["flipped_pmus", "halved_pmus", "held_pmus"])
+def test_a_glitch_strikes_one_pmu_for_its_frames(kind, one_channel):
+    source, how = ramp(), Degradation(onset_s=0.5, glitch_s=4 / 60, one_channel=one_channel, **{kind: 1})
+    result = degrade(source, how, rng()).phasors
+    rows, columns = map(np.unique, np.nonzero(result != source.phasors))
+    [pmu] = np.unique(source.layout.pmu_of[columns])
+    assert rows.tolist() == [31, 32, 33, 34]
+    assert len(columns) == (1 if one_channel else np.sum(source.layout.pmu_of == pmu))
+    true = source.phasors[:, columns[0]]
+    expected = {"flipped_pmus": -true[34], "halved_pmus": true[34] / 2, "held_pmus": true[30]}
+    assert result[34, columns[0]] == expected[kind]
+
+
+def test_a_clock_step_lasts_and_a_gap_ends():
+    source = ramp()
+    result = degrade(source, Degradation(onset_s=0.5, stepped_clocks=1, gap_s=0.05), rng()).phasors
+    assert np.flatnonzero(np.isnan(result).all(axis=1)).tolist() == [31, 32, 33]
+    turned_deg = np.degrees(np.angle(result[[30, -1]] / source.phasors[[30, -1]])).max(axis=1)
+    assert turned_deg == pytest.approx([0, 21.6], abs=0.01)

@@ -7,8 +7,9 @@ from scipy.stats import binomtest
 
 from tsadaemon.assess.message import EventMessage, Quality, Scores, iso_time
 from tsadaemon.frames.recording import NS
-from tsadaemon.grading.grade import Grade, Truth, grade
+from tsadaemon.grading.grade import Grade, grade
 from tsadaemon.grading.summary import Marks, interval, summarise
+from tsadaemon.grading.truth import Truth
 from tsadaemon.grid.pmu import EPOCH_NS
 
 

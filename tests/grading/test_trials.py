@@ -31,11 +31,12 @@ def silent_pmus(recording):
 
 
 @pytest.mark.parametrize("name", CONDITIONS)
-def test_a_recording_ends_with_the_last_frame_within_135_ms_of_clearing(site, name):
+def test_a_recording_ends_with_the_last_frame_within_135_ms_of_the_last_switching(site, name):
     for truth, recording in trials(site, CONDITIONS[name], 4, seed=0):
         step_ms = 1e3 / (30 if name == "30-fps" else 60)
         assert np.diff(recording.t_ns) / 1e6 == pytest.approx(step_ms)
-        assert 135 - step_ms < (recording.t_ns[-1] - truth.clear_ns) / 1e6 <= 135
+        last_ns = max(one.last_ns for one in truth.disturbances)
+        assert 135 - step_ms < (recording.t_ns[-1] - last_ns) / 1e6 <= 135
         assert recording.t_ns[0] == EPOCH_NS
         assert np.isfinite(recording.phasors[-1]).any()
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from tsadaemon.detection.disturbance import Disturbance, Kind
+from tsadaemon.detection.hazard import Hazard
 from tsadaemon.estimation.quality import Quality as Quality
 
 if TYPE_CHECKING:
@@ -35,6 +37,23 @@ class Scores(msgspec.Struct, frozen=True):
     lookahead: float | None = None
 
 
+class DisturbanceEntry(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A disturbance as consumers see it. Fields that do not apply are left out."""
+
+    kind: Kind
+    time: str
+    buses: list[int]
+    circuit: str | None = None
+    clear_time: str | None = None
+    mw: float | None = None
+
+    @classmethod
+    def of(cls, one: Disturbance) -> "DisturbanceEntry":
+        clear_time = None if one.clear_ns is None else iso_time(one.clear_ns)
+        mw = None if one.mw is None else round(one.mw, 1)
+        return cls(one.kind, iso_time(one.t_ns), list(one.buses), one.circuit, clear_time, mw)
+
+
 class EventMessage(msgspec.Struct, kw_only=True):
     instance: str | None = None
     id: str
@@ -55,6 +74,10 @@ class EventMessage(msgspec.Struct, kw_only=True):
     outcome: Outcome | None
     reason: str
     quality: Quality
+    # The next three are absent from what release 0.1.0 stored.
+    as_of: str | None = None
+    disturbances: list[DisturbanceEntry] = []
+    hazards: list[Hazard] = []
     latency_ms: float | None = None
     age_ms: float | None = None
     late: bool = False
@@ -85,3 +108,4 @@ class Assessment:
     slip_ns: int | None = None
     machines: list[int] | None = None
     forecast: Forecast | None = None
+    disturbances: tuple[Disturbance, ...] | None = None  # as now understood, where that differs

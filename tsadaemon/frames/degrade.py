@@ -28,6 +28,14 @@ class Degradation:
     frozen_pmus: int = 0  # repeat the values that they had at `onset_s`
     dead_vts: int = 0  # read no voltage from `onset_s` on
     dropouts: int = 0  # silent from `onset_s` on
+    flipped_pmus: int = 0  # read the opposite of the truth, for `glitch_s` from `onset_s`
+    halved_pmus: int = 0  # read half of it, for as long
+    held_pmus: int = 0  # repeat the values that they had at `onset_s`, for as long
+    one_channel: bool = False  # those three strike one channel of each PMU, and not all
+    glitch_s: float = 0.05
+    stepped_clocks: int = 0  # jump by `clock_step_s` at `onset_s`, for good
+    clock_step_s: float = 1e-3
+    gap_s: float = 0.0  # every PMU is silent for this long, from `onset_s`
     onset_s: float = 0.0  # after the first instant
     rate_divisor: int = 1  # 2 keeps every second instant
     m_class: bool = False
@@ -55,6 +63,22 @@ class _Damage:
         clock_s = how.clock_error_s * rng.uniform(-1, 1, shape) * some(how.off_clock_pmus)
         self.turn = np.exp(2j * np.pi * nominal_hz * clock_s).astype(np.complex64)
 
+        def columns(count: int) -> Flags | None:
+            if not count:
+                return None
+            struck = some(count)[..., layout.pmu_of]
+            if how.one_channel:
+                lots = rng.random(struck.shape)
+                for pmu in range(len(layout.pmus)):
+                    own = layout.pmu_of == pmu
+                    struck[..., own] &= lots[..., own] == lots[..., own].max(axis=-1, keepdims=True)
+            return struck
+
+        self.flipped, self.halved = columns(how.flipped_pmus), columns(how.halved_pmus)
+        self.held = columns(how.held_pmus)
+        self.stepped = some(how.stepped_clocks) if how.stepped_clocks else None
+        self.step_turn = np.complex64(np.exp(2j * np.pi * nominal_hz * how.clock_step_s))
+
     def source_rows(self, t_s: Floats) -> Ints | None:
         """[..., instant, PMU]: the row whose values are reported; None where each is its own."""
         if not (self.how.late_pmus or self.how.frozen_pmus):
@@ -66,9 +90,14 @@ class _Damage:
     def begun(self, t_s: Floats) -> Flags:
         return (t_s >= self.how.onset_s - _STAMP_SLACK_S)[:, None]
 
+    def lasting(self, t_s: Floats, duration_s: float) -> Flags:
+        """The rows after the one at the onset, for so long."""
+        since_s = t_s[:, None] - self.how.onset_s - _STAMP_SLACK_S
+        return (since_s > 0) & (since_s <= duration_s)
+
     def lost_frames(self, t_s: Floats) -> Flags:
         """[..., instant, PMU]."""
-        lost: Flags = self.silent | (self.dropped & self.begun(t_s))
+        lost: Flags = self.silent | (self.dropped & self.begun(t_s)) | self.lasting(t_s, self.how.gap_s)
         if self.how.packet_loss:
             lost |= self.rng.random(lost.shape, np.float32) < self.how.packet_loss
         return lost
@@ -80,6 +109,16 @@ class _Damage:
         phasors = np.asarray(phasors * self.turn[..., pmu_of])
         if self.how.dead_vts:
             phasors[self.dead[..., pmu_of] & self.layout.is_voltage & self.begun(t_s)] *= _DEAD_VT_LEAK
+        glitching = self.lasting(t_s, self.how.glitch_s)
+        if self.held is not None:
+            phasors = np.where(
+                self.held & glitching, phasors[..., [_row_at(t_s, self.how.onset_s)], :], phasors
+            )
+        for struck, factor in (self.flipped, -1), (self.halved, 0.5):
+            if struck is not None:
+                phasors[struck & glitching] *= factor
+        if self.stepped is not None:
+            phasors[self.stepped[..., pmu_of] & self.lasting(t_s, np.inf)] *= self.step_turn
         np.putmask(phasors, lost[..., pmu_of], MISSING)
         return phasors
 

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from tsadaemon.errors import InputError
 from tsadaemon.frames.degrade import Degradation
 from tsadaemon.grading.summary import Marks
-from tsadaemon.grid.case import Case
 from tsadaemon.grid.loads import parse_load_mix
 from tsadaemon.grid.placement import Placement
-from tsadaemon.grid.scenarios import FIELD, Ranges, Scenarios, draw
-from tsadaemon.grid.sequences import SEQUENCES
+from tsadaemon.grid.scenarios import FIELD, Ranges, draw
+from tsadaemon.grid.sequences import SEQUENCES, SURPRISES, Rework
 
 _NEW_ENGLAND_SUBSTATIONS = (2, 4, 6, 8, 10, 14, 16, 17, 22, 25, 26, 29)
+_WINDOW_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,10 @@ class Condition:
     ranges: Callable[[Ranges], Ranges] = lambda ranges: ranges
     degradation: Callable[[int], Degradation] = lambda _: Degradation()
     reporting: Callable[[Placement], tuple[int, ...]] = lambda placement: placement.buses
-    rework: Callable[[Case, Scenarios], Scenarios] = lambda _, scenarios: scenarios
+    rework: Rework = SEQUENCES["line-fault"]
+    # Bad data that strikes at a time of its own in each event, given the event's first and last switching.
+    strike: Callable[[float, float, np.random.Generator], Degradation] | None = None
+    standing: bool = False  # the verdict that stands at the end is graded, and not the first
 
 
 def some_of(pmus: int) -> int:
@@ -187,8 +191,103 @@ LIMITS = (
     Condition("bus-fault", "the fault is at a bus, and no line trips", _SAFE, rework=SEQUENCES["bus-fault"]),
 )
 
-CONDITIONS = {condition.name: condition for condition in (*STANDARD, *LIMITS)}
-_GROUPS = {"standard": STANDARD, "limits": LIMITS, "all": (*STANDARD, *LIMITS)}
+
+def _surprise(name: str, description: str, right: float) -> Condition:
+    ranges, rework = SURPRISES[name]
+    marks = Marks(right=right, missed=0, false_alarms=2, named=99)
+    return Condition(name, description, marks, ranges, rework=rework, standing=True)
+
+
+UNEXPECTED = (
+    _surprise("two-lines", "the faulted line and a neighbour open together", 98),
+    _surprise("late-trip", "a neighbouring line opens 150 to 400 ms after the clearing", 98),
+    _surprise("unit-trip", "a nearby machine trips within 50 ms of the clearing", 95),
+    _surprise("load-loss", "30 to 90% of two to five nearby loads drop off during the fault", 92),
+    _surprise("controls-off", "nearby machines have no stabiliser, and mostly a fixed field voltage too", 90),
+    _surprise("far-dispatch", "each machine's share of the load is up to 40% off the case's", 98),
+    _surprise("no-fault", "a line opens with no fault, in a heavily loaded grid", 95),
+)
+# The same events, to see how well they are named from few PMUs.
+UNEXPECTED_SPARSE = tuple(
+    replace(
+        condition,
+        name=f"{condition.name}-generators-only",
+        description=f"{condition.description}; only the PMUs at machines report",
+        marks=Marks(missed=0, named=90),
+        reporting=_generators,
+    )
+    for condition in UNEXPECTED
+    if condition.name in ("two-lines", "late-trip", "unit-trip", "load-loss", "no-fault")
+)
+
+
+def _in_window(first_s: float, last_s: float, rng: np.random.Generator) -> float:
+    """From just before the fault to the verdict, and half the time in the frames after the clearing."""
+    return rng.uniform(last_s if rng.random() < 0.5 else first_s - _WINDOW_S, last_s + _WINDOW_S)
+
+
+def _glitch(first_s: float, last_s: float, rng: np.random.Generator, one_channel: bool) -> Degradation:
+    flipped, halved, held = rng.permutation([1, 0, 0]).tolist()
+    return Degradation(
+        flipped_pmus=flipped,
+        halved_pmus=halved,
+        held_pmus=held,
+        one_channel=one_channel,
+        glitch_s=int(rng.integers(1, 7)) / 60,
+        onset_s=_in_window(first_s, last_s, rng),
+    )
+
+
+def _clock_step(first_s: float, last_s: float, rng: np.random.Generator) -> Degradation:
+    step_s = rng.choice([-1, 1]) * np.exp(rng.uniform(np.log(5e-5), np.log(8e-3)))  # 1° to 170° at 60 Hz
+    return Degradation(stepped_clocks=1, clock_step_s=step_s, onset_s=_in_window(first_s, last_s, rng))
+
+
+def _gap(first_s: float, last_s: float, rng: np.random.Generator) -> Degradation:
+    before_s, after_s = rng.uniform(0.02, _WINDOW_S, 2)
+    return Degradation(gap_s=before_s + after_s, onset_s=last_s - before_s)
+
+
+_NOT_TURNED = Marks(missed=0, false_alarms=0.1, undecided=5)
+BAD_DATA = (
+    Condition(
+        "bad-channel",
+        "one channel is flipped, halved or held for 1 to 6 frames",
+        _NOT_TURNED,
+        strike=partial(_glitch, one_channel=True),
+        standing=True,
+    ),
+    Condition(
+        "bad-pmu",
+        "one whole PMU is flipped, halved or held for 1 to 6 frames",
+        _NOT_TURNED,
+        strike=partial(_glitch, one_channel=False),
+        standing=True,
+    ),
+    Condition(
+        "clock-step",
+        "one PMU's clock steps for good, by 0.05 to 8 ms",
+        _NOT_TURNED,
+        strike=_clock_step,
+        standing=True,
+    ),
+    Condition(
+        "gap",
+        "every PMU is silent for 40 to 200 ms, over the clearing",
+        Marks(missed=0, false_alarms=0.1),
+        strike=_gap,
+        standing=True,
+    ),
+)
+
+_GROUPS = {
+    "standard": STANDARD,
+    "limits": LIMITS,
+    "unexpected": (*UNEXPECTED, *UNEXPECTED_SPARSE),
+    "bad-data": BAD_DATA,
+}
+_GROUPS["all"] = tuple(condition for group in _GROUPS.values() for condition in group)
+CONDITIONS = {condition.name: condition for condition in _GROUPS["all"]}
 
 
 def conditions_named(
@@ -213,8 +312,9 @@ def _obstacle(condition: Condition, placement: Placement, ranges: Ranges | None)
     if not condition.reporting(placement):
         return "it would leave none of this bundle's PMUs reporting"
     try:
-        if ranges and (changed := condition.ranges(ranges)) != ranges:
-            draw(placement.case, 32, 0, changed)
+        if ranges and (condition.standing or condition.ranges(ranges) != ranges):
+            drawn = draw(placement.case, 32, 0, condition.ranges(ranges))
+            condition.rework(placement.case, drawn, np.random.default_rng(0))
     except InputError as error:
         return str(error)
     return None

@@ -1,42 +1,14 @@
-"""One event's first verdict against what really happened."""
+"""One event's verdict against what really happened."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tsadaemon.assess.message import EventMessage, Verdict, time_ns
+from tsadaemon.assess.message import DisturbanceEntry, EventMessage, Verdict, time_ns
+from tsadaemon.detection.disturbance import Disturbance
+from tsadaemon.grading.truth import Truth
 
 _NS_PER_MS = 1e6
-
-
-@dataclass(frozen=True, slots=True)
-class Truth:
-    """What happened, in the recording's time. Of a recorded event, only `unstable` may be known."""
-
-    unstable: bool
-    fault_ns: int | None = None
-    clear_ns: int | None = None
-    line: tuple[int, int] | None = None
-    slip_ns: int | None = None
-    machines: tuple[int, ...] | None = None  # buses of those ahead when the slip came
-    max_spread_deg: float | None = None
-
-    def shifted(self, by_ns: int) -> "Truth":
-        fault, clear, slip = (t and t + by_ns for t in (self.fault_ns, self.clear_ns, self.slip_ns))
-        return replace(self, fault_ns=fault, clear_ns=clear, slip_ns=slip)
-
-    @property
-    def story(self) -> str:
-        """What happened, in a clause."""
-        if not self.unstable:
-            peak = f", at most {self.max_spread_deg:.0f}° apart" if self.max_spread_deg else ""
-            return f"the machines stayed in step{peak}"
-        if not (self.machines and self.slip_ns):
-            return "synchronism was lost"
-        who = f"machine{'s' * (len(self.machines) > 1)} {', '.join(map(str, self.machines))}"
-        if self.clear_ns is None:
-            return f"{who} slipped"
-        after_ms = (self.slip_ns - self.clear_ns) / _NS_PER_MS
-        return f"{who} slipped {abs(after_ms):.0f} ms {'after' if after_ms >= 0 else 'before'} clearing"
+_TIMING_SLACK_NS = 35_000_000  # two cycles: a disturbance timed worse than this is not named rightly
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +26,7 @@ class Grade:
     line_right: bool | None = None
     machines_right: bool | None = None
     slip_error_ms: float | None = None
+    named: bool | None = None  # every disturbance, and nothing else
 
     def right(self, probability: float | None) -> bool:
         return probability is not None and (probability >= 0.5) == self.unstable
@@ -86,16 +59,28 @@ class Grade:
         return "extra event" if self.spurious else None
 
 
-def first_verdict(messages: Sequence[EventMessage]) -> EventMessage | None:
+def graded_verdict(truth: Truth, messages: Sequence[EventMessage]) -> EventMessage | None:
+    if truth.standing and messages:
+        return messages[-1]
     return next((message for message in messages if message.revision == 1), None)
 
 
 def grade(truth: Truth, messages: Sequence[EventMessage]) -> Grade:
-    """Grade all that was published about one fault, in the order of publishing."""
-    first = first_verdict(messages)
+    """Grade all that was published about one event, in the order of publishing."""
+    first = graded_verdict(truth, messages)
+    named = (
+        None
+        if truth.disturbances is None
+        else _named(first.disturbances if first else [], truth.disturbances)
+    )
     spurious = max(len({message.id for message in messages}) - 1, 0)
     if first is None:
-        return Grade(truth.unstable, spurious=spurious, line_right=False if truth.line else None)
+        unanswered = Grade(
+            truth.unstable, spurious=spurious, line_right=False if truth.line else None, named=named
+        )
+        # With no fault to answer for, silence says that the grid is stable.
+        is_answer = truth.standing and truth.fault_ns is None
+        return replace(unanswered, verdict="stable", p_unstable=0.0) if is_answer else unanswered
     caught = truth.unstable and first.verdict == "unstable"
     return Grade(
         truth.unstable,
@@ -106,10 +91,42 @@ def grade(truth: Truth, messages: Sequence[EventMessage]) -> Grade:
         alarmed=any(message.severity for message in messages),
         spurious=spurious,
         clear_error_ms=_error_ms(first.clear_time, truth.clear_ns),
-        line_right=_same_buses(first.line, truth.line),
+        line_right=_line_right(first.line, truth),
         machines_right=_same_buses(first.machines, truth.machines) if caught else None,
         slip_error_ms=_error_ms(first.slip_time, truth.slip_ns) if caught else None,
+        named=named,
     )
+
+
+def _line_right(said: tuple[int, int] | None, truth: Truth) -> bool | None:
+    """Of lines that open together, either is the first."""
+    openings = [one for one in truth.disturbances or () if one.kind == "branch-open"]
+    if any(one.t_ns == openings[0].t_ns and _same_buses(said, one.buses) for one in openings):
+        return True
+    return _same_buses(said, truth.line)
+
+
+def _named(said: Sequence[DisturbanceEntry], true: Sequence[Disturbance]) -> bool:
+    """Each switching at its place and time, and each fault at its time.
+
+    Lost load counts if one of its buses is named: while a fault is on, it cannot be timed.
+    """
+    lost = {bus for entry in said if entry.kind == "load-loss" for bus in entry.buses}
+    truly_lost = {bus for one in true if one.kind == "load-loss" for bus in one.buses}
+    if not (lost & truly_lost if truly_lost else all(entry.kind != "load-loss" for entry in said)):
+        return False
+    left = [entry for entry in said if entry.kind != "load-loss"]
+    for one in true:
+        if one.kind != "load-loss":
+            if not (match := next((entry for entry in left if _is_same(entry, one)), None)):
+                return False
+            left.remove(match)
+    return not left
+
+
+def _is_same(entry: DisturbanceEntry, one: Disturbance) -> bool:
+    placed = one.kind == "fault" or set(entry.buses) == set(one.buses)
+    return entry.kind == one.kind and placed and abs(time_ns(entry.time) - one.t_ns) <= _TIMING_SLACK_NS
 
 
 def _error_ms(said: str | None, true_ns: int | None) -> float | None:

@@ -41,6 +41,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     line: float | None
     machines: float | None
     slip_ms_p50: float | None
+    right: float | None = None
+    named: float | None = None
     intervals: dict[str, Interval]  # 95%, in percent; for a count, of its share of all events
     reliability: list[Bin]
 
@@ -64,6 +66,8 @@ class Marks(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     line: Percent | None = None
     machines: Percent | None = None
     slip_ms_p50: Milliseconds | None = None
+    right: Percent | None = None
+    named: Percent | None = None
 
     def overridden(self, others: "Marks") -> "Marks":
         return msgspec.structs.replace(self, **msgspec.to_builtins(others))
@@ -90,7 +94,7 @@ class Marks(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
         return shortfalls
 
 
-_MORE_IS_BETTER = {"accuracy", "ensemble", "line", "machines"}
+_MORE_IS_BETTER = {"accuracy", "ensemble", "line", "machines", "right", "named"}
 _PLAIN_NUMBERS = {"missed", "spurious", "clear_ms_p95", "slip_ms_p50"}
 
 
@@ -114,6 +118,8 @@ def summarise(grades: Sequence[Grade]) -> Summary:
         "needless_alarms": [grade.alarmed for grade in grades if not grade.unstable],
         "line": [grade.line_right for grade in grades if grade.line_right is not None],
         "machines": [grade.machines_right for grade in grades if grade.machines_right is not None],
+        "right": [grade.verdict == ("unstable" if grade.unstable else "stable") for grade in grades],
+        "named": [grade.named for grade in grades if grade.named is not None],
     }
 
     def percent(column: str) -> float | None:
@@ -134,6 +140,8 @@ def summarise(grades: Sequence[Grade]) -> Summary:
         line=percent("line"),
         machines=percent("machines"),
         slip_ms_p50=_percentile(50, (grade.slip_error_ms for grade in grades)),
+        right=percent("right"),
+        named=percent("named"),
         intervals={name: interval(sum(hits), len(hits), scale=100) for name, hits in flags.items() if hits},
         reliability=_reliability(grades),
     )

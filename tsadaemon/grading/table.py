@@ -55,6 +55,7 @@ COLUMNS = (
         "accuracy", "accuracy %", _SHARE, "p_unstable on the right side of 0.5. No answer counts as wrong."
     ),
     Column("ensemble", "ensemble %", _SHARE, "The same for the networks' score alone."),
+    Column("right", "right %", _SHARE, "The verdict is the true one. Uncertain is not right."),
     Column("missed", "missed", _COUNT, "Unstable faults called stable, or not detected."),
     Column("false_alarms", "false alarms", _COUNT, "Stable faults called unstable."),
     Column("undecided", "undecided %", _SHARE, "Faults called uncertain or unassessable, or not detected."),
@@ -63,6 +64,7 @@ COLUMNS = (
     ),
     Column("spurious", "spurious", _COUNT, "Extra events opened for one fault."),
     Column("clear_ms_p95", "clear ms p95", _TIME, "The 95th percentile of the clearing time's error."),
+    Column("named", "named %", _SHARE, "Every disturbance named rightly, and nothing else."),
     Column("line", "line %", _SHARE, "The tripped line named rightly."),
     Column(
         "machines", "machines %", _SHARE, "Of instabilities caught, the separating machines named rightly."

@@ -1,6 +1,7 @@
 """Fresh faults as PMUs would report them under a condition, each with its truth."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
@@ -10,15 +11,14 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import MISSING, NS, Recording
 from tsadaemon.grading.conditions import Condition
-from tsadaemon.grading.grade import Truth
-from tsadaemon.grid.case import Case
+from tsadaemon.grading.truth import Truth, truth_of
 from tsadaemon.grid.placement import VOLTAGE
 from tsadaemon.grid.pmu import EPOCH_NS, report
-from tsadaemon.grid.scenarios import Scenarios, draw
-from tsadaemon.grid.simulator import Runs, simulate
+from tsadaemon.grid.scenarios import draw
+from tsadaemon.grid.simulator import simulate
 
 BLOCK = 128  # faults are drawn this many at a time, so that the nth is the same whatever the count
-CUT_S = 0.135  # after the true clearing: no later frame can inform the first verdict
+CUT_S = 0.135  # after the last switching: no later frame can inform the verdict
 _FILTER_REACH_S = 0.1
 
 
@@ -41,7 +41,7 @@ def trials(
     first: int = 0,
     after_s: float = CUT_S,
 ) -> Iterator[tuple[Truth, Recording]]:
-    """Faults number `first` onwards, each recorded until `after_s` past its clearing, in the bundle's layout.
+    """Faults number `first` onwards, each recorded until `after_s` past its last switching.
 
     Conditions that differ only in their PMUs get the same faults, so that they can be compared closely.
     """
@@ -50,13 +50,17 @@ def trials(
     silent = ~np.isin(case.bus_numbers[placement.bus], condition.reporting(placement))
     for block in range(first // BLOCK, (first + count - 1) // BLOCK + 1):
         numbers = range(max(first, block * BLOCK), min(first + count, (block + 1) * BLOCK))
-        drawn = condition.rework(case, draw(case, BLOCK, [seed, block, 0, purpose], ranges))
+        drawn = draw(case, BLOCK, [seed, block, 0, purpose], ranges)
+        drawn = condition.rework(case, drawn, np.random.default_rng([seed, block, 2, purpose]))
         scenarios = drawn[np.array(numbers) % BLOCK]
-        record_s = scenarios.clear_s + after_s + _FILTER_REACH_S
+        first_s, last_s = scenarios.switchings["time_s"][:, 0], scenarios.last_s
+        record_s = last_s + after_s + _FILTER_REACH_S
         runs = simulate(case, scenarios, placement, record_s, rate_fps=bundle.rate_fps, workers=1)
         for row, number in enumerate(numbers):
             rng = np.random.default_rng([seed, number, 1, purpose])
-            truth = truth_of(case, scenarios, runs, row)
+            truth = replace(truth_of(case, scenarios, runs, row), standing=condition.standing)
+            if condition.strike:
+                degradation = condition.strike(first_s[row], last_s[row], rng)
             recording = _degraded(
                 bundle, runs.phasors[row, runs.frames_s[row] <= record_s[row]], degradation, rng
             )
@@ -64,27 +68,9 @@ def trials(
                 recording.phasors[:, silent] = MISSING
                 silent_pmus = silent[placement.kind == VOLTAGE]
                 recording.freq[:, silent_pmus] = recording.rocof[:, silent_pmus] = np.nan
-            last_ns = EPOCH_NS + round((scenarios.clear_s[row] + after_s) * NS)
+            last_ns = EPOCH_NS + round((last_s[row] + after_s) * NS)
             start, stop = np.searchsorted(recording.t_ns, [EPOCH_NS - 1, last_ns], "right")
             yield truth, recording[start:stop]
-
-
-def truth_of(case: Case, scenarios: Scenarios, runs: Runs, row: int, start_ns: int = EPOCH_NS) -> Truth:
-    """One simulated scenario's truth, for a recording whose simulated time began at `start_ns`."""
-
-    def stamp(t_s: float) -> int | None:
-        return start_ns + round(t_s * NS) if np.isfinite(t_s) else None
-
-    unstable, line = bool(runs.unstable[row]), int(scenarios.line[row])
-    return Truth(
-        unstable,
-        stamp(scenarios.start_s[row]),
-        stamp(scenarios.clear_s[row]),
-        case.branch_buses(line) if line >= 0 else None,
-        stamp(runs.slip_s[row]),
-        tuple(case.buses_of(runs.ahead[row])) if unstable else None,
-        float(runs.max_spread_deg[row]),
-    )
 
 
 def _degraded(

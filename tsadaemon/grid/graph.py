@@ -50,3 +50,15 @@ def losable_lines(case: Case, out: frozenset[int] = frozenset()) -> Ints:
                     a, upwards = parent[a]
                     on_loop.add(upwards)
     return np.array([line for line in case.lines.tolist() if line in on_loop], np.int64)
+
+
+@lru_cache(maxsize=256)
+def hops_from(case: Case, buses: tuple[int, ...]) -> Ints:
+    """For each bus, how many branches lie between it and the nearest of `buses`."""
+    hops = dict.fromkeys(buses, 0)
+    for bus in (queue := list(buses)):
+        for far, _ in case.links[bus]:
+            if far not in hops:
+                hops[far] = hops[bus] + 1
+                queue.append(far)
+    return np.array([hops.get(bus, len(case.links)) for bus in range(len(case.links))])

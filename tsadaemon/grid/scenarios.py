@@ -12,7 +12,7 @@ from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.graph import islands, losable_lines
 from tsadaemon.grid.loads import LoadMix
 from tsadaemon.grid.powerflow import solve_power_flows
-from tsadaemon.grid.switching import BOLTED_PU, fault_line, open_line, timeline
+from tsadaemon.grid.switching import BOLTED_PU, add_shunt, fault_line, open_line, timeline
 
 LEAD_IN_S = 0.6  # enough quiet data to arm the triggers
 _MOST_REDRAWS = 50
@@ -35,6 +35,7 @@ class Ranges:
     x_fault: tuple[float, float] = (0.005, 0.04)  # of the others
     parameter_error: float = 0.0  # the machines' true parameters against the file's, as a relative σ
     load_mixes: tuple[LoadMix, ...] = ()  # each scenario has a random blend of these; else impedances
+    dispatch_scatter: float | None = None  # of each machine's share, where that is not `scatter`
 
 
 FIELD = Ranges()
@@ -67,7 +68,23 @@ class Scenarios:
 
     @classmethod
     def joined(cls, parts: list["Scenarios"]) -> "Scenarios":
+        """Parts with fewer switchings are filled up with changes that change nothing."""
+        most = max(part.switchings.shape[1] for part in parts)
+        parts = [part._filled_to(most) for part in parts]
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    @property
+    def last_s(self) -> Floats:
+        """The time of each scenario's last switching."""
+        return np.asarray(self.switchings["time_s"].max(axis=1, initial=0.0))
+
+    def then(self, *changes: Array) -> "Scenarios":
+        """The same scenarios with further switchings."""
+        return replace(self, switchings=timeline(*self.switchings.T, *changes))
+
+    def _filled_to(self, count: int) -> "Scenarios":
+        missing = count - self.switchings.shape[1]
+        return self.then(*[add_shunt(self.last_s, 0, 0)] * missing) if missing else self
 
     def with_loads(self, mix: LoadMix | Floats) -> "Scenarios":
         return replace(self, load_mix=np.broadcast_to(mix, (len(self), 4)))
@@ -165,8 +182,8 @@ def solvable_ranges(case: Case, ranges: Ranges = FIELD) -> Ranges:
 def _draw_solvable(
     case: Case, count: int, rng: np.random.Generator, ranges: Ranges, lead_in_s: float
 ) -> Scenarios:
-    def scattered(width: int) -> Floats:
-        return rng.uniform(1 - ranges.scatter, 1 + ranges.scatter, (count, width))
+    def scattered(width: int, by: float = ranges.scatter) -> Floats:
+        return rng.uniform(1 - by, 1 + by, (count, width))
 
     level = rng.uniform(*ranges.load_level, count)
     load = case.load * level[:, None] * scattered(len(case.load))
@@ -174,7 +191,7 @@ def _draw_solvable(
     if len(spare := np.flatnonzero(case.machine_buses != case.slack)):
         online[np.arange(count), rng.choice(spare, count)] = rng.random(count) >= ranges.offline_share
     base = case.dispatch
-    shares = base * scattered(len(base)) * online
+    shares = base * scattered(len(base), ranges.dispatch_scatter or ranges.scatter) * online
     in_shunts = case.shunt.real @ abs(case.voltage) ** 2  # equivalents hold much of their load there
     growth = load.real.sum(axis=1) / case.load.real.sum() if case.load.real.sum() else 1.0
     needed = in_shunts + (base.sum() - in_shunts) * growth
@@ -182,7 +199,8 @@ def _draw_solvable(
     in_service, line = _draw_lines(case, count, rng, ranges)
     points, converged = operating_points(case, level, load, dispatch, in_service, online)
 
-    errors = rng.standard_normal(points.errors.shape, np.float32) * ranges.parameter_error
+    # From a stream of their own, so that a model with one more uncertain value changes no other draw.
+    errors = rng.spawn(1)[0].standard_normal(points.errors.shape, np.float32) * ranges.parameter_error
     x_fault = np.where(
         rng.random(count) < ranges.bolted_share, BOLTED_PU, rng.uniform(*ranges.x_fault, count)
     )

@@ -7,9 +7,10 @@ import numpy as np
 
 from tsadaemon.arrays import Array, Floats, Ints
 from tsadaemon.errors import InputError
+from tsadaemon.grid import surprises
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.graph import losable_lines
-from tsadaemon.grid.scenarios import Scenarios
+from tsadaemon.grid.scenarios import FIELD, LEAD_IN_S, Ranges, Scenarios, draw
 from tsadaemon.grid.switching import add_shunt, close_line, fault_line, open_line, timeline
 
 DEAD_TIME_S = 0.5  # from clearing to a reclose, or to a second fault
@@ -17,7 +18,12 @@ BACKUP_DELAY_S = 0.5  # until other breakers clear what a stuck one did not
 LOAD_STEP = 0.02  # of the whole grid's load
 
 
-def as_sequence(case: Case, scenarios: Scenarios, name: str) -> Scenarios:
+Rework = Callable[[Case, Scenarios, np.random.Generator], Scenarios]
+
+
+def as_sequence(
+    case: Case, scenarios: Scenarios, name: str, rng: np.random.Generator | None = None
+) -> Scenarios:
     """The same operating points and places, with the sequence called `name` in place of each line fault.
 
     `start_s` and `clear_s` then describe the first fault, and are NaN where there is none or it never clears.
@@ -25,7 +31,21 @@ def as_sequence(case: Case, scenarios: Scenarios, name: str) -> Scenarios:
     """
     if name not in SEQUENCES:
         raise InputError(f"no sequence is called {name!r}: choose from {', '.join(SEQUENCES)}")
-    return SEQUENCES[name](case, scenarios)
+    return SEQUENCES[name](case, scenarios, rng or np.random.default_rng(0))
+
+
+def draw_surprises(
+    case: Case,
+    kind: str,
+    count: int,
+    seed: int | list[int],
+    ranges: Ranges = FIELD,
+    lead_in_s: float = LEAD_IN_S,
+) -> Scenarios:
+    """Random events of one of the `SURPRISES`."""
+    stressed, rework = SURPRISES[kind]
+    rng = np.random.default_rng([*np.atleast_1d(seed), 1])
+    return rework(case, draw(case, count, seed, stressed(ranges), lead_in_s), rng)
 
 
 def _fault(case: Case, s: Scenarios, time_s: Floats, open_end: int | None = None) -> Array:
@@ -40,14 +60,10 @@ def _one_end_late(case: Case, s: Scenarios, delay_s: float, near_end_first: bool
     return replace(s, switchings=changes, clear_s=clear_s)
 
 
-def _then(s: Scenarios, *changes: Array) -> Scenarios:
-    return replace(s, switchings=timeline(*s.switchings.T, *changes))
-
-
 def _then_fault(case: Case, s: Scenarios, line: Ints) -> Scenarios:
     again_s = s.clear_s + DEAD_TIME_S
     fault = fault_line(case, again_s, line, s.position, s.x_fault)
-    return _then(s, fault, open_line(again_s + s.clear_s - s.start_s, line))
+    return s.then(fault, open_line(again_s + s.clear_s - s.start_s, line))
 
 
 def _second_fault(case: Case, s: Scenarios) -> Scenarios:
@@ -86,15 +102,37 @@ def _load_step(case: Case, s: Scenarios) -> Scenarios:
     return _no_fault(s, step, np.full(len(s), -1))
 
 
-SEQUENCES: dict[str, Callable[[Case, Scenarios], Scenarios]] = {
-    "line-fault": lambda _, s: s,
-    "ends-apart": lambda case, s: _one_end_late(case, s, 2 / case.nominal_hz, near_end_first=True),
-    "reclose": lambda case, s: _then_fault(case, s, s.line),
-    "good-reclose": lambda case, s: _then(s, close_line(case, s.clear_s + DEAD_TIME_S, s.line)),
-    "second-fault": _second_fault,
-    "bus-fault": _bus_fault,
-    "stuck-breaker": lambda case, s: _one_end_late(case, s, BACKUP_DELAY_S, near_end_first=False),
-    "never-clears": _never_clears,
-    "line-switching": lambda _, s: _no_fault(s, open_line(s.start_s, s.line), s.line),
-    "load-step": _load_step,
+def _line_switching(s: Scenarios) -> Scenarios:
+    return _no_fault(s, open_line(s.start_s, s.line), s.line)
+
+
+SEQUENCES: dict[str, Rework] = {
+    "line-fault": lambda case, s, _: s,
+    "ends-apart": lambda case, s, _: _one_end_late(case, s, 2 / case.nominal_hz, near_end_first=True),
+    "reclose": lambda case, s, _: _then_fault(case, s, s.line),
+    "good-reclose": lambda case, s, _: s.then(close_line(case, s.clear_s + DEAD_TIME_S, s.line)),
+    "second-fault": lambda case, s, _: _second_fault(case, s),
+    "bus-fault": lambda case, s, _: _bus_fault(case, s),
+    "stuck-breaker": lambda case, s, _: _one_end_late(case, s, BACKUP_DELAY_S, near_end_first=False),
+    "never-clears": lambda case, s, _: _never_clears(case, s),
+    "line-switching": lambda case, s, _: _line_switching(s),
+    "load-step": lambda case, s, _: _load_step(case, s),
+    "two-lines": surprises.two_lines,
+    "late-trip": surprises.late_trip,
+    "unit-trip": surprises.unit_trip,
+    "load-loss": surprises.load_loss,
+    "controls-off": surprises.controls_off,
+}
+
+# Each kind of unexpected event: the ranges that it is drawn from, and what happens in it.
+SURPRISES: dict[str, tuple[Callable[[Ranges], Ranges], Rework]] = {
+    **{
+        name: (surprises.severe, SEQUENCES[name])
+        for name in ("two-lines", "late-trip", "unit-trip", "load-loss", "controls-off")
+    },
+    "far-dispatch": (surprises.far_dispatch, SEQUENCES["line-fault"]),
+    "no-fault": (
+        surprises.heavily_loaded,
+        lambda case, s, rng: _line_switching(surprises.heavy_line(case, s, rng)),
+    ),
 }

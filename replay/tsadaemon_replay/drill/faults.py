@@ -23,6 +23,7 @@ FAULT_KNOBS = {
     "position": Knob("share", "position along the line"),
     "reactance": Knob("number", "fault reactance, pu", most=10),
     "load_level": Knob("share", "load level", least=0.05, most=3),
+    "dispatch_scatter": Knob("share", "scatter of the machines' shares", most=0.9),
     "lines_out": Knob("whole", "lines already out", most=20),
     "machine_offline": Knob("switch", "one machine offline"),
     "parameter_error": Knob("share", "error of the machines' parameters (σ)", most=0.3),
@@ -34,8 +35,8 @@ FAULT_NAMES = {
     "sequence": "sequence",
     "loads": "load model, Z:I:P",
 }
-# In the others, what decides the outcome happens after the first verdict.
-_GRADABLE = ("line-fault", "ends-apart", "bus-fault")
+# These have one window, so their first verdict is graded. Of the others, the one that stands at the end is.
+_ONE_WINDOW = ("line-fault", "ends-apart", "bus-fault")
 
 
 def condition_of(
@@ -61,21 +62,28 @@ def condition_of(
     losable = losable_lines(case, frozenset(map(case.find_branch, ranges.outages)))
     for line in np.setdiff1d(lines, losable):
         raise InputError(f"{case.branch_name(line)} is not a line in service whose loss leaves one grid")
-    sequence = str(settings.get("sequence", _GRADABLE[0]))
-    if sequence not in _GRADABLE:
-        raise InputError(f"a drill grades first verdicts, so its sequence is one of {', '.join(_GRADABLE)}")
+    sequence = str(settings.get("sequence", _ONE_WINDOW[0]))
+    if sequence == "never-clears":
+        raise InputError("a drill grades the verdict after the last switching, so its faults must clear")
     # `position` runs from the bus that is named first.
     named = [int(str(name).split("-")[0]) for name in listed(settings.get("line", []))]
     backwards = case.bus_numbers[case.ends[lines, 0]] != named
 
-    def rework(case: Case, s: Scenarios) -> Scenarios:
+    def rework(case: Case, s: Scenarios, rng: np.random.Generator) -> Scenarios:
         if len(lines):
             turn = np.arange(len(s)) % len(lines)
             position = np.where(backwards[turn], 1 - s.position, s.position)
             s = s.faulted(case, lines[turn], position, s.x_fault, s.start_s, s.clear_s)
-        return as_sequence(case, s, sequence)
+        return as_sequence(case, s, sequence, rng)
 
-    return Condition("", "", ranges=lambda _: ranges, degradation=lambda _: degradation, rework=rework)
+    return Condition(
+        "",
+        "",
+        ranges=lambda _: ranges,
+        degradation=lambda _: degradation,
+        rework=rework,
+        standing=sequence not in _ONE_WINDOW,
+    )
 
 
 def _range_changes(name: str, level: Level) -> dict[str, Any]:
@@ -89,6 +97,7 @@ def _range_changes(name: str, level: Level) -> dict[str, Any]:
         "position": {"position": (low, high)},
         "reactance": {"bolted_share": 0, "x_fault": (max(low, BOLTED_PU), max(high, BOLTED_PU))},
         "load_level": {"load_level": (low, high)},
+        "dispatch_scatter": {"dispatch_scatter": low},
         "lines_out": {"outage_share": 1, "lines_out": int(low)},
         "machine_offline": {"offline_share": low},
         "parameter_error": {"parameter_error": low},

@@ -11,7 +11,7 @@ import aiomqtt
 
 from tsadaemon.assess.message import EventMessage
 from tsadaemon.cli.progress import progress
-from tsadaemon.grading.grade import Grade, first_verdict, grade
+from tsadaemon.grading.grade import Grade, grade, graded_verdict
 from tsadaemon.grading.summary import summarise
 from tsadaemon.grading.table import Result
 from tsadaemon.grading.trials import BLOCK
@@ -127,7 +127,7 @@ class _Sender:
         return [message for message in run.messages if message.instance == self.outcome.instance], trouble
 
     def _wrong(self, trial: Trial, graded: Grade, messages: list[EventMessage], trouble: str | None) -> Wrong:
-        first = first_verdict(messages)
+        first = graded_verdict(trial.truth, messages)
         return Wrong(
             str(graded.mistake),
             trial.step.name,

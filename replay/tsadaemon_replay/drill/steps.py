@@ -9,9 +9,9 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.message import time_ns
 from tsadaemon.errors import InputError
 from tsadaemon.frames.channel_map import ChannelMap
-from tsadaemon.grading.grade import Truth
 from tsadaemon.grading.summary import Marks
 from tsadaemon.grading.trials import Purpose, trials
+from tsadaemon.grading.truth import Truth
 from tsadaemon_replay.drill.faults import FAULT_KNOBS, FAULT_NAMES, condition_of
 from tsadaemon_replay.drill.plan import Level, Plan, Sweep
 from tsadaemon_replay.impair import impairments
@@ -127,6 +127,8 @@ def _changes_only_data(sweep: Sweep) -> bool:
 
 
 def _describe(truth: Truth) -> str:
+    if truth.fault_ns is None:
+        return "line {}-{} opening".format(*truth.line) if truth.line else "a step in load"
     duration_ms = ((truth.clear_ns or 0) - (truth.fault_ns or 0)) / 1e6
     where = "on line {}-{}".format(*truth.line) if truth.line else "at a bus"
     return f"a {duration_ms:.0f} ms fault {where}"

@@ -6,7 +6,10 @@ from typer import Option
 
 from tsadaemon.cli import options
 
-_CONDITION = "A condition's name, or `standard` (the default), `limits` or `all`. May be repeated."
+_CONDITION = (
+    "A condition's name, or `standard` (the default), `limits`, `unexpected`, `bad-data` or `all`. "
+    "May be repeated."
+)
 
 
 def command(

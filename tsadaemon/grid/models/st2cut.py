@@ -19,6 +19,6 @@ MODEL = Model(
     "ST2CUT",
     "stabiliser",
     "mode1 remote_bus1 mode2 remote_bus2 k1 k2 t1 t2 t3 t4 t5 t6 t7 t8 t9 t10 lsmax lsmin vcu vcl",
-    "",
+    "k1 k2",
     equations,
 )

@@ -15,7 +15,7 @@ from tsadaemon.errors import InputError
 from tsadaemon.formats.msgpack import encode, frames_of
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import NS, Recording
-from tsadaemon.grading.trials import truth_of
+from tsadaemon.grading.truth import truth_of
 from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.pmu import report
 from tsadaemon.grid.scenarios import named_fault

@@ -14,7 +14,7 @@ from tsadaemon.cli.commands.demo.bench import Bench
 from tsadaemon.cli.commands.demo.faults import stable_and_unstable
 from tsadaemon.cli.context import require_bundle
 from tsadaemon.cli.progress import busy
-from tsadaemon.grading.grade import Truth
+from tsadaemon.grading.truth import Truth
 from tsadaemon.service.config import Config
 
 _WIDEST = 104
