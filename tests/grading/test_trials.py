@@ -85,7 +85,7 @@ def test_a_condition_with_no_pmu_left_is_left_out_or_refused(case39):
     assert len(conditions_named(["standard"], no_machines)) == len(STANDARD) - 1
     with pytest.raises(InputError, match="none of this bundle's PMUs"):
         conditions_named(["generators-only"], no_machines)
-    with pytest.raises(InputError, match="choose from standard, limits, all, clean"):
+    with pytest.raises(InputError, match="choose from standard, limits, unexpected, bad-data, all, clean"):
         conditions_named(["dirty"], no_machines)
 
 
