@@ -84,6 +84,8 @@ at_start = _function("at_start", float)  # a signal's value in the steady state 
 minimum = _function("minimum", min)
 maximum = _function("maximum", max)
 sqrt = _function("sqrt", math.sqrt)
+exp = _function("exp", math.exp)
+log = _function("log", math.log)
 nearest_integer = _function("rint", round)
 atan2 = _function("atan2", math.atan2)  # slow: for start values
 if_positive = _function("if_positive", lambda test, then, otherwise: then if test > 0 else otherwise)
@@ -96,6 +98,11 @@ def widened(bound: Value, u: Value, outer: Callable[..., Value]) -> Value:
 
 def hypot(a: Value, b: Value) -> Value:
     return sqrt(a * a + b * b)
+
+
+def power(base: Value, exponent: Value) -> Value:
+    """For a base above zero."""
+    return exp(exponent * log(base))
 
 
 def cos_sin(angle: Value) -> tuple[Value, Value]:

@@ -46,3 +46,5 @@ class Model:
     # Those that files get wrong, with commas between groups that err together. `zx` is the RAW file's.
     uncertain: str
     equations: Callable[[Parameters, Unit], None]
+    optional_from: str = ""  # the first value that a record may leave off; from there on, zero means "none"
+    in_mw: str = ""  # values that files give in MW. They arrive per unit of the machine's base
