@@ -15,12 +15,12 @@ from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.grid.scenarios import FIELD, draw
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.learn.adapt import RECIPE, transferred
-from tsadaemon.learn.examples import Source
+from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import fit, predict
 from tsadaemon.learn.margin import share_kept
-from tsadaemon.learn.mixture import Stream
+from tsadaemon.learn.mixture import SeedUse
 from tsadaemon.learn.networks.pair import pair_loss
-from tsadaemon.learn.views import Viewer
+from tsadaemon.learn.views import WindowMaker
 
 _POOL, _TEST, _PART = 50_000, 60_000, 5000
 _CHANGED = replace(FIELD, outages=("4-14", "10-11"))
@@ -29,18 +29,18 @@ _CHANGED = replace(FIELD, outages=("4-14", "10-11"))
 def measure() -> list[Row]:
     torch.set_num_threads(1)
     old, rng = load_bundle(), np.random.default_rng(0)
-    viewer = Viewer(old.placement, old.window_s, old.rate_fps)
-    start, source = transferred(old, Source.piloted(viewer, ((1.0, _CHANGED),), 0, _POOL))
-    test = source.examples(_TEST, Stream.TEST, 1, bool)
+    windows = WindowMaker(old.placement, old.window_s, old.rate_fps)
+    start, source = transferred(old, ExampleSource.from_pilot(windows, ((1.0, _CHANGED),), 0, _POOL))
+    test = source.examples(_TEST, SeedUse.TEST, 1, bool)
     pool = draw(old.case, _POOL, 0, _CHANGED)
 
     def error(pair):
         wrong = (predict(pair, test.inputs)[:, ::2].sum(axis=1) > 0) != (test.margin > 0)
         return 100 * np.average(wrong, weights=test.weight)
 
-    def windows(chosen):
+    def inputs_of(chosen):
         parts = [pool[rows] for rows in np.array_split(chosen, len(chosen) // _PART + 1)]
-        features = (viewer.mixed(part, viewer.record(part), rng) for part in parts)
+        features = (windows.mixed(part, windows.record(part), rng) for part in parts)
         return np.concatenate([source.normalisation(part).astype(np.float16) for part in features])
 
     def margins(chosen):
@@ -52,7 +52,7 @@ def measure() -> list[Row]:
     count = round(share_kept(margins(everything)).sum())
 
     def uncertain():
-        return abs(predict(start, windows(everything))[:, ::2].sum(axis=1)).argsort()[:count]
+        return abs(predict(start, inputs_of(everything))[:, ::2].sum(axis=1)).argsort()[:count]
 
     choices = {
         "at random": lambda: rng.choice(_POOL, count, replace=False),
@@ -63,7 +63,7 @@ def measure() -> list[Row]:
     for name, choose in choices.items():
         began = time.process_time()
         chosen, pair = choose(), copy.deepcopy(start)
-        fit(pair, windows(chosen), margins(chosen), pair_loss, RECIPE, 0)
+        fit(pair, inputs_of(chosen), margins(chosen), pair_loss, RECIPE, 0)
         seconds = time.process_time() - began
         rows.append(Row(f"Error after adapting on faults chosen {name} ({seconds:.0f} s)", error(pair), "%"))
     return rows

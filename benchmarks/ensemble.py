@@ -9,8 +9,8 @@ import torch
 from benchmarks.report import Row, show
 from tsadaemon.assess.bundle import WEIGHTS, load_bundle
 from tsadaemon.grid.scenarios import draw
-from tsadaemon.learn.networks.pair import Pair
-from tsadaemon.learn.views import Viewer
+from tsadaemon.learn.networks.pair import NetworkPair
+from tsadaemon.learn.views import WindowMaker
 
 _WINDOWS, _ROUNDS = 200, 9
 
@@ -18,9 +18,9 @@ _WINDOWS, _ROUNDS = 200, 9
 def measure() -> list[Row]:
     torch.set_num_threads(1)
     bundle = load_bundle()
-    ensemble, pair = bundle.ensemble, Pair.loaded(bundle.folder / WEIGHTS)
+    ensemble, pair = bundle.ensemble, NetworkPair.loaded(bundle.folder / WEIGHTS)
     scenarios = draw(bundle.case, _WINDOWS, 0)
-    runs = Viewer(bundle.placement, bundle.window_s, bundle.rate_fps).record(scenarios)
+    runs = WindowMaker(bundle.placement, bundle.window_s, bundle.rate_fps).record(scenarios)
     t_s = runs.frames_s - scenarios.clear_s[:, None]
     inputs = ensemble.normalisation(ensemble.features(t_s, runs.phasors))[:, None]
     tensors = list(torch.from_numpy(inputs))

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tsadaemon.assess.deduce import Deduction
 from tsadaemon.assess.features import Features
+from tsadaemon.assess.pseudo_measurements import PseudoMeasurements
 from tsadaemon.frames.recording import MISSING
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import shipped_case
@@ -92,7 +92,7 @@ def test_what_cannot_be_deduced_is_marked_unseen(windows):
 
 @given(st.sets(st.integers(1, 39), min_size=1, max_size=30))
 def test_whatever_is_deduced_is_true_even_beside_the_tripped_line(windows, reporting):
-    deduction, used = Deduction(windows.placement), (windows.t_s > 1 / 60) & (windows.t_s < 0.12)
+    deduction, used = PseudoMeasurements(windows.placement), (windows.t_s > 1 / 60) & (windows.t_s < 0.12)
     true = deduction(used, windows.phasors)
     found = deduction(used, np.where(windows.at(*reporting), windows.phasors, MISSING))
     # Currents at a machine with a load beside it rest on the load's nominal size.

@@ -1,7 +1,7 @@
 import pytest
 
 from tsadaemon.assess.bundle import load_bundle
-from tsadaemon.learn.views import Viewer
+from tsadaemon.learn.views import WindowMaker
 
 
 @pytest.fixture(scope="session")
@@ -10,5 +10,5 @@ def shipped():
 
 
 @pytest.fixture(scope="session")
-def viewer(shipped):
-    return Viewer(shipped.placement, shipped.window_s, shipped.rate_fps)
+def windows(shipped):
+    return WindowMaker(shipped.placement, shipped.window_s, shipped.rate_fps)

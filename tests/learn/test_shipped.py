@@ -6,13 +6,13 @@ import pytest
 from tsadaemon.grid.scenarios import draw
 from tsadaemon.learn.gradcam import explain_window
 from tsadaemon.learn.loop import predict
-from tsadaemon.learn.networks.pair import Pair
+from tsadaemon.learn.networks.pair import NetworkPair
 
 
 @pytest.fixture(scope="module")
-def fresh(shipped, viewer):
+def fresh(shipped, windows):
     scenarios = draw(shipped.case, 2000, 2027)
-    runs = viewer.record(scenarios)
+    runs = windows.record(scenarios)
     return runs.frames_s - scenarios.clear_s[:, None], runs
 
 
@@ -26,9 +26,9 @@ def fresh(shipped, viewer):
         ("wrong-clocks", 0.98),
     ],
 )
-def test_the_ensemble_is_right_and_knows_how_often(shipped, viewer, fresh, view, least):
+def test_the_ensemble_is_right_and_knows_how_often(shipped, windows, fresh, view, least):
     t_s, runs = fresh
-    features = viewer.seen(t_s, runs.phasors, viewer.views[view], np.random.default_rng(0))
+    features = windows.seen(t_s, runs.phasors, windows.views[view], np.random.default_rng(0))
     p = shipped.ensemble.probabilities(features)[:, 2]
     errors, foreseen = np.sum((p >= 0.5) != runs.unstable), np.minimum(p, 1 - p).sum()
     assert 1 - errors / len(p) >= least
@@ -38,7 +38,7 @@ def test_the_ensemble_is_right_and_knows_how_often(shipped, viewer, fresh, view,
 def test_the_weights_to_adapt_from_are_the_ones_that_are_served(shipped, fresh):
     t_s, runs = fresh
     inputs = shipped.ensemble.normalisation(shipped.ensemble.features(t_s[:50], runs.phasors[:50]))
-    eager = predict(Pair.loaded(shipped.folder / "weights.npz"), inputs)
+    eager = predict(NetworkPair.loaded(shipped.folder / "weights.npz"), inputs)
     assert np.allclose(shipped.ensemble.outputs(inputs), eager, atol=1e-3)
 
 

@@ -16,16 +16,16 @@ from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case, shipped_files
 from tsadaemon.grid.scenarios import FIELD, draw
 from tsadaemon.learn.adapt import RECIPE, accuracies, transferred
+from tsadaemon.learn.draft import Draft
 from tsadaemon.learn.effort import Effort
-from tsadaemon.learn.examples import Source
+from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import predict
-from tsadaemon.learn.mixture import Stream
-from tsadaemon.learn.networks.pair import Pair
+from tsadaemon.learn.mixture import SeedUse
+from tsadaemon.learn.networks.pair import NetworkPair
 from tsadaemon.learn.ranges import fit_ranges, unstable_share
-from tsadaemon.learn.siting import sight_of
+from tsadaemon.learn.siting import observability_of
 from tsadaemon.learn.train import Site, train
-from tsadaemon.learn.views import Viewer
-from tsadaemon.learn.workshop import Workshop
+from tsadaemon.learn.views import WindowMaker
 
 PMUS = (16, *range(30, 38), 39)
 EVENTS = 6000
@@ -50,7 +50,7 @@ def test_a_tiny_budget_gives_a_bundle_that_learnt_something_and_says_it_is_not_f
     assert printed == (bundle.folder / "report.md").read_text()
     assert "**Not fit to use with these 10 PMUs**" in printed
     assert not bundle.report["fit_to_use"]
-    assert accuracies([bundle.ensemble], Viewer(bundle.placement, 0.1, 60), FIELD, 500, 0)[0] > 93
+    assert accuracies([bundle.ensemble], WindowMaker(bundle.placement, 0.1, 60), FIELD, 500, 0)[0] > 93
 
 
 def test_an_interrupted_run_resumes_to_the_same_bundle(tiny, tmp_path):
@@ -76,35 +76,37 @@ def test_an_interrupted_run_resumes_to_the_same_bundle(tiny, tmp_path):
     assert load_bundle(tmp_path / "tiny").label == tiny[0].label
 
 
-def test_a_cluster_that_loses_a_worker_makes_the_same_examples(viewer, tmp_path, monkeypatch):
+def test_a_cluster_that_loses_a_worker_makes_the_same_examples(windows, tmp_path, monkeypatch):
     monkeypatch.setattr("tsadaemon.learn.examples._BATCH_CHANNEL_FAULTS", 20_000)
-    source = Source.piloted(viewer, ((1.0, FIELD),), 0, 500)
-    here = source.examples(1500, Stream.TRAIN, 2, bool)
+    source = ExampleSource.from_pilot(windows, ((1.0, FIELD),), 0, 500)
+    here = source.examples(1500, SeedUse.TRAIN, 2, bool)
     with losing_a_worker(tmp_path) as (scheduler, kill_midway):
-        there = source.examples(1500, Stream.TRAIN, 2, kill_midway, scheduler)
+        there = source.examples(1500, SeedUse.TRAIN, 2, kill_midway, scheduler)
     assert np.array_equal(here.inputs, there.inputs)
     assert np.array_equal(here.margin, there.margin)
 
 
-def test_a_large_grid_gets_fewer_faults_by_default_but_enough_to_be_graded(viewer):
+def test_a_large_grid_gets_fewer_faults_by_default_but_enough_to_be_graded(windows):
     large = SimpleNamespace(features=SimpleNamespace(width=4000))
     assert Effort.of(None, 300_000, large, RECIPE) == Effort(30_000, 300, RECIPE)
-    assert Effort.of(None, 300_000, viewer, RECIPE).graded == 1000
+    assert Effort.of(None, 300_000, windows, RECIPE).graded == 1000
     assert Effort.of(6000, 300_000, large, RECIPE) == Effort(6000, 20, RECIPE)
 
 
-def test_a_long_run_is_forecast_and_one_beyond_the_memory_refused(viewer):
-    source = Source.piloted(viewer, ((1.0, FIELD),), 0, 4000)
-    made = source.examples(4000, Stream.TRAIN, 2, bool)
+def test_a_long_run_is_forecast_and_one_beyond_the_memory_refused(windows):
+    source = ExampleSource.from_pilot(windows, ((1.0, FIELD),), 0, 4000)
+    made = source.examples(4000, SeedUse.TRAIN, 2, bool)
     assert len(made.margin) == pytest.approx(Effort(4000, 20, RECIPE).examples(), rel=0.2)
-    forecast = Effort(1_500_000, 5000, RECIPE).forecast(source, Pair(source.shape[1]), None)
+    forecast = Effort(1_500_000, 5000, RECIPE).forecast(source, NetworkPair(source.shape[1]), None)
     assert re.fullmatch(r"1,500,000 faults: expect about \d+ min .* about [23]\.\d GB of memory", forecast)
     with pytest.raises(InputError, match=r"GB of memory, .* give --events \d+000 or fewer"):
         Effort(10**11, 5000, RECIPE).require_memory(source)
 
 
-def test_weights_undo_the_preference_for_the_boundary(viewer):
-    examples = Source.piloted(viewer, ((1.0, FIELD),), 0, 4000).examples(12_000, Stream.TRAIN, 1, bool)
+def test_weights_undo_the_preference_for_the_boundary(windows):
+    examples = ExampleSource.from_pilot(windows, ((1.0, FIELD),), 0, 4000).examples(
+        12_000, SeedUse.TRAIN, 1, bool
+    )
     assert np.mean(examples.margin > 0) > 0.35
     assert np.average(examples.margin > 0, weights=examples.weight) == pytest.approx(0.21, abs=0.04)
 
@@ -126,12 +128,12 @@ def test_networks_carry_over_by_name_to_a_grid_with_a_new_line(shipped, tmp_path
     # So weak that it changes no flow, and first in the file, so that every other channel moves.
     (tmp_path / "more.raw").write_text(text.replace(marker, marker + "3,21,'1 ',0,9000,0\n"))
     grown = read_case(tmp_path / "more.raw", dyr)
-    viewer = Viewer(Placement(grown), shipped.window_s, shipped.rate_fps)
-    pair, source = transferred(shipped, Source.piloted(viewer, ((1.0, FIELD),), 0, 500))
+    windows = WindowMaker(Placement(grown), shipped.window_s, shipped.rate_fps)
+    pair, source = transferred(shipped, ExampleSource.from_pilot(windows, ((1.0, FIELD),), 0, 500))
     assert len(source.normalisation.kept) == len(shipped.ensemble.normalisation.kept) + 3
     scenarios = draw(grown, 400, 0, replace(FIELD, outage_share=0))
-    runs = viewer.record(scenarios)
-    inputs = source.normalisation(viewer.features(runs.frames_s - scenarios.clear_s[:, None], runs.phasors))
+    runs = windows.record(scenarios)
+    inputs = source.normalisation(windows.features(runs.frames_s - scenarios.clear_s[:, None], runs.phasors))
     assert np.mean((predict(pair, inputs)[:, 2] > 0) == runs.unstable) > 0.98
 
 
@@ -154,7 +156,7 @@ def test_nothing_in_the_output_folder_is_overwritten(tmp_path, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match=r"already holds|not empty"):
-        Workshop(tmp_path, shipped_files(), "job")
+        Draft(tmp_path, shipped_files(), "job")
     assert (tmp_path / name).read_text() == "mine"
 
 
@@ -183,8 +185,8 @@ def test_an_equivalent_on_which_no_fault_shows_is_never_faulted(case39, hz):
 
 
 def test_the_next_pmu_goes_where_it_shows_the_machine_that_slips_most(case39):
-    assert not sight_of(Placement(case39), FIELD).suggestions
-    sight = sight_of(Placement(case39, set(range(1, 40)) - {29, 38, 2, 30}), FIELD)
+    assert not observability_of(Placement(case39), FIELD).suggestions
+    sight = observability_of(Placement(case39, set(range(1, 40)) - {29, 38, 2, 30}), FIELD)
     assert sight.unseen_machines == [38]  # bus 2 has no load, so its neighbours give away machine 30
     assert {suggestion.bus for suggestion in sight.suggestions} == {29, 38}
 
@@ -237,11 +239,11 @@ def test_load_levels_are_shares_or_percentages():
             parse_load_level(text)
 
 
-def test_a_judge_picks_the_faults_that_it_is_least_sure_of(viewer):
+def test_a_judge_picks_the_faults_that_it_is_least_sure_of(windows):
     def judge(inputs):
         return inputs[:, 0, 0]
 
-    source = Source.piloted(viewer, ((1.0, FIELD),), 0, 500)
-    judged, plain = (source.examples(1500, Stream.TRAIN, 1, bool, judge=by) for by in (judge, None))
+    source = ExampleSource.from_pilot(windows, ((1.0, FIELD),), 0, 500)
+    judged, plain = (source.examples(1500, SeedUse.TRAIN, 1, bool, judge=by) for by in (judge, None))
     assert 0.1 < len(judged.margin) / 1500 < 0.3
     assert np.median(abs(judge(judged.inputs))) < 0.5 * np.median(abs(judge(plain.inputs)))

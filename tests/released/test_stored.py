@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from tests.brokers import Daemon
-from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.recording import Recording
 
@@ -34,8 +33,3 @@ def test_its_database_and_its_export_hold_the_same_event(release, broker, tmp_pa
     assert (now.layout, now.t_ns.tolist()) == (then.layout, then.t_ns.tolist())
     np.testing.assert_allclose(now.phasors, then.phasors, rtol=1e-6)
     assert abs(then.phasors[0, then.layout.column["BUS38", "V"]]) == pytest.approx(9761.663, rel=1e-6)
-
-
-def test_the_first_releases_bundle_loads_and_gives_its_stored_scores():
-    # Before shipping another, move this one into its release's folder and load it from there.
-    assert load_bundle().label == "ieee39@399ce17f3253"

@@ -23,6 +23,7 @@ from tsadaemon.grid.scenarios import Ranges
 
 SHIPPED = Path(__file__).parents[1] / "bundles" / "ieee39"
 FORMAT = 1
+EQUATIONS = 2  # the simulator's; raised when a correction to a model changes which faults are unstable
 MANIFEST, RAW, DYR, NETWORKS, ARRAYS = "bundle.json", "grid.raw", "grid.dyr", "networks.onnx", "arrays.npz"
 WEIGHTS, REPORT = "weights.npz", "report.json"  # a verdict depends on neither
 _CHECK_TOLERANCE = 0.005  # of a probability: far above what processors differ by
@@ -42,6 +43,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     window_s: Annotated[float, msgspec.Meta(ge=0.05, le=0.5)]
     ranges: Annotated[tuple[Ranges, ...], msgspec.Meta(min_length=1)]
     seed: int
+    equations: int = 1  # those that its faults were simulated with
     adapted_from: str | None = None
     fusion: dict[str, float] = {}
 
@@ -77,6 +79,11 @@ class Bundle:
     @property
     def simplify(self) -> dict[str, str]:
         return self.manifest.simplify
+
+    @property
+    def outdated(self) -> bool:
+        """Whether its networks learnt from equations that have since been corrected."""
+        return self.manifest.equations < EQUATIONS
 
     @property
     def prior(self) -> Snapshot:

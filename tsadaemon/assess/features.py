@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
-from tsadaemon.assess.deduce import OPEN_PU, Deduction
+from tsadaemon.assess.pseudo_measurements import OPEN_PU, PseudoMeasurements
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.scenarios import own_point
@@ -63,7 +63,7 @@ class Features:
         self.window_s, self.columns = window_s, len(placement.base)
         count = max(round(window_s / _STEP_S), 1)
         self.instants_s = np.arange(1, count + 1) * window_s / count
-        self._deduction = Deduction(placement)
+        self._pseudo_measurements = PseudoMeasurements(placement)
         self._loads = np.setdiff1d(np.flatnonzero(case.load), case.machine_buses)
         self.width = (
             _PER_BUS * len(case.bus_numbers)
@@ -113,7 +113,7 @@ class Features:
             raise ValueError(f"phasors of shape {phasors_pu.shape} are not in the placement's layout")
         t_s = np.ascontiguousarray(t_s, np.float64)
         used = _window(t_s, self.window_s)
-        slots = self._deduction(used, np.ascontiguousarray(phasors_pu, np.complex64))
+        slots = self._pseudo_measurements(used, np.ascontiguousarray(phasors_pu, np.complex64))
         features = np.empty((len(t_s), len(self.instants_s), self.width), np.float32)
         _describe(t_s, used, slots, self.instants_s, *self._grid, features)
         return features

@@ -31,7 +31,7 @@ class Health(msgspec.Struct, frozen=True):
     instants: int
     dropped: dict[str, int]  # frames since the start, by reason; every reason is always there
     findings: list[Finding]
-    adapt_command: str | None  # set when the grid has left the bundle's range
+    adapt_command: str | None  # set when the grid has left the bundle's range, or the bundle is outdated
 
     @property
     def can_assess(self) -> bool:

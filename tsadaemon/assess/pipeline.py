@@ -7,7 +7,7 @@ import numpy as np
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.data_checks.inspection import Inspection, inspect
-from tsadaemon.assess.data_checks.operating_range import outside_range
+from tsadaemon.assess.data_checks.operating_range import adaptation_needed
 from tsadaemon.assess.data_checks.reporting import channel_findings, delivery_findings, state_of
 from tsadaemon.assess.health import Health
 from tsadaemon.assess.message import time_ns
@@ -112,14 +112,15 @@ class Pipeline:
         reporting = [name for name, pmu in pmus.items() if pmu.reporting]
         unknown = list(aligner.roster.unknown)
         findings = list(delivery_findings(pmus, unknown, self._wait_s))
-        adapt_command = None
         if flowing and self.inspection:
             findings += self.inspection.findings
             if self.bundle:
                 findings += channel_findings(recent, reporting)
-                x = self.inspection.x
-                if x is not None and (change := outside_range(x, self.bundle)):
-                    findings, adapt_command = [change[0], *findings], change[1]
+        adapt_command = None
+        if self.bundle:
+            x = self.inspection.x if flowing and self.inspection else None
+            reasons, adapt_command = adaptation_needed(x, self.bundle)
+            findings = [*reasons, *findings]
         state, reason = state_of(pmus, findings, self.bundle is not None)
         if state != "blind" and self.inspection is None:
             state, reason = "blind", "The first frames are only now arriving."

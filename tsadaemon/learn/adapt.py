@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import torch
 
-from tsadaemon.assess.bundle import WEIGHTS, Bundle, reading
+from tsadaemon.assess.bundle import EQUATIONS, WEIGHTS, Bundle, reading
 from tsadaemon.assess.ensemble import Ensemble
 from tsadaemon.assess.features import Normalisation
 from tsadaemon.errors import InputError
@@ -17,15 +17,15 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.scenarios import Ranges, draw
+from tsadaemon.learn.draft import Draft
 from tsadaemon.learn.effort import Effort, Progress, no_progress
-from tsadaemon.learn.examples import Source
+from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import Recipe
 from tsadaemon.learn.making import finish, make_bundle
-from tsadaemon.learn.mixture import Stream, with_variations
-from tsadaemon.learn.networks.pair import Pair
+from tsadaemon.learn.mixture import SeedUse, with_variations
+from tsadaemon.learn.networks.pair import NetworkPair
 from tsadaemon.learn.report import Change, Report, described
-from tsadaemon.learn.views import Viewer
-from tsadaemon.learn.workshop import Workshop
+from tsadaemon.learn.views import WindowMaker
 
 _FAULTS = 300_000
 RECIPE = Recipe(epochs=3, learning_rate=1e-3)  # longer or harder only forgets more
@@ -46,9 +46,9 @@ def adapt(
     say: Callable[[str], object] = lambda _: None,
 ) -> Report:
     """The new bundle covers what `old` did, and also each of `load_levels` with all of `outages` out."""
-    if not (outages or load_levels or grid_files):
+    if not (outages or load_levels or grid_files or old.outdated):
         raise InputError("say what has changed: --outage A-B, --load-level LOW:HIGH or --grid RAW DYR")
-    Workshop.check(out)
+    Draft.check(out)
     simplify = old.simplify | (simplify or {})
     case = read_case(*grid_files, simplify) if grid_files else old.case
     new, kept = _ranges(case, old.ranges, outages, load_levels)
@@ -62,40 +62,41 @@ def adapt(
         pmus=placement.buses,
         ranges=(*new, *kept),
         seed=seed,
+        equations=EQUATIONS,
         adapted_from=old.label,
     )
-    viewer = Viewer(placement, old.window_s, old.rate_fps)
-    effort = Effort.of(faults, _FAULTS, viewer, RECIPE)
+    windows = WindowMaker(placement, old.window_s, old.rate_fps)
+    effort = Effort.of(faults, _FAULTS, windows, RECIPE)
     new_share = _NEW_SHARE if kept else 1.0
     operating = [(new_share / len(new), r) for r in new] + [((1 - new_share) / len(kept), r) for r in kept]
     with progress("Trying a few faults on the changed grid", 2) as advance:
         mixture = with_variations(case, tuple(operating))
         advance(1)
         # Seeded by the old bundle too: the same faults again would teach it nothing.
-        source = Source.piloted(viewer, mixture, seed + int(old.hash, 16), effort.faults)
+        source = ExampleSource.from_pilot(windows, mixture, seed + int(old.hash, 16), effort.faults)
     pair, source = transferred(old, source)
     effort.require_memory(source)
-    networks = pair.to_onnx(len(viewer.features.instants_s))
-    before = Ensemble(viewer.features, source.normalisation, networks, old.ensemble.calibration)
+    networks = pair.to_onnx(len(windows.features.instants_s))
+    before = Ensemble(windows.features, source.normalisation, networks, old.ensemble.calibration)
 
-    workshop = Workshop(out, grid_files or old.grid_files, (manifest, effort))
-    bundle = make_bundle(workshop, manifest, source, pair, effort, progress, say)
+    draft = Draft(out, grid_files or old.grid_files, (manifest, effort))
+    bundle = make_bundle(draft, manifest, source, pair, effort, progress, say)
     count, changes = round(_TEST_SHARE * effort.faults), []
     with progress("Comparing before and after", len(bundle.ranges)) as advance:
         for ranges in bundle.ranges:
-            right = accuracies([before, bundle.ensemble], viewer, ranges, count, seed)
+            right = accuracies([before, bundle.ensemble], windows, ranges, count, seed)
             changes.append(Change(f"{'new' if ranges in new else 'old'}: {described(ranges)}", count, *right))
             advance(1)
-    return finish(workshop, bundle, effort, progress, changes)
+    return finish(draft, bundle, effort, progress, changes)
 
 
-def transferred(old: Bundle, source: Source) -> tuple[Pair, Source]:
+def transferred(old: Bundle, source: ExampleSource) -> tuple[NetworkPair, ExampleSource]:
     """The old networks on the source's channels, matched by name. A new channel starts with no weight."""
     with reading(old.folder, WEIGHTS) as path:
-        pair = Pair.loaded(path)
+        pair = NetworkPair.loaded(path)
     was, now = old.ensemble.normalisation, source.normalisation
     position = {old.ensemble.features.channels[channel]: index for index, channel in enumerate(was.kept)}
-    channels = source.viewer.features.channels
+    channels = source.windows.features.channels
     kept = np.union1d(now.kept, [k for k, channel in enumerate(channels) if channel in position]).astype(int)
     origin = np.array([position.get(channels[k], -1) for k in kept])
     fresh = np.searchsorted(now.kept, kept).clip(max=len(now.kept) - 1)
@@ -109,18 +110,18 @@ def transferred(old: Bundle, source: Source) -> tuple[Pair, Source]:
 
 
 def accuracies(
-    ensembles: Sequence[Ensemble], viewer: Viewer, ranges: Ranges, count: int, seed: int
+    ensembles: Sequence[Ensemble], windows: WindowMaker, ranges: Ranges, count: int, seed: int
 ) -> list[float]:
     """In percent, on the same fresh windows with ordinary noise."""
 
     def batch(number: int) -> Batch:
         first = number * _TEST_BATCH
         scenarios = draw(
-            viewer.placement.case, min(_TEST_BATCH, count - first), [seed, Stream.TEST, first], ranges
+            windows.placement.case, min(_TEST_BATCH, count - first), [seed, SeedUse.TEST, first], ranges
         )
-        runs, rng = viewer.record(scenarios), np.random.default_rng([seed, Stream.TEST, first, 1])
-        features = viewer.seen(
-            runs.frames_s - scenarios.clear_s[:, None], runs.phasors, viewer.views["clean"], rng
+        runs, rng = windows.record(scenarios), np.random.default_rng([seed, SeedUse.TEST, first, 1])
+        features = windows.seen(
+            runs.frames_s - scenarios.clear_s[:, None], runs.phasors, windows.views["clean"], rng
         )
         called = np.array([ensemble.probabilities(features)[:, 2] >= 0.5 for ensemble in ensembles])
         return {"right": np.sum(called == runs.unstable, axis=1)}

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsadaemon.errors import InputError
-from tsadaemon.learn.examples import Judge, Source
+from tsadaemon.learn.examples import ExampleSource, Judge
 from tsadaemon.learn.loop import Recipe, fit
 from tsadaemon.learn.margin import share_kept
-from tsadaemon.learn.mixture import Stream
-from tsadaemon.learn.networks.pair import Pair, pair_loss
-from tsadaemon.learn.views import Viewer
+from tsadaemon.learn.mixture import SeedUse
+from tsadaemon.learn.networks.pair import NetworkPair, pair_loss
+from tsadaemon.learn.views import WindowMaker
 
 # Given what is being done and its size, yields a function to call with how much more is done.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -41,9 +41,9 @@ class Effort:
     recipe: Recipe
 
     @classmethod
-    def of(cls, asked: int | None, usual: int, viewer: Viewer, recipe: Recipe) -> "Effort":
+    def of(cls, asked: int | None, usual: int, windows: WindowMaker, recipe: Recipe) -> "Effort":
         """Unless `asked`, a grid with more channels than 39 buses gets fewer faults, in the same memory."""
-        faults = asked or round(usual * _USUAL_CHANNELS // max(viewer.features.width, _USUAL_CHANNELS), -3)
+        faults = asked or round(usual * _USUAL_CHANNELS // max(windows.features.width, _USUAL_CHANNELS), -3)
         graded = int(np.clip(_GRADED_SHARE * faults, *_GRADED_FAULTS))
         return cls(faults, graded if asked else max(graded, FEWEST_GRADED), recipe)
 
@@ -51,10 +51,10 @@ class Effort:
         """Nearly: a margin is a rank, so the share of faults that is kept hardly depends on the grid."""
         return round(self.faults * VIEWS * float(share_kept(np.linspace(-0.5, 0.5, 101)).mean()))
 
-    def memory_bytes(self, source: Source) -> float:
+    def memory_bytes(self, source: ExampleSource) -> float:
         return _OTHER_BYTES + 2 * self.examples() * float(np.prod(source.shape))
 
-    def require_memory(self, source: Source) -> None:
+    def require_memory(self, source: ExampleSource) -> None:
         needed, present = self.memory_bytes(source), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if needed > present:
             fitting = int(0.8 * self.faults * (present - _OTHER_BYTES) / (needed - _OTHER_BYTES))
@@ -63,13 +63,13 @@ class Effort:
                 f"has {present / 1e9:.1f}: give --events {max(round(fitting, -3), 2000)} or fewer"
             )
 
-    def forecast(self, source: Source, pair: Pair, judge: Judge | None) -> str | None:
+    def forecast(self, source: ExampleSource, pair: NetworkPair, judge: Judge | None) -> str | None:
         """From the processor time of one small batch and a few training steps, which are thrown away."""
-        faults = max(_TRIAL_CHANNEL_FAULTS // source.viewer.features.width, _FEWEST_TRIAL_FAULTS)
+        faults = max(_TRIAL_CHANNEL_FAULTS // source.windows.features.width, _FEWEST_TRIAL_FAULTS)
         if self.faults < _WORTH_A_FORECAST * faults:
             return None
         began_s = time.process_time()
-        source.examples(faults, Stream.PILOT, VIEWS, lambda _: None, judge=judge)
+        source.examples(faults, SeedUse.PILOT, VIEWS, lambda _: None, judge=judge)
         fault_s = (time.process_time() - began_s) / faults
         shared_s = fault_s * (self.faults + _GRADING_COST * self.graded) / (os.cpu_count() or 1)
         training_s = _step_s(pair, source.shape, self.recipe) * self.recipe.steps(self.examples())
@@ -80,7 +80,7 @@ class Effort:
         )
 
 
-def _step_s(pair: Pair, shape: tuple[int, int], recipe: Recipe) -> float:
+def _step_s(pair: NetworkPair, shape: tuple[int, int], recipe: Recipe) -> float:
     inputs = np.random.default_rng(0).standard_normal((recipe.batch, *shape), np.float32)
     ends_s: list[float] = []
 

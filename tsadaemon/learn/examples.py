@@ -13,8 +13,8 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.simulator import Runs, simulate
 from tsadaemon.learn.margin import MarginScale, judged_margin, share_kept
-from tsadaemon.learn.mixture import Mixture, Stream, draw_mixture
-from tsadaemon.learn.views import Viewer
+from tsadaemon.learn.mixture import Mixture, SeedUse, draw_mixture
+from tsadaemon.learn.views import WindowMaker
 
 Judge = Callable[[Floats], Floats]  # from the networks' inputs to their log odds
 
@@ -37,42 +37,42 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Source:
+class ExampleSource:
     """Simulates faults, keeps mostly those near the stability boundary, and views each a few times."""
 
-    viewer: Viewer
+    windows: WindowMaker
     mixture: Mixture
     scale: MarginScale
     normalisation: Normalisation
     seed: int
 
     @classmethod
-    def piloted(cls, viewer: Viewer, mixture: Mixture, seed: int, faults: int) -> "Source":
+    def from_pilot(cls, windows: WindowMaker, mixture: Mixture, seed: int, faults: int) -> "ExampleSource":
         """With its margin's scale and its normalisation taken from a first few faults."""
-        rng = np.random.default_rng([seed, Stream.PILOT])
-        case = viewer.placement.case
-        most = int(np.clip(_PILOT_CHANNEL_FAULTS / viewer.features.width, *_PILOT_FAULTS))
-        scenarios = draw_mixture(case, mixture, min(faults, most), [seed, Stream.PILOT])
+        rng = np.random.default_rng([seed, SeedUse.PILOT])
+        case = windows.placement.case
+        most = int(np.clip(_PILOT_CHANNEL_FAULTS / windows.features.width, *_PILOT_FAULTS))
+        scenarios = draw_mixture(case, mixture, min(faults, most), [seed, SeedUse.PILOT])
         scenarios, runs = _labelled(case, scenarios, None)
         scale = MarginScale.of(scenarios, runs)
         scenarios = scenarios[_near_boundary(scale.margin(scenarios, runs), rng)]
-        features = viewer.mixed(scenarios, viewer.record(scenarios), rng)
+        features = windows.mixed(scenarios, windows.record(scenarios), rng)
         kept = np.flatnonzero(~np.isnan(features).all(axis=(0, 1)))
         features = features[..., kept]
         spread = np.maximum(np.nanstd(features, axis=(0, 1)), _SMALLEST_SCALE)
         return cls(
-            viewer, mixture, scale, Normalisation(kept, np.nanmean(features, axis=(0, 1)), spread), seed
+            windows, mixture, scale, Normalisation(kept, np.nanmean(features, axis=(0, 1)), spread), seed
         )
 
     @property
     def shape(self) -> tuple[int, int]:
         """Of one example."""
-        return len(self.viewer.features.instants_s), len(self.normalisation.kept)
+        return len(self.windows.features.instants_s), len(self.normalisation.kept)
 
     def examples(
         self,
         faults: int,
-        stream: Stream,
+        stream: SeedUse,
         views: int,
         advance: Callable[[int], None],
         scheduler: str | None = None,
@@ -81,7 +81,7 @@ class Source:
     ) -> Examples:
         """With a `judge`, those kept are mostly the ones that it is least sure of, and `weight` is void."""
         size = _JUDGED_CHANNEL_FAULTS if judge else _BATCH_CHANNEL_FAULTS
-        batches = -(-faults * self.viewer.features.width // size)
+        batches = -(-faults * self.windows.features.width // size)
         work = _Work(self, -(-faults // batches), stream, views, judge)
         inputs, margins, filled = np.empty((0, *self.shape), np.float16), [], 0
         for number, batch in enumerate(run_batches(work, batches, scheduler, keep_in)):
@@ -95,33 +95,33 @@ class Source:
 
 @dataclass(frozen=True)
 class _Work:
-    source: Source
+    source: ExampleSource
     faults: int
-    stream: Stream
+    stream: SeedUse
     views: int
     judge: Judge | None
 
     def __call__(self, number: int) -> Batch:
-        source, viewer = self.source, self.source.viewer
+        source, windows = self.source, self.source.windows
         seed = [source.seed, self.stream, number]
         rng = np.random.default_rng([*seed, len(source.mixture)])
-        scenarios = draw_mixture(viewer.placement.case, source.mixture, self.faults, seed)
+        scenarios = draw_mixture(windows.placement.case, source.mixture, self.faults, seed)
 
         def view() -> Floats:
-            return source.normalisation(viewer.mixed(scenarios, runs, rng))
+            return source.normalisation(windows.mixed(scenarios, runs, rng))
 
         if self.judge:
-            scenarios, runs = _sound(viewer.placement.case, scenarios, viewer.record(scenarios))
+            scenarios, runs = _sound(windows.placement.case, scenarios, windows.record(scenarios))
             margin, judged = source.scale.margin(scenarios, runs), view()
             chosen = _near_boundary(judged_margin(self.judge(judged)), rng)
             scenarios, runs, inputs = scenarios[chosen], _rows(runs, chosen), [judged[chosen]]
         else:
             # A label costs far less than a window, so the labels come first and choose which windows to make.
-            scenarios, runs = _labelled(viewer.placement.case, scenarios, 1)
+            scenarios, runs = _labelled(windows.placement.case, scenarios, 1)
             margin = source.scale.margin(scenarios, runs)
             chosen = _near_boundary(margin, rng)
             scenarios = scenarios[chosen]
-            runs, inputs = viewer.record(scenarios), []
+            runs, inputs = windows.record(scenarios), []
         inputs += [view() for _ in range(self.views - len(inputs))]
         return {
             "inputs": np.concatenate(inputs, dtype=np.float16),

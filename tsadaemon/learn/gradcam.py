@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from tsadaemon.arrays import Flags, Floats, Phasors
 from tsadaemon.assess.bundle import WEIGHTS, Bundle, reading
 from tsadaemon.assess.features import Channel
-from tsadaemon.learn.networks.pair import Pair
+from tsadaemon.learn.networks.pair import NetworkPair
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Heat:
 def explain_window(bundle: Bundle, t_s: Floats, phasors_pu: Phasors) -> Heat:
     """For the window that `bundle.ensemble.score` takes."""
     with reading(bundle.folder, WEIGHTS) as path:
-        network = Pair.loaded(path).fl_cnn
+        network = NetworkPair.loaded(path).fl_cnn
     ensemble = bundle.ensemble
     features = ensemble.features(t_s[None], phasors_pu[None])
     unstable = ensemble.probabilities(features)[:, 0] >= 0.5

@@ -19,13 +19,13 @@ from tsadaemon.assess.bundle import (
 from tsadaemon.assess.ensemble import Ensemble
 from tsadaemon.grading.calibration import fit_fusion
 from tsadaemon.learn.calibration import calibrate
+from tsadaemon.learn.draft import Draft
 from tsadaemon.learn.effort import VIEWS, Effort, Progress
-from tsadaemon.learn.examples import Examples, Source
+from tsadaemon.learn.examples import Examples, ExampleSource
 from tsadaemon.learn.loop import Recipe, fit, predict
-from tsadaemon.learn.mixture import Stream, draw_mixture
-from tsadaemon.learn.networks.pair import Pair, pair_loss
+from tsadaemon.learn.mixture import SeedUse, draw_mixture
+from tsadaemon.learn.networks.pair import NetworkPair, pair_loss
 from tsadaemon.learn.report import Change, Report
-from tsadaemon.learn.workshop import Workshop
 
 _CALIBRATION_SHARE, _FEWEST_CALIBRATION_FAULTS = 0.05, 1000
 _FEWEST_BATCHES = 16  # in an epoch
@@ -33,53 +33,55 @@ _CHECK_CANDIDATES, _CHECKS = 200, 6
 
 
 def make_bundle(
-    workshop: Workshop,
+    draft: Draft,
     manifest: Manifest,
-    source: Source,
-    start: Pair | None,
+    source: ExampleSource,
+    start: NetworkPair | None,
     effort: Effort,
     progress: Progress,
     say: Callable[[str], object],
     scheduler: str | None = None,
 ) -> Bundle:
-    """Train from `start`, or from nothing, and calibrate. The bundle stays in the workshop."""
+    """Train from `start`, or from nothing, and calibrate. The bundle stays in the draft."""
     # With one thread the result depends on the seed alone, and a busy machine does not stall it.
     torch.set_num_threads(1)
     torch.manual_seed(manifest.seed)
-    pair = start or Pair(len(source.normalisation.kept))
+    pair = start or NetworkPair(len(source.normalisation.kept))
     # Networks that know something already choose the faults that they are least sure of.
     judge = (lambda inputs: predict(pair, inputs)[:, ::2].sum(axis=1)) if start else None
     if forecast := effort.forecast(source, pair, judge):
         say(forecast)
     with progress("Simulating faults", effort.faults) as advance:
-        kept_in = workshop.work / "examples"
-        examples = source.examples(effort.faults, Stream.TRAIN, VIEWS, advance, scheduler, kept_in, judge)
-    _learn(workshop, pair, examples, effort.recipe, source.seed, progress)
+        kept_in = draft.work / "examples"
+        examples = source.examples(effort.faults, SeedUse.TRAIN, VIEWS, advance, scheduler, kept_in, judge)
+    _learn(draft, pair, examples, effort.recipe, source.seed, progress)
     del examples  # most of the memory
-    pair.save(workshop.bundle / WEIGHTS)
+    pair.save(draft.bundle / WEIGHTS)
 
     faults = max(round(_CALIBRATION_SHARE * effort.faults), _FEWEST_CALIBRATION_FAULTS)
     with progress("Calibrating", faults) as advance:
-        examples = source.examples(faults, Stream.CALIBRATE, 1, advance, scheduler)
+        examples = source.examples(faults, SeedUse.CALIBRATE, 1, advance, scheduler)
         calibration = calibrate(predict(pair, examples.inputs), examples)
-    features = source.viewer.features
+    features = source.windows.features
     networks = pair.to_onnx(len(features.instants_s))
-    (workshop.bundle / NETWORKS).write_bytes(networks)
+    (draft.bundle / NETWORKS).write_bytes(networks)
     ensemble = Ensemble(features, source.normalisation, networks, calibration)
 
     # The windows nearest to even odds are the ones whose scores any change would move.
-    scenarios = draw_mixture(features.case, source.mixture, _CHECK_CANDIDATES, [source.seed, Stream.PILOT, 1])
-    runs = source.viewer.record(scenarios)
+    scenarios = draw_mixture(
+        features.case, source.mixture, _CHECK_CANDIDATES, [source.seed, SeedUse.PILOT, 1]
+    )
+    runs = source.windows.record(scenarios)
     t_s = runs.frames_s - scenarios.clear_s[:, None]
     checks = np.abs(ensemble.score_many(t_s, runs.phasors)[:, 2] - 0.5).argsort()[:_CHECKS]
     rows = (t_s[checks] >= 0).any(axis=0)
-    write_arrays(workshop.bundle, ensemble, t_s[checks][:, rows], runs.phasors[checks][:, rows])
-    write_manifest(workshop.bundle, manifest)
-    return load_bundle(workshop.bundle)
+    write_arrays(draft.bundle, ensemble, t_s[checks][:, rows], runs.phasors[checks][:, rows])
+    write_manifest(draft.bundle, manifest)
+    return load_bundle(draft.bundle)
 
 
 def finish(
-    workshop: Workshop, bundle: Bundle, effort: Effort, progress: Progress, changes: Sequence[Change] = ()
+    draft: Draft, bundle: Bundle, effort: Effort, progress: Progress, changes: Sequence[Change] = ()
 ) -> Report:
     """Fit the verdict's weights, grade the bundle, and hand it over with its report."""
     count = effort.graded
@@ -89,12 +91,12 @@ def finish(
     bundle = load_bundle(bundle.folder)
     report = Report.graded(bundle, effort.faults, count, progress, changes)
     report.write()
-    workshop.deliver()
+    draft.deliver()
     return report
 
 
 def _learn(
-    workshop: Workshop, pair: Pair, examples: Examples, recipe: Recipe, seed: int, progress: Progress
+    draft: Draft, pair: NetworkPair, examples: Examples, recipe: Recipe, seed: int, progress: Progress
 ) -> None:
     done = 0
 
@@ -103,7 +105,7 @@ def _learn(
         advance(step - done)
         done = step
 
-    inputs, checkpoint = examples.inputs, workshop.work / "checkpoint.npz"
+    inputs, checkpoint = examples.inputs, draft.work / "checkpoint.npz"
     recipe = replace(recipe, batch=min(recipe.batch, len(inputs) // _FEWEST_BATCHES + 2))
     with progress("Training steps", recipe.steps(len(inputs))) as advance:
         fit(pair, inputs, examples.margin, pair_loss, recipe, seed, checkpoint, on_step)

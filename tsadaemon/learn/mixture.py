@@ -16,7 +16,7 @@ _LONGEST_FAULT_S = 0.6
 _LOAD_MIXES = tuple(map(parse_load_mix, ("1:0:0", "0:1:0", "0:0:1", "0:1:0,1:0:0")))
 
 
-class Stream(IntEnum):
+class SeedUse(IntEnum):
     """Part of every seed, so that no fault serves two purposes. Grading has numbers of its own."""
 
     PILOT = 0x7EA10001
@@ -46,7 +46,7 @@ def with_variations(case: Case, operating: Mixture) -> Mixture:
 def _operable(case: Case, ranges: Ranges) -> bool:
     """Whether most of its operating points have a power flow: a small grid cannot spare a machine."""
     try:
-        return solvable_ranges(case, ranges) == ranges and bool(draw(case, 256, [Stream.PILOT], ranges))
+        return solvable_ranges(case, ranges) == ranges and bool(draw(case, 256, [SeedUse.PILOT], ranges))
     except InputError:
         return False
 

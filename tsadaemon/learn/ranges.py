@@ -11,7 +11,7 @@ from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.scenarios import FIELD, Ranges, draw, line_fault, solvable_ranges
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.learn.mixture import Stream
+from tsadaemon.learn.mixture import SeedUse
 
 LEAST_DIP = 0.03
 _TRIAL_FAULTS, _LINES_AT_ONCE = 600, 256
@@ -58,4 +58,4 @@ def _imperceptible_lines(case: Case) -> tuple[str, ...]:
 
 
 def unstable_share(case: Case, ranges: Ranges) -> float:
-    return float(simulate(case, draw(case, _TRIAL_FAULTS, [Stream.PILOT], ranges)).unstable.mean())
+    return float(simulate(case, draw(case, _TRIAL_FAULTS, [SeedUse.PILOT], ranges)).unstable.mean())

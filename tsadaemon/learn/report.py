@@ -13,7 +13,7 @@ from tsadaemon.grading.table import COLUMNS, Result, markdown_table
 from tsadaemon.grid.scenarios import Ranges
 from tsadaemon.learn.effort import FEWEST_GRADED, Progress
 from tsadaemon.learn.ranges import LEAST_DIP
-from tsadaemon.learn.siting import Sight, sight_of
+from tsadaemon.learn.siting import Observability, observability_of
 from tsadaemon.words import listed
 
 TEXT = "report.md"
@@ -38,7 +38,7 @@ class Report:
     bundle: Bundle
     faults_simulated: int
     results: list[Result]  # the first is the clean condition
-    sight: Sight
+    sight: Observability
     changes: Sequence[Change]
 
     @classmethod
@@ -52,7 +52,7 @@ class Report:
         with progress("Grading", count + fewer * len(others)) as advance:
             results = [*evaluate(bundle, count, seed, ["clean"], advance=advance)]
             results += evaluate(bundle, fewer, seed, others, advance=advance)
-        return cls(bundle, simulated, results, sight_of(bundle.placement, bundle.ranges[0]), changes)
+        return cls(bundle, simulated, results, observability_of(bundle.placement, bundle.ranges[0]), changes)
 
     @property
     def objections(self) -> list[str]:

@@ -3,12 +3,12 @@
 import msgspec
 import numpy as np
 
-from tsadaemon.assess.deduce import Deduction
+from tsadaemon.assess.pseudo_measurements import PseudoMeasurements
 from tsadaemon.frames.recording import MISSING
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.scenarios import Ranges, draw, own_point
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.learn.mixture import Stream
+from tsadaemon.learn.mixture import SeedUse
 
 _FAULTS = 2000
 _SUGGESTIONS = 3
@@ -22,13 +22,13 @@ class Suggestion(msgspec.Struct, frozen=True):
     instabilities: float  # in percent, those in which one of these machines separates
 
 
-class Sight(msgspec.Struct, frozen=True):
+class Observability(msgspec.Struct, frozen=True):
     unseen_machines: list[int]
     unseen_lines: int
     suggestions: list[Suggestion]
 
 
-def sight_of(placement: Placement, ranges: Ranges) -> Sight:
+def observability_of(placement: Placement, ranges: Ranges) -> Observability:
     """Buses are ranked by what they would show of the machines that separate and the lines that trip."""
     case, everywhere = placement.case, Placement(placement.case)
     # Row 0 is the placement as it is, and each further row has one more PMU.
@@ -36,7 +36,7 @@ def sight_of(placement: Placement, ranges: Ranges) -> Sight:
     numbers = case.bus_numbers[everywhere.bus]
     present = np.isin(numbers, placement.buses) | (numbers == np.r_[-1, candidates][:, None])
     quiet = simulate(case, own_point(case), everywhere).before[0]
-    deduction = Deduction(everywhere)
+    deduction = PseudoMeasurements(everywhere)
     slots = deduction(
         np.ones((len(present), 1), bool), np.where(present, quiet, np.complex64(MISSING))[:, None]
     )
@@ -44,7 +44,7 @@ def sight_of(placement: Placement, ranges: Ranges) -> Sight:
     machines = known[:, deduction.first_machine :] & known[:, case.machine_buses]
     lines = known[:, len(case.bus_numbers) : deduction.first_machine : 2]
 
-    scenarios = draw(case, _FAULTS, [Stream.PILOT, 1], ranges)
+    scenarios = draw(case, _FAULTS, [SeedUse.PILOT, 1], ranges)
     runs = simulate(case, scenarios)
     ahead, tripped = runs.ahead[runs.unstable], scenarios.line[runs.unstable]
     share_ahead = ahead.mean(axis=1, keepdims=True)
@@ -62,4 +62,4 @@ def sight_of(placement: Placement, ranges: Ranges) -> Sight:
         for k in np.argsort(-gain, kind="stable")[:_SUGGESTIONS]
         if gain[k] > 0
     ]
-    return Sight(case.buses_of(~machines[0]), int(np.sum(~lines[0, case.lines])), suggestions)
+    return Observability(case.buses_of(~machines[0]), int(np.sum(~lines[0, case.lines])), suggestions)

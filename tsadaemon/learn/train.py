@@ -4,18 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tsadaemon.assess.bundle import Manifest
+from tsadaemon.assess.bundle import EQUATIONS, Manifest
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case
+from tsadaemon.learn.draft import Draft
 from tsadaemon.learn.effort import Effort, Progress, no_progress
-from tsadaemon.learn.examples import Source
+from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import Recipe
 from tsadaemon.learn.making import finish, make_bundle
 from tsadaemon.learn.mixture import with_variations
 from tsadaemon.learn.ranges import fit_ranges
 from tsadaemon.learn.report import Report
-from tsadaemon.learn.views import Viewer
-from tsadaemon.learn.workshop import Workshop
+from tsadaemon.learn.views import WindowMaker
 
 _FAULTS = 1_500_000
 _RECIPE = Recipe(epochs=6, weight_decay=0.1)
@@ -42,7 +42,7 @@ def train(
     progress: Progress = no_progress,
     say: Callable[[str], object] = lambda _: None,
 ) -> Report:
-    Workshop.check(out)
+    Draft.check(out)
     with progress("Fitting the ranges of faults to the grid", 3) as advance:
         case = read_case(*site.grid_files, site.simplify)
         case = replace(case, name=site.grid_name or case.name)
@@ -57,14 +57,15 @@ def train(
             window_s=site.window_s,
             ranges=(fit_ranges(case),),
             seed=seed,
+            equations=EQUATIONS,
         )
         advance(1)
-        viewer = Viewer(placement, manifest.window_s, manifest.rate_fps)
-        effort = Effort.of(faults, _FAULTS, viewer, _RECIPE)
+        windows = WindowMaker(placement, manifest.window_s, manifest.rate_fps)
+        effort = Effort.of(faults, _FAULTS, windows, _RECIPE)
         mixture = with_variations(case, ((1.0, manifest.ranges[0]),))
         advance(1)
-        source = Source.piloted(viewer, mixture, seed, effort.faults)
+        source = ExampleSource.from_pilot(windows, mixture, seed, effort.faults)
     effort.require_memory(source)
-    workshop = Workshop(out, site.grid_files, (manifest, effort))
-    bundle = make_bundle(workshop, manifest, source, None, effort, progress, say, scheduler)
-    return finish(workshop, bundle, effort, progress)
+    draft = Draft(out, site.grid_files, (manifest, effort))
+    bundle = make_bundle(draft, manifest, source, None, effort, progress, say, scheduler)
+    return finish(draft, bundle, effort, progress)

@@ -49,7 +49,7 @@ def views_for(placement: Placement) -> dict[str, View]:
     }
 
 
-class Viewer:
+class WindowMaker:
     def __init__(self, placement: Placement, window_s: float, rate_fps: float) -> None:
         self.placement, self.rate_fps = placement, rate_fps
         self.features = Features(placement, window_s)

@@ -19,8 +19,20 @@ _LEVEL_STEP = 0.05
 _CLEARLY_LOADED_PU = 10 * NO_CURRENT_PU
 
 
-def outside_range(x: Phasors, bundle: Bundle) -> tuple[Finding, str] | None:
-    """What has changed, and the command that adapts the bundle to it."""
+def adaptation_needed(x: Phasors | None, bundle: Bundle) -> tuple[list[Finding], str | None]:
+    """Why the bundle should be adapted, and one command that mends it all. `x` is the live grid, if known."""
+    change, options = _outside_range(x, bundle) if x is not None else ("", [])
+    reasons = {
+        "range": change and f"The grid has left the bundle's range: {change}.",
+        "outdated": bundle.outdated and "The bundle was trained on machine equations that are now corrected.",
+    }
+    command = shlex.join(["tsadaemon", "adapt", "--bundle", str(bundle.folder), "--out", "adapted", *options])
+    findings = [Finding(kind, f"{text} Run `{command}`.") for kind, text in reasons.items() if text]
+    return findings, command if findings else None
+
+
+def _outside_range(x: Phasors, bundle: Bundle) -> tuple[str, list[str]]:
+    """What has changed, or nothing; and the options that adapt the bundle to it."""
     tests, case = flow_tests_of(bundle.placement), bundle.case
     out = lines_out(x, tests)
     level, slack = load_level(x, tests)
@@ -37,7 +49,7 @@ def outside_range(x: Phasors, bundle: Bundle) -> tuple[Finding, str] | None:
         return math.isnan(level) or ranges.load_level[0] - margin <= level <= ranges.load_level[1] + margin
 
     if any(has_outages(ranges) and has_level(ranges) for ranges in bundle.ranges):
-        return None
+        return "", []
     names = [case.branch_name(branch) for branch in sorted(out)]
     changes, options = [], []
     if names:
@@ -47,11 +59,7 @@ def outside_range(x: Phasors, bundle: Bundle) -> tuple[Finding, str] | None:
         changes.append(f"the load is at {level:.0%} of the case's")
         middle = round(level / _LEVEL_STEP) * _LEVEL_STEP
         options += ["--load-level", f"{middle - _LEVEL_STEP:.2f}:{middle + _LEVEL_STEP:.2f}"]
-    command = shlex.join(["tsadaemon", "adapt", "--bundle", str(bundle.folder), "--out", "adapted", *options])
-    text = (
-        f"The grid has left the bundle's range: {' and '.join(changes) or 'its lines are back in service'}."
-    )
-    return Finding("range", f"{text} Run `{command}`."), command
+    return " and ".join(changes) or "its lines are back in service", options
 
 
 def lines_out(x: Phasors, tests: FlowTests) -> set[int]:

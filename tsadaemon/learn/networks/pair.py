@@ -16,7 +16,7 @@ _MARGIN_UNIT = 0.05
 _MARGIN_WEIGHT = 1.0
 
 
-class Pair(nn.Module):
+class NetworkPair(nn.Module):
     """Gives [event, 4]: the FL-CNN's logit and margin, then the TCN-GRU's. They share no weights."""
 
     def __init__(self, channels: int) -> None:
@@ -27,7 +27,7 @@ class Pair(nn.Module):
         )
 
     @classmethod
-    def loaded(cls, path: Path) -> "Pair":
+    def loaded(cls, path: Path) -> "NetworkPair":
         with np.load(path) as arrays:
             weights = {name: torch.tensor(arrays[name]) for name in arrays}
         pair = cls(weights["fl_cnn.stem.0.weight"].shape[1])

@@ -8,8 +8,8 @@ from scipy.special import expit
 from torch import nn
 
 from tsadaemon.arrays import Floats
-from tsadaemon.assess.deduce import OPEN_PU
 from tsadaemon.assess.features import Features
+from tsadaemon.assess.pseudo_measurements import OPEN_PU
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import Placement
 from tsadaemon.learn.loop import Loss, Recipe

@@ -12,7 +12,7 @@ from tsadaemon.errors import InputError
 _UNFINISHED = "unfinished"
 
 
-class Workshop:
+class Draft:
     """`job` is all that decides the result. Work left by the same job is taken up again."""
 
     def __init__(self, out: Path, grid_files: tuple[Path, Path], job: object) -> None:

@@ -11,7 +11,7 @@ _ABSURD_PU = 1e6  # taken as missing, like NaN
 _ERROR_SHARE = 0.01  # of the currents that meet at a bus: what their errors can add up to
 
 
-class Deduction:
+class PseudoMeasurements:
     """Spreads a placement's columns over slots for the whole grid.
 
     The slots are each bus's voltage, then each branch's two end currents, then each machine's current.
