@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from tsadaemon.arrays import Array, Flags, Floats, Ints, Phasors
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.commitment import committed
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.graph import islands, losable_lines
 from tsadaemon.grid.loads import LoadMix
@@ -36,9 +38,19 @@ class Ranges:
     parameter_error: float = 0.0  # the machines' true parameters against the file's, as a relative σ
     load_mixes: tuple[LoadMix, ...] = ()  # each scenario has a random blend of these; else impedances
     dispatch_scatter: float | None = None  # of each machine's share, where that is not `scatter`
+    commitment: bool = False  # plants go off as the load falls
 
 
 FIELD = Ranges()
+
+
+class Faults(NamedTuple):
+    """Where on its line each fault is, how hard, and when."""
+
+    position: Floats
+    x_fault: Floats
+    start_s: Floats
+    clear_s: Floats
 
 
 @dataclass(frozen=True)
@@ -174,9 +186,30 @@ def solvable_ranges(case: Case, ranges: Ranges = FIELD) -> Ranges:
     for share in (1, 0.5, 0.25, 0.1, 0.05, 0):
         level = (round(middle + (low - middle) * share, 9), round(middle + (high - middle) * share, 9))
         narrowed = replace(ranges, load_level=level, scatter=ranges.scatter * share)
-        if len(_draw_solvable(case, 64, np.random.default_rng(0), narrowed, LEAD_IN_S)) >= 32:
+        if mostly_solvable(case, narrowed):
             return narrowed
     return ranges
+
+
+def mostly_solvable(case: Case, ranges: Ranges) -> bool:
+    """Whether most of its operating points have a power flow, and a line to lose."""
+    return len(_draw_solvable(case, 64, np.random.default_rng(0), ranges, LEAD_IN_S)) >= 32
+
+
+def draw_faults(
+    case: Case, count: int, rng: np.random.Generator, ranges: Ranges, lead_in_s: float = LEAD_IN_S
+) -> Faults:
+    x_fault = np.where(
+        rng.random(count) < ranges.bolted_share, BOLTED_PU, rng.uniform(*ranges.x_fault, count)
+    )
+    start_s = lead_in_s + rng.uniform(0, 2 / case.nominal_hz, count)
+    clear_s = start_s + rng.uniform(*ranges.duration_s, count)
+    return Faults(rng.uniform(*ranges.position, count), x_fault, start_s, clear_s)
+
+
+def faultable_lines(case: Case, ranges: Ranges, out: frozenset[int] = frozenset()) -> Ints:
+    lines = losable_lines(case, out)
+    return lines[~_branches_named(case, ranges.unfaulted)[lines]] if ranges.unfaulted else lines
 
 
 def _draw_solvable(
@@ -190,6 +223,8 @@ def _draw_solvable(
     online = np.ones((count, len(case.machines)), bool)
     if len(spare := np.flatnonzero(case.machine_buses != case.slack)):
         online[np.arange(count), rng.choice(spare, count)] = rng.random(count) >= ranges.offline_share
+    if ranges.commitment:
+        online &= committed(case, level / max(ranges.load_level[1], 1.0), rng)
     base = case.dispatch
     shares = base * scattered(len(base), ranges.dispatch_scatter or ranges.scatter) * online
     in_shunts = case.shunt.real @ abs(case.voltage) ** 2  # equivalents hold much of their load there
@@ -201,13 +236,8 @@ def _draw_solvable(
 
     # From a stream of their own, so that a model with one more uncertain value changes no other draw.
     errors = rng.spawn(1)[0].standard_normal(points.errors.shape, np.float32) * ranges.parameter_error
-    x_fault = np.where(
-        rng.random(count) < ranges.bolted_share, BOLTED_PU, rng.uniform(*ranges.x_fault, count)
-    )
-    start_s = lead_in_s + rng.uniform(0, 2 / case.nominal_hz, count)
-    clear_s = start_s + rng.uniform(*ranges.duration_s, count)
-    position = rng.uniform(*ranges.position, count)
-    scenarios = replace(points, errors=errors).faulted(case, line, position, x_fault, start_s, clear_s)
+    faults = draw_faults(case, count, rng, ranges, lead_in_s)
+    scenarios = replace(points, errors=errors).faulted(case, line, *faults)
     if ranges.load_mixes:
         blend = rng.dirichlet(np.ones(len(ranges.load_mixes)), count)
         scenarios = scenarios.with_loads(blend @ np.array(ranges.load_mixes))
@@ -228,14 +258,12 @@ def _draw_lines(case: Case, count: int, rng: np.random.Generator, ranges: Ranges
     in_service[:, list(always_out)] = False
     if always_out and islands(case, in_service[0]).any():
         raise InputError(f"with {', '.join(ranges.outages)} out, {case.name} is no longer in one piece")
-    faulted, spared = np.empty(count, np.int64), _branches_named(case, ranges.unfaulted)
+    faulted = np.empty(count, np.int64)
     extra = (rng.random(count) < ranges.outage_share) * ranges.lines_out
     for k, picks in enumerate(rng.random((count, ranges.lines_out + 1)).tolist()):
         out = always_out
         for turn, pick in enumerate(picks[: extra[k] + 1]):
-            lines = losable_lines(case, out)
-            if ranges.unfaulted and turn == extra[k]:
-                lines = lines[~spared[lines]]
+            lines = faultable_lines(case, ranges, out) if turn == extra[k] else losable_lines(case, out)
             faulted[k] = line = int(lines[int(pick * len(lines))]) if len(lines) else -1
             if turn < extra[k]:
                 in_service[k, line] = False
