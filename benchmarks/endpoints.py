@@ -13,7 +13,7 @@ from benchmarks.report import Row, show
 from tests.brokers import Broker, Daemon, Listener, wait_until
 from tests.service import streams
 from tests.service.receivers import message
-from tsadaemon.service.outputs.parcel import Parcel
+from tsadaemon.service.outputs.entry import OutboxEntry
 from tsadaemon.service.store import changes
 from tsadaemon.service.store.database import open_for_writing
 
@@ -44,8 +44,8 @@ PATHS = (
 def fill(state_dir: Path, count: int) -> None:
     with contextlib.closing(open_for_writing(state_dir)) as database, database:
         for number in range(count):
-            parcel = Parcel(number, message(f"e{number}"), True, None)
-            changes.add_revision(database, parcel, [], None, True, time.time())
+            entry = OutboxEntry(number, message(f"e{number}"), True, None)
+            changes.add_revision(database, entry, [], None, True)
 
 
 def timings(daemon: Daemon, path: str, name: str) -> Row:

@@ -133,8 +133,8 @@ def test_the_metrics_and_the_status_details_are_the_real_ones(broker, run_daemon
 
 def test_the_changelog_has_this_version_and_its_formats():
     version = tomllib.loads(read("pyproject.toml"))["project"]["version"]
-    newest = read("CHANGELOG.md").split("\n## ")[1]
-    assert newest.split()[0] == version
-    stated = {name: int(number) for name, number, _ in rows(newest + "\n")}
+    assert f"\n## {version}" in read("CHANGELOG.md")
+    table = read("CHANGELOG.md").partition("\n## Stored formats\n")[2]
+    stated = {name: int(number.split(";")[0]) for name, number, _ in rows(table + "\n")}
     real = {"Event database": database.FORMAT_VERSION, "Bundle": bundle.FORMAT, "Data set": dataset.FORMAT}
     assert stated == real | {"A study's results": report.FORMAT}

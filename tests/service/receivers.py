@@ -30,14 +30,14 @@ def message(event_id="e1", revision=1, **changed):
 
 
 class Receiver(ThreadingHTTPServer):
-    """Answers with `answer(message)`, an HTTP status. While `flowing` is clear it answers nothing."""
+    """Answers with `answer(message)`, an HTTP status, and `extra` headers. Stalls unless `flowing`."""
 
     daemon_threads = True
 
     def __init__(self, answer=lambda message: 204):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/hooks/s3cret-path"
-        self.answer = answer
+        self.answer, self.extra = answer, {}
         self.accepted, self.headers = [], []
         self.flowing = threading.Event()
         self.flowing.set()
@@ -61,7 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
         if status < 300:
             self.server.accepted.append(posted)
         self.send_response(status)
-        self.send_header("Location", "/elsewhere")
+        for name, value in ({"Location": "/elsewhere"} | self.server.extra).items():
+            self.send_header(name, value)
         self.end_headers()
 
     def log_message(self, *arguments):

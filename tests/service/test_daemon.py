@@ -2,14 +2,16 @@ import json
 import shutil
 import time
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.brokers import Broker, Listener, wait_until
+from tests.brokers import Broker, Listener, needs_mosquitto, wait_until
 from tests.service import streams
 from tests.service.receivers import Receiver
 from tsadaemon.assess.bundle import SHIPPED
 from tsadaemon.assess.pipeline import Pipeline
 from tsadaemon.service.intake import feeder, intake, runs
+from tsadaemon.service.status import problems
 
 
 def mark(heard, run, n=1, end=True):
@@ -31,6 +33,15 @@ def test_the_status_follows_the_data(broker, run_daemon, listen):
         daemon.wait_for_status(lambda status: status["pmus"]["BUS16"]["rate_fps"] == 60)
         wait_until(lambda: 'tsa_pmu_clock_locked{pmu="BUS16"} 1.0' in daemon.get("/metrics")[1])
     wait_until(lambda: heard.on("tsa/status")[-1]["state"] == "blind")
+
+
+def test_the_status_is_never_running_with_no_pmu_reporting(broker, run_daemon, listen, monkeypatch):
+    monkeypatch.setattr(problems, "RAISE_AFTER_S", 600)
+    heard = listen("tsa/status")
+    daemon = run_daemon(broker.url, bundle="none")
+    with streams.LiveStream(heard):
+        heard.wait_for("tsa/status", lambda status: status["state"] == "running")
+    assert daemon.wait_for_status(lambda status: not status["pmus_reporting"])["state"] == "blind"
 
 
 def test_old_data_is_assessed_and_said_to_be_old(broker, run_daemon, listen):
@@ -155,6 +166,19 @@ def test_a_reload_takes_up_a_new_channel_map_and_its_topics(broker, run_daemon, 
         seen = daemon.json("/api/status")["frames"]
         status = daemon.wait_for_status(lambda status: status["frames"] > seen)
     assert "BUS1" not in status["pmus"] and status["dropped"]["malformed messages"] == 0
+
+
+@needs_mosquitto
+@pytest.mark.parametrize("topics", ["site/+", "tsa/frames/#"])
+def test_frames_arrive_once_through_a_shared_subscription(broker, run_daemon, listen, topics):
+    config = f"[[channel_map.topics]]\ntopic = '$share/group/{topics}'\nformat = 'villas'\ncolumns = ['V']"
+    daemon = run_daemon(broker.url, config, bundle="none")
+    sample = [{"ts": {"origin": [1_800_000_000, 0]}, "sequence": 1, "data": [{"real": 1e5, "imag": 0}]}]
+    listen().publish(topics[:-1] + "north", json.dumps(sample))
+    status = daemon.wait_for_status(
+        lambda status: status["frames"] or status["dropped"]["malformed messages"]
+    )
+    assert (status["messages"], status["frames"], status["dropped"]["malformed messages"]) == (1, 1, 0)
 
 
 def test_any_name_stays_text(broker, run_daemon, listen):

@@ -1,6 +1,7 @@
 """The real commands, as processes, through a real broker."""
 
 import json
+import resource
 import signal
 import socket
 import subprocess
@@ -77,6 +78,21 @@ def test_its_life_under_systemd(broker, start_daemon, listen, tmp_path, cleanup)
     assert daemon.process.wait(60) == 0
     assert listen("tsa/status").wait_for("tsa/status")["state"] == "stopped"
     assert "Traceback" not in daemon.log
+
+
+def test_a_stop_that_cannot_write_logs_what_it_held_and_fails(start_daemon, listen):
+    heard = listen("tsa/events", "tsa/status")
+    daemon = start_daemon("--bundle", "none", config="[log]\nformat = 'json'")
+    daemon.wait_until(lambda: "\ntsa_store_waiting 0" in daemon.get("/metrics")[1], "the store to open")
+    largest = (daemon.state_dir / "events.db-wal").stat().st_size
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (largest, largest))
+    streams.publish(heard, streams.fault())
+    first = heard.wait_for("tsa/events")
+    assert daemon.stop() == 1
+    lines = [json.loads(line) for line in daemon.log.splitlines() if "a revision was not stored" in line]
+    assert substance(json.loads(lines[0]["message"])) == substance(first)
+    stopped = heard.wait_for("tsa/status", lambda status: status["state"] == "stopped")
+    assert "could not store" in stopped["reason"]
 
 
 def test_an_event_left_open_by_a_kill_is_closed_with_its_alarm_standing(start_daemon, listen):

@@ -21,6 +21,14 @@ def test_a_glitch_is_not_reported():
     assert set(states("...xx..........x...")) == {"r"}
 
 
+def test_an_urgent_problem_is_raised_at_once_and_still_held():
+    problems, urgent = Problems(), {"no-data": Problem("no PMU", blind=True, urgent=True)}
+    seen = [
+        problems.update(now, at_s) or problems.state[0] for at_s, now in enumerate([{}, urgent, {}, {}, {}])
+    ]
+    assert "".join(seen) == "rbbbr"
+
+
 def test_a_problem_is_raised_soon_and_cleared_once_it_stays_away():
     assert "".join(states("..xxxx........")) == "rrrrbbbbbbbrrr"
 

@@ -38,9 +38,8 @@ print(*loaded() - warm, sep="\\n")
 
 def test_the_daemon_loads_no_large_library_that_it_does_not_use():
     program = (
-        "import sys; from tsadaemon.service.host import lean; lean.import_libraries();"
-        "from tsadaemon.service import process; process.warm_bundle(process.Config());"
-        "print(*{'rich', 'scipy.linalg', 'scipy.sparse', 'torch'} & sys.modules.keys()); import scipy.linalg"
+        "import sys; from tsadaemon.service import process; process.warm_bundle(process.Config());"
+        "print(*{'plotly', 'pyarrow', 'torch'} & sys.modules.keys())"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr

@@ -1,14 +1,17 @@
 import contextlib
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from structlog.testing import capture_logs
 
 from tests.brokers import wait_until
 from tests.service.receivers import message
@@ -16,8 +19,8 @@ from tsadaemon.assess.message import Forecast
 from tsadaemon.errors import InputError
 from tsadaemon.frames.recording import Layout, Recording
 from tsadaemon.service.config import StoreSettings
-from tsadaemon.service.outputs.parcel import Parcel
-from tsadaemon.service.store import changes, repair, writer
+from tsadaemon.service.outputs.entry import OutboxEntry
+from tsadaemon.service.store import changes, repair, retention, writer
 from tsadaemon.service.store.history import History
 from tsadaemon.service.store.writer import Writer
 
@@ -29,16 +32,15 @@ def recording(rows=1000):
     return made
 
 
-def add(store, event, outputs=(), now_s=None, rows=0, final=False, forecast=None):
+def add(store, event, outputs=(), rows=0, final=False, forecast=None):
     change = partial(
         changes.add_revision,
-        parcel=Parcel(time.time_ns(), event, True, None),
+        entry=OutboxEntry(time.time_ns(), event, True, None),
         outputs=outputs,
         forecast=forecast,
         final=final,
-        now_s=now_s or time.time(),
     )
-    committed = store.submit(change, event.test)
+    committed = store.submit(change, event)
     if rows:
         put = partial(changes.put_recording, message=event, recording=recording(rows), mapped=True)
         store.submit_recording(event.id, event.test, put, rows * 34)
@@ -112,14 +114,118 @@ def test_drills_displace_only_drills(open_store, tmp_path):
     assert ids(History(tmp_path).search()) == ["test19", "test18", "live3", "live2", "live1"]
 
 
-def test_old_events_go_by_when_they_were_stored(open_store, tmp_path):
-    store = open_store(max_age_days=2)
-    add(store, message("old"), now_s=time.time() - 3 * 86_400, rows=10)
-    add(store, message("dated-1970", fault_time="1970-01-01T00:00:01.000000Z"), rows=10)
-    store.close()
+@pytest.fixture
+def run_on(open_store, monkeypatch):
+    """Starts and stops a store on a host whose clock shows that day, with these events in between."""
+
+    def run_on(day, *events):
+        monkeypatch.setattr(retention, "time", SimpleNamespace(time=lambda: 1.8e9 + day * 86_400))
+        store = open_store(max_age_days=2)
+        for event in events:
+            add(store, event, outputs=["pager"], rows=10)
+        store.close()
+
+    return run_on
+
+
+def count(state_dir, table):
+    with contextlib.closing(sqlite3.connect(state_dir / "events.db")) as database:
+        return database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+
+def test_old_events_go_by_when_they_were_stored_but_undelivered_alarms_stay(run_on, tmp_path):
+    run_on(0, message("old"))
+    run_on(0.9, message("dated-1970", fault_time="1970-01-01T00:00:01.000000Z"))
+    run_on(1.8)
+    with capture_logs() as logged:
+        run_on(2.1)
     assert ids(History(tmp_path).search()) == ["dated-1970"]
-    with contextlib.closing(sqlite3.connect(tmp_path / "events.db")) as database:
-        assert database.execute("SELECT count(*) FROM recordings").fetchone() == (1,)
+    assert (count(tmp_path, "recordings"), count(tmp_path, "outbox")) == (1, 2)
+    assert [line["count"] for line in logged if line["event"] == "deleted old events"] == [1]
+
+
+@pytest.mark.parametrize("wrong_day", [3650, -20_000])
+def test_a_wrong_clock_neither_deletes_events_nor_keeps_them_for_ever(run_on, tmp_path, wrong_day):
+    run_on(0, message("before"))
+    with capture_logs() as logged:
+        for restart in range(5):
+            run_on(wrong_day + restart / 1e4, message("during"))
+    assert sum("clock jumped" in line["event"] for line in logged) == 1
+    for day in (0.1, 1, 1.9):
+        run_on(day)
+    assert ids(History(tmp_path).search()) == ["during", "before"]
+    run_on(2.5)
+    assert History(tmp_path).search() == []
+
+
+def replace_with_a_backup(state_dir):
+    with contextlib.closing(sqlite3.connect(state_dir / "backup")) as other:
+        other.execute("CREATE TABLE theirs (x)")
+    (state_dir / "backup").replace(state_dir / "events.db")
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    [
+        lambda folder: (folder / "events.db").unlink(),
+        lambda folder: (folder / "events.db-wal").unlink(),
+        lambda folder: (folder / "events.db").rename(folder / "archive"),
+        lambda folder: shutil.rmtree(folder.rename(folder.with_name("gone"))),
+        replace_with_a_backup,
+    ],
+    ids=["deleted", "its log deleted", "moved", "its folder deleted", "replaced"],
+)
+def test_a_database_that_is_taken_away_is_put_back_whole(tmp_path, cleanup, mishap):
+    folder = tmp_path / "state"
+    store = Writer(folder, StoreSettings())
+    cleanup.callback(store.close)
+    add(store, message("before"), outputs=["pager"], rows=10)
+    wait_until(lambda: not store.waiting)
+    mishap(folder)
+    add(store, message("after")).result(60)
+    assert "put back whole" in store.problem(time.monotonic())
+    assert ids(History(folder).search()) == ["after", "before"]
+    assert store.close() == 0
+    assert (count(folder, "outbox"), count(folder, "recordings"), repair.find_damage(folder)) == (1, 1, None)
+    displaced = [file.read_bytes() for file in folder.glob("displaced-*.db")]
+    assert [b"theirs" in content for content in displaced] == [True] * (mishap is replace_with_a_backup)
+
+
+def test_a_deleted_database_is_noticed_with_no_event(open_store, tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "LOOK_AT_FILES_S", 0.01)
+    store = open_store()
+    add(store, message()).result(60)
+    (tmp_path / "events.db").unlink()
+    assert "deleted" in wait_until(lambda: store.problem(time.monotonic() - 60))
+    wait_until(lambda: store.problem(time.monotonic() + writer.REPORT_DELETION_S) is None)
+
+
+ON_A_FULL_DISK = """
+import contextlib, pathlib, sys
+from tests.service.test_store import *
+folder = pathlib.Path(sys.argv[1])
+store = Writer(folder, StoreSettings())
+add(store, message("before"), outputs=["pager"]).result(60)
+wait_until(lambda: (folder / "reserve").exists() and (folder / "reserve").stat().st_size)
+with contextlib.suppress(OSError):
+    (folder / "filler").write_bytes(bytes(30 << 20))
+if sys.argv[2] == "delete":
+    (folder / "events.db").unlink()
+    assert "no room" in wait_until(lambda: "deleted" in (said := str(store.problem(0))) and said)
+else:
+    add(store, message("held"), outputs=["pager"], rows=20_000)
+    assert "full" in wait_until(lambda: store.problem(0))
+print(store.close(), *ids(History(folder).search()), count(folder, "outbox"), file=sys.stderr)
+"""
+
+
+@pytest.mark.parametrize(("then", "left"), [("stop", "0 held before 2"), ("delete", "0 1")])
+def test_on_a_disk_that_is_really_full(tmp_path, then, left):
+    on_a_small_disk = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=20m none "$0" && "$@"', tmp_path]
+    if not shutil.which("unshare") or subprocess.run([*on_a_small_disk, "true"]).returncode:
+        pytest.skip("this user cannot mount a file system of its own")
+    command = [*on_a_small_disk, sys.executable, "-c", ON_A_FULL_DISK, tmp_path, then]
+    assert subprocess.run(command, capture_output=True, text=True).stderr.strip() == left
 
 
 def test_a_replay_never_rewrites_a_live_event(open_store, tmp_path):
@@ -179,8 +285,8 @@ def test_a_damaged_file_is_set_aside_and_its_outbox_rescued(open_store, tmp_path
     store = open_store()
     store.report_damage(repair.find_damage(tmp_path))
     assert "damaged" in wait_until(lambda: store.problem(0))
-    (parcel,) = store.submit(partial(changes.undelivered, output="pager")).result(30)
-    assert parcel.message == message()
+    (entry,) = store.submit(changes.stored_outbox).result(30).entries.values()
+    assert entry.message == message()
     repair.set_aside_files(tmp_path)[0].unlink()
     wait_until(lambda: not store.problem(0))
 

@@ -21,10 +21,19 @@ FORMATS = {  # each with the module of `wire` that has its `Reader`
 
 def subscriptions(channel_map: ChannelMap, prefix: str = "tsa") -> list[str]:
     """The topic filters that live frames arrive on. None covers another, since brokers then send twice."""
-    filters = dict.fromkeys(
-        [f"{prefix}/frames/#", *(f for entry in channel_map.topics for f in _filters(entry))]
-    )
-    return [one for one in filters if not any(other != one and _covers(other, one) for other in filters)]
+    filters = {  # a shared subscription takes the place of an ordinary one to the same topics
+        _unshared(one): one
+        for one in [f"{prefix}/frames/#", *(f for entry in channel_map.topics for f in _filters(entry))]
+    }
+    return [
+        one
+        for topics, one in filters.items()
+        if not any(other != topics and _covers(other, topics) for other in filters)
+    ]
+
+
+def matches(topic_filter: str, topic: str) -> bool:
+    return bool(re.fullmatch(_pattern(topic_filter), topic))
 
 
 def is_configuration(payload: bytes) -> bool:
@@ -82,12 +91,17 @@ def _filters(entry: TopicEntry) -> list[str]:
     return [entry.topic]
 
 
+def _unshared(topic_filter: str) -> str:
+    """The messages of a shared subscription, `$share/GROUP/FILTER`, arrive on the topics of FILTER."""
+    return re.sub(r"^\$share/[^/]+/", "", topic_filter)
+
+
 def _pattern(topic_filter: str) -> str:
     pattern = "/".join(
-        {"+": "[^/]*", "#": "#"}.get(level, re.escape(level)) for level in topic_filter.split("/")
+        {"+": "[^/]*", "#": "#"}.get(level, re.escape(level)) for level in _unshared(topic_filter).split("/")
     )
     return re.sub(r"^#$", ".*", re.sub(r"/#$", "(?:/.*)?", pattern))
 
 
 def _covers(wide: str, narrow: str) -> bool:
-    return bool(re.fullmatch(_pattern(wide), narrow)) and (wide.endswith("#") or not narrow.endswith("#"))
+    return matches(wide, narrow) and (wide.endswith("#") or not narrow.endswith("#"))

@@ -23,7 +23,7 @@ from tsadaemon.service.host import systemd
 from tsadaemon.service.intake.intake import Intake
 from tsadaemon.service.intake.rehearsal import warm_bundle
 from tsadaemon.service.outputs.base import Output
-from tsadaemon.service.outputs.parcel import aged
+from tsadaemon.service.outputs.entry import aged
 from tsadaemon.service.reload import ReadConfig, without_restart
 from tsadaemon.service.status.probe import Probe
 from tsadaemon.service.status.reporter import StatusReporter
@@ -48,20 +48,22 @@ class Daemon:
         outputs = self._outputs(config)
         self.history = History(config.state_dir)
         self.store = Writer(config.state_dir, config.store)
-        self.outbox = Outbox(self.store)
-        self.outbox.close_interrupted(outputs)
-        self.outbox.use(outputs)
+        self.outbox = Outbox(self.store, outputs)
         topics = Topics(config.prefix)
         live_link.witness(topics.alarms)
         live_link.on_up = self._announce
+        # A broker acknowledges a message before it saves it, so a killed one may have forgotten it.
+        live_link.on_down = partial(self.outbox.send_again, "mqtt alarms")
         self.intake.test_link.on_up = self._resend
         self.probe = Probe(live_link, topics.probe(config.instance))
+        self._unstored = 0
         self._read_config = read_config
         self._reload_problem: str | None = None
         self._reload_wanted = asyncio.Event()
         self._stop_wanted = asyncio.Event()
         others = {
             "store": self.store.problem,
+            "outbox": self.outbox.problem,
             "probe": self.probe.problem,
             "reload": lambda now_s: self._reload_problem,
         }
@@ -89,7 +91,7 @@ class Daemon:
         return {
             **{f"{reason} messages": count for reason, count in self.intake.tally.dropped.items()},
             "unstored changes": self.store.dropped,
-            "undelivered messages": sum(courier.dropped for courier in self.outbox.couriers.values()),
+            "undelivered messages": self.outbox.dropped,
         }
 
     async def acknowledge(self, event_id: str, revision: int, note: str) -> bool:
@@ -106,8 +108,11 @@ class Daemon:
     def stop(self) -> None:
         self._stop_wanted.set()
 
-    async def run(self) -> None:
-        """Until `stop`. If any part fails, so does the whole, and the broker publishes the last will."""
+    async def run(self) -> int:
+        """Until `stop`. If any part fails, so does the whole, and the broker publishes the last will.
+
+        Returns the exit status: 1 if events were lost because the store could not be written.
+        """
         try:
             async with asyncio.TaskGroup() as group:
                 parts = [self.intake.keep_time(), self.status.run(), self.probe.run(), self._feed_watchdog()]
@@ -120,6 +125,7 @@ class Daemon:
                 await end(*links)
         finally:
             await asyncio.to_thread(self.store.close)
+        return 1 if self._unstored else 0
 
     def _publish(self, revisions: list[tuple[Revision, float | None]], run: str | None) -> None:
         messages = []
@@ -144,7 +150,7 @@ class Daemon:
         report("event", id=message.id, revision=message.revision, verdict=message.verdict, why=message.reason)
 
     async def _announce(self) -> None:
-        """A status means "subscribed" to whoever waits for it, so test runs get a moment to connect too."""
+        """Publish the status on connecting. Whoever sees it may start a test run, so wait for their link."""
         self.outbox.retry_now()
         self.intake.test_link.hurry()
         with contextlib.suppress(TimeoutError):
@@ -198,6 +204,13 @@ class Daemon:
         systemd.notify(stopping=1)
         self.intake.finish()
         await self.outbox.close(_GRACE_S)
-        if await self.status.say_stopped(_GRACE_S):
+        self._unstored = await asyncio.to_thread(self.store.close)
+        reason = "The daemon was stopped."
+        if self._unstored:
+            reason += (
+                f" It could not store {self._unstored} revisions and recordings; its log has the revisions."
+            )
+            log.error("stopping with events unstored", count=self._unstored, cause=self.store.problem(0.0))
+        if await self.status.say_stopped(reason, _GRACE_S):
             await self.intake.live_link.say_goodbye()
         log.info("stopped")

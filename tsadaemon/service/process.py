@@ -24,8 +24,8 @@ _COLLECT_EVERY_S = 2.0
 _COMPILED = "TSADAEMON_COMPILED"  # stops a loop where the cache does not work
 
 
-def run(config: Config, read_config: ReadConfig) -> None:
-    """Serve until SIGTERM or SIGINT. SIGHUP reloads, through `read_config`.
+def run(config: Config, read_config: ReadConfig) -> int:
+    """Serve until SIGTERM or SIGINT, and return the exit status. SIGHUP reloads, through `read_config`.
 
     Compiling takes over 100 MB that the process never gives back. So one that had to compile begins again
     under the same process id, and loads its kernels from the cache.
@@ -41,10 +41,10 @@ def run(config: Config, read_config: ReadConfig) -> None:
         if compilations.buffer and _COMPILED not in os.environ:
             os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {_COMPILED: "1"})
         # Not uvloop: on a connection reset it stops watching the socket with data unread, and never says so.
-        asyncio.run(_serve(config, bundle, read_config))
+        return asyncio.run(_serve(config, bundle, read_config))
 
 
-async def _serve(config: Config, bundle: Bundle | None, read_config: ReadConfig) -> None:
+async def _serve(config: Config, bundle: Bundle | None, read_config: ReadConfig) -> int:
     daemon = Daemon(config, bundle, read_config)
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGTERM, daemon.stop)
@@ -52,7 +52,7 @@ async def _serve(config: Config, bundle: Bundle | None, read_config: ReadConfig)
     loop.add_signal_handler(signal.SIGHUP, daemon.reload)
     async with http.serving(daemon):
         _keep_pauses_short()
-        await daemon.run()
+        return await daemon.run()
 
 
 def _keep_pauses_short() -> None:

@@ -34,10 +34,6 @@ def command(
     )
     first = read_config()
 
-    from tsadaemon.service.host import lean
-
-    lean.import_libraries()
-
     from tsadaemon.service.process import run
 
-    run(first, read_config)
+    sys.exit(run(first, read_config))

@@ -36,6 +36,7 @@ class Link:
     ) -> None:
         self.will: aiomqtt.Will | None = None
         self.on_up: Callable[[], Awaitable[None]] | None = None
+        self.on_down: Callable[[], None] | None = None
         self.up = asyncio.Event()  # connected and subscribed
         self.problem: str | None = f"not yet connected to the broker at {broker.url}"
         self.connections = 0
@@ -144,6 +145,8 @@ class Link:
             self.up.clear()
             self._session = None
             session.abandon()
+            if self.on_down and not self._leaving:
+                self.on_down()
 
     async def _subscribe(self, session: Session, filters: Sequence[str]) -> None:
         # At QoS 0: a frame that has to be sent again is too late to be of use.

@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from tsadaemon.service.broker.link import Link
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.outputs.base import Output
-from tsadaemon.service.outputs.parcel import Parcel
+from tsadaemon.service.outputs.entry import OutboxEntry
 
 
 class MqttOutput(Output):
@@ -14,11 +14,11 @@ class MqttOutput(Output):
         self.window = window
         self._prefix, self._link, self._alarms, self._runs = prefix, link, alarms, runs
 
-    def wants(self, parcel: Parcel) -> bool:
-        return (parcel.run is not None) == self._runs and (parcel.alarm or not self._alarms)
+    def wants(self, entry: OutboxEntry) -> bool:
+        return (entry.run is not None) == self._runs and (entry.alarm or not self._alarms)
 
-    def send(self, parcel: Parcel, payload: bytes) -> Awaitable[None]:
-        topics = Topics(self._prefix, parcel.run)
+    def send(self, entry: OutboxEntry, payload: bytes) -> Awaitable[None]:
+        topics = Topics(self._prefix, entry.run)
         topic = topics.alarms if self._alarms else topics.events
         return self._link.publish(topic, payload)
 

@@ -6,12 +6,16 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from tsadaemon.service.outputs.parcel import Parcel
+from tsadaemon.service.outputs.entry import OutboxEntry
 from tsadaemon.service.section import Section
 
 
 class Unreachable(Exception):
     """Nothing can be delivered just now."""
+
+    def __init__(self, cause: str, retry_after_s: float = 0.0) -> None:
+        super().__init__(cause)
+        self.retry_after_s = retry_after_s  # how long the receiver asked to be left alone
 
 
 class Refused(Exception):
@@ -19,14 +23,16 @@ class Refused(Exception):
 
 
 class Output(ABC):
-    name: str  # unique, the same after a restart, and free of secrets: it is stored, logged and published
+    # Unique, the same after a restart, and free of secrets: it is stored, logged and published. Its first
+    # word is its kind, such as `webhook`.
+    name: str
     window = 1  # how many messages may be on their way at once
 
     @abstractmethod
-    def wants(self, parcel: Parcel) -> bool: ...
+    def wants(self, entry: OutboxEntry) -> bool: ...
 
     @abstractmethod
-    def send(self, parcel: Parcel, payload: bytes) -> Awaitable[None]:
+    def send(self, entry: OutboxEntry, payload: bytes) -> Awaitable[None]:
         """Done once the receiver has the payload. Fails with Unreachable or Refused, and never blocks."""
 
 

@@ -1,6 +1,9 @@
 """POSTs each message, as JSON, to a URL."""
 
 import hashlib
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
@@ -10,10 +13,11 @@ from tsadaemon.service.host.addresses import is_loopback
 from tsadaemon.service.host.paths import read_secret
 from tsadaemon.service.host.tls import client_context
 from tsadaemon.service.outputs.base import Output, OutputSettings, Refused, Unreachable
-from tsadaemon.service.outputs.parcel import Parcel
+from tsadaemon.service.outputs.entry import OutboxEntry
 from tsadaemon.service.section import Location
 
 TIMEOUT_S = 10.0
+LONGEST_RETRY_AFTER_S = 3600.0
 _ABOUT_THIS_MESSAGE = {400, 409, 413, 422, 500}
 
 
@@ -60,11 +64,11 @@ class _Webhook(Output):
             token = read_secret(settings.token_file, "webhooks.token_file")
             self._headers["Authorization"] = f"Bearer {token}"
 
-    def wants(self, parcel: Parcel) -> bool:
-        wanted_kind = parcel.alarm or self._settings.send == "events"
-        return wanted_kind and (self._settings.tests or not parcel.message.test)
+    def wants(self, entry: OutboxEntry) -> bool:
+        wanted_kind = entry.alarm or self._settings.send == "events"
+        return wanted_kind and (self._settings.tests or not entry.message.test)
 
-    async def send(self, parcel: Parcel, payload: bytes) -> None:
+    async def send(self, entry: OutboxEntry, payload: bytes) -> None:
         import aiohttp
 
         try:
@@ -77,14 +81,32 @@ class _Webhook(Output):
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=TIMEOUT_S),
             ) as response:
-                status = response.status
+                status, wait_s = response.status, retry_after_s(response.headers)
         except TimeoutError:
             raise Unreachable(f"no answer in {TIMEOUT_S:.0f} s") from None
         except aiohttp.ClientConnectorError as error:
             raise Unreachable(str(error.os_error)) from None
         except aiohttp.ClientError as error:
             raise Unreachable(type(error).__name__) from None  # its text may hold the URL
-        if status in _ABOUT_THIS_MESSAGE:
-            raise Refused(f"HTTP {status}")
-        if not 200 <= status < 300:
-            raise Unreachable(f"HTTP {status}")
+        if 200 <= status < 300:
+            return
+        if wait_s:
+            raise Unreachable(f"HTTP {status}, with a Retry-After of {wait_s:.0f} s", wait_s)
+        raise Refused(f"HTTP {status}") if status in _ABOUT_THIS_MESSAGE else Unreachable(f"HTTP {status}")
+
+
+def retry_after_s(headers: Mapping[str, str]) -> float:
+    """The wait that `Retry-After` asks for, in seconds or as a date (RFC 9110). Zero if it is unreadable."""
+    asked = headers.get("Retry-After", "").strip()
+    if asked.isascii() and asked.isdigit():
+        wait_s = float(asked)
+    else:  # by the receiver's own clock, where it gives that
+        wait_s = _epoch_s(asked) - (_epoch_s(headers.get("Date", "")) or time.time())
+    return min(max(wait_s, 0.0), LONGEST_RETRY_AFTER_S)
+
+
+def _epoch_s(http_date: str) -> float:
+    try:
+        return float(mktime_tz(parts)) if (parts := parsedate_tz(http_date)) else 0.0
+    except (ValueError, OverflowError):
+        return 0.0

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tsadaemon.assess.health import Health
 from tsadaemon.service.delivery.outbox import Outbox
 from tsadaemon.service.intake.intake import Intake
-from tsadaemon.service.outputs.parcel import LATE_MS
+from tsadaemon.service.outputs.entry import LATE_MS
 from tsadaemon.service.status.problems import Problem
 
 Found = Iterator[tuple[str, Problem]]
@@ -16,7 +16,7 @@ def of_data(health: Health, age_s: float | None, intake: Intake, now_s: float) -
         causes = (intake.tally.recent_cause(reason, now_s) for reason in ("malformed", "oversized"))
         unreadable = next(filter(None, causes), None)
         hint = f" Messages arrive that cannot be read: {unreadable}" if unreadable else ""
-        yield "no-data", Problem(health.reason + hint, blind=True)
+        yield "no-data", Problem(health.reason + hint, blind=True, urgent=not health.reporting)
     elif health.state == "degraded":
         yield "data", Problem(health.reason)
     if health.reporting and intake.live.pipeline.slipping:
@@ -46,6 +46,6 @@ def of_intake(intake: Intake, now_s: float) -> Found:
 
 
 def of_delivery(outbox: Outbox, now_s: float) -> Found:
-    for name, courier in outbox.couriers.items():
-        if cause := courier.problem(now_s):
+    for name, queue in outbox.queues.items():
+        if cause := queue.problem(now_s):
             yield name, Problem(f"Messages are not getting to {cause}")

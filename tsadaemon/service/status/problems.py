@@ -15,6 +15,7 @@ class Problem:
     text: str
     blind: bool = False
     firm: bool = False  # cannot flicker, so it is raised and cleared at once
+    urgent: bool = False  # raised at once, but cleared only when it has stayed away
 
 
 @dataclass
@@ -47,7 +48,7 @@ class Problems:
             record = self._records.setdefault(kind, _Record(present[kind], now_s, CLEAR_AFTER_S))
             record.problem, record.seen_s = present[kind], now_s
             record.wrong_for_s += elapsed_s
-            record.raised |= record.wrong_for_s >= RAISE_AFTER_S
+            record.raised |= record.problem.urgent or record.wrong_for_s >= RAISE_AFTER_S
         for kind, record in list(self._records.items()):
             if now_s - record.seen_s >= FORGET_AFTER_S:
                 del self._records[kind]

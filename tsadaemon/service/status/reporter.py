@@ -83,13 +83,13 @@ class StatusReporter:
         if announce or (self._link.up.is_set() and self._is_due(now_s)):
             self._publish(self.current)
 
-    async def say_stopped(self, timeout_s: float) -> bool:
+    async def say_stopped(self, reason: str, timeout_s: float) -> bool:
         """Whether the broker took it."""
         self._stopped = True
         stopped = Status(
             instance=self._instance,
             state="stopped",
-            reason="The daemon was stopped.",
+            reason=reason,
             time=iso_time(time.time_ns()),
             bundle=self.current.bundle,
         )

@@ -1,20 +1,25 @@
 """Each change that the daemon makes to the store, as a function of the open database."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from tsadaemon.assess.message import EventMessage, Forecast
 from tsadaemon.frames.recording import Recording
-from tsadaemon.service.config import StoreSettings
-from tsadaemon.service.outputs.parcel import Parcel
+from tsadaemon.service.outputs.entry import OutboxEntry
 from tsadaemon.service.store.packing import pack_forecast, pack_recording
+from tsadaemon.service.store.retention import store_time_s
 from tsadaemon.words import printable
 
-_DAY_S = 86_400
 _SEQ = "(SELECT seq FROM events WHERE id = :id AND test = :test)"
 _decode = msgspec.json.Decoder(EventMessage).decode
+
+
+class StoredOutbox(NamedTuple):
+    entries: dict[tuple[str, int], OutboxEntry]  # by output and key
+    added_after: dict[str, int]  # for each output of the last run, the last key before it was configured
 
 
 def summary(message: EventMessage) -> str:
@@ -30,26 +35,22 @@ def summary(message: EventMessage) -> str:
 
 def add_revision(
     database: sqlite3.Connection,
-    parcel: Parcel,
+    entry: OutboxEntry,
     outputs: Sequence[str],
     forecast: Forecast | None,
     final: bool,
-    now_s: float,
 ) -> None:
     """The revision and its places in the outbox, which commit together."""
-    message = parcel.message
+    message = entry.message
     encoded = msgspec.json.encode(message)
-    database.executemany(
-        "INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?, ?)",
-        [(output, parcel.key, parcel.alarm, parcel.run, encoded) for output in outputs],
-    )
+    enqueue(database, entry, outputs)
     packed = pack_forecast(forecast) if forecast else None
     row = {
         "id": message.id,
         "test": message.test,
         "revision": message.revision,
-        "run": parcel.run,
-        "now_s": now_s,
+        "run": entry.run,
+        "now_s": store_time_s(database),
         "bytes": 2 * len(encoded) + len(packed or b""),
         "open": not final,
         "alarmed": message.severity is not None,
@@ -107,39 +108,30 @@ def still_open(database: sqlite3.Connection) -> list[tuple[EventMessage, bool, s
     return [(_decode(message), bool(alarmed), run) for message, alarmed, run in rows]
 
 
+def enqueue(database: sqlite3.Connection, entry: OutboxEntry, outputs: Sequence[str]) -> None:
+    row = entry.key, entry.alarm, entry.run, msgspec.json.encode(entry.message)
+    database.executemany(
+        "INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?, ?)", [(output, *row) for output in outputs]
+    )
+
+
 def settle(database: sqlite3.Connection, output: str, key: int) -> None:
     database.execute("DELETE FROM outbox WHERE output = ? AND key = ?", (output, key))
 
 
-def undelivered(database: sqlite3.Connection, output: str) -> list[Parcel]:
-    rows = database.execute(
-        "SELECT key, message, alarm, run FROM outbox WHERE output = ? ORDER BY key", (output,)
-    )
-    return [Parcel(key, _decode(message), bool(alarm), run) for key, message, alarm, run in rows]
+def stored_outbox(database: sqlite3.Connection) -> StoredOutbox:
+    rows = database.execute("SELECT output, key, message, alarm, run FROM outbox")
+    entries = {
+        (output, key): OutboxEntry(key, _decode(message), bool(alarm), run)
+        for output, key, message, alarm, run in rows
+    }
+    return StoredOutbox(entries, dict(database.execute("SELECT name, added_after FROM outputs")))
 
 
-def prune(database: sqlite3.Connection, settings: StoreSettings, now_s: float) -> int:
-    """Remove the oldest events past the age or size limit. Returns the bytes that remain."""
-    oldest_s = now_s - settings.max_age_days * _DAY_S
-    database.execute(
-        "DELETE FROM events WHERE seq IN (SELECT seq FROM events WHERE test IN (0, 1) AND stored_s < ?)",
-        (oldest_s,),
-    )
-    database.execute("DELETE FROM outbox WHERE key / 1e9 < ?", (oldest_s,))
-    live_bytes = _trim(database, False, settings.max_size_mb * 1e6)
-    return live_bytes + _trim(database, True, settings.test_size_mb * 1e6)
+def remember_outputs(database: sqlite3.Connection, added_after: Mapping[str, int]) -> None:
+    database.execute("DELETE FROM outputs")
+    database.executemany("INSERT INTO outputs VALUES (?, ?)", added_after.items())
 
 
 def drop_tests(database: sqlite3.Connection) -> None:
     database.execute("DELETE FROM events WHERE test = 1")
-
-
-def _trim(database: sqlite3.Connection, test: bool, max_bytes: float) -> int:
-    (total,) = database.execute("SELECT total(bytes) FROM events WHERE test = ?", (test,)).fetchone()
-    while total > max_bytes:
-        seq, size = database.execute(
-            "SELECT seq, bytes FROM events WHERE test = ? ORDER BY seq LIMIT 1", (test,)
-        ).fetchone()
-        database.execute("DELETE FROM events WHERE seq = ?", (seq,))
-        total -= size
-    return int(total)

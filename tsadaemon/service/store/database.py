@@ -1,24 +1,19 @@
-"""The file and its tables."""
+"""The file, its tables, and the migrations from earlier formats."""
 
 import sqlite3
 from pathlib import Path
 
 from tsadaemon.errors import InputError
 
-FORMAT_VERSION = 1
 FILE_NAME = "events.db"
 
-_SCHEMA = f"""
-PRAGMA page_size = 16384;
-PRAGMA auto_vacuum = INCREMENTAL;
-PRAGMA journal_mode = WAL;
-BEGIN;
+_FORMAT_1 = """
 CREATE TABLE events (
     seq INTEGER PRIMARY KEY,        -- order of arrival
     id TEXT NOT NULL,
     test INTEGER NOT NULL,          -- part of the key: replaying an event must not overwrite it
     run TEXT,                       -- the test run, where it came on the topics of one
-    stored_s REAL NOT NULL,         -- by the host's clock; data time can be anything
+    stored_s REAL NOT NULL,         -- by the store's clock (retention.py); data time can be anything
     bytes INTEGER NOT NULL,         -- of all its rows
     open INTEGER NOT NULL,          -- still being followed
     alarmed INTEGER NOT NULL,       -- in any revision
@@ -58,21 +53,39 @@ CREATE TABLE outbox (
     message BLOB NOT NULL,
     PRIMARY KEY (output, key)
 );
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
+_FORMAT_2 = """
+CREATE TABLE clock (
+    host_s REAL NOT NULL,           -- the host's time when it was last read
+    store_s REAL NOT NULL           -- the store's time then
+);
+INSERT INTO clock SELECT stored_s, stored_s FROM events ORDER BY seq DESC LIMIT 1;
+CREATE TABLE outputs (
+    name TEXT PRIMARY KEY,
+    added_after INTEGER NOT NULL    -- the last key in the outbox before it was configured
+);
+"""
+# Each script makes its format from the one before. For a new table, append one; never edit a released one.
+# Readers do not migrate, so they must also work on a file that lacks the later tables.
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+FORMAT_VERSION = len(_MIGRATIONS)
 
 
 def open_for_writing(state_dir: Path) -> sqlite3.Connection:
     state_dir.mkdir(0o750, parents=True, exist_ok=True)
     database = sqlite3.connect(state_dir / FILE_NAME, timeout=1)
     try:
-        if not _has_tables(database, state_dir):
-            database.executescript(_SCHEMA)
+        found = _format_of(database, state_dir)
+        if not found:
+            database.executescript(
+                "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+            )
         database.executescript(
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF;"
             "PRAGMA journal_size_limit = 16777216;"
         )
+        for version, script in enumerate(_MIGRATIONS[found:], found + 1):
+            database.executescript(f"BEGIN; {script} PRAGMA user_version = {version}; COMMIT;")
     except BaseException:
         database.close()
         raise
@@ -86,7 +99,7 @@ def open_for_reading(state_dir: Path) -> sqlite3.Connection | None:
         return None
     database = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
     try:
-        if _has_tables(database, state_dir):
+        if _format_of(database, state_dir):
             return database
     except BaseException:
         database.close()
@@ -99,11 +112,12 @@ def is_damage(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def _has_tables(database: sqlite3.Connection, state_dir: Path) -> bool:
+def _format_of(database: sqlite3.Connection, state_dir: Path) -> int:
+    """Zero for a file with no tables yet."""
     (version,) = database.execute("PRAGMA user_version").fetchone()
-    if version not in (0, FORMAT_VERSION):
+    if not 0 <= version <= FORMAT_VERSION:
         raise InputError(
-            f"{state_dir / FILE_NAME} has format {version} and this tsadaemon reads format "
+            f"{state_dir / FILE_NAME} has format {version} and this tsadaemon reads formats up to "
             f"{FORMAT_VERSION}: use the release that wrote it"
         )
-    return bool(version)
+    return int(version)

@@ -1,8 +1,9 @@
-"""What to do about a damaged file and a full disk."""
+"""What to do about a damaged or deleted file, and a full disk."""
 
 import contextlib
 import fcntl
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -10,7 +11,11 @@ from pathlib import Path
 
 from tsadaemon.errors import InputError
 from tsadaemon.service.store import changes
-from tsadaemon.service.store.database import FILE_NAME, is_damage, open_for_reading
+from tsadaemon.service.store.database import FILE_NAME, is_damage, open_for_reading, open_for_writing
+
+RESERVE_BYTES = 8 << 20
+_RESERVE = "reserve"
+_SUFFIXES = ("-shm", "-wal", "")  # a database in write-ahead mode is three files
 
 
 @contextlib.contextmanager
@@ -41,10 +46,10 @@ def find_damage(state_dir: Path) -> str | None:
     return None
 
 
-def set_aside(state_dir: Path) -> Path:
+def set_aside(state_dir: Path, why: str = "damaged") -> Path:
     """Rename the database, with its write-ahead log, for `sqlite3 .recover`."""
-    kept_as = state_dir / f"damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.db"
-    for suffix in ("-shm", "-wal", ""):
+    kept_as = state_dir / f"{why}-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.db"
+    for suffix in _SUFFIXES:
         with contextlib.suppress(FileNotFoundError):
             (state_dir / f"{FILE_NAME}{suffix}").rename(f"{kept_as}{suffix}")
     return kept_as
@@ -63,6 +68,57 @@ def rescue_outbox(damaged: Path, database: sqlite3.Connection) -> None:
     ):
         rows = source.execute("SELECT * FROM outbox")
         database.executemany("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def inodes(state_dir: Path) -> dict[str, int]:
+    """Of the database's files, by suffix. SQLite goes on writing to a deleted file, and reports no error."""
+    found = {}
+    for suffix in _SUFFIXES:
+        with contextlib.suppress(FileNotFoundError):
+            found[suffix] = (state_dir / f"{FILE_NAME}{suffix}").stat().st_ino
+    return found
+
+
+def put_back(database: sqlite3.Connection, opened: dict[str, int], state_dir: Path) -> str:
+    """Write an open database, whose files have left `state_dir`, there again, and close it.
+
+    `opened` is what `inodes` gave when it was opened. Returns what was done, in words.
+    """
+    state_dir.mkdir(0o750, parents=True, exist_ok=True)
+    path, copy = state_dir / FILE_NAME, state_dir / f"{FILE_NAME}.copy"
+    undelivered = database.execute("SELECT * FROM outbox").fetchall()
+    copy.unlink(missing_ok=True)
+    try:
+        with contextlib.closing(sqlite3.connect(copy)) as target:
+            database.backup(target)
+    except sqlite3.OperationalError:  # it may have been deleted to make room
+        copy.unlink(missing_ok=True)
+    database.close()
+    now = inodes(state_dir)
+    for suffix in ("-shm", "-wal"):
+        if now.get(suffix) == opened.get(suffix):  # SQLite would apply our log to someone else's file
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+    other = ""
+    if now.get("", opened[""]) != opened[""]:
+        other = f"; the file that took its place is now {set_aside(state_dir, 'displaced').name}"
+    if copy.exists():
+        copy.replace(path)
+        return f"it has been put back whole{other}"
+    with contextlib.closing(open_for_writing(state_dir)) as new, new:
+        new.executemany("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?, ?)", undelivered)
+    return f"there was no room to put it back, so only its undelivered messages were kept{other}"
+
+
+def hold_reserve(state_dir: Path) -> None:
+    """Keep some disk space in hand, so that a stop on a full disk can still write what is in memory."""
+    with contextlib.suppress(OSError), (state_dir / _RESERVE).open("ab") as file:
+        if shutil.disk_usage(state_dir).free > 2 * RESERVE_BYTES:
+            os.posix_fallocate(file.fileno(), 0, RESERVE_BYTES)
+
+
+def release_reserve(state_dir: Path) -> None:
+    with contextlib.suppress(OSError):
+        (state_dir / _RESERVE).unlink()
 
 
 def make_room(database: sqlite3.Connection, error: Exception) -> None:

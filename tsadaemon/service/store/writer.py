@@ -1,4 +1,4 @@
-"""The thread that writes the store. Nothing waits for it, and it outlives a full disk or a damaged file."""
+"""The thread that writes the store. Nothing waits for it, and it survives a full disk and a lost file."""
 
 import sqlite3
 import threading
@@ -10,18 +10,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 import structlog
 
+from tsadaemon.assess.message import EventMessage
 from tsadaemon.errors import InputError
 from tsadaemon.service import backoff
 from tsadaemon.service.config import StoreSettings
 from tsadaemon.service.logs import Throttle
-from tsadaemon.service.store import changes, repair
+from tsadaemon.service.store import repair, retention
 from tsadaemon.service.store.database import is_damage, open_for_writing
 
 MAX_CHANGES = 20_000
 MAX_RECORDING_BYTES = 64 << 20
 SLOW_AFTER_S = 5.0
+REPORT_DELETION_S = 900.0
+LOOK_AT_FILES_S = 2.0
 _BATCH = 500
 _PRUNE_IDLE_S = 60.0
 
@@ -34,7 +38,11 @@ log = structlog.get_logger()
 class _Waiting:
     change: Change[Any]
     result: Future[Any]
-    test: bool
+    revision: EventMessage | None
+
+    @property
+    def test(self) -> bool:
+        return self.revision is not None and self.revision.test
 
 
 class Writer:
@@ -47,7 +55,7 @@ class Writer:
         self._changes: deque[_Waiting] = deque()
         # Recordings are large and each supersedes the last, so they queue apart and never delay a revision.
         self._recordings: dict[tuple[bool, str], tuple[Change[None], int]] = {}
-        self._committing = 0
+        self._committing: list[_Waiting] = []
         self._stopping = False
         self._damage: str | None = None  # found by another thread, and not yet dealt with
         self._error: str | None = None
@@ -55,13 +63,18 @@ class Writer:
         self._busy_since_s: float | None = None
         self._prune_at_s = 0.0
         self._database: sqlite3.Connection | None = None
+        self._inodes: dict[str, int] = {}
+        self._deletion: tuple[str, float] | None = None  # what became of a deleted file, and when
         self._log = Throttle("cannot write the store")
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)
         self._thread.start()
 
-    def submit(self, change: Change[_Result], test: bool = False) -> Future[_Result]:
-        """Done once committed, or cancelled if shed. Changes commit in order."""
-        waiting = _Waiting(change, Future(), test)
+    def submit(self, change: Change[_Result], revision: EventMessage | None = None) -> Future[_Result]:
+        """Done once committed, or cancelled if shed. Changes commit in order.
+
+        `revision` is the one that the change stores, which goes to the log if it never reaches the disk.
+        """
+        waiting = _Waiting(change, Future(), revision)
         with self._wake:
             self._changes.append(waiting)
             if len(self._changes) > MAX_CHANGES:
@@ -77,6 +90,8 @@ class Writer:
                 victim = max(sizes, key=lambda key: key[0])  # the oldest test, else the oldest
                 del sizes[victim], self._recordings[victim]
                 self.dropped += 1
+                if not victim[0]:
+                    log.error("a recording was not stored", id=victim[1])
             self._wake.notify()
 
     def report_damage(self, cause: str) -> None:
@@ -89,6 +104,8 @@ class Writer:
             return f"Events are not being stored: {self._error}"
         if (since_s := self._busy_since_s) is not None and now_s - since_s > SLOW_AFTER_S:
             return "Events are being stored late: the disk is slow"
+        if self._deletion and now_s - self._deletion[1] < REPORT_DELETION_S:
+            return f"The event database was deleted or replaced under the daemon: {self._deletion[0]}"
         if set_aside := self._set_aside:
             return (
                 f"The event database was damaged and a new one begun; move {set_aside[-1].name} out of the "
@@ -98,23 +115,32 @@ class Writer:
 
     @property
     def waiting(self) -> int:
-        return len(self._changes) + self._committing + len(self._recordings)
+        return len(self._changes) + len(self._committing) + len(self._recordings)
 
-    def close(self, timeout_s: float = 10.0) -> None:
-        """Write what is waiting, if the disk allows."""
+    def close(self, timeout_s: float = 10.0) -> int:
+        """Write what is waiting, if the disk allows. Returns the number of live items that are lost."""
         with self._wake:
             self._stopping = True
             self._wake.notify()
         self._thread.join(timeout_s)
+        with self._wake:
+            lost = _log_unstored([*self._committing, *self._changes])
+            recordings = [event_id for test, event_id in self._recordings if not test]
+            self._changes.clear()
+            self._recordings.clear()
+        for event_id in recordings:
+            log.error("a recording was not stored", id=event_id)
+        return lost + len(recordings)
 
     def _shed_changes(self) -> None:
         """A hundredth of the queue: tests first, and then the oldest."""
         shed = sorted(self._changes, key=lambda waiting: not waiting.test)[: max(MAX_CHANGES // 100, 1)]
         self.dropped += sum(waiting.result.cancel() for waiting in shed)
         self._changes = deque(waiting for waiting in self._changes if not waiting.result.cancelled())
+        _log_unstored(shed)
 
     def _run(self) -> None:
-        failures = 0
+        failures, last_tries = 0, 0
         while True:
             self._busy_since_s = time.monotonic()
             try:
@@ -125,21 +151,26 @@ class Writer:
                 self._recover(error)
             self._busy_since_s = None
             with self._wake:
-                if self._stopping and (failures > 1 or not self.waiting):
+                if self._stopping and failures:
+                    repair.release_reserve(self._state_dir)
+                    last_tries += 1
+                if self._stopping and (last_tries > 2 or not (self.waiting or failures)):
                     break
                 if failures > 1:
                     self._wake.wait_for(lambda: self._stopping, backoff.delay_s(failures, 0.1, 5))
                 elif not failures:
-                    # Until the next pruning, or sooner to see whether a damaged file has been taken away.
-                    idle_s = 1.0 if self._set_aside else self._prune_at_s - time.monotonic()
-                    self._wake.wait_for(lambda: self.waiting or self._stopping or self._damage, idle_s)
+                    self._wake.wait_for(
+                        lambda: self.waiting or self._stopping or self._damage, LOOK_AT_FILES_S
+                    )
         if self._database:
             self._database.close()
 
     def _step(self) -> None:
         if self._damage:
             self._start_afresh(self._damage)
-        database = self._database = self._database or open_for_writing(self._state_dir)
+        if self._database and repair.inodes(self._state_dir) != self._inodes:
+            self._put_back(self._database)
+        database = self._database or self._open()
         self._set_aside = repair.set_aside_files(self._state_dir)
         if self.waiting:
             self._prune_at_s = min(self._prune_at_s, time.monotonic() + 1)
@@ -147,14 +178,29 @@ class Writer:
         self._commit_recording(database)
         if time.monotonic() >= self._prune_at_s or self._stopping:
             with database:
-                self.stored_bytes = changes.prune(database, self.settings, time.time())
+                self.stored_bytes = retention.prune(database, self.settings)
             repair.return_space(database)
+            if not self._stopping:
+                repair.hold_reserve(self._state_dir)
             self._prune_at_s = time.monotonic() + _PRUNE_IDLE_S
+
+    def _open(self) -> sqlite3.Connection:
+        self._database = open_for_writing(self._state_dir)
+        self._inodes = repair.inodes(self._state_dir)
+        return self._database
+
+    def _put_back(self, database: sqlite3.Connection) -> None:
+        try:
+            done = repair.put_back(database, self._inodes, self._state_dir)
+        except sqlite3.ProgrammingError:  # an earlier attempt failed after closing it
+            done = "a new one has been begun"
+        self._database, self._deletion = None, (done, time.monotonic())
+        log.error("the event database was deleted or replaced under the daemon", result=done)
 
     def _commit_changes(self, database: sqlite3.Connection) -> None:
         with self._wake:
             batch = [self._changes.popleft() for _ in range(min(len(self._changes), _BATCH))]
-            self._committing = len(batch)
+            self._committing = batch
         try:
             with database:
                 results = [_applied(waiting.change, database) for waiting in batch]
@@ -163,7 +209,7 @@ class Writer:
                 self._changes.extendleft(reversed(batch))
             raise
         finally:
-            self._committing = 0
+            self._committing = []
         for waiting, result in zip(batch, results, strict=True):
             if waiting.result.set_running_or_notify_cancel():
                 waiting.result.set_result(result)
@@ -186,7 +232,7 @@ class Writer:
             return
         self._error = repair.cause_of(error, self._state_dir)
         self._log.warn(cause=self._error)
-        live_waits = any(not waiting.test for waiting in list(self._changes)) or any(
+        live_waits = any(one.revision and not one.test for one in list(self._changes)) or any(
             not test for test, _ in list(self._recordings)
         )
         if self._database and live_waits:
@@ -199,8 +245,15 @@ class Writer:
         kept_as = repair.set_aside(self._state_dir)
         self._damage = None
         log.error("the event database is damaged; beginning a new one", cause=cause, kept_as=str(kept_as))
-        self._database = open_for_writing(self._state_dir)
-        repair.rescue_outbox(kept_as, self._database)
+        repair.rescue_outbox(kept_as, self._open())
+
+
+def _log_unstored(changes: list[_Waiting]) -> int:
+    """The log is the only record that these live revisions will have. Returns how many there were."""
+    revisions = [one.revision for one in changes if one.revision and not one.test]
+    for revision in revisions:
+        log.error("a revision was not stored", message=msgspec.json.encode(revision).decode())
+    return len(revisions)
 
 
 def _applied(change: Change[Any], database: sqlite3.Connection) -> Any:

@@ -86,8 +86,8 @@ async def status(request: web.Request) -> web.Response:
             "round_trip_s": daemon.probe.round_trip_s,
         },
         "outputs": {
-            name: {"waiting": len(courier.waiting), "delivered": courier.delivered}
-            for name, courier in daemon.outbox.couriers.items()
+            name: {"waiting": len(queue.waiting), "delivered": queue.delivered}
+            for name, queue in daemon.outbox.queues.items()
         },
         "test_runs": len(daemon.intake.runs),
         "messages": daemon.intake.tally.messages,

@@ -50,7 +50,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         daemon = self._daemon
         intake, status, health = daemon.intake, daemon.status.current, daemon.status.health
-        couriers, pmus = daemon.outbox.couriers.items(), health.pmus.items()
+        queues, pmus = daemon.outbox.queues.items(), health.pmus.items()
         states = {state: state == status.state for state in ("running", "degraded", "blind")}
         yield _gauges("state", "1 for the current state", "state", states)
         yield _gauges("problem", "1 for each current problem", "kind", dict.fromkeys(status.problems, 1))
@@ -68,8 +68,8 @@ class Metrics(Collector):
         yield _gauge("test_runs", "Test runs under way", len(intake.runs))
         yield _gauge("store_bytes", "Size of the stored events", daemon.store.stored_bytes)
         yield _gauge("store_waiting", "Changes not yet on disk", daemon.store.waiting)
-        yield _gauges("outbox_waiting", "Undelivered", "output", {n: len(c.waiting) for n, c in couriers})
-        yield _counters("delivered", "Messages delivered", "output", {n: c.delivered for n, c in couriers})
+        yield _gauges("outbox_waiting", "Undelivered", "output", {n: len(c.waiting) for n, c in queues})
+        yield _counters("delivered", "Messages delivered", "output", {n: c.delivered for n, c in queues})
         yield _gauge("pmus_reporting", "PMUs with usable data", len(health.reporting))
         yield _gauge("pmus_missing", "PMUs expected and silent", len(health.missing))
         yield _gauges("pmu_reporting", "1 with usable data", "pmu", {n: p.reporting for n, p in pmus})

@@ -1,4 +1,4 @@
-"""A revision on its way to one output."""
+"""An entry of the outbox: one revision on its way to one output."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ LATE_MS = 2000.0
 
 
 @dataclass(slots=True, eq=False)
-class Parcel:
+class OutboxEntry:
     key: int  # grows with time, across restarts too
     message: EventMessage
     alarm: bool
