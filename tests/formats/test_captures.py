@@ -102,6 +102,7 @@ def test_a_capture_that_was_cut_short_is_read_up_to_there(tmp_path):
 
 
 def test_raw_frames_with_garbage_and_a_change_of_configuration(tmp_path, caplog):
+    caplog.set_level("INFO")
     later = random_recording(["BUS1.V", "BUS3.V"], rows=3, rate_fps=50)
     later.t_ns += 10**10
     path = tmp_path / "a.bin.gz"

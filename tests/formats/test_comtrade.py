@@ -5,6 +5,7 @@ from tests.formats.sources import ABC, START_NS, column, names, polar, read, wav
 from tsadaemon.errors import InputError
 from tsadaemon.formats.comtrade import dat
 from tsadaemon.formats.comtrade.cfg import parse
+from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS
 
@@ -195,7 +196,7 @@ def test_real_samples_are_those_that_another_reader_finds(shared, name):
     theirs = comtrade.load(str(path), encoding="latin-1", ignore_warnings=True)
     cfg = parse(path.read_text("latin-1"), ChannelMap())
     with path.with_suffix(".dat" if name.islower() else ".DAT").open("rb") as file:
-        (ours,) = dat.read_samples(file, cfg, name)
+        (ours,) = dat.read_samples(file, cfg, Reading(ChannelMap()))
     ratios = [c.primary / c.secondary if c.pors.upper() == "S" else 1 for c in theirs.cfg.analog_channels]
     count = theirs.total_samples
     np.testing.assert_allclose(
@@ -212,3 +213,45 @@ def test_a_real_relays_fault(shared):
     assert ours[10] == pytest.approx(relays[10], rel=0.01)
     level = abs(column(recording, "W2D-C60-1.V"))
     assert t_s[np.argmax(level < 0.9 * level[0])] == pytest.approx(0.47, abs=0.02)
+
+
+@pytest.mark.parametrize(("old", "new"), [(b",A,,kV", b" Mill, east,A,,kV"), (b",,kV", b",Bay 1, east,kV")])
+def test_a_comma_in_a_channels_name_or_circuit(tmp_path, old, new):
+    path = record(tmp_path / "a.cfg")
+    path.write_bytes(path.read_bytes().replace(old, new))
+    assert_steady(read(path))
+
+
+def test_decimal_commas_in_a_configuration_are_refused(tmp_path):
+    path = record(tmp_path / "a.cfg")
+    path.write_bytes(path.read_bytes().replace(b"kV,8.", b"kV,8,"))
+    with pytest.raises(InputError, match=r"line 3 has 14 fields.*extra comma"):
+        read(path)
+
+
+@pytest.mark.parametrize("block_bytes", [2**20, 200])
+@pytest.mark.parametrize("rates", [[(960, 192)], [(960, 96), (960, 192)]])
+def test_stamps_that_jump_ahead_leave_a_gap(tmp_path, monkeypatch, rates, block_bytes):
+    monkeypatch.setattr(dat, "_BLOCK_BYTES", block_bytes)
+    recording = read(record(tmp_path / "a.cfg", t_s=T_S + 5.005 * (T_S >= 0.1), rates=rates))
+    known = recording[np.isfinite(recording.phasors[:, 0])]
+    assert_steady(known, rtol=1e-3)  # a stamp has whole microseconds
+    assert (known.t_ns[-1] - START_NS) / NS == pytest.approx(5.2, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "stamps_s",
+    [0 * T_S, T_S.round(3), 1000 * T_S, T_S % 0.05, T_S + 9 * (T_S[70] == T_S), T_S * (T_S[70] != T_S)],
+    ids=["zero", "rounded", "in another unit", "starting again", "one ahead", "one behind"],
+)
+def test_stamps_that_cannot_be_right_yield_to_the_rates(tmp_path, stamps_s):
+    path = write_comtrade(tmp_path / "a.cfg", SIX, stamps_s, waves(T_S, STEADY), rates=[(960, 192)])
+    assert_steady(recording := read(path), rtol=1e-3)
+    assert len(recording) == 12
+
+
+def test_a_magnitude_that_overflowed_is_lost(tmp_path, caplog):
+    channels, values = [("A:V1", "Pm", "V"), ("A:V1", "Pa", "Rads")], np.array([[1e5, 0.3], [-1.79e5, 0.3]])
+    phasors = read(write_comtrade(tmp_path / "a.cfg", channels, np.arange(2) / 30, values)).phasors[:, 0]
+    assert phasors[0] == pytest.approx(1e5 * np.exp(0.3j), rel=1e-4) and np.isnan(phasors[1])
+    assert "negative magnitudes in A:V1" in caplog.text

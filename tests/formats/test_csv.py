@@ -266,7 +266,7 @@ def test_each_tag_has_its_own_unit_and_quality(load, heading):
     [
         ("UnitID,Angle,Voltage", (7, 60, 200), 200),
         ("U Betrag [kV],U Winkel [°]", (200, 60), 2e5),
-        ("R1-PA1:VH,R1-PM1:V", (60, 200), 200),
+        ("R1-PA1/VH,R1-PM1/V", (60, 200), 200),
         ("V,theta", (200, 60), 200),
     ],
 )
@@ -316,7 +316,7 @@ def test_an_ambiguity_is_named_with_an_entry_that_settles_it(load, text, named):
         ("\n".join(ROWS), "no row of column headings"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         (rows_of("time,V.mag,time,V.deg", 1, ROWS[0][:24], 2), "the columns called 'time' differ"),
-        (b"PK\3\4\0\0", "save the sheet as CSV"),
+        (b"PK\3\4\0\0", "Save the sheet as CSV"),
         (gzip.compress(CLEAN.encode())[:-30], "ended before"),
         (CLEAN.replace("199003.5", "about 199"), "line 5, column 'BUS1.V.mag': 'about 199'"),
         (CLEAN.replace("199003.5,", ""), "line 5: it has 6 cells"),

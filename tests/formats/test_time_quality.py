@@ -1,8 +1,10 @@
 """What C37.118 frames and COMTRADE records say of their clocks reaches the STAT word."""
 
+import numpy as np
 import pytest
 
-from tests.formats.sources import random_recording, stream_of
+from tests.formats.sources import random_recording, read, stream_of, write_comtrade
+from tests.formats.test_comtrade import record
 from tsadaemon.formats.c37118.framing import HEADER, Kind, body_of, build
 from tsadaemon.formats.decoder import Decoder
 from tsadaemon.frames.channel_map import ChannelMap
@@ -35,3 +37,19 @@ def test_both_codes_of_a_data_frame(header, stat, clock):
     assert [list(map(clock_of, row)) for row in decoded.stat.tolist()] == [["locked"] * 2, [clock] * 2]
     assert abs(decoded.t_ns - recording.t_ns).max() < 1000
     assert not (decoded.stat & 0xC000).any()  # the magnitudes are still good
+
+
+@pytest.mark.parametrize(
+    ("code", "clock"), [("0", "locked"), ("4", "locked"), ("7", "unlocked"), ("F", "failed")]
+)
+def test_the_code_of_a_comtrade_record(tmp_path, code, clock):
+    path = record(tmp_path / "a.cfg", year=2013)
+    path.write_text(path.read_text().removesuffix("0,0\n") + f"{code},0\n")
+    assert set(map(clock_of, read(path).stat[:, 0].tolist())) == {clock}
+
+
+def test_the_status_bits_of_a_record_of_phasors(tmp_path):
+    digitals = {f"TQ_CNT{bit}": [0, 1, bit in (1, 2), 0] for bit in range(4)} | {"A:UNLK1": [0, 0, 0, 1]}
+    channels, values = [("A:V1", "Pm", "V"), ("A:V1", "Pa", "rad")], np.ones((4, 2))
+    path = write_comtrade(tmp_path / "a.cfg", channels, np.arange(4) / 30, values, digitals=digitals)
+    assert list(map(clock_of, read(path).stat[:, 0].tolist())) == ["locked", "failed", "unlocked", "unlocked"]

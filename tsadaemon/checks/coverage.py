@@ -3,10 +3,10 @@
 import numpy as np
 
 from tsadaemon.assess.bundle import Bundle
+from tsadaemon.checks.dead_voltages import LONGEST_STEP_NS
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream.rows import STAT_BAD_DATA
 
-_LONGEST_STEP_NS = 105_000_000  # a whole fault fits into a longer one
 _SHORTEST_NS = 100_000_000
 
 
@@ -33,7 +33,7 @@ class Coverage:
         if self._last_ns is None:
             self._last_ns = int(chunk.t_ns[0])
         steps_ns = np.diff(t_ns, prepend=self._last_ns).clip(0)
-        is_gap = steps_ns > _LONGEST_STEP_NS
+        is_gap = steps_ns > LONGEST_STEP_NS
         self._watched_ns += int(steps_ns[~is_gap].sum())
         self._unwatched_ns += int(steps_ns[is_gap].sum())
         self._gaps += int(is_gap.sum())
@@ -43,7 +43,7 @@ class Coverage:
         """A sentence about the time in which a fault would not have been seen, if there is any."""
         tail_ns = self._end_ns - (self._last_ns or 0)
         gaps, unwatched_ns = self._gaps, self._unwatched_ns
-        if tail_ns > _LONGEST_STEP_NS:
+        if tail_ns > LONGEST_STEP_NS:
             gaps, unwatched_ns = gaps + 1, unwatched_ns + tail_ns
         if gaps:
             where = f"{gaps:,} gaps" if gaps > 1 else "one gap"

@@ -1,6 +1,6 @@
 """All that `tsadaemon check` has to say about a few seconds of data."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -13,13 +13,15 @@ from tsadaemon.assess.data_checks.reporting import dropped_frames
 from tsadaemon.assess.health import Finding, Health
 from tsadaemon.assess.message import time_ns
 from tsadaemon.assess.pipeline import Pipeline, assess_recording
+from tsadaemon.checks.dead_voltages import DeadVoltages
 from tsadaemon.checks.map_edits import as_toml
 from tsadaemon.checks.proposal import Proposal
 from tsadaemon.errors import InputError
 from tsadaemon.estimation.equations import equations_of
 from tsadaemon.estimation.steady import estimate_steady
 from tsadaemon.formats.decoder import Decoder
-from tsadaemon.formats.recordings import read_recording
+from tsadaemon.formats.meaning.mapping import Omission, Reading
+from tsadaemon.formats.recordings import read_with
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import NS, Recording
@@ -48,25 +50,34 @@ class Survey(msgspec.Struct):
     remaining: list[Finding] | None = None  # what that map does not cure
 
 
-def file_source(path: Path, channel_map: ChannelMap, seconds: float) -> Source:
-    """The start of a recording, up to its first fault."""
+def survey_of_file(path: Path, channel_map: ChannelMap, bundle: Bundle | None, seconds: float) -> Survey:
+    """Of the start of a recording, up to its first fault."""
+    omissions: list[Omission] = []
+    reading = Reading(channel_map, first_s=seconds, report=omissions.append)
+    rows = _start_of(path, reading, seconds)
+    starts = {channel_map.model_dump_json(): rows}  # by the map that they were read through
 
-    starts: dict[str, Recording] = {}  # by the map that they were read through
+    def source(trial: ChannelMap) -> list[tuple[Recording, None]]:
+        if (key := trial.model_dump_json()) not in starts:
+            starts[key] = _start_of(path, Reading(trial, first_s=seconds, report=lambda _: None), seconds)
+        return [(starts[key][:count].copy(), None)]
 
-    def start(channel_map: ChannelMap) -> Recording:
-        if (key := channel_map.model_dump_json()) not in starts:
-            starts[key] = _start_of(path, channel_map, seconds)
-        return starts[key]
-
-    rows = start(channel_map)
     fault = next((found.message.fault_time for found in assess_recording(None, [rows.copy()])), None)
     count = np.count_nonzero(rows.t_ns <= time_ns(fault) - _BEFORE_FAULT_NS) if fault else len(rows)
-    return lambda channel_map: [(start(channel_map)[:count].copy(), None)]
+    result = survey(source, channel_map, bundle, seconds, reading.in_volts)
+    for omission in omissions:
+        if not omission.could_hide_fault:
+            omission.log()
+            continue
+        result.findings.append(Finding("left_out", f"{omission.text}."))
+        if result.remaining is not None:
+            result.remaining.append(result.findings[-1])
+    return result
 
 
-def _start_of(path: Path, channel_map: ChannelMap, seconds: float) -> Recording:
+def _start_of(path: Path, reading: Reading, seconds: float) -> Recording:
     parts, end_ns = [], None
-    for chunk in read_recording(path, channel_map, first_s=seconds):
+    for chunk in read_with(reading, path):
         end_ns = end_ns or int(np.median(chunk.t_ns[:3])) + round(seconds * NS)
         parts.append(chunk[chunk.t_ns <= end_ns])
         if np.median(chunk.t_ns[-3:]) >= end_ns:
@@ -91,7 +102,13 @@ def message_source(messages: list[Message], prefix: str, malformed: dict[int, st
     return read
 
 
-def survey(source: Source, channel_map: ChannelMap, bundle: Bundle | None, seconds: float) -> Survey:
+def survey(
+    source: Source,
+    channel_map: ChannelMap,
+    bundle: Bundle | None,
+    seconds: float,
+    in_volts: Container[tuple[str, str]] = (),
+) -> Survey:
     everything, health = _watched(source, channel_map, None, seconds)
     rows = everything.recent(seconds)
     pmus = {name: Arriving({}, pmu) for name, pmu in health.pmus.items()}
@@ -100,6 +117,11 @@ def survey(source: Source, channel_map: ChannelMap, bundle: Bundle | None, secon
         pmus[pmu].magnitudes[channel] = float(f"{np.median(known):.6g}") if len(known) else None
     span_s = float(rows.t_ns[-1] - rows.t_ns[0]) / NS if len(rows) else 0.0
     result = Survey(round(span_s, 3), health.newest_ns, pmus, _findings(source, channel_map, bundle, seconds))
+    if not bundle and len(rows):  # a bundle knows each bus's voltage, and finds a dead one as `scale`
+        voltages = DeadVoltages(None, in_volts)
+        voltages.add(rows)
+        if dead := voltages.finding():
+            result.findings = [dead, *(one for one in result.findings if one.kind != "dead")]
     if bundle and result.findings and len(rows) > 1:
         proposal = Proposal(lambda trial: _first_rows(source, trial), channel_map, bundle)
         if proposal.findings:

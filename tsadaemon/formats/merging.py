@@ -1,6 +1,9 @@
 """Merge the recordings of several devices by time."""
 
+import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,6 +12,8 @@ from tsadaemon.frames.recording import Layout, Recording
 
 # Devices round or cut the stamp of one instant differently; the fastest PMUs report every 4 ms.
 SAME_INSTANT_NS = 1_500_000
+# Two measurements of one voltage agree within this, except in a few instants at the ends of a record.
+_SAME_VOLTAGE, _FEW_INSTANTS = 0.03, 2
 
 
 def instants(sorted_ns: Ints) -> Ints:
@@ -26,11 +31,11 @@ def merge(sources: Sequence[Iterator[Recording]]) -> Iterator[Recording]:
         yield from sources[0]
         return
     waiting = {source: chunk for source in sources if (chunk := next(source, None)) is not None}
-    layout, ended = Layout(()), set()
+    layout, ended, stations = Layout(()), set(), _Stations(sources)
     while waiting:
         open_sources = [source for source in waiting if source not in ended]
         if not open_sources:
-            yield one_row_an_instant(list(waiting.values()), layout)
+            yield one_row_an_instant(stations.told_apart(waiting), layout)
             return
         # By the last few rows, so that one stamp dated years ahead does not let the others run on.
         reached_ns = {source: waiting[source].t_ns[-3:].min() for source in open_sources}
@@ -40,7 +45,8 @@ def merge(sources: Sequence[Iterator[Recording]]) -> Iterator[Recording]:
         instant = instants(stamps)
         cut_ns = stamps[np.searchsorted(instant, instant[np.searchsorted(stamps, horizon_ns)])]
         if stamps[0] < cut_ns:
-            merged = one_row_an_instant([chunk[chunk.t_ns < cut_ns] for chunk in waiting.values()], layout)
+            due = {source: chunk[chunk.t_ns < cut_ns] for source, chunk in waiting.items()}
+            merged = one_row_an_instant(stations.told_apart(due), layout)
             layout = merged.layout
             yield merged
             waiting = {source: chunk[chunk.t_ns >= cut_ns] for source, chunk in waiting.items()}
@@ -48,6 +54,48 @@ def merge(sources: Sequence[Iterator[Recording]]) -> Iterator[Recording]:
             ended.add(slowest)
         else:
             waiting[slowest] = Recording.joined([waiting[slowest], more])
+
+
+class _Stations:
+    """Sources that share a PMU's name are parts of one PMU's record, unless their voltages disagree."""
+
+    def __init__(self, sources: Sequence[Iterator[Recording]]) -> None:
+        self._place = {source: place for place, source in enumerate(sources, 1)}
+        self._renamed: dict[Iterator[Recording], dict[str, str]] = {source: {} for source in sources}
+
+    def told_apart(self, chunks: dict[Iterator[Recording], Recording]) -> list[Recording]:
+        """The chunks, in which a PMU that has contradicted an earlier source has its source's number."""
+        parts, earlier = [], dict[tuple[str, str], list[Recording]]()
+        for source, chunk in chunks.items():
+            renamed = self._renamed[source]
+            for channel in compress(chunk.layout.channels, chunk.layout.is_voltage):
+                if (pmu := channel[0]) in renamed:
+                    continue
+                if any(_disagree(other, chunk, channel) for other in earlier.get(channel, ())):
+                    renamed[pmu] = f"{pmu}#{self._place[source]}"
+                    logging.getLogger(__name__).warning(
+                        "two devices are called %s, and their voltages differ: the second is %s",
+                        pmu,
+                        renamed[pmu],
+                    )
+                elif len(chunk):
+                    earlier.setdefault(channel, []).append(chunk)
+            if renamed:
+                channels = tuple((renamed.get(pmu, pmu), name) for pmu, name in chunk.layout.channels)
+                chunk = replace(chunk, layout=Layout(channels))
+            parts.append(chunk)
+        return parts
+
+
+def _disagree(one: Recording, other: Recording, channel: tuple[str, str]) -> bool:
+    rows = np.searchsorted(one.t_ns, other.t_ns - SAME_INSTANT_NS).clip(max=len(one) - 1)
+    ones, others = (
+        one.phasors[rows, one.layout.column[channel]],
+        other.phasors[:, other.layout.column[channel]],
+    )
+    is_same_instant = abs(one.t_ns[rows] - other.t_ns) <= SAME_INSTANT_NS
+    differs = abs(ones - others) > _SAME_VOLTAGE * np.maximum(abs(ones), abs(others))
+    return int(np.count_nonzero(is_same_instant & differs)) > _FEW_INSTANTS
 
 
 def one_row_an_instant(parts: Sequence[Recording], layout: Layout) -> Recording:

@@ -11,6 +11,8 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+# How text is decoded: a byte that the encoding lacks becomes `\xe5`, so different names stay different.
+KEEP_BYTES = "backslashreplace"
 _SPELLINGS = {unit.lower(): unit for unit in ("V", "kV", "A", "kA", "deg", "rad")} | {
     "degrees": "deg",
     "radians": "rad",
@@ -111,9 +113,19 @@ class ChannelMap(Units):
     pmus: dict[Name, PmuEntry] = {}  # by the site's name, in which `*` stands for any text
     topics: tuple[TopicEntry, ...] = ()
     columns: dict[str, Name] = {}  # a CSV heading, and what its column holds
+    encoding: str = "utf-8"  # of CSV files, COMTRADE configurations and the names in C37.118
     timezone: str = "UTC"  # of time stamps that state none
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal_mark: Literal[".", ","] | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, encoding: str) -> str:
+        try:
+            b"\xff".decode(encoding, KEEP_BYTES)
+        except (LookupError, ValueError):
+            raise ValueError(f"no text encoding is called {encoding!r}; write one like 'cp1251'") from None
+        return encoding
 
     @field_validator("timezone")
     @classmethod

@@ -21,6 +21,7 @@ from tsadaemon.words import listed
 
 NORMAL_VOLTAGE_PU = (0.75, 1.3)
 CLOCK_OFFSET_DEG = 2.0  # 93 µs at 60 Hz, and well past the error of instrument transformers
+LEAST_LIVE_VOLTAGE = 0.2  # in any unit that a source may use: volts, kV or per unit
 SEE_CHECK = " (see `tsadaemon check`)"
 
 _UNSETTLED_NS = 50_000_000  # the last rows may hold a fault that the triggers have yet to see
@@ -61,9 +62,13 @@ def inspect(recent: Recording, bundle: Bundle | None) -> Inspection:
     """`recent` is the last second or so, in the bundle's layout, with at least two rows."""
     result = Inspection(list(_rate(recent, bundle)))
     if bundle is None:
-        if not (abs(recent.phasors[:, recent.layout.is_voltage]) > 0).any():
+        volts = abs(recent.phasors[:, recent.layout.is_voltage])
+        if not (volts > 0).any():
             text = "No voltage arrives, and faults are found by the voltage."
             result.findings.append(Finding("missing_channels", text, doubt=True))
+        elif not (volts >= LEAST_LIVE_VOLTAGE).any():
+            text = f"No usable voltage arrives: the highest is {np.nanmax(volts):.2g} V."
+            result.findings.append(Finding("dead", text, doubt=True))
         return result
     result.findings += _frequency(recent, bundle)
     tests, x = flow_tests_of(bundle.placement), steady_phasors(recent, bundle.placement)

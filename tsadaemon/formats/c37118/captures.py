@@ -16,7 +16,7 @@ _MAX_FLOWS, _MAX_EARLY_SEGMENTS = 2000, 64
 
 
 def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
-    return read_frames(path, _frames(segments(path, file)), reading)
+    return read_frames(_frames(segments(file, reading)), reading)
 
 
 def _frames(segments: Iterable[Segment]) -> Iterator[tuple[Hashable, bytes]]:

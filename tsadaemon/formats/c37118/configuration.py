@@ -18,6 +18,7 @@ from tsadaemon.formats.c37118.framing import (
     idcode_of,
     kind_of,
 )
+from tsadaemon.frames.channel_map import KEEP_BYTES
 
 POLAR, FLOAT_PHASORS, FLOAT_ANALOGS, FLOAT_FREQUENCY = 1, 2, 4, 8  # the bits of FORMAT
 MAX_FRAGMENTS = 64
@@ -86,7 +87,8 @@ class Configuration:
 class Assembler:
     """Reads configuration frames. Configuration 3 may come in several."""
 
-    def __init__(self) -> None:
+    def __init__(self, encoding: str = "utf-8") -> None:
+        self._encoding = encoding  # of names that are not ASCII
         self.frames: list[bytes] = []  # of the configuration being read, or last read
         self._expected = 1
 
@@ -110,14 +112,14 @@ class Assembler:
         self._expected = 1
         body = b"".join(body_of(part)[2 * extended :] for part in self.frames)
         try:
-            return _parse(_Fields(body, extended), idcode_of(frame))
+            return _parse(_Fields(body, extended, self._encoding), idcode_of(frame))
         except struct.error:
             raise InputError("a C37.118 configuration ends before its last PMU") from None
 
 
 class _Fields:
-    def __init__(self, body: bytes, extended: bool) -> None:
-        self.extended, self._body, self._at = extended, body, 0
+    def __init__(self, body: bytes, extended: bool, encoding: str) -> None:
+        self.extended, self._body, self._encoding, self._at = extended, body, encoding, 0
 
     def take(self, layout: str) -> tuple[Any, ...]:
         values = struct.unpack_from(f">{layout}", self._body, self._at)
@@ -126,7 +128,9 @@ class _Fields:
 
     def name(self) -> str:
         (text,) = self.take(f"{self.take('B')[0] if self.extended else _NAME_BYTES}s")
-        return "".join(filter(str.isprintable, text.partition(b"\0")[0].decode(errors="replace"))).strip()
+        text = text.partition(b"\0")[0]
+        name = text.decode("ascii" if text.isascii() else self._encoding, KEEP_BYTES)
+        return "".join(filter(str.isprintable, name)).strip()
 
 
 def _parse(fields: _Fields, idcode: int) -> Configuration:

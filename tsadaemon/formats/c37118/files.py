@@ -1,6 +1,5 @@
 """Read a file of raw frames."""
 
-import logging
 import math
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
@@ -24,24 +23,26 @@ _CHUNK_BYTES = 2**18
 _LAG_S = 30  # of one stream behind another, where only the start of a file is read
 _DATA = Kind.DATA.value  # looking a member up costs as much as spooling a frame
 _WANTED = {_DATA, *CONFIGURATIONS}
-_log = logging.getLogger(__name__)
 
 
 def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
-    return read_frames(path, ((None, frame) for frame in _split(path, file)), reading)
+    return read_frames(((None, frame) for frame in _split(file, reading)), reading)
 
 
-def _split(path: Path, file: IO[bytes]) -> Iterator[bytes]:
-    splitter = Splitter()
+def _split(file: IO[bytes], reading: Reading) -> Iterator[bytes]:
+    splitter, longest = Splitter(), 0
     while data := file.read(_CHUNK_BYTES):
-        yield from splitter.feed(data)
+        frames = splitter.feed(data)
+        longest = max(longest, max(map(len, frames), default=0))
+        yield from frames
     if splitter.skipped_bytes:
-        _log.warning("%s: left out %d bytes that are not intact frames", path, splitter.skipped_bytes)
+        reading.omit(
+            f"left out {splitter.skipped_bytes} bytes that are not intact frames",
+            could_hide_fault=splitter.skipped_bytes > 2 * longest,  # more than a frame cut at each end
+        )
 
 
-def read_frames(
-    path: Path, frames: Iterable[tuple[Hashable, bytes]], reading: Reading
-) -> Iterator[Recording]:
+def read_frames(frames: Iterable[tuple[Hashable, bytes]], reading: Reading) -> Iterator[Recording]:
     """Intact frames, each with its sender. Streams are taken apart first, since one may lag another."""
     enough_s = (reading.first_s or math.inf) + _LAG_S
     with ExitStack() as spools:
@@ -61,9 +62,7 @@ def read_frames(
             raise InputError("it holds no C37.118 data frames")
         if not any(stream.first_configuration for stream in with_data.values()):
             raise InputError(UNCONFIGURED)
-        sources = [
-            stream.chunks(f"{path}, stream {idcode}", reading) for (_, idcode), stream in with_data.items()
-        ]
+        sources = [stream.chunks(idcode, reading) for (_, idcode), stream in with_data.items()]
         yield from merge(sources)
 
 
@@ -85,7 +84,7 @@ class _Spooled:
             self.first_configuration = self._assembler.frames
         self._file.write(frame)
 
-    def chunks(self, name: str, reading: Reading) -> Iterator[Recording]:
+    def chunks(self, idcode: int, reading: Reading) -> Iterator[Recording]:
         stream, batch, misfits = Stream(reading), list[bytes](), 0
         for frame in self.first_configuration:  # a capture often starts before the configuration is sent
             stream.configure(frame)
@@ -105,7 +104,8 @@ class _Spooled:
         if batch:
             yield _in_order(stream.decode(batch))
         if misfits:
-            _log.warning("%s: left out %d data frames that no configuration describes", name, misfits)
+            text = f"left out {misfits} data frames of stream {idcode} that no configuration describes"
+            reading.omit(text, could_hide_fault=True)
 
 
 def _in_order(rows: Recording) -> Recording:

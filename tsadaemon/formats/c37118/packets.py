@@ -1,15 +1,14 @@
 """The TCP segments and UDP datagrams in a pcap or pcapng file."""
 
-import logging
 import struct
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import dpkt
 
 from tsadaemon.bounded import remember
 from tsadaemon.errors import InputError
+from tsadaemon.formats.meaning.mapping import Reading
 
 # The sender's address, the rest of what tells connections apart, TCP's sequence number (None for UDP),
 # whether it opens the connection, and its payload.
@@ -24,7 +23,6 @@ _PLAIN = struct.Struct(">12x3sxH2xHxB2x4s8sI4xBB")
 _IPV4_WITHOUT_OPTIONS, _FRAGMENT_BITS = b"\x08\0\x45", 0x3FFF
 _IP_AT, _TRANSPORT_AT, _UDP_HEADER_BYTES = 14, 34, 8
 _TCP, _UDP, _SYN = dpkt.ip.IP_PROTO_TCP, dpkt.ip.IP_PROTO_UDP, dpkt.tcp.TH_SYN
-_log = logging.getLogger(__name__)
 
 
 def _ip_packet(data: bytes) -> Any:
@@ -40,7 +38,7 @@ _LINKS: dict[int, Callable[[bytes], Any]] = {
 }
 
 
-def segments(path: Path, file: BinaryIO) -> Iterator[Segment]:
+def segments(file: BinaryIO, reading: Reading) -> Iterator[Segment]:
     try:
         capture = dpkt.pcap.UniversalReader(file)
     except _DAMAGED:
@@ -51,12 +49,14 @@ def segments(path: Path, file: BinaryIO) -> Iterator[Segment]:
     try:
         for _, data in capture:
             if len(data) == cut_bytes:
-                _log.warning("%s: packets were cut to %d bytes; capture them whole (-s 0)", path, cut_bytes)
+                reading.omit(
+                    f"packets were cut to {cut_bytes} bytes; capture them whole (-s 0)", could_hide_fault=True
+                )
                 cut_bytes = None
             if segment := (link == _ETHERNET and _plain_segment(data)) or dissector.segment(data):
                 yield segment
     except _DAMAGED:
-        _log.warning("%s: the capture is cut short or damaged; read up to there", path)
+        reading.omit("the capture is cut short or damaged; read up to there", could_hide_fault=True)
 
 
 def _plain_segment(data: bytes) -> Segment | None:

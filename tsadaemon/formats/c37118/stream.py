@@ -16,7 +16,7 @@ UNCONFIGURED = "C37.118 data came without a configuration frame (2 or 3) to say 
 
 class Stream:
     def __init__(self, reading: Reading) -> None:
-        self._reading, self._assembler = reading, Assembler()
+        self._reading, self._assembler = reading, Assembler(reading.channel_map.encoding)
         self._data: DataFrames | None = None
         self._channels: list[SiteChannel] = []
         self._mapping: Mapping | None = None

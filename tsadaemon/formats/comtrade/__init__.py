@@ -1,1 +1,4 @@
-"""COMTRADE records of 1991, 1999 and 2013, with waveforms or phasors."""
+"""COMTRADE records of 1991, 1999 and 2013, with waveforms or phasors.
+
+They are parsed here because the `comtrade` package holds a whole record in memory, and reads it slowly.
+"""

@@ -13,6 +13,8 @@ from tsadaemon.frames.channel_map import ChannelMap
 MAX_BYTES = 16 * 2**20
 MAX_ANALOGS = 5000
 DATA_TYPES = ("ascii", "binary", "binary32", "float32")
+_SCALING = re.compile(r"[+-]?[\d.]+([eE][+-]?\d+)?,[\d.eE+-]*")
+_PHASE = re.compile(r"(?i)[ABCNRSTY]{1,2}|L[123]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +22,8 @@ class Analog:
     name: str
     phase: str
     circuit: str
-    unit: str
+    unit: str  # as compared
+    stated_unit: str  # as written
     scale: float  # with `offset`, from a stored number to a primary value in `unit`
     offset: float
     skew_s: float
@@ -38,6 +41,7 @@ class Cfg:
     start_ns: int
     data_type: str
     stamp_s: float  # of one count in the data's stamps
+    time_quality: int  # the recorder's clock, by C37.118's code; 0 is locked, or not stated
 
 
 def parse(text: str, channel_map: ChannelMap) -> Cfg:
@@ -55,13 +59,13 @@ class _Lines:
         self._lines: Iterator[str] = iter(re.split(r"\r*\n|\r", text.replace("\x1a", "")))
         self.number, self.text, self.wanted = 0, "", ""
 
-    def fields(self, wanted: str, count: int, least: int = 1) -> list[str]:
-        """`count` fields: later editions add to a line, and devices leave its end out."""
+    def fields(self, wanted: str, count: int | None, least: int = 1) -> list[str]:
+        """`count` fields, or all. Later editions add to a line, and devices leave its end out."""
         self.number, self.text, self.wanted = self.number + 1, next(self._lines, "").strip(), wanted
         fields = [field.strip() for field in self.text.split(",")] if self.text else []
         if len(fields) < least:
             raise ValueError(wanted)
-        return (fields + [""] * count)[:count]
+        return (fields + [""] * (count or 0))[:count]
 
 
 def _number(text: str, blank: float = math.nan) -> float:
@@ -100,26 +104,53 @@ def _parse(lines: _Lines, channel_map: ChannelMap) -> Cfg:
     zone = lines.fields("the time zone", 1, least=0)[0] if edition >= 2013 else ""
     if zone_of(zone := f"+{zone}" if zone[:1].isdigit() else zone):
         start_ns = _start_ns(start, edition, channel_map, zone)
+    quality = lines.fields("the clock's time quality", 1, least=0)[0] if edition >= 2013 else ""
+    time_quality = int(quality, 16) if re.fullmatch(r"[0-9A-Fa-f]", quality) else 0
     stamp_s = (multiplier or 1) * (1e-9 if len(start.rpartition(".")[2]) == 9 else 1e-6)
     rates = rates if rate_count > 0 and all(rate > 0 for rate, _ in rates) else []
-    return Cfg(station, device, edition, analogs, digitals, nominal_hz, rates, start_ns, data_type, stamp_s)
+    return Cfg(
+        station,
+        device,
+        edition,
+        analogs,
+        digitals,
+        nominal_hz,
+        rates,
+        start_ns,
+        data_type,
+        stamp_s,
+        time_quality,
+    )
 
 
 def _analog(lines: _Lines) -> Analog:
-    fields = lines.fields("an analog channel", 13, least=7)
-    _, name, phase, circuit, unit, scale, offset, skew_us, _, _, primary, secondary, side = fields
+    fields = lines.fields("an analog channel", None, least=7)
+    # Names should have no commas, but people type them. The unit is the field before the first two numbers.
+    at = next(
+        (at for at in range(4, len(fields) - 2) if _SCALING.fullmatch(",".join(fields[at + 1 : at + 3]))), 4
+    )
+    if _PHASE.fullmatch(fields[2]) and not _PHASE.fullmatch(fields[at - 2]):
+        name, phase, circuit = fields[1], fields[2], ", ".join(fields[3:at])
+    else:
+        name, phase, circuit = ", ".join(fields[1 : at - 2]), fields[at - 2], fields[at - 1]
+    unit, scale, offset, skew_us, _, _, primary, secondary, side = (fields[at:] + [""] * 6)[:9]
+    if side.upper() not in ("", "P", "S") and any(fields[at + 9 :]):
+        raise InputError(
+            f"line {lines.number} has {len(fields)} fields, where an analog channel has 13: take the extra "
+            f"comma out of {lines.text[:80]!r}. Numbers need a decimal point"
+        )
     ratio = 1.0
     if side.upper() == "S" and _number(primary, 0) > 0 and _number(secondary, 0) > 0:
         ratio = _number(primary) / _number(secondary)
     scaling = _number(scale) * ratio, _number(offset, 0) * ratio, _number(skew_us, 0) * 1e-6
     name = " ".join(name.split())
-    return Analog(name, phase.lower(), circuit, _unit(unit, name), *scaling)
+    return Analog(name, phase.lower(), circuit, _unit(unit, name), unit, *scaling)
 
 
 def _unit(text: str, name: str) -> str:
     """The unit without a note such as `pri`. Where there is none, a name such as `VA` stands in."""
     unit = re.sub(r"(?<=.)[_-]?(pri(m|mary)?|sec(ondary)?|peak|pk|ac)$", "", plain_unit(text))
-    if unit in ("", "pu") and (bare := re.fullmatch(r"(?i)([VUI])[ _]?([ABCRST]{1,2}N?|L[123])", name)):
+    if unit in ("", "pu") and (bare := re.fullmatch(r"(?i)([VUI])[ _]?([ABCRSTY]{1,2}N?|L[123])", name)):
         return "a" if bare[1].upper() == "I" else "v"
     return unit
 

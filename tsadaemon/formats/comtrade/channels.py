@@ -8,9 +8,20 @@ import numpy as np
 from tsadaemon.arrays import Floats, Ints, Phasors
 from tsadaemon.formats.comtrade.cfg import Analog, Cfg
 from tsadaemon.formats.comtrade.dat import Samples
-from tsadaemon.formats.meaning.headings import AMPERES, ANGLE_UNITS, VOLTS, read_heading
+from tsadaemon.formats.meaning.headings import (
+    AMPERES,
+    ANGLE_UNITS,
+    UNITS,
+    VOLTS,
+    is_voltage,
+    plain_unit,
+    read_heading,
+)
 from tsadaemon.formats.meaning.phases import SiteChannel, distinct_names
-from tsadaemon.frames.channel_map import folded
+from tsadaemon.frames.channel_map import ChannelMap, folded
+from tsadaemon.frames.recording import MISSING
+from tsadaemon.frames.time_quality import with_time_quality
+from tsadaemon.words import listed
 
 _SCALES = {**VOLTS, **AMPERES, "mv": 1e-3, "ma": 1e-3}
 _PHASES = {name: name for name in ("a", "b", "c", "ab", "bc", "ca", "+", "-", "0")}
@@ -18,6 +29,11 @@ _PHASES |= {"an": "a", "bn": "b", "cn": "c", "l1": "a", "l2": "b", "l3": "c"}
 _PHASES |= {"p": "+", "z": "0", "n": "0", "g": "0"}
 # The names that the standard's schema for phasor data gives the bits of STAT.
 _STAT_BITS = {"DTVLD": 15, "PMUERR": 14, "SYNC": 13, "PMUSYNC": 13, "SORT": 12, "PMUTR": 11, "CFGCH": 10}
+_STAT_BITS |= {"UNLK1": 4, "UNLK2": 5, "SEC1": 6, "SEC2": 7, "SEC3": 8}
+_TIME_QUALITY_BITS = {f"TQ_CNT{bit}": bit for bit in range(4)}
+_DIRECT_CURRENT = re.compile(r"(?i)(?<![a-z])v?dc|batt")
+_MAGNITUDE = re.compile(r"(?i)rms|mag(n|\b)")
+_OTHER_QUANTITY = re.compile(r"%|°?[cf]|deg[cf]|[km]?(ohms?|ω)|rpm|bar|[km]?pa|psi|k?m|mi|miles|[km]?wh")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +55,9 @@ class Channels:
             for column, analog in enumerate(cfg.analogs)
             if can_hold_waveforms and column not in paired and _is_waveform(analog)
         ]
+        used = paired.union(self.waveforms)
+        self._unused = [analog for column, analog in enumerate(cfg.analogs) if column not in used]
+        self.overflowed: dict[str, None] = {}  # the channels that have had a negative magnitude
         self.site = [self._describe(cfg.analogs[column], True) for column in self.waveforms]
         # A relay's own phasors lag behind its waveforms by the length of its filter.
         sampled = {channel.is_voltage for channel in self.site}
@@ -51,33 +70,75 @@ class Channels:
         ]
         self._pmus = list(dict.fromkeys(channel.pmu for channel in self.site))
 
+    def unread(self, channel_map: ChannelMap) -> list[str]:
+        """Sentences about unused channels that could be a bus's voltage, unless the map ignores them."""
+        unknown, unpaired = [], []
+        for analog in self._unused:
+            pmu, name = self._owner(analog.name)
+            if {"*", folded(name)} & set(
+                map(folded, channel_map.entry(pmu).ignore)
+            ) or _DIRECT_CURRENT.search(name):
+                continue
+            if analog.unit in VOLTS:
+                unpaired.append(analog.name)
+            elif analog.unit in ("", "pu"):
+                unknown += [analog] * (is_voltage(name) is True)
+            elif analog.unit not in UNITS | _SCALES.keys() and not _OTHER_QUANTITY.fullmatch(analog.unit):
+                unknown.append(analog)
+        sentences = []
+        if unknown:
+            units = listed(list(dict.fromkeys(f"'{analog.stated_unit}'" for analog in unknown)))
+            advice = (
+                "set `encoding` in the channel map" if "\\x" in units else "write V, kV, A, kA, deg or rad"
+            )
+            names = listed([analog.name for analog in unknown])
+            sentences.append(f"left out {names}, whose unit is not understood ({units}): {advice}")
+        if unpaired:
+            sentences.append(
+                f"left out {listed(unpaired)}: a voltage needs an angle, or has to be a waveform"
+            )
+        return sentences
+
     def _owner(self, name: str) -> tuple[str, str]:
         """In phasor records, a channel is called `station:name`."""
         pmu, _, own = name.rpartition(":")
         return pmu.strip() or self._station, own.strip()
 
     def _describe(self, analog: Analog, is_waveform: bool) -> SiteChannel:
-        is_voltage, scale = analog.unit.lstrip("km").startswith("v"), _SCALES[analog.unit]
+        pmu, name, phase = self._names(analog, is_waveform)
+        in_volts, states_unit = (
+            analog.unit.lstrip("km").startswith("v"),
+            plain_unit(analog.stated_unit) not in ("", "pu"),
+        )
+        return SiteChannel(pmu, name, in_volts, _SCALES[analog.unit], phase, states_unit=states_unit)
+
+    def _names(self, analog: Analog, is_waveform: bool) -> tuple[str, str, str]:
+        """A channel's PMU, its own name and its phase."""
         if is_waveform:
             repeated = sum(other.name == analog.name for other in self._cfg.analogs) > 1
             name = f"{analog.name} {analog.circuit}".strip() if repeated else analog.name
             phase = _PHASES.get(analog.phase, "?") if analog.phase[:1].isalpha() else "?"
-            return SiteChannel(self._station, name, is_voltage, scale, phase)
+            return self._station, name, phase
         phase = _PHASES.get(analog.phase[:-1] if analog.phase[-1:] in ("m", "r") else analog.phase, "")
         if (meaning := read_heading(analog.name)).part and ":" in analog.name:
-            return SiteChannel(meaning.pmu or self._station, meaning.channel, is_voltage, scale, phase)
+            return meaning.pmu or self._station, meaning.channel, phase
         pmu, name = self._owner(analog.name)
         name = f"{meaning.pmu} {meaning.channel}".strip() if meaning.part else name
-        return SiteChannel(pmu, name, is_voltage, scale, phase)
+        return pmu, name, phase
 
     def phasors(self, samples: Samples, estimated: Phasors, nominal_hz: float) -> Phasors:
         skews_s = np.array([self._cfg.analogs[column].skew_s for column in self.waveforms])
         columns = [estimated * np.exp(-2j * np.pi * nominal_hz * skews_s)]
         for pair in self._pairs:
             first, second = samples.analog[:, [pair.first]], samples.analog[:, [pair.second]]
-            columns.append(
-                first + 1j * second if pair.radians is None else first * np.exp(1j * pair.radians * second)
-            )
+            if pair.radians is None:
+                columns.append(first + 1j * second)
+                continue
+            analog = self._cfg.analogs[pair.first]
+            is_negative = first < -abs(analog.scale)  # by more than the rounding of a count
+            if is_negative.any():
+                self.overflowed[analog.name] = None
+            columns.append(np.where(is_negative, MISSING, first * np.exp(1j * pair.radians * second)))
         return np.hstack(columns).astype(np.complex64)
 
     def scalars(self, samples: Samples, nominal_hz: float) -> tuple[Floats, Floats, Ints]:
@@ -92,15 +153,21 @@ class Channels:
                     rocof[:, at] = values
                 else:  # a relay that has lost track writes zero
                     freq[:, at] = np.where(values > 10, values, freq[:, at])
+        # The configuration has one time-quality code for the whole record, and phasor records one a sample.
+        codes = np.zeros(len(stat), np.int64)
         for column, name in enumerate(self._cfg.digitals):
-            found = re.fullmatch(r"(.+?) *[:_] *([A-Z]+)", name)
+            if name in _TIME_QUALITY_BITS:
+                codes[samples.digital[:, column]] |= 1 << _TIME_QUALITY_BITS[name]
+            found = re.fullmatch(r"(.+?) *[:_] *([A-Z]+\d?)", name)
             if found and found[2] in _STAT_BITS and found[1] in self._pmus and not self.waveforms:
                 stat[samples.digital[:, column], self._pmus.index(found[1])] |= 1 << _STAT_BITS[found[2]]
-        return freq, rocof, stat
+        return freq, rocof, with_time_quality(stat, np.maximum(codes, self._cfg.time_quality))
 
 
 def _is_waveform(analog: Analog) -> bool:
-    return analog.unit in _SCALES and not re.search(r"(?i)rms|mag(n|\b)|(?<![a-z])v?dc|batt", analog.name)
+    return analog.unit in _SCALES and not (
+        _MAGNITUDE.search(analog.name) or _DIRECT_CURRENT.search(analog.name)
+    )
 
 
 def _pairs(analogs: list[Analog]) -> list[_Pair]:

@@ -1,6 +1,5 @@
 """The data file: blocks of samples, scaled and timed."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -10,9 +9,11 @@ import numpy as np
 from tsadaemon.arrays import Flags, Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.formats.comtrade.cfg import Cfg
+from tsadaemon.formats.meaning.mapping import Reading
 
 _BLOCK_BYTES = 2**20
 _MAX_SECONDS = 1e7
+_LEAST_JUMP_S = 0.002  # some devices stamp their samples to the millisecond
 # The stored type, and the value that marks a missing sample.
 _BINARY = {
     "binary": ("<i2", -(2**15)),
@@ -20,7 +21,6 @@ _BINARY = {
     "float32": ("<f4", np.finfo(np.float32).min),
 }
 _Raw = tuple[Floats, Floats, Flags]  # stamps, analog values, status bits
-_log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -30,12 +30,14 @@ class Samples:
     digital: Flags
 
 
-def read_samples(file: BinaryIO, cfg: Cfg, name: str) -> Iterator[Samples]:
+def read_samples(file: BinaryIO, cfg: Cfg, reading: Reading) -> Iterator[Samples]:
     scale, offset = np.array([(analog.scale, analog.offset) for analog in cfg.analogs]).T
-    count, last_s = 0, -np.inf
+    count, last_s, gaps = 0, -np.inf, _Gaps()
     for stamps, values, digital in _ascii(file, cfg) if cfg.data_type == "ascii" else _binary(file, cfg):
         with np.errstate(invalid="ignore", over="ignore"):
-            t_s = _by_rates(cfg.rates, count + np.arange(len(values))) if cfg.rates else stamps * cfg.stamp_s
+            t_s = stamps * cfg.stamp_s
+            if cfg.rates:
+                t_s = gaps.added(_by_rates(cfg.rates, count + np.arange(len(values))), t_s)
             values = values * scale + offset
             wrong = ~((np.diff(t_s, prepend=last_s) >= 0) & (np.abs(t_s) < _MAX_SECONDS))
         if wrong.any():
@@ -44,8 +46,36 @@ def read_samples(file: BinaryIO, cfg: Cfg, name: str) -> Iterator[Samples]:
             )
         count, last_s = count + len(values), t_s[-1]
         yield Samples(t_s, np.where(np.abs(values) < 1e30, values, np.nan), digital)
-    if cfg.rates and count < cfg.rates[-1][1]:
-        _log.warning("%s: the data ends after %d of its %d samples", name, count, cfg.rates[-1][1])
+    if cfg.rates and count < (stated := cfg.rates[-1][1]):
+        reading.omit(
+            f"the data ends after {count} of its {stated} samples", could_hide_fault=count < stated - 1
+        )
+
+
+class _Gaps:
+    """A record of several segments states only their sample rates. The time between them is in its stamps.
+
+    Stamps are optional beside rates, and are often zero, rounded or damaged. So they count only where they
+    keep pace with the rates, and then only for jumps ahead that last.
+    """
+
+    def __init__(self) -> None:
+        self._last_s: tuple[float, float] | None = None  # the last sample's time by rates, and its stamp
+        self._jumps_s = self._gaps_s = 0.0  # so far: the sum of all jumps, and of those that counted
+
+    def added(self, by_rates_s: Floats, stamps_s: Floats) -> Floats:
+        before_s = self._last_s or (by_rates_s[0], stamps_s[0])
+        self._last_s = by_rates_s[-1], stamps_s[-1]
+        steps_s, stamped_s = np.diff(by_rates_s, prepend=before_s[0]), np.diff(stamps_s, prepend=before_s[1])
+        is_jump = ~(abs(stamped_s - steps_s) <= np.maximum(steps_s / 2, _LEAST_JUMP_S))
+        pace = stamped_s[~is_jump].sum() / (steps_s[~is_jump].sum() or np.inf)
+        if not 0.9 < pace < 1.1 or 2 * is_jump.sum() > len(is_jump):
+            return by_rates_s + self._gaps_s
+        jumps_s = self._jumps_s + np.cumsum(np.nan_to_num(stamped_s - steps_s) * is_jump)
+        lasts = np.append(~is_jump[1:], False)
+        gaps_s: Floats = np.maximum.accumulate(np.maximum(jumps_s * lasts, self._gaps_s))
+        self._jumps_s, self._gaps_s = jumps_s[-1], gaps_s[-1]
+        return by_rates_s + gaps_s
 
 
 def _by_rates(rates: list[tuple[float, int]], samples: Ints) -> Floats:

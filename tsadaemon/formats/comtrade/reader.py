@@ -15,7 +15,9 @@ from tsadaemon.formats.comtrade.dat import read_samples
 from tsadaemon.formats.comtrade.waveforms import LEAST_SAMPLES_A_CYCLE, each_cycle
 from tsadaemon.formats.meaning.asking import ask_for
 from tsadaemon.formats.meaning.mapping import Mapping, Reading
+from tsadaemon.frames.channel_map import KEEP_BYTES
 from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.words import listed
 
 _SECTION = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?--- *file type: *(\w+)[^\r\n]*---[ \t]*\r?\n")
 _FASTEST_PMU_FPS = 250
@@ -37,7 +39,8 @@ def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
 
 
 def _parse(text: bytes, reading: Reading) -> Cfg:
-    return parse(text.decode("utf-8-sig", errors="replace"), reading.channel_map)
+    decoded = text.decode(reading.channel_map.encoding, KEEP_BYTES)
+    return parse(decoded.removeprefix("\N{BYTE ORDER MARK}"), reading.channel_map)
 
 
 def _split_cff(text: bytes) -> tuple[bytes, int]:
@@ -55,13 +58,17 @@ def _chunks(path: Path, cfg: Cfg, file: BinaryIO, reading: Reading) -> Iterator[
         raise InputError("the record has no analog channels")
     station = cfg.station or cfg.device or path.stem
     nominal_hz = cfg.nominal_hz or reading.channel_map.entry(station).nominal_hz or 0
-    blocks = read_samples(file, cfg, str(path))
+    blocks = read_samples(file, cfg, reading)
     first = next(blocks, None)
     if first is None or len(first.t_s) < 2 or not (step_s := float(np.median(np.diff(first.t_s)))) > 0:
         raise InputError("the data has fewer than two samples, or they all have the same time")
     channels = Channels(cfg, station, step_s * (nominal_hz or 50) <= 1 / LEAST_SAMPLES_A_CYCLE)
+    unread = channels.unread(reading.channel_map)
     if not channels.site:
-        raise InputError("it has no phasors, and no waveforms in volts or amperes with four samples a cycle")
+        problem = "it has no phasors, and no waveforms in volts or amperes with four samples a cycle"
+        raise InputError(". It ".join([problem, *unread]))
+    for text in unread:
+        reading.omit(text, could_hide_fault=True)
     if channels.waveforms or step_s < 1 / _FASTEST_PMU_FPS:
         if not nominal_hz:
             raise ask_for("the record gives no line frequency", "nominal_hz = 50  # or 60")
@@ -75,6 +82,10 @@ def _chunks(path: Path, cfg: Cfg, file: BinaryIO, reading: Reading) -> Iterator[
             mapping = mapping or Mapping(channels.site, phasors, reading)
             t_ns = cfg.start_ns + np.rint(samples.t_s * NS).astype(np.int64)
             yield mapping.apply(t_ns, phasors, *channels.scalars(samples, nominal_hz))
+    if channels.overflowed:
+        names = listed(list(channels.overflowed))
+        text = f"negative magnitudes in {names} are lost values: the program that wrote them overflowed"
+        reading.omit(text, could_hide_fault=True)
     if mapping is None:
         raise InputError(
             f"the record lasts {1e3 * np.ptp(first.t_s):.1f} ms, and a phasor takes a whole cycle"

@@ -10,16 +10,25 @@ import numpy as np
 from tsadaemon.arrays import Floats, Ints, Phasors
 from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.asking import ask_for, ask_for_columns
-from tsadaemon.formats.meaning.headings import AMPERES, PHASOR_PARTS, PMU_PARTS, VOLTS, Meaning, is_voltage
+from tsadaemon.formats.meaning.headings import (
+    AMPERES,
+    PHASOR_PARTS,
+    PMU_PARTS,
+    POWER_UNITS,
+    VOLTS,
+    Meaning,
+    is_voltage,
+)
 from tsadaemon.formats.meaning.mapping import Mapping, Reading, frequency_reading
 from tsadaemon.formats.meaning.phases import SiteChannel
+from tsadaemon.formats.meaning.unused import report_unused
 from tsadaemon.frames.channel_map import folded
 from tsadaemon.frames.recording import MISSING, Recording
 
 BAD_DATA = 0x8000  # in STAT
 _PARTNER = {"mag": "angle", "angle": "mag", "re": "im", "im": "re"}
-_POWER_UNITS = ("w", "mw", "mvar", "va")
 _ANGLE_HINT = re.compile(r"(?i)theta|phi|[∠θφ]|\bPA\d")
+_MOST_ASKED = 12  # phasors in one message
 _PART_NAMES = {"mag": "magnitude", "angle": "angle", "re": "real part", "im": "imaginary part"}
 
 
@@ -32,12 +41,17 @@ class Columns:
         self._headings, self._reading = headings, reading
         self._meanings = meanings = _with_implied_parts(meanings)
         self._channels: list[SiteChannel] = []
-        pairs, spellings = [], dict[str, str]()
+        pairs, undecided, spellings = [], [], dict[str, str]()
         for parts in self._phasor_columns():
             first, second = (parts["mag"], parts["angle"]) if "mag" in parts else (parts["re"], parts["im"])
             pmu = meanings[first].pmu or default_pmu
-            self._channels.append(self._channel(spellings.setdefault(folded(pmu), pmu), first, second))
-            pairs.append((first, second))
+            if channel := self._channel(spellings.setdefault(folded(pmu), pmu), first):
+                self._channels.append(channel)
+                pairs.append((first, second))
+            else:
+                undecided.append((first, second))
+        if undecided:
+            raise self._ask_for_kinds(undecided)
         if not pairs:
             unknown = [
                 heading for heading, m in zip(headings, meanings, strict=True) if not m.part and heading
@@ -57,6 +71,10 @@ class Columns:
     def used(self) -> list[int]:
         scalars = (column for columns in self._scalars.values() for column in columns.tolist() if column >= 0)
         return sorted({*self._first.tolist(), *self._second.tolist(), *scalars})
+
+    def report_unused(self, besides: Sequence[int] = ()) -> None:
+        unused = sorted(set(range(len(self._meanings))).difference(self.used, besides))
+        report_unused([(self._headings[at], self._meanings[at]) for at in unused], self._reading)
 
     def _phasor_columns(self) -> list[dict[str, int]]:
         found: dict[tuple[str, str], dict[str, int]] = {}
@@ -86,7 +104,7 @@ class Columns:
                 continue
             m = self._meanings[other]
             is_alone = m.part == _PARTNER.get(part, "angle") and halves[m.pmu, m.channel] == 1
-            if is_alone or (not m.part and m.unit not in _POWER_UNITS):
+            if is_alone or (not m.part and m.unit not in POWER_UNITS):
                 first, second = sorted((column, other), key=lambda at: (self._looks_like_angle(at), at))
                 size, angle = self._meanings[first], self._meanings[second]
                 voltage = is_voltage(size.channel, size.unit) is not False
@@ -114,7 +132,8 @@ class Columns:
             return InputError(f"two columns are called {first!r}: rename or remove one")
         return ask_for_columns(f"column {second!r} seems to hold the same as {first!r}", {second: "ignore"})
 
-    def _channel(self, pmu: str, first: int, second: int) -> SiteChannel:
+    def _channel(self, pmu: str, first: int) -> SiteChannel | None:
+        """None if nothing says whether it is a voltage or a current."""
         meaning = self._meanings[first]
         voltage = is_voltage(meaning.channel, meaning.unit)
         if voltage is None:
@@ -123,25 +142,33 @@ class Columns:
                 if folded(meaning.channel) in map(folded, channel.sources):
                     voltage = key.rpartition(".")[2].upper().startswith("V")
         if voltage is None:
+            return None
+        scale = VOLTS.get(meaning.unit) or AMPERES.get(meaning.unit)
+        name = meaning.channel or ("V" if voltage else "I")
+        return SiteChannel(pmu, name, voltage, scale, states_unit=scale is not None)
+
+    def _ask_for_kinds(self, pairs: list[tuple[int, int]]) -> InputError:
+        """Several channels keep their names, by which the phases of a circuit are found."""
+        entries = {}
+        for first, second in pairs[:_MOST_ASKED]:
+            meaning = self._meanings[first]
             parts = ("re", "im") if meaning.part == "re" else ("mag", self._meanings[second].unit or "deg")
             owner = f"{meaning.pmu}." if meaning.pmu else ""
-            raise ask_for_columns(
-                f"column {self._headings[first]!r} could be a voltage or a current",
-                {
-                    self._headings[c]: f"{owner}V.{part}"
-                    for c, part in zip((first, second), parts, strict=True)
-                },
-            )
-        scale = VOLTS.get(meaning.unit) or AMPERES.get(meaning.unit)
-        return SiteChannel(pmu, meaning.channel or ("V" if voltage else "I"), voltage, scale)
+            name = "V" if len(pairs) == 1 else f"V_{meaning.channel}"
+            for column, part in zip((first, second), parts, strict=True):
+                entries[self._headings[column]] = f"{owner}{name}.{part}"
+        problem = f"column {self._headings[pairs[0][0]]!r} could be a voltage or a current"
+        return ask_for_columns(problem + " (V_ or I_ in an entry)" * (len(pairs) > 1), entries)
 
     def _pmu_columns(self, part: str) -> Ints:
-        """Each PMU's column, or -1. A column that names no PMU serves those that have none."""
+        """Each PMU's column, or -1. `MILL.FREQ` also serves `MILL.L1`, and a plain `FREQ` serves all."""
         owners: dict[str, int] = {}
         for column, meaning in enumerate(self._meanings):
             if meaning.part == part and (other := owners.setdefault(folded(meaning.pmu), column)) != column:
                 raise self._twice(other, column)
-        return np.array([owners.get(folded(pmu), owners.get("", -1)) for pmu in self._pmus])
+        return np.array(
+            [next((owners[name] for name in _stems(folded(pmu)) if name in owners), -1) for pmu in self._pmus]
+        )
 
     def recording(self, t_ns: Ints, values: Floats) -> Recording:
         """`values` is [instant, column]. The first call's values settle the units that nothing states."""
@@ -203,6 +230,11 @@ class Columns:
         return np.array(readings).T
 
 
+def _stems(name: str) -> list[str]:
+    """`a.b c`, `a.b`, `a` and the empty name."""
+    return [name, *(name[: mark.start()] for mark in reversed(list(re.finditer(r"[\W_]", name)))), ""]
+
+
 def _evident_angle_unit(angles: Floats) -> str | None:
     """Radians show themselves only by wrapping; unwrapped radians look like degrees that never do."""
     angles = np.where(np.isfinite(angles), angles, np.nan)
@@ -215,6 +247,10 @@ def _evident_angle_unit(angles: Floats) -> str | None:
 
 def _with_implied_parts(meanings: Sequence[Meaning]) -> list[Meaning]:
     """`Va [kV]` is a magnitude beside `Va angle`, and `VA` is an angle beside `VM`."""
+    real = {(folded(m.pmu), folded(m.channel)) for m in meanings if m.part == "re"}
+    meanings = [
+        m.if_alone if m.if_alone and (folded(m.pmu), folded(m.channel)) not in real else m for m in meanings
+    ]
     stated = {(m.part, folded(m.pmu), folded(m.channel)) for m in meanings}
 
     def lacks(part: str, pmu: str, channel: str) -> bool:

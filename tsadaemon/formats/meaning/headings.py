@@ -8,16 +8,27 @@ from tsadaemon.formats.meaning.phases import NATIVE_NAME
 
 VOLTS = {"v": 1.0, "kv": 1e3, "volt": 1.0, "volts": 1.0, "kvolt": 1e3, "kvolts": 1e3}
 AMPERES = {"a": 1.0, "ka": 1e3, "kamps": 1e3, "amp": 1.0, "amps": 1.0, "ampere": 1.0, "amperes": 1.0}
-ANGLE_UNITS = {"deg": "deg", "degree": "deg", "degrees": "deg", "°": "deg", "rad": "rad", "radians": "rad"}
-ANGLE_UNITS["\N{REPLACEMENT CHARACTER}"] = "deg"  # what is left of a degree sign saved in Latin-1
-TIME_UNITS_NS = {"s": 10**9, "sec": 10**9, "seconds": 10**9, "ms": 10**6, "us": 1000, "µs": 1000, "ns": 1}
-_OTHER_UNITS = ("hz", "mhz", "hz/s", "pu", "utc", "w", "mw", "mvar", "va")
+# `\xb0` is a degree sign that was saved in Latin-1.
+ANGLE_UNITS = dict.fromkeys(("deg", "degs", "degree", "degrees", "°", "\\xb0"), "deg")
+ANGLE_UNITS |= dict.fromkeys(("rad", "rads", "radian", "radians"), "rad")
+TIME_UNITS_NS = dict.fromkeys(("s", "sec", "second", "seconds"), 10**9)
+TIME_UNITS_NS |= {"ms": 10**6, "us": 1000, "µs": 1000, "ns": 1}
+POWER_UNITS = tuple(prefix + unit for unit in ("w", "var", "va") for prefix in ("", "k", "m"))
+_OTHER_UNITS = ("hz", "mhz", "hz/s", "pu", "utc", *POWER_UNITS)
+# Russian and Chinese recorders write units in their own scripts.
+_RUSSIAN = {"в": "v", "кв": "kv", "а": "a", "ка": "ka", "гц": "hz", "град": "deg", "рад": "rad"}  # noqa: RUF001
+_CHINESE = {"伏": "v", "千伏": "kv", "安": "a", "千安": "ka", "赫兹": "hz", "度": "deg", "弧度": "rad"}
 UNITS = {*VOLTS, *AMPERES, *ANGLE_UNITS, *TIME_UNITS_NS, *_OTHER_UNITS}
 PHASOR_PARTS = ("mag", "angle", "re", "im")
 PMU_PARTS = ("freq", "rocof", "stat")
 
 _NATIVE_PHASOR = re.compile(r"(?is)(.+)\.([^.]+)\.(mag|deg|rad)")
 _NATIVE_SCALAR = re.compile(r"(?is)(.+)\.(freq|rocof|stat)")
+# openPDC's tags: `MILL-PM1:V` and `MILL-PA1:VH` are the first phasor of MILL. A vendor's code may lead the V.
+_GPA_PHASOR = re.compile(r"(?i)(.+)[-_]P([MA])(\d+)(?::(?:[A-Z]{3})?([VI])H?)?")
+_GPA_ANGLE = re.compile(r"(.+:)([VI])H")
+_GPA_SCALAR = re.compile(r"(.+)(?:-(FQ|DF|SF)(?::[A-Z]{1,5})?|:(DF|S))")
+_GPA_PARTS = {"FQ": "freq", "DF": "rocof", "SF": "stat", "S": "stat"}
 _WHOLE_HEADINGS = {
     "time": r"t|ts|(utc|unix|epoch|sample|local)?(date)?time(stamp)?(utc|s|ms|us|ns)?|utc|epoch|seconds|soc",
     "fraction": r"frac(sec|tion)?|[mun]s(ec)?|(milli|micro|nano)(s|sec|seconds?)",
@@ -45,8 +56,10 @@ _PART_PATTERNS = {part: re.compile(f"{_WORD_START}(?i:{words}){_WORD_END}") for 
 # Without a word's start to go by, as in VOLTAGEMAG.
 _RUN_TOGETHER = {"mag": re.compile(r"(?i)mag(nitude)?$"), "angle": re.compile(r"(?i)ang(le)?$")}
 _SUFFIX = r"_?([abc]{1,2}[ng]?|[ngxop+]|pos|neg|l?\d+|gen)?(lpm)?(?![a-z])"
-_VOLTAGE = re.compile(rf"(?i)volt|(?<![a-z])([vu]{_SUFFIX})")
-_CURRENT = re.compile(rf"(?i)curr|(?<![a-z])(amps?(?![a-z])|3?i{_SUFFIX})")
+# Phases R, S, T or R, Y, B. These count only at the end of a name, since `US` and `IT` may also be words.
+_RSTY = r"_?([rsty]|ry|yb|br|rs|st|tr)n?(_?ph(ase)?)?$"
+_VOLTAGE = re.compile(rf"(?i)volt|(?<![a-z])[vu]({_SUFFIX}|{_RSTY})")
+_CURRENT = re.compile(rf"(?i)curr|(?<![a-z])(amps?(?![a-z])|3?i({_SUFFIX}|{_RSTY}))")
 _PHASE_WORD = re.compile(r"(?i)(?<![a-z])(phase|pos(itive)?|neg(ative)?|zero|l[123])(?![a-z\d])")
 _BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]|[ _](?:in )?(k[va]|m?hz|pu)$| in (\w+)$", re.IGNORECASE)
 _AROUND_UNITS = re.compile(r"[\s\[\]().]|_?rms")
@@ -63,10 +76,17 @@ class Meaning:
     pmu: str = ""
     channel: str = ""
     unit: str = ""
+    if_alone: "Meaning | None" = None  # `IM` with no real part beside it is a current's magnitude
 
 
 def plain_unit(text: str) -> str:
-    return _AROUND_UNITS.sub("", text.lower())
+    unit = _AROUND_UNITS.sub("", text.lower())
+    return _RUSSIAN.get(unit) or _CHINESE.get(unit, unit)
+
+
+def names_a_voltage(name: str) -> bool:
+    """Stricter than `is_voltage`, for which a first letter is enough."""
+    return bool(_VOLTAGE.search(name) and is_voltage(name))
 
 
 def is_voltage(name: str, unit: str = "") -> bool | None:
@@ -99,7 +119,23 @@ def read_heading(heading: str) -> Meaning:
     for role, pattern in _WHOLE_HEADINGS.items():
         if re.fullmatch(pattern, bare):
             return Meaning(role, unit=unit or _time_unit(role, bare))
+    if tag := _GPA_PHASOR.fullmatch(text):
+        channel = f"{(tag[4] or 'P').upper()}{tag[3]}"
+        is_angle = tag[2].upper() == "A"
+        return (
+            Meaning("angle", tag[1], channel, ANGLE_UNITS.get(unit, "deg"))
+            if is_angle
+            else Meaning("mag", tag[1], channel, unit)
+        )
+    if tag := _GPA_ANGLE.fullmatch(text):
+        return Meaning("angle", *_pmu_and_channel(tag[1] + tag[2]), ANGLE_UNITS.get(unit, "deg"))
+    if tag := _GPA_SCALAR.fullmatch(text):
+        return Meaning(_GPA_PARTS[tag[2] or tag[3]], tag[1], unit=unit)
     part, word, stem = _last_part(text)
+    if word.lower() == "im" and text.endswith(word):
+        return Meaning(
+            part, *_pmu_and_channel(stem), unit, Meaning("mag", *_pmu_and_channel(text[:-1]), unit)
+        )
     if not part and unit in ANGLE_UNITS:
         part = "angle"
     if part == "angle":

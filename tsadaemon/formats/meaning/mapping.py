@@ -1,8 +1,9 @@
 """Apply the channel map: a source's own channels in, a `Recording` in the bundle's terms out."""
 
+import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,10 +15,23 @@ from tsadaemon.formats.meaning import headings, phases
 from tsadaemon.formats.meaning.phases import SiteChannel
 from tsadaemon.frames.channel_map import ChannelEntry, ChannelMap, PmuEntry, folded
 from tsadaemon.frames.recording import Layout, Recording
+from tsadaemon.words import listed
 
 MAX_CHANNELS = 1000  # of one PMU
 _BUS_NAME = r"BUS\d+"
+_ANOTHER_LEVEL = 2.5  # times as high: a voltage between lines is √3 times as high on the same bus
 Terms = tuple[tuple[int, complex], ...]  # a weighted sum of the source's columns
+
+
+@dataclass(frozen=True, slots=True)
+class Omission:
+    """Something in a file that was not read."""
+
+    text: str
+    could_hide_fault: bool
+
+    def log(self) -> None:
+        logging.getLogger(__name__).log(logging.WARNING if self.could_hide_fault else logging.INFO, self.text)
 
 
 @dataclass(frozen=True)
@@ -27,7 +41,15 @@ class Reading:
     channel_map: ChannelMap
     every_channel: bool = False  # keep single phases and the other sequences too
     first_s: float | None = None  # only this much will be looked at, so a long file need not be gone through
-    mapped_files: list[Path] = field(default_factory=list)  # gets those that say they are mapped already
+    report: Callable[[Omission], None] = Omission.log
+    file: Path | None = None  # the one being read; none for live data
+    # Readers fill these in.
+    mapped_files: list[Path] = field(default_factory=list)  # those that say that they are mapped already
+    in_volts: set[tuple[str, str]] = field(default_factory=set)  # channels whose file states their unit
+
+    def omit(self, text: str, could_hide_fault: bool) -> None:
+        if self.file:
+            self.report(Omission(f"{self.file}: {text}", could_hide_fault))
 
 
 class Mapping:
@@ -53,6 +75,8 @@ class Mapping:
                     )
                 self.terms[target] = tuple((columns[index], weight) for index, weight in terms)
                 feeders.setdefault(target[0], {})[site] = None
+                if reading.file and channels[columns[terms[0][0]]].states_unit:
+                    reading.in_volts.add(target)
         self.layout = Layout(tuple(self.terms))
         self._compile(list(self.terms.values()), [list(feeders[pmu]) for pmu in self.layout.pmus])
 
@@ -103,10 +127,9 @@ class _PmuPlan:
     """One site PMU: what its names say by themselves, overruled by its entry in the map."""
 
     def __init__(self, channels: list[SiteChannel], sample: list[complex], reading: Reading) -> None:
-        self._channels = channels
+        self._channels, self._sample, self._reading = channels, sample, reading
         self._entry = reading.channel_map.entry(channels[0].pmu)
         self._pmu = _native_case(self._entry.name or channels[0].pmu, _BUS_NAME)
-        self._every_channel = reading.every_channel
         self._offered: dict[str, Terms] = {}  # the positive-sequence channels, by their default names
         self._rotates_acb: bool | None = None  # the voltages show it best, so they go first
         for is_voltage in (True, False):
@@ -138,12 +161,12 @@ class _PmuPlan:
         entry, result = self._entry, {}
         ignored = [self._by_name[folded(name)] for name in entry.ignore if folded(name) in self._by_name]
         taken = {index for terms in ignored for index, _ in terms}
-        listed = set()
+        named = set()
         for key, channel in entry.channels.items():
             pmu, _, name = key.rpartition(".")
             pmu = _native_case(pmu or self._pmu, _BUS_NAME)
             name = _native_case(name[0].upper() + name[1:], phases.NATIVE_NAME.pattern)
-            listed.add((pmu, name))
+            named.add((pmu, name))
             if terms := self._listed_terms(name, channel):
                 result[pmu, name] = self._in_volts_or_amperes(terms, name, channel.line_to_line)
                 taken.update(index for index, _ in terms)
@@ -152,7 +175,7 @@ class _PmuPlan:
         passing = {
             name: terms for name, terms in self._offered.items() if taken.isdisjoint(i for i, _ in terms)
         }
-        if self._every_channel:
+        if self._reading.every_channel:
             shown = {
                 terms[0][0] for terms in (*passing.values(), *result.values(), *ignored) if len(terms) == 1
             }
@@ -161,9 +184,27 @@ class _PmuPlan:
                     name = _default_name(site.name, site)
                     passing[name + "_" * (name in passing)] = ((index, 1),)
         for name, terms in passing.items():
-            if (self._pmu, name) not in listed:
+            if (self._pmu, name) not in named:
                 result[self._pmu, name] = self._in_volts_or_amperes(terms, name, None)
+        self._report_higher_voltages(taken.union(index for terms in result.values() for index, _ in terms))
         return result
+
+    def _report_higher_voltages(self, used: set[int]) -> None:
+        """Unused voltages usually repeat a used one. One that is far higher is another bus's."""
+        volts = {
+            index: abs(value) * (channel.scale or 1)
+            for index, (channel, value) in enumerate(zip(self._channels, self._sample, strict=True))
+            if channel.is_voltage and abs(value) > 0
+        }
+        highest = max((level for index, level in volts.items() if index in used), default=math.inf)
+        if names := [
+            self._channels[i].name for i, level in volts.items() if level > _ANOTHER_LEVEL * highest
+        ]:
+            self._reading.omit(
+                f"left out {listed(names)} of {self._channels[0].pmu}, far above the voltages that are used. "
+                "List them under that PMU's `channels` in the channel map, or under `ignore`",
+                could_hide_fault=True,
+            )
 
     def _listed_terms(self, name: str, channel: ChannelEntry) -> Terms:
         """Nothing where the source lacks a channel: one map serves sources that each have only some."""

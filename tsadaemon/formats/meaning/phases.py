@@ -45,6 +45,7 @@ class SiteChannel:
     scale: float | None = 1.0  # to volts or amperes; None where the source states no unit
     phase: str = ""  # where stated: a, b, c, ab, bc, ca, `+`, `-`, `0`, or `?` for some one conductor
     spare: bool = False  # the source holds a better measurement of the same thing
+    states_unit: bool = False  # a file says that it is in volts or amperes, so it is not per unit
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,6 +35,7 @@ _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th
 _NUMBER = re.compile(r"[+-]?\d{1,30}([.,]\d{0,30})?([eE][+-]?\d\d?)?")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAY_NS = 86_400 * NS
+_YEAR_NS = 365 * _DAY_NS
 _DOTNET_EPOCH_NS, _SPREADSHEET_EPOCH_NS = -719_162 * _DAY_NS, -25_569 * _DAY_NS
 _MATLAB_EPOCH_NS = -719_529 * _DAY_NS
 
@@ -44,10 +45,18 @@ class NotAStamp(InputError):
 
 
 class StampReader:
-    """Reads one source's stamps. `sample` is its first few; `unit` is what their `heading` states."""
+    """Reads one source's stamps. `sample` is its first few; `unit` is what their `heading` states.
+
+    `start` is a date and time that counts begin at, where the source gives one.
+    """
 
     def __init__(
-        self, channel_map: ChannelMap, sample: Sequence[str] = (), unit: str = "", heading: str = ""
+        self,
+        channel_map: ChannelMap,
+        sample: Sequence[str] = (),
+        unit: str = "",
+        heading: str = "",
+        start: str = "",
     ) -> None:
         self._zone = zone_of(unit) or ZoneInfo(channel_map.timezone)
         self._zone_is_given = channel_map.timezone != "UTC"
@@ -56,8 +65,11 @@ class StampReader:
         self._counts = None
         if 2 * len(numbers) > len(sample) and not 19 * 10**12 < median(numbers) < 21 * 10**12:  # 20260131…
             step_ns, zero_ns = _count_scale(numbers, unit, heading)
-            # Times from a trigger start below zero, and nothing downstream is dated before 1970.
-            self._counts = step_ns, zero_ns + _DAY_NS * (min(numbers) < 0)
+            if start and zero_ns + median(numbers) * step_ns < _YEAR_NS:
+                zero_ns = StampReader(channel_map, [start])(start)
+            elif min(numbers) < 0:  # times from a trigger; nothing downstream is dated before 1970
+                zero_ns += _DAY_NS
+            self._counts = step_ns, zero_ns
         elif not (self._zone_is_given or zone_of(unit)) and (named := _ZONE_IN_HEADING.search(heading)):
             raise _ask_for_zone(named[0])
         self._minute: tuple[str | None, ...] = ()

@@ -1,6 +1,5 @@
 """Read a table's blocks as time stamps, keys and numbers."""
 
-import logging
 import math
 import re
 import zlib
@@ -15,10 +14,10 @@ from tsadaemon.arrays import Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.asking import ask_for_columns
 from tsadaemon.formats.meaning.headings import TIME_UNITS_NS
+from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.meaning.stamps import NotAStamp, StampReader
 from tsadaemon.formats.tables.numbers import NumberReader
 from tsadaemon.formats.tables.text import Block, Table
-from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS
 
 _MAX_FOOTER_ROWS = 10
@@ -44,10 +43,8 @@ class Wanted:
 
 
 class CellReader:
-    def __init__(
-        self, table: Table, wanted: Wanted, stamp_unit: str, channel_map: ChannelMap, name: str
-    ) -> None:
-        self._table, self._wanted, self._name = table, wanted, name
+    def __init__(self, table: Table, wanted: Wanted, stamp_unit: str, reading: Reading) -> None:
+        self._table, self._wanted, self._reading, channel_map = table, wanted, reading, reading.channel_map
         self._width = len(table.headings)
         self._named_width = (
             max(c for c, heading in enumerate(table.headings) if heading or c in wanted.stamp) + 1
@@ -59,7 +56,9 @@ class CellReader:
         ]
         sample = [cells for cells in sample if len(cells) >= self._named_width]
         stamps = [self._stamp_text(cells) for cells in sample]
-        self._read_stamp = StampReader(channel_map, stamps, stamp_unit, table.headings[wanted.stamp[-1]])
+        self._read_stamp = StampReader(
+            channel_map, stamps, stamp_unit, table.headings[wanted.stamp[-1]], table.start
+        )
         self._fraction = self._needed_fraction(stamps)
         self._timing = [*wanted.stamp, *(self._fraction or ())[:1]]
         self._last_text = max([*self._timing, *wanted.keys])
@@ -77,7 +76,7 @@ class CellReader:
                 yield rows
         # Totals, a closing note, or a last line that was cut short.
         for error in self._footer:
-            logging.getLogger(__name__).warning("%s: left out %s", self._name, error)
+            self._reading.omit(f"left out {error}", could_hide_fault=False)
         if is_empty:
             raise InputError("there are no rows of data below the headings")
 

@@ -23,11 +23,12 @@ from tsadaemon.formats.meaning.headings import (
     read_heading,
 )
 from tsadaemon.formats.meaning.mapping import Reading
+from tsadaemon.formats.meaning.unused import report_unused
 from tsadaemon.formats.tables.cells import CellReader, Rows, Wanted
 from tsadaemon.formats.tables.ordering import Pivot
 from tsadaemon.formats.tables.text import Table
 from tsadaemon.formats.tables.writer import MAPPED
-from tsadaemon.frames.channel_map import ChannelMap, folded
+from tsadaemon.frames.channel_map import KEEP_BYTES, ChannelMap, folded
 from tsadaemon.frames.recording import Recording
 
 _SCRATCH_BYTES = 2**20  # more goes to disk
@@ -35,7 +36,7 @@ _SCRATCH_BYTES = 2**20  # more goes to disk
 
 def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
     with (
-        io.TextIOWrapper(file, "utf-8-sig", errors="replace") as text,
+        io.TextIOWrapper(file, reading.channel_map.encoding, KEEP_BYTES) as text,
         SpooledTemporaryFile(_SCRATCH_BYTES) as scratch,
     ):
         yield from _CsvFile(path, text, reading, scratch).chunks()
@@ -88,6 +89,7 @@ class _CsvFile:
     def _wide_chunks(self) -> Iterator[Recording]:
         columns = Columns(self._table.headings, self._meanings, self._default_pmu, self._reading)
         used = columns.used
+        columns.report_unused(besides=self._stamp_columns())
         for t_ns, values in self._in_time_order(used):
             every = np.empty((len(t_ns), len(self._meanings)))
             every[:, used] = values
@@ -139,6 +141,11 @@ class _CsvFile:
                 scalars.add((meaning.pmu, meaning.part))
                 meanings.append(meaning)
         columns = Columns(headings, meanings, self._default_pmu, self._reading)
+        columns.report_unused()
+        unused = set(range(len(self._meanings))) - {*used, *keys, *self._stamp_columns()}
+        report_unused(
+            [(self._table.headings[at], self._meanings[at]) for at in sorted(unused)], self._reading
+        )
         for t_ns, values in pivot:
             yield columns.recording(t_ns, values)
 
@@ -148,7 +155,7 @@ class _CsvFile:
         at = self._column("fraction")
         fraction = None if at is None or at in stamp else (at, self._meanings[at].unit)
         wanted, unit = Wanted(stamp, fraction, keys, numbers, status), self._meanings[stamp[-1]].unit
-        return CellReader(self._table, wanted, unit, self._reading.channel_map, str(self._path))
+        return CellReader(self._table, wanted, unit, self._reading)
 
     def _stamp_columns(self) -> list[int]:
         date, time, headings = self._column("date"), self._column("time"), self._table.headings

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import TextIO
 
 from tsadaemon.errors import InputError
+from tsadaemon.formats.meaning.asking import ask_for
 from tsadaemon.formats.meaning.headings import UNITS, Meaning, plain_unit, read_heading
 
 MAX_LINE_CHARACTERS = 8 * 2**20
@@ -18,6 +19,7 @@ _PREAMBLE_LINES = 200
 _MOST_NUMERIC_TITLES = 8
 _ONLY_UNITS = UNITS - {"va", "v"}  # those two also name voltages
 _NUMERIC = re.compile(r"[\s.,+-]*\d[\d\s.,:/+eETZ-]*")
+_VALUE = re.compile(rf"{_NUMERIC.pattern}|.{{0,40}}\d:\d\d:\d\d.*")  # a number or a time stamp
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,17 +34,20 @@ class Table:
         lines = self._read_lines()
         if not any(line.strip() for line in lines):
             raise InputError("the file is empty")
-        if lines[0].startswith("PK\3\4"):
-            raise InputError("this is a workbook or a zip archive: save the sheet as CSV, or unpack it")
         if "\0" in "".join(lines[:3]):
-            raise InputError("not a recording in a known format. If it is CSV in UTF-16, save it as UTF-8")
+            raise ask_for(
+                "not a recording in a known format, unless it is CSV in UTF-16", 'encoding = "utf-16"'
+            )
+        lines[0] = lines[0].removeprefix("\N{BYTE ORDER MARK}")
         self.separator = _separator(lines[:_PREAMBLE_LINES])
         above, scores, numeric_rows = list[tuple[int, list[str]]](), list[tuple[int, int]](), 0
+        first_row: list[str] = []
         for number, cells in self.rows(Block(1, lines[:_PREAMBLE_LINES])):
             if not _is_data(cells):
                 above.append((number, cells))
                 scores.append(_heading_score(cells, meaning_of))
             elif any(understood >= 2 for understood, _ in scores):
+                first_row = cells
                 break  # before the headings, it is a title with numbers in it
             elif (numeric_rows := numeric_rows + 1) > _MOST_NUMERIC_TITLES:
                 break
@@ -52,10 +57,16 @@ class Table:
         last_line, self.header_cells = above[at]
         self.headings = _with_groups(self.header_cells, above[at - 1][1] if at else [])
         self.units = [""] * len(self.headings)
+        self.start = ""  # the date and time that a column of seconds counts from
+        rows_of_units = [cells for _, cells in above[:at] if _is_row_of_units(cells)]
         for number, cells in above[at + 1 :]:
-            if any(re.match(r"\s*\d", cell) for cell in cells):
-                break
+            if values := [column for column, cell in enumerate(cells) if _VALUE.fullmatch(cell)]:
+                if len(values) > 1 or not _is_start(cells, first_row, values[0]):
+                    break
+                self.start = cells[values[0]].strip()
             last_line = number
+            rows_of_units.append(cells)
+        for cells in rows_of_units:
             stated = zip_longest(self.units, map(plain_unit, cells[: len(self.units)]), fillvalue="")
             self.units = [new if new in UNITS else old for old, new in stated]
         self.first_block = Block(last_line + 1, lines[last_line:])
@@ -128,10 +139,19 @@ def _is_data(cells: list[str]) -> bool:
     return len(filled) >= 3 and numbers >= 2 and 2 * numbers > len(filled)
 
 
+def _is_row_of_units(cells: list[str]) -> bool:
+    return 2 * sum(plain_unit(cell) in UNITS for cell in cells) > len(cells)
+
+
+def _is_start(cells: list[str], first_row: list[str], column: int) -> bool:
+    """In a row of descriptions, a time of day stands over a column of plain numbers."""
+    return ":" in cells[column] and bool(re.fullmatch(r"\s*-?[\d.,]+\s*", "".join(first_row[column:][:1])))
+
+
 def _heading_score(cells: list[str], meaning_of: Callable[[str], Meaning]) -> tuple[int, int]:
-    """How many cells are understood as headings, and how many could be."""
+    """How many different cells are understood as headings, and how many could be."""
     named = [cell for cell in cells if cell.strip() and plain_unit(cell) not in _ONLY_UNITS]
-    return sum(bool(meaning_of(cell).part) for cell in named), len(named)
+    return sum(bool(meaning_of(cell).part) for cell in set(named)), len(named)
 
 
 def _with_groups(cells: list[str], groups: list[str]) -> list[str]:

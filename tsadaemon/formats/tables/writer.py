@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
+from unicodedata import category
 
 import msgspec
 import numpy as np
@@ -48,8 +49,10 @@ def _spool_folder(path: Path) -> Path | None:
 
 
 def _as_text(heading: str) -> str:
-    """Names come from devices, and a spreadsheet would run one that starts like a formula."""
-    return f"'{heading}" if heading.startswith(("=", "+", "-", "@", "\t", "\r")) else heading
+    """Names come from devices. They must not drive a terminal, or start a formula in a spreadsheet."""
+    if not heading.isprintable():
+        heading = "".join(c if c.isprintable() or category(c) == "Zs" else ascii(c)[1:-1] for c in heading)
+    return f"'{heading}" if heading.lstrip().startswith(("=", "+", "-", "@")) else heading
 
 
 def _headings(layout: Layout) -> list[str]:

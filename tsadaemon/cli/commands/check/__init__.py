@@ -21,7 +21,7 @@ def command(
     """Compare a stream or a recording with the bundle, and propose a channel map."""
     import msgspec
 
-    from tsadaemon.checks.survey import file_source, survey
+    from tsadaemon.checks.survey import survey_of_file
     from tsadaemon.cli.commands.check.listening import survey_of_stream
     from tsadaemon.cli.commands.check.show import show
     from tsadaemon.cli.context import open_bundle, settings
@@ -31,7 +31,7 @@ def command(
     configuration = settings(config, bundle=bundle, broker=broker)
     model, channel_map = open_bundle(configuration), configuration.channel_map
     if file:
-        found = survey(file_source(file, channel_map, seconds), channel_map, model, seconds)
+        found = survey_of_file(file, channel_map, model, seconds)
         logging.getLogger(__name__).info(
             "only the start of %s is checked: a PMU that first appears further on counts as missing", file
         )
