@@ -142,7 +142,7 @@ def test_doubt_never_reads_as_stable():
     assert assess(garbled, fault).verdict != "stable"
     no_lead_in = assess(recording[30:], fault)
     assert (no_lead_in.verdict, no_lead_in.p_unstable) == ("unassessable", None)
-    assert "before the fault" in no_lead_in.reason
+    assert "just before" in no_lead_in.reason
 
 
 @pytest.mark.parametrize("reporting", [3, 5, 8])

@@ -7,8 +7,8 @@ import pytest
 
 from tests.assess.sites import shipped
 from tsadaemon.errors import InputError
-from tsadaemon.estimation.equations import equations_of
 from tsadaemon.estimation.lead_in import lead_in
+from tsadaemon.estimation.measurement_model import measurement_model
 from tsadaemon.estimation.snapshot import snapshot_of
 from tsadaemon.estimation.steady import estimate_steady
 from tsadaemon.grid.pmu import report
@@ -30,7 +30,7 @@ def measured(seed, buses=range(1, 40), **ranges):
 
 
 def estimate(phasors, snapshot=None):
-    return estimate_steady(equations_of(shipped().placement), phasors, snapshot or shipped().prior)[0]
+    return estimate_steady(measurement_model(shipped().placement), phasors, snapshot or shipped().prior)[0]
 
 
 def column(name):

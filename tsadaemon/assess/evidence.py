@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.arrays import Floats
-from tsadaemon.estimation.equations import equations_of
 from tsadaemon.estimation.fault import Fault
-from tsadaemon.estimation.lead_in import lead_in
-from tsadaemon.estimation.observation import Before, Observation, Observer, calibration, looks_faulted
+from tsadaemon.estimation.measurement_model import measurement_model
+from tsadaemon.estimation.observation import Observation, Observer, looks_faulted
+from tsadaemon.estimation.pre_fault import PreFaultState, pre_fault_state
+from tsadaemon.estimation.pre_fault import TooLittleData as TooLittleData
 from tsadaemon.estimation.snapshot import Snapshot
-from tsadaemon.estimation.steady import estimate_steady
 from tsadaemon.frames.recording import Recording
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.placement import Placement
@@ -24,13 +24,9 @@ _NOISE_AFTER_PU, _NOISE_DURING_PU = 0.002, 0.004
 _POOR_MACHINE_MISFIT, _POOR_NETWORK_MISFIT = 2.0, 3.0  # noise alone leaves about 1
 
 
-class TooLittleData(Exception):
-    """Its message says what is lacking."""
-
-
 @dataclass(frozen=True)
 class Evidence:
-    before: Before
+    before: PreFaultState
     observation: Observation
     fit: Fit
     outlook: Outlook
@@ -45,19 +41,12 @@ class Examiner:
         self, placement: Placement, snapshot: Snapshot, recording: Recording, lead_in_end_ns: int
     ) -> None:
         case = placement.case
-        self._equations, self._dynamics = equations_of(placement), dynamics_of(case)
+        self._model, self._dynamics = measurement_model(placement), dynamics_of(case)
         self._cycle_s = 1 / case.nominal_hz
-        quiet = lead_in(recording, placement, lead_in_end_ns)
-        if np.isnan(quiet.phasors).all():
-            raise TooLittleData("no PMU reported just before the fault")
-        states = estimate_steady(self._equations, quiet.phasors, snapshot)
-        best = states[0]
-        if not np.isfinite(best.cost) or best.online.sum() < 2:
-            raise TooLittleData("the readings before the fault are too few, or do not fit the grid's model")
+        self.before = pre_fault_state(self._model, snapshot, recording, lead_in_end_ns)
+        best = self.before.states[0]
         self._probes = probes(self._dynamics, best.voltage[case.machine_buses], best.current)
-        gains = calibration(self._equations, best, quiet.phasors)
-        self.before = Before(quiet, states, 1 / self._probes.admittance[0], gains)
-        self._observer = Observer(self._equations, self.before)
+        self._observer = Observer(self._model, self.before)
 
     @np.errstate(invalid="ignore", over="ignore")
     def observe(self, recording: Recording, faults: list[Fault]) -> Observation:
@@ -66,7 +55,7 @@ class Examiner:
     @np.errstate(invalid="ignore", over="ignore")  # readings that fit nothing can drive the models wild
     def examine(self, seen: Observation, faults: list[Fault]) -> Evidence:
         """A fault that is still on is taken to clear at the last row."""
-        equations, before = self._equations, self.before
+        model, before = self._model, self.before
         topology = seen.explanation.topologies[0]
         rows, voltages, currents = seen.rows, seen.voltages, seen.currents
         if len(rows) < 3:
@@ -87,5 +76,5 @@ class Examiner:
         sight = np.where(topology.online, 1 - own_model.real.min(axis=0), 1.0)
         # Unseen loads that hold their power look like a fault too, but leave the rest fitting well.
         fits_poorly = fit.misfit > _POOR_MACHINE_MISFIT or seen.misfit > _POOR_NETWORK_MISFIT
-        may_be_on = bool(fits_poorly) and looks_faulted(equations, before, seen)
+        may_be_on = bool(fits_poorly) and looks_faulted(model, before, seen)
         return Evidence(before, seen, fit, outlook, sight, may_be_on)

@@ -17,7 +17,7 @@ from tsadaemon.checks.dead_voltages import DeadVoltages
 from tsadaemon.checks.map_edits import as_toml
 from tsadaemon.checks.proposal import Proposal
 from tsadaemon.errors import InputError
-from tsadaemon.estimation.equations import equations_of
+from tsadaemon.estimation.measurement_model import measurement_model
 from tsadaemon.estimation.steady import estimate_steady
 from tsadaemon.formats.decoder import Decoder
 from tsadaemon.formats.meaning.mapping import Omission, Reading
@@ -182,7 +182,7 @@ def _from_state_estimate(x: Phasors, bundle: Bundle, already_named: set[str]) ->
     layout = bundle.placement.layout
     if np.isnan(x).all():
         return
-    state = estimate_steady(equations_of(bundle.placement), x, bundle.prior)[0]
+    state = estimate_steady(measurement_model(bundle.placement), x, bundle.prior)[0]
     bad = [layout.channels[column] for column in np.flatnonzero(state.bad)]
     if bad := [channel for channel in bad if channel[0] not in already_named]:
         text = f"The rest of the network contradicts {listed(['.'.join(channel) for channel in bad])}."

@@ -6,12 +6,13 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
 from tsadaemon.estimation.fault import Fault
-from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.frames.recording import MISSING, NS, Recording
 from tsadaemon.grid.placement import VOLTAGE, Placement
 
 SPAN_S = 0.3  # long enough to average the noise, and short beside an ambient oscillation
 _GAP_CYCLES = 1.5  # between the lead-in and the fault, which the filter shows a cycle early
 _SLOW_FILTER_GAP_S = 0.15
+_OUTLYING = 5.0  # times the median distance from the median
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,23 @@ def lead_in(recording: Recording, placement: Placement, end_ns: int) -> LeadIn:
     t_s = (quiet.t_ns - end_ns) / NS
     drift = _drift(t_s, quiet.phasors[:, placement.kind == VOLTAGE])
     _, phasors = LeadIn(end_ns, drift, quiet.phasors[:0]).steadied(quiet, placement)
-    present = ~np.isnan(phasors)
-    with np.errstate(invalid="ignore"):
-        return LeadIn(end_ns, drift, np.where(present, phasors, 0).sum(axis=0) / present.sum(axis=0))
+    return LeadIn(end_ns, drift, _robust_mean(phasors))
+
+
+@np.errstate(invalid="ignore")
+def _robust_mean(phasors: Phasors) -> Phasors:
+    """Of each column, without the values that lie far from its median: a glitch must not shift it."""
+    if not len(phasors):
+        return np.full(phasors.shape[1], MISSING, complex)
+    middle = np.count_nonzero(~np.isnan(phasors), axis=0)[None] // 2
+    real, imag = (
+        np.take_along_axis(np.sort(np.where(np.isnan(phasors), np.nan, part), axis=0), middle, 0)
+        for part in (phasors.real, phasors.imag)
+    )
+    distance = abs(phasors - (real + 1j * imag))
+    kept = distance <= _OUTLYING * np.take_along_axis(np.sort(distance, axis=0), middle, 0)
+    mean: Phasors = np.where(kept, phasors, 0).sum(axis=0) / kept.sum(axis=0)
+    return mean
 
 
 def _drift(t_s: Floats, voltages: Phasors) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
 from tsadaemon.estimation import tracking
-from tsadaemon.estimation.equations import Equations
+from tsadaemon.estimation.measurement_model import MeasurementModel
 from tsadaemon.estimation.steady import SteadyState
 from tsadaemon.estimation.tracking import Network
 from tsadaemon.grid.loads import LOWEST_HELD
@@ -15,21 +15,21 @@ _LEAST_GAIN = 3.0  # in σ²: for less, constant impedances stand, and with them
 
 
 def fit_load_mix(
-    equations: Equations, state: SteadyState, impedances: Phasors, frames: list[tuple[Network, Phasors]]
+    model: MeasurementModel, state: SteadyState, impedances: Phasors, frames: list[tuple[Network, Phasors]]
 ) -> tuple[Floats, float]:
     """A `LoadMix`, and the share of the frames' misfit that it leaves."""
     none = np.zeros(4), 1.0
-    emfs = state.emfs(equations, impedances)
-    plain = [tracking.residuals(equations.rows, network, frame, emfs) for network, frame in frames]
+    emfs = state.emfs(model, impedances)
+    plain = [tracking.residuals(model.rows, network, frame, emfs) for network, frame in frames]
     misfit = sum(float(np.vdot(left, left).real) for left, _ in plain)
-    in_loads = sum(float(np.sum(abs(left[equations.bus_rows]) ** 2)) for left, _ in plain)
+    in_loads = sum(float(np.sum(abs(left[model.bus_rows]) ** 2)) for left, _ in plain)
     if in_loads < _LEAST_GAIN or misfit < _NOISE_MISFIT * sum(
         np.isfinite(frame).sum() for _, frame in frames
     ):
         return none
     columns = []
     for (network, frame), (_, unknowns) in zip(frames, plain, strict=True):
-        voltage = unknowns[: equations.buses]
+        voltage = unknowns[: model.buses]
         sag = 1 / np.maximum(abs(voltage) / abs(state.voltage), LOWEST_HELD)
         drawn = [
             part * (sag**power - 1) * voltage
@@ -39,10 +39,7 @@ def fit_load_mix(
         # The residuals are linear in the targets, so each share's effect is found with the readings at zero.
         silent = tracking.weighed_by(network, frame)
         columns.append(
-            [
-                tracking.residuals(equations.rows, silent, frame * 0, np.r_[each, 0 * emfs])[0]
-                for each in drawn
-            ]
+            [tracking.residuals(model.rows, silent, frame * 0, np.r_[each, 0 * emfs])[0] for each in drawn]
         )
     effects = np.concatenate(columns, axis=1).view(float)
     left = np.concatenate([each for each, _ in plain]).view(float)

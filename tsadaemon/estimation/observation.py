@@ -7,12 +7,11 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
 from tsadaemon.estimation import tracking
-from tsadaemon.estimation.equations import Equations
 from tsadaemon.estimation.explanation import Explanation, explain
 from tsadaemon.estimation.fault import Fault
-from tsadaemon.estimation.lead_in import LeadIn
+from tsadaemon.estimation.measurement_model import MeasurementModel
+from tsadaemon.estimation.pre_fault import PreFaultState
 from tsadaemon.estimation.quality import Quality
-from tsadaemon.estimation.steady import SteadyState
 from tsadaemon.estimation.topology import Snapshots
 from tsadaemon.estimation.tracking import Tracker
 from tsadaemon.frames.recording import MISSING, Recording
@@ -22,16 +21,6 @@ _NOTABLE_OFFSET_RAD = np.radians(1.0)
 _EDGE_CYCLES = 1.1  # how far the filter smears an edge, with a little for not knowing it exactly
 _LAST_FRAMES_S = 0.1
 _CLEARLY_WORSE, _CHANCE_MISFIT = 1.5, 2.0  # one misfit against another, each with so many σ² added
-
-
-@dataclass(frozen=True)
-class Before:
-    """All that the lead-in tells, worked out while the fault is still on."""
-
-    lead_in: LeadIn
-    states: list[SteadyState]  # the likeliest first
-    impedances: Phasors  # of the machines' sources
-    gains: Phasors  # by column: undoes each channel's clock and fixed error; NaN where it is of no use
 
 
 @dataclass(frozen=True)
@@ -49,30 +38,19 @@ class Observation:
     misfit: float  # the explanation's, for each redundant reading
 
 
-def calibration(equations: Equations, state: SteadyState, measured: Phasors) -> Phasors:
-    """See `Before.gains`. With them the lead-in reads as the estimate, so the machines start at rest."""
-    placement = equations.placement
-    pmu_of = placement.layout.pmu_of
-    turn = np.exp(-1j * state.offsets_rad[pmu_of])
-    reading = measured * turn
-    gains = turn * (1 + (state.expected - reading) * reading.conj() * (1 / (abs(reading) ** 2 + 0.2**2)))
-    no_voltage = state.bad[placement.kind == VOLTAGE]
-    return np.where(state.bad | no_voltage[pmu_of], MISSING, gains)
-
-
 class Observer:
     """For one event. It keeps what further frames leave unchanged, so that each look costs little more."""
 
-    def __init__(self, equations: Equations, before: Before) -> None:
-        self._equations, self._before = equations, before
+    def __init__(self, model: MeasurementModel, before: PreFaultState) -> None:
+        self._model, self._before = model, before
         self._explained: tuple[list[bytes], Explanation] | None = None
-        self._tracker = Tracker(equations)
+        self._tracker = Tracker(model)
 
     def observe(self, recording: Recording, faults: list[Fault]) -> Observation:
-        equations, before = self._equations, self._before
-        layout, lead_in = equations.placement.layout, before.lead_in
+        model, before = self._model, self._before
+        layout, lead_in = model.placement.layout, before.lead_in
         event = recording[np.searchsorted(recording.t_ns, lead_in.origin_ns, "right") :]
-        t_s, raw = lead_in.steadied(event, equations.placement)
+        t_s, raw = lead_in.steadied(event, model.placement)
         t_s, phasors = np.concatenate([[0.0], t_s]), np.vstack([lead_in.phasors, raw]) * before.gains
         spans = [
             (
@@ -82,7 +60,7 @@ class Observer:
             for each in faults
         ]
         edges_s = np.array([edge for span in spans for edge in span if edge < np.inf])
-        is_smeared = abs(t_s[:, None] - edges_s).min(axis=1) < _EDGE_CYCLES / equations.case.nominal_hz
+        is_smeared = abs(t_s[:, None] - edges_s).min(axis=1) < _EDGE_CYCLES / model.case.nominal_hz
         is_last = ~is_smeared & (t_s > max(spans[-1][1], t_s[-1] - _LAST_FRAMES_S))
 
         set_aside = {}
@@ -97,9 +75,9 @@ class Observer:
 
         rows = np.flatnonzero(~np.isnan(phasors).all(axis=1))
         terminals = self._tracker.track(explanation.networks, is_last[rows], phasors[rows])
-        spare = np.count_nonzero(~np.isnan(phasors[0])) - equations.machines
+        spare = np.count_nonzero(~np.isnan(phasors[0])) - model.machines
         misfit = explanation.misfit / max(int(spare), 5)
-        quality = _quality(equations, before, event, set_aside)
+        quality = _quality(model, before, event, set_aside)
         return Observation(
             t_s, phasors, edges_s, is_smeared, is_last, explanation, rows, *terminals, quality, misfit
         )
@@ -108,16 +86,16 @@ class Observer:
         frames = [part.tobytes() for each in snapshots for part in (each.during, each.after)]
         if not self._explained or self._explained[0] != frames:
             before = self._before
-            self._explained = frames, explain(self._equations, before.states, before.impedances, snapshots)
+            self._explained = frames, explain(self._model, before.states, before.impedances, snapshots)
         return self._explained[1]
 
 
-def looks_faulted(equations: Equations, before: Before, seen: Observation) -> bool:
+def looks_faulted(model: MeasurementModel, before: PreFaultState, seen: Observation) -> bool:
     """Whether the last frames fit the network better with the fault still on it than with it cleared."""
     frames = seen.phasors[seen.is_last][-2:]
-    emfs = seen.explanation.topologies[0].before.emfs(equations, before.impedances)
+    emfs = seen.explanation.topologies[0].before.emfs(model, before.impedances)
     faulted, cleared = (
-        tracking.misfits_of(equations.rows, network, frames, emfs).sum() + _CHANCE_MISFIT * len(frames)
+        tracking.misfits_of(model.rows, network, frames, emfs).sum() + _CHANCE_MISFIT * len(frames)
         for network in seen.explanation.networks
     )
     return bool(cleared > _CLEARLY_WORSE * faulted)
@@ -153,8 +131,10 @@ def _why_late(phasors: Phasors) -> str:
     return "its values are late" if moved else "its values are frozen: it never saw the fault"
 
 
-def _quality(equations: Equations, before: Before, event: Recording, set_aside: dict[str, str]) -> Quality:
-    placement, state = equations.placement, before.states[0]
+def _quality(
+    model: MeasurementModel, before: PreFaultState, event: Recording, set_aside: dict[str, str]
+) -> Quality:
+    placement, state = model.placement, before.states[0]
     layout = placement.layout
     came = ~np.isnan(event.phasors[:, placement.kind == VOLTAGE])
     reporting = came.any(axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
 from tsadaemon.estimation import steady_fit
-from tsadaemon.estimation.equations import NO_CURRENT_PU, Equations, Rows, rows_of
+from tsadaemon.estimation.measurement_model import NO_CURRENT_PU, MeasurementModel, Rows, rows_of
 from tsadaemon.estimation.snapshot import Snapshot
 from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
@@ -32,42 +32,40 @@ class SteadyState:
     cost: float  # -2 log of its probability, but for a constant
     unknowns: Floats
 
-    def emfs(self, equations: Equations, impedances: Phasors) -> Phasors:
-        return self.voltage[equations.case.machine_buses] + impedances * self.current
+    def emfs(self, model: MeasurementModel, impedances: Phasors) -> Phasors:
+        return self.voltage[model.case.machine_buses] + impedances * self.current
 
 
-def estimate_steady(equations: Equations, measured: Phasors, snapshot: Snapshot) -> list[SteadyState]:
+def estimate_steady(model: MeasurementModel, measured: Phasors, snapshot: Snapshot) -> list[SteadyState]:
     """The likeliest state for per-unit phasors (NaN where missing), then any that fit nearly as well.
 
     A line that carries no current is out. One that no PMU sees is tried both ways.
     """
-    case, placement = equations.case, equations.placement
-    size = equations.at_ends(abs(measured))
+    case, placement = model.case, model.placement
+    size = model.at_ends(abs(measured))
     seen = np.isfinite(size).sum(axis=1) > 0
     in_service = np.where(seen, (size > NO_CURRENT_PU).any(axis=1), snapshot.in_service)
     online, metered = snapshot.online.copy(), (placement.kind == MACHINE_CURRENT) & ~np.isnan(measured)
     online[placement.element[metered]] = abs(measured[metered]) > NO_CURRENT_PU
-    problem = _problem(equations, snapshot, measured, online)
+    problem = _problem(model, snapshot, measured, online)
 
     def solved(in_service: Flags, start: Floats) -> SteadyState:
         unknowns, misfits = start.copy(), np.empty(len(problem.targets))
-        coefficients = equations.coefficients(in_service)
+        coefficients = model.coefficients(in_service)
         cost = steady_fit.fit(problem, coefficients, unknowns, misfits)
         cost += _OUTAGE_COST * np.count_nonzero(in_service != snapshot.in_service)
-        return _state(equations, measured, in_service, online, coefficients, unknowns, misfits, cost)
+        return _state(model, measured, in_service, online, coefficients, unknowns, misfits, cost)
 
-    found = [solved(in_service, _first_guess(equations, snapshot, measured))]
+    found = [solved(in_service, _first_guess(model, snapshot, measured))]
     for _ in range(_MOST_UNSEEN_OUTAGES):
         best = found[0]
         lines = losable_lines(case, frozenset(np.flatnonzero(~best.in_service).tolist()))
         lines = np.concatenate([lines, np.flatnonzero(~best.in_service & ~snapshot.in_service)])
         flipped = [
             best.in_service ^ (np.arange(len(seen)) == line)
-            for line in _suspects(equations, best, lines[~seen[lines]])
+            for line in _suspects(model, best, lines[~seen[lines]])
         ]
-        flipped.sort(
-            key=lambda each: steady_fit.promise(problem, equations.coefficients(each), best.unknowns)
-        )
+        flipped.sort(key=lambda each: steady_fit.promise(problem, model.coefficients(each), best.unknowns))
         found += [solved(each, best.unknowns) for each in flipped[:_MOST_RIVALS]]
         found.sort(key=lambda state: state.cost)
         if found[0] is best or found[0].misfits.max() < 16:
@@ -75,24 +73,24 @@ def estimate_steady(equations: Equations, measured: Phasors, snapshot: Snapshot)
     return [state for state in found[:_MOST_RIVALS] if not state.cost > found[0].cost + _RIVAL_COST]
 
 
-def _suspects(equations: Equations, state: SteadyState, lines: Ints) -> Ints:
-    strain = state.misfits[equations.bus_rows][equations.case.ends[lines]].sum(axis=1)
+def _suspects(model: MeasurementModel, state: SteadyState, lines: Ints) -> Ints:
+    strain = state.misfits[model.bus_rows][model.case.ends[lines]].sum(axis=1)
     return lines[np.argsort(-strain)[:_MOST_CANDIDATES]]
 
 
 @lru_cache(maxsize=8)
-def _real_rows(equations: Equations) -> Rows:
-    layout = equations.placement.layout
-    offsets = 2 * (equations.buses + equations.machines)
+def _real_rows(model: MeasurementModel) -> Rows:
+    layout = model.placement.layout
+    offsets = 2 * (model.buses + model.machines)
     level = offsets + len(layout.pmus)
-    last = np.r_[offsets + layout.pmu_of, np.full(equations.buses + equations.machines, level)]
-    return rows_of(steady_fit.real_unknowns(equations.unknowns_by_row, last), level + 1)
+    last = np.r_[offsets + layout.pmu_of, np.full(model.buses + model.machines, level)]
+    return rows_of(steady_fit.real_unknowns(model.unknowns_by_row, last), level + 1)
 
 
 def _problem(
-    equations: Equations, snapshot: Snapshot, measured: Phasors, online: Flags
+    model: MeasurementModel, snapshot: Snapshot, measured: Phasors, online: Flags
 ) -> steady_fit.Problem:
-    case, present = equations.case, ~np.isnan(measured)
+    case, present = model.case, ~np.isnan(measured)
     power = snapshot.power * online
     regulated = case.regulated[case.machine_buses] & online
     second = np.where(regulated, abs(snapshot.voltage[case.machine_buses]), power.imag)
@@ -102,23 +100,23 @@ def _problem(
     dispatch = abs(power.real) * np.where(case.machine_buses == case.slack, 0.12, 0.06) + 0.01
     machines = np.column_stack([dispatch, np.where(regulated, 0.004, dispatch)])
     sigmas = np.concatenate([np.column_stack([channels, channels]), loads, machines])
-    tied = _tied(equations, present)
-    rows = _real_rows(equations)
-    return steady_fit.Problem(rows, equations.rows, targets, sigmas, regulated, tied, equations.channels)
+    tied = _tied(model, present)
+    rows = _real_rows(model)
+    return steady_fit.Problem(rows, model.rows, targets, sigmas, regulated, tied, model.channels)
 
 
-def _tied(equations: Equations, present: Flags) -> Flags:
-    rows, pmu_of = equations.rows, equations.placement.layout.pmu_of
-    counts = np.diff(rows.first[: equations.channels + 1])
+def _tied(model: MeasurementModel, present: Flags) -> Flags:
+    rows, pmu_of = model.rows, model.placement.layout.pmu_of
+    counts = np.diff(rows.first[: model.channels + 1])
     terms = np.repeat(present, counts)
-    sees = np.zeros((pmu_of.max() + 1, equations.buses + equations.machines), bool)
+    sees = np.zeros((pmu_of.max() + 1, model.buses + model.machines), bool)
     sees[np.repeat(pmu_of, counts)[terms], rows.unknown[: len(terms)][terms]] = True
     return np.asarray(sees[:, sees.sum(axis=0) > 1].any(axis=1))
 
 
-def _first_guess(equations: Equations, snapshot: Snapshot, measured: Phasors) -> Floats:
+def _first_guess(model: MeasurementModel, snapshot: Snapshot, measured: Phasors) -> Floats:
     """The snapshot's state, turned to the PMUs' angle reference."""
-    case, placement = equations.case, equations.placement
+    case, placement = model.case, model.placement
     voltages = placement.kind == VOLTAGE
     turn = np.nansum(measured[voltages] * snapshot.voltage[placement.bus[voltages]].conj())
     voltage = snapshot.voltage * np.exp(1j * np.angle(turn))
@@ -127,7 +125,7 @@ def _first_guess(equations: Equations, snapshot: Snapshot, measured: Phasors) ->
 
 
 def _state(
-    equations: Equations,
+    model: MeasurementModel,
     measured: Phasors,
     in_service: Flags,
     online: Flags,
@@ -136,18 +134,18 @@ def _state(
     misfits: Floats,
     cost: float,
 ) -> SteadyState:
-    count = equations.buses + equations.machines
+    count = model.buses + model.machines
     middle = np.median(unknowns[2 * count : -1])
     phasors = unknowns[: 2 * count].view(complex) * np.exp(1j * middle)
-    rows = equations.apply(coefficients, phasors)
-    voltage, expected = phasors[: equations.buses], rows[: equations.channels]
+    rows = model.apply(coefficients, phasors)
+    voltage, expected = phasors[: model.buses], rows[: model.channels]
     # Instrument transformers and line data are off by a percent or two without being bad.
     sigma = np.hypot(_MEASURED_SIGMA * abs(measured), _SIGMA_FLOOR_PU)
-    bad = np.sqrt(misfits[: equations.channels]) * sigma > 0.04 * abs(expected) + 0.02
-    loads = rows[equations.bus_rows] * voltage.conj() / (abs(voltage) ** 2 + 1e-9)
+    bad = np.sqrt(misfits[: model.channels]) * sigma > 0.04 * abs(expected) + 0.02
+    loads = rows[model.bus_rows] * voltage.conj() / (abs(voltage) ** 2 + 1e-9)
     loads[abs(loads) < NO_CURRENT_PU] = 0
     offsets = np.angle(np.exp(1j * (unknowns[2 * count : -1] - middle)))
-    current = phasors[equations.buses :]
+    current = phasors[model.buses :]
     return SteadyState(
         in_service,
         online,

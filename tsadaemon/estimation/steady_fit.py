@@ -1,6 +1,7 @@
 """Robust weighted least squares for one steady state, by Gauss and Newton's method.
 
-The real unknowns are the two parts of each unknown of `Equations`, each PMU's angle offset, and the load
+It minimises the sum of log(1 + r² / k²) over the weighted residuals r: Cauchy's M-estimator. The real
+unknowns are the two parts of each unknown of the measurement model, each PMU's angle offset, and the load
 level. Where PMUs see too little, a snapshot's loads and dispatch, scaled by that level, fill in.
 """
 
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
-from tsadaemon.estimation.equations import Rows
+from tsadaemon.estimation.measurement_model import Rows
 from tsadaemon.grid import sparse
 
 # Cauchy weights halve at this many σ.
@@ -20,7 +21,7 @@ _PLAIN_ITERATIONS, _MOST_ITERATIONS, _TOLERANCE = 2, 14, 3e-4
 
 class Problem(NamedTuple):
     rows: Rows  # over the real unknowns; a row's last is its PMU's offset, or the level
-    linear: Rows  # of the `Equations`
+    linear: Rows  # of the `MeasurementModel`
     targets: Phasors  # by row: the measurement, the snapshot's load, or its power + j set-point
     sigmas: Floats  # [row, 2], infinite for a row that is not used
     regulated: Flags  # by machine: its target's second part is a voltage, not reactive power

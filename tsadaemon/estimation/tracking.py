@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Phasors, kernel
-from tsadaemon.estimation.equations import Equations, Rows
+from tsadaemon.estimation.measurement_model import MeasurementModel, Rows
 from tsadaemon.estimation.steady import SteadyState
 from tsadaemon.grid import sparse
 
@@ -27,26 +27,24 @@ class Network(NamedTuple):
     weights: Floats  # by row: 1 / σ², and for a channel 1 or 0, since its σ depends on its value
 
 
-def network_of(equations: Equations, state: SteadyState, impedances: Phasors) -> Network:
+def network_of(model: MeasurementModel, state: SteadyState, impedances: Phasors) -> Network:
     loads = 1 / (0.02 * abs(state.loads) + 0.004) ** 2
-    weights = np.concatenate(
-        [np.ones(equations.channels), loads, np.full(equations.machines, _ANY_EMF_PU**-2)]
-    )
-    return Network(equations.coefficients(state.in_service, state.loads, impedances), weights)
+    weights = np.concatenate([np.ones(model.channels), loads, np.full(model.machines, _ANY_EMF_PU**-2)])
+    return Network(model.coefficients(state.in_service, state.loads, impedances), weights)
 
 
 def freed(
-    equations: Equations, network: Network, branches: Iterable[int], buses: Iterable[int] = ()
+    model: MeasurementModel, network: Network, branches: Iterable[int], buses: Iterable[int] = ()
 ) -> Network:
     """With anything at all going on in these branches, and at these buses."""
     weights = network.weights.copy()
     for branch in branches:
-        for bus, channel in zip(equations.case.ends[branch], equations.branch_channels[branch], strict=True):
-            weights[equations.channels + bus] = _FREE
+        for bus, channel in zip(model.case.ends[branch], model.branch_channels[branch], strict=True):
+            weights[model.channels + bus] = _FREE
             if channel >= 0:
                 weights[channel] = 0
     for bus in buses:
-        weights[equations.channels + bus] = _FREE
+        weights[model.channels + bus] = _FREE
     return Network(network.coefficients, weights)
 
 
@@ -60,8 +58,8 @@ def weighed_by(network: Network, frame: Phasors) -> Network:
 class Tracker:
     """Follows the machines' terminals through an event, and never works out the same frame twice."""
 
-    def __init__(self, equations: Equations) -> None:
-        self._equations = equations
+    def __init__(self, model: MeasurementModel) -> None:
+        self._model = model
         self._networks: list[bytes] = []
         self._frames: dict[tuple[bool, bytes], tuple[Phasors, Phasors]] = {}
 
@@ -76,7 +74,7 @@ class Tracker:
         known = self._frames if described == self._networks else {}
         keys = [(after, frame.tobytes()) for after, frame in zip(is_after.tolist(), frames, strict=True)]
         new = [row for row, key in enumerate(keys) if key not in known]
-        rows, machines = self._equations.rows, self._equations.machines
+        rows, machines = self._model.rows, self._model.machines
         found = _track(rows, *networks, is_after[new], frames[new], machines)
         known |= {
             keys[row]: (voltages, currents) for row, voltages, currents in zip(new, *found, strict=True)

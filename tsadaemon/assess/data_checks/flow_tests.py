@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
-from tsadaemon.estimation.equations import NO_CURRENT_PU
+from tsadaemon.estimation.measurement_model import NO_CURRENT_PU
 from tsadaemon.grid.placement import BRANCH_CURRENT, MACHINE_CURRENT, VOLTAGE, Placement
 
 # Room for class 1 instrument transformers, and for line data that is a little off.

@@ -9,7 +9,7 @@ from tsadaemon.arrays import Phasors
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.data_checks.flow_tests import FlowTests, flow_tests_of
 from tsadaemon.assess.health import Finding
-from tsadaemon.estimation.equations import NO_CURRENT_PU
+from tsadaemon.estimation.measurement_model import NO_CURRENT_PU
 from tsadaemon.estimation.snapshot import own_snapshot
 from tsadaemon.grid.scenarios import Ranges
 from tsadaemon.words import listed

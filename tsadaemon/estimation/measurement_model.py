@@ -1,4 +1,4 @@
-"""The equations that tie a placement's channels to the bus voltages and machine currents.
+"""The measurement model z = H x, which ties a placement's channels to the bus voltages and machine currents.
 
 The unknowns are each bus's voltage, then each machine's current. There is a row for each channel, then for
 each bus (the current that its load draws), then for each machine (the EMF behind its source impedance).
@@ -36,8 +36,8 @@ def rows_of(unknowns_by_row: list[list[int]], count: int) -> Rows:
     )
 
 
-class Equations:
-    """Get one from `equations_of`."""
+class MeasurementModel:
+    """Get one from `measurement_model`."""
 
     def __init__(self, placement: Placement) -> None:
         case = self.case = placement.case
@@ -115,5 +115,5 @@ class Equations:
 
 
 @lru_cache(maxsize=8)
-def equations_of(placement: Placement) -> Equations:
-    return Equations(placement)
+def measurement_model(placement: Placement) -> MeasurementModel:
+    return MeasurementModel(placement)
