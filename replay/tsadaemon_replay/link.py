@@ -10,13 +10,14 @@ import secrets
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 
-import aiomqtt
 import msgspec
 
 from tsadaemon.assess.message import EventMessage
 from tsadaemon.formats.msgpack import encode
 from tsadaemon.frames.frame import Frame
+from tsadaemon.service.broker.connection import BrokerError, Connection
 from tsadaemon.service.broker.mqtt import connected
+from tsadaemon.service.broker.splitter import Inbox
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
 
@@ -41,37 +42,33 @@ class DaemonSilent(Exception):
 
 
 class Link:
-    def __init__(self, client: aiomqtt.Client, prefix: str, patience_s: float) -> None:
+    def __init__(self, client: Connection, prefix: str, patience_s: float) -> None:
         self.client, self.prefix, self.patience_s = client, prefix, patience_s
         self.daemons: dict[str | None, str | None] = {}  # instance: bundle, in the order that they answered
         self.handlers: dict[str, Callable[[bytes], None]] = {}  # by topic
-        self.on_other: Callable[[aiomqtt.Message], None] = lambda _: None
+        self.on_other: Callable[[str, bytes, bool], None] = lambda topic, payload, retained: None
         self._news = asyncio.Event()
-        self._lost: aiomqtt.MqttError | None = None
+        client.deliver_to(Inbox(self._receive))
+        client.ended.add_done_callback(lambda _: self._news.set())
 
-    async def receive(self) -> None:
-        try:
-            async for message in self.client.messages:
-                handler = self.handlers.get(message.topic.value)
-                with contextlib.suppress(ValueError, RecursionError):  # then it was not a daemon's
-                    if handler and not message.retain:
-                        handler(message.payload)
-                    else:
-                        self.on_other(message)
-                self._news.set()
-        except aiomqtt.MqttError as error:
-            self._lost = error
-            self._news.set()
+    def _receive(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
+        handler = self.handlers.get(topic)
+        with contextlib.suppress(ValueError, RecursionError):  # then it was not a daemon's
+            if handler and not retained:
+                handler(payload)
+            else:
+                self.on_other(topic, payload, retained)
+        self._news.set()
 
     async def until(self, condition: Callable[[], object], timeout_s: float) -> bool:
         """Whether messages made the condition true in time."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
-                while not condition() and not self._lost:
+                while not condition() and not self.client.ended.done():
                     self._news.clear()
                     await self._news.wait()
-        if self._lost:
-            raise self._lost
+        if self.client.ended.done():
+            raise BrokerError(self.client.ended.result())
         return bool(condition())
 
     async def find_daemon(self, timeout_s: float, instance: str | None = None) -> bool:
@@ -119,9 +116,7 @@ class Run:
     async def send(self, frames: list[Frame]) -> None:
         """Publish, and wait while a daemon is behind."""
         for start in range(0, len(frames), FRAMES_A_MESSAGE):
-            await self.link.client.publish(
-                self.frames_topic, encode(frames[start : start + FRAMES_A_MESSAGE])
-            )
+            await self.link.client.stream(self.frames_topic, encode(frames[start : start + FRAMES_A_MESSAGE]))
         self.frames_sent += len(frames)
         self._unmarked_frames += len(frames)
         if self._unmarked_frames >= _FRAMES_A_MARK:
@@ -136,7 +131,7 @@ class Run:
     async def mark(self, end: bool = False) -> None:
         self._marks_sent += 1
         self._unmarked_frames = 0
-        await self.link.client.publish(
+        await self.link.client.stream(
             self.topics.mark, msgspec.json.encode({"n": self._marks_sent, "end": end})
         )
 
@@ -169,9 +164,5 @@ class Run:
 async def open_link(config: Config) -> AsyncIterator[Link]:
     async with connected(config.broker) as client:
         link, every_run = Link(client, config.prefix, _PATIENCE_S), Topics(config.prefix, "+")
-        await client.subscribe([(every_run.events, 1), (every_run.marked, 1)])
-        receiving = asyncio.create_task(link.receive())
-        try:
-            yield link
-        finally:
-            receiving.cancel()
+        await client.subscribe([every_run.events, every_run.marked], qos=1)
+        yield link

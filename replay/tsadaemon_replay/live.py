@@ -1,10 +1,9 @@
 """Lets a replay onto the live topics only while nothing else is there."""
 
-import aiomqtt
 import msgspec
 
 from tsadaemon.errors import InputError
-from tsadaemon.formats.decoder import subscriptions
+from tsadaemon.formats.decoder import matches, subscriptions
 from tsadaemon.formats.msgpack import encode
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
@@ -21,7 +20,7 @@ class _Status(msgspec.Struct):
 
 class LiveGuard:
     def __init__(self, config: Config) -> None:
-        self._frame_filters = subscriptions(config.channel_map, config.prefix)
+        self._frame_filters = subscriptions(config.channel_map, config.prefix, shared=False)
         self._status_filter = f"{Topics(config.prefix).status(None)}/#"
         self._busy_daemons: set[str] = set()  # by status topic; they may hear topics that are not known here
         self._other_topic: str | None = None
@@ -34,10 +33,10 @@ class LiveGuard:
         run.frames_topic = f"{live.frames}/{run.name}"
         link.handlers |= {live.events: run.take_event, run.frames_topic: guard._hear_echo}
         link.on_other = guard._hear
-        watched = [(topic, 0) for topic in (guard._status_filter, *guard._frame_filters)]
-        await link.client.subscribe([(live.events, 1), *watched])
+        await link.client.subscribe([live.events], qos=1)
+        await link.client.subscribe([guard._status_filter, *guard._frame_filters])
         # A broker may grant a subscription and deliver nothing, so silence counts only after an echo.
-        await link.client.publish(run.frames_topic, encode([]))
+        await link.client.stream(run.frames_topic, encode([]))
         if not await link.until(lambda: guard._echoed or guard._other_topic, link.patience_s / 3):
             raise InputError(
                 "--live cannot tell whether other frames flow: the broker does not let this user both read "
@@ -57,11 +56,10 @@ class LiveGuard:
     def _hear_echo(self, _: bytes) -> None:
         self._echoed = True
 
-    def _hear(self, message: aiomqtt.Message) -> None:
-        topic = message.topic
-        if topic.matches(self._status_filter):
-            self._busy_daemons.discard(topic.value)
-            if msgspec.json.decode(message.payload, type=_Status).pmus_reporting:
-                self._busy_daemons.add(topic.value)
-        elif not message.retain and any(map(topic.matches, self._frame_filters)):
-            self._other_topic = topic.value
+    def _hear(self, topic: str, payload: bytes, retained: bool) -> None:
+        if matches(self._status_filter, topic):
+            self._busy_daemons.discard(topic)
+            if msgspec.json.decode(payload, type=_Status).pmus_reporting:
+                self._busy_daemons.add(topic)
+        elif not retained and any(matches(one, topic) for one in self._frame_filters):
+            self._other_topic = topic

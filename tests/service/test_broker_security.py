@@ -4,19 +4,22 @@ import asyncio
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
-import aiomqtt
 import pytest
 from structlog.testing import capture_logs
 
 from tests.brokers import Broker, Listener, needs_mosquitto, wait_until
 from tests.service import streams
 from tests.service.test_daemon import mark
+from tsadaemon.assess.message import time_ns
 from tsadaemon.errors import InputError
+from tsadaemon.service.broker import mqtt
+from tsadaemon.service.broker.connection import Connection
 from tsadaemon.service.broker.mqtt import connected
-from tsadaemon.service.broker.session import Session
 from tsadaemon.service.config import BrokerSettings
+from tsadaemon.service.status import reporter
 
 pytestmark = needs_mosquitto
 
@@ -38,8 +41,8 @@ def guarded(tmp_path, cleanup):
         settings = (DEPLOY / "mosquitto.conf").read_text().replace("/etc/mosquitto", str(tmp_path))
         settings = re.sub(r"^listener .*", f"persistence_location {tmp_path}/", settings, flags=re.M)
         broker = cleanup.enter_context(Broker(tmp_path / "broker", settings)).start()
-        broker.as_user = lambda user, *topics: cleanup.enter_context(
-            Listener(broker, *topics, username=user, password=f"{user}-pw")
+        broker.as_user = lambda user, *topics, **options: cleanup.enter_context(
+            Listener(broker, *topics, username=user, password=f"{user}-pw", **options)
         )
         return broker
 
@@ -63,6 +66,32 @@ def test_the_shipped_rules_let_all_work_and_keep_drills_off_live_topics(guarded,
     assert operator.on("tsa/status") and status["broker"]["mqtt"] == "5"
 
 
+def test_a_killed_broker_keeps_its_alarms_and_not_the_status_of_a_dead_daemon(
+    guarded, run_daemon, monkeypatch
+):
+    monkeypatch.setattr(reporter, "VALID_S", 2)
+    monkeypatch.setattr(reporter, "HEARTBEAT_S", 0.5)
+    broker = guarded()
+    broker.as_user("operator", "tsa/alarms", session="control room").__exit__()
+    daemon = run_daemon(broker.url, LOGIN)
+    streams.publish(broker.as_user("pmu"), streams.fault())
+    daemon.wait_for_status(lambda status: status["outputs"]["mqtt alarms"]["delivered"])
+    status = broker.as_user("operator", "tsa/status").wait_for("tsa/status")
+    broker.as_user("pmu").publish("tsa/frames/x", qos=1).wait_for_publish(60)  # the save is over by then
+    broker.kill()
+    killed_s = time.time()
+    daemon.stop()
+
+    broker.start()
+    assert broker.as_user("operator", session="control room").wait_for("tsa/alarms")["revision"] == 1
+    assert time_ns(status["valid_until"]) - time_ns(status["time"]) == 2 * 10**9
+    time.sleep(max(0, killed_s + 3 - time.time()))
+    late = broker.as_user("operator", "tsa/status", "tsa/frames/x")
+    broker.as_user("pmu").publish("tsa/frames/x", "1")
+    late.wait_for("tsa/frames/x")
+    assert late.on("tsa/status") == []
+
+
 def test_a_wrong_password_is_said_plainly_and_never_logged(guarded, run_daemon, tmp_path):
     broker = guarded()
     (tmp_path / "password").write_text("hunter2")
@@ -77,8 +106,7 @@ def test_a_wrong_password_is_said_plainly_and_never_logged(guarded, run_daemon, 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
 def test_a_denied_alarm_stays_in_the_outbox(guarded, run_daemon, tmp_path, monkeypatch, protocol):
     if protocol == "3.1.1":
-        build, old = Session.__init__, {"protocol": aiomqtt.ProtocolVersion.V311}
-        monkeypatch.setattr(Session, "__init__", lambda self, **options: build(self, **options | old))
+        monkeypatch.setattr(mqtt, "Connection", lambda url, _: Connection(url, version_5=False))
     broker = guarded(
         ACL.replace("topic readwrite tsa/alarms\n", "").replace("readwrite tsa/probe", "write x")
     )

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tsadaemon.cli.context import settings
 from tsadaemon.errors import InputError
-from tsadaemon.service.broker.mqtt import client_options
+from tsadaemon.service.broker.mqtt import read_login
 from tsadaemon.service.config import Config, load_config
 from tsadaemon.service.reload import without_restart
 
@@ -95,7 +95,7 @@ def test_a_password_comes_from_a_systemd_credential(load, tmp_path, monkeypatch)
     (tmp_path / "credentials/mqtt").write_text("hunter2 \n")
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path / "credentials"))
     config = load("[broker]\nusername = 'u'\npassword_file = 'credential:mqtt'")
-    assert client_options(config.broker)["password"] == "hunter2 "
+    assert read_login(config.broker).password == b"hunter2 "
 
 
 def test_a_user_with_no_home_gets_the_systems_state_directory(monkeypatch):

@@ -1,19 +1,27 @@
-import aiomqtt
+import asyncio
+
 import pytest
 
-from tests.brokers import Broker
+from tests.brokers import Broker, needs_mosquitto
 from tsadaemon.errors import InputError
+from tsadaemon.service.broker import mqtt
+from tsadaemon.service.broker.connection import Connection
 from tsadaemon.service.broker.embedded import embedded_broker
 from tsadaemon.service.broker.mqtt import connected
+from tsadaemon.service.broker.splitter import Inbox
 from tsadaemon.service.config import BrokerSettings
 from tsadaemon.service.host.addresses import free_port
 
 
 async def round_trip(url):
+    received = asyncio.Queue()
     async with connected(BrokerSettings(url=url)) as client:
-        await client.subscribe("a/#")
-        await client.publish("a/b", b"hello", qos=1)
-        return (await anext(client.messages)).payload
+        client.deliver_to(Inbox(lambda topic, payload, *_: received.put_nowait(payload)))
+        await client.subscribe(["a/#", "b"])
+        await client.unsubscribe("b")
+        await client.publish("b", b"unwanted")
+        await client.publish("a/b", b"hello")
+        return await received.get()
 
 
 async def test_a_message_crosses_the_broker(broker):
@@ -31,10 +39,35 @@ async def test_the_embedded_broker_runs_as_a_process(tmp_path):
         assert await round_trip(broker.start().url) == b"hello"
 
 
-async def test_a_library_that_has_changed_inside_is_named_before_any_connection(monkeypatch):
-    monkeypatch.delattr(aiomqtt.Client, "_on_publish")
-    with pytest.raises(InputError, match=r"aiomqtt\.client has no `_on_publish`"):
-        await round_trip(f"mqtt://127.0.0.1:{free_port()}")
+@needs_mosquitto
+@pytest.mark.parametrize("version_5", [True, False])
+@pytest.mark.parametrize("qos", [0, 1])
+async def test_messages_of_every_size_with_acknowledgements_in_between(broker, monkeypatch, qos, version_5):
+    monkeypatch.setattr(mqtt, "Connection", lambda url, _: Connection(url, version_5))
+    seen, oversized, done = [], [], asyncio.Event()
+
+    def on_message(topic, payload, retained, now_s):
+        seen.append((topic, payload, retained))
+        if payload == b"end":
+            done.set()
+
+    async with connected(BrokerSettings(url=broker.url)) as client:
+        client.deliver_to(Inbox(on_message, oversized.append, 100_000))
+        await client.publish("t/kept", b"old", retain=True)
+        await client.subscribe(["t/#"], qos)
+        payloads = [bytes([k]) * (k * k * 10) for k in range(1, 100)]
+        sent = [*payloads, bytes(500_000), b"end"]
+        await asyncio.gather(*(client.publish("t/x", payload, retain=True) for payload in sent))
+        await asyncio.wait_for(done.wait(), 60)
+    assert seen == [("t/kept", b"old", True), *(("t/x", payload, False) for payload in [*payloads, b"end"])]
+    assert len(oversized) == 1
+
+
+async def test_a_lost_connection_ends_a_command_with_its_cause(broker):
+    with pytest.raises(InputError, match=f"the connection to the broker at {broker.url} was lost"):
+        async with asyncio.timeout(60), connected(BrokerSettings(url=broker.url)) as client:
+            await asyncio.to_thread(broker.kill)
+            await client.publish("a", b"")
 
 
 async def test_an_absent_broker_is_named():

@@ -19,14 +19,17 @@ FORMATS = {  # each with the module of `wire` that has its `Reader`
 }
 
 
-def subscriptions(channel_map: ChannelMap, prefix: str = "tsa") -> list[str]:
-    """The topic filters that live frames arrive on. None covers another, since brokers then send twice."""
+def subscriptions(channel_map: ChannelMap, prefix: str = "tsa", shared: bool = True) -> list[str]:
+    """The topic filters that live frames arrive on. None covers another, since brokers then send twice.
+
+    A listener beside the daemon passes `shared=False`: in its `$share/` group it would take its frames.
+    """
     filters = {  # a shared subscription takes the place of an ordinary one to the same topics
         _unshared(one): one
         for one in [f"{prefix}/frames/#", *(f for entry in channel_map.topics for f in _filters(entry))]
     }
     return [
-        one
+        one if shared else topics
         for topics, one in filters.items()
         if not any(other != topics and _covers(other, topics) for other in filters)
     ]

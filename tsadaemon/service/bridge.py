@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import aiomqtt
 import structlog
 
 from tsadaemon.errors import InputError
@@ -18,8 +17,7 @@ from tsadaemon.formats.c37118.framing import CONFIGURATION_LEVEL, Command, Split
 from tsadaemon.formats.c37118.session import SILENCE_S, Described, Session
 from tsadaemon.service import backoff
 from tsadaemon.service.broker import mqtt
-from tsadaemon.service.broker.session import CONNECT_TIMEOUT_S
-from tsadaemon.service.broker.session import Session as BrokerSession
+from tsadaemon.service.broker.connection import BrokerError, Connection
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import BrokerSettings
 from tsadaemon.service.host.addresses import host_and_port
@@ -73,7 +71,7 @@ class _Backlog(asyncio.Queue[Described]):
 
 async def run(device: Device, broker: BrokerSettings, topics: Topics) -> None:
     """Until SIGTERM or SIGINT."""
-    mqtt.client_options(broker)  # an unreadable secret or certificate is bad input, not an outage
+    mqtt.read_login(broker)  # an unreadable secret or certificate is bad input, not an outage
     frames, stopping = _Backlog(_BACKLOG_FRAMES), asyncio.Event()
     for stop in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(stop, stopping.set)
@@ -101,44 +99,45 @@ async def _publish(frames: _Backlog, broker: BrokerSettings, topic: str) -> None
         frames.clear()  # after an outage they are too old to be of use
         began_s = time.monotonic()
         try:
-            session = await BrokerSession.open(broker, None)
+            connection = await mqtt.connect(broker)
             log.info("publishing", broker=broker.url, topic=topic)
+            if not connection.limits.retain_available:
+                _complain(
+                    "a daemon that starts must wait for the configuration", "the broker retains nothing"
+                )
             try:
-                await _pass_on(frames, session, topic)
+                await _pass_on(frames, connection, topic)
             finally:
-                session.abandon()
-        except aiomqtt.MqttError as error:
-            _complain("no broker", mqtt.explain(error, broker))
-        except (InputError, TimeoutError) as error:
-            _complain("no broker", str(error) or "it does not answer")
+                connection.abort()
+        except (BrokerError, InputError) as error:
+            _complain("no broker", str(error))
         failures = 1 if time.monotonic() - began_s > _LONGEST_WAIT_S else failures + 1
         await asyncio.sleep(backoff.delay_s(failures, 0.1, _LONGEST_WAIT_S))
 
 
-async def _pass_on(frames: _Backlog, session: BrokerSession, topic: str) -> None:
+async def _pass_on(frames: _Backlog, connection: Connection, topic: str) -> None:
     published, repeat_s = b"", 0.0
     while True:
         configuration, data = await frames.get()
-        if configuration != published:
-            try:  # it has to be at the broker before the data, and only its answer can show a refusal
-                async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                    await session.send(topic + CONFIGURATION_LEVEL, configuration, retain=True)
-            except Refused as error:
-                _complain(f"cannot publish on {topic}", str(error))
-                await asyncio.sleep(_LONGEST_WAIT_S)
-                frames.clear()
-                continue
-            published, repeat_s = configuration, time.monotonic() + _REPEAT_CONFIGURATION_S
-        elif time.monotonic() > repeat_s:
-            await session.publish(topic + CONFIGURATION_LEVEL, configuration, retain=True)
-            repeat_s = time.monotonic() + _REPEAT_CONFIGURATION_S
-        await session.publish(topic, data)
+        try:
+            if configuration != published:
+                # It has to be at the broker before the data, and only its answer can show a refusal.
+                await connection.publish(topic + CONFIGURATION_LEVEL, configuration, retain=True)
+                published, repeat_s = configuration, time.monotonic() + _REPEAT_CONFIGURATION_S
+            elif time.monotonic() > repeat_s:  # not retained, which would make the broker write its disk
+                await connection.stream(topic + CONFIGURATION_LEVEL, configuration)
+                repeat_s = time.monotonic() + _REPEAT_CONFIGURATION_S
+            await connection.stream(topic, data)
+        except Refused as error:
+            _complain(f"cannot publish on {topic}", str(error))
+            await asyncio.sleep(_LONGEST_WAIT_S)
+            frames.clear()
 
 
 async def _read(device: Device, frames: _Backlog) -> None:
     failures = 0
     while True:
-        connection = _Connection(device, frames)
+        connection = _DeviceConnection(device, frames)
         try:
             await connection.run()
         except (OSError, InputError) as error:
@@ -147,7 +146,7 @@ async def _read(device: Device, frames: _Backlog) -> None:
         await asyncio.sleep(backoff.delay_s(failures, 0.1, _LONGEST_WAIT_S))
 
 
-class _Connection(asyncio.Protocol, asyncio.DatagramProtocol):
+class _DeviceConnection(asyncio.Protocol, asyncio.DatagramProtocol):
     def __init__(self, device: Device, frames: _Backlog) -> None:
         self.has_forwarded = False
         self._device, self._frames, self._splitter = device, frames, Splitter()

@@ -50,10 +50,10 @@ class Daemon:
         self.store = Writer(config.state_dir, config.store)
         self.outbox = Outbox(self.store, outputs)
         topics = Topics(config.prefix)
-        live_link.witness(topics.alarms)
+        live_link.confirm_by_echo(topics.alarms)
         live_link.on_up = self._announce
         # A broker acknowledges a message before it saves it, so a killed one may have forgotten it.
-        live_link.on_down = partial(self.outbox.send_again, "mqtt alarms")
+        live_link.on_down = partial(self.outbox.send_again, "mqtt alarms", "mqtt events")
         self.intake.test_link.on_up = self._resend
         self.probe = Probe(live_link, topics.probe(config.instance))
         self._unstored = 0

@@ -11,7 +11,7 @@ from numba.core.event import install_recorder
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.service import logs
-from tsadaemon.service.broker.mqtt import client_options
+from tsadaemon.service.broker.mqtt import read_login
 from tsadaemon.service.config import Config
 from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.host import systemd
@@ -31,7 +31,7 @@ def run(config: Config, read_config: ReadConfig) -> int:
     under the same process id, and loads its kernels from the cache.
     """
     logs.configure(config.log)
-    client_options(config.broker)  # an unreadable password or certificate is said now, not retried
+    read_login(config.broker)  # an unreadable password or certificate is said now, not retried
     with sole_use(config.state_dir):
         if _COMPILED not in os.environ:
             structlog.get_logger().info("warming up", state_dir=str(config.state_dir))

@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-import aiomqtt
-
 from tsadaemon.assess.message import EventMessage
 from tsadaemon.cli.progress import progress
 from tsadaemon.grading.grade import Grade, grade, graded_verdict
 from tsadaemon.grading.summary import summarise
 from tsadaemon.grading.table import Result
 from tsadaemon.grading.trials import BLOCK
+from tsadaemon.service.broker.connection import BrokerError
 from tsadaemon.service.config import Config
 from tsadaemon_replay.drill.steps import Drill, Step, Trial
 from tsadaemon_replay.link import DaemonSilent, Link, open_link
@@ -117,10 +116,8 @@ class _Sender:
                     async for frames in paced(trial.source.chunks, trial.source.delivery, trial.rng):
                         await run.send(frames)
                     await run.end()
-                except DaemonSilent as error:
+                except (DaemonSilent, BrokerError) as error:
                     self.outcome.stopped = str(error)
-                except aiomqtt.MqttError as error:
-                    self.outcome.stopped = f"the connection to the broker was lost: {error}"
             if self.outcome.stopped or not run.shed:
                 break
         trouble = self.outcome.stopped or (run.shed and f"the daemon dropped its frames: {run.shed}")

@@ -1,21 +1,20 @@
-"""A connection to the broker that keeps coming back, and subscribes again when it does."""
+"""A connection to the broker that is made again whenever it ends, with its subscriptions."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-import aiomqtt
 import structlog
 
 from tsadaemon.errors import InputError
 from tsadaemon.service import backoff
-from tsadaemon.service.broker import fast_receive
-from tsadaemon.service.broker.mqtt import explain
-from tsadaemon.service.broker.session import Session
+from tsadaemon.service.broker.connection import BrokerError, Connection
+from tsadaemon.service.broker.mqtt import Will, connect
+from tsadaemon.service.broker.splitter import Inbox, OnMessage
 from tsadaemon.service.config import BrokerSettings
 from tsadaemon.service.logs import Throttle
-from tsadaemon.service.outputs.base import Refused, Unreachable
+from tsadaemon.service.outputs.base import Refused
 
 ECHO_TIMEOUT_S = 5.0
 RESUBSCRIBE_S = 5.0  # after a refusal
@@ -30,11 +29,11 @@ class Link:
         name: str,
         broker: BrokerSettings,
         filters: Sequence[str],
-        on_message: fast_receive.OnMessage,
+        on_message: OnMessage,
         on_oversized: Callable[[int], None],
         max_payload_bytes: int,
     ) -> None:
-        self.will: aiomqtt.Will | None = None
+        self.will: Will | None = None
         self.on_up: Callable[[], Awaitable[None]] | None = None
         self.on_down: Callable[[], None] | None = None
         self.up = asyncio.Event()  # connected and subscribed
@@ -44,45 +43,50 @@ class Link:
         self._broker = broker
         self._filters = list(filters)
         self._on_message = on_message
-        self._on_oversized = on_oversized
-        self._max_payload_bytes = max_payload_bytes
+        self._inbox = Inbox(self._received, on_oversized, max_payload_bytes)
         self._listeners: dict[str, Callable[[bytes], None]] = {}
-        self._witnessed: str | None = None
+        self._echoed_topic: str | None = None
         self._echoes: dict[bytes, asyncio.Event] = {}
-        self._session: Session | None = None
+        self._connection: Connection | None = None
         self._hurry = asyncio.Event()
         self._leaving = False
         self._log = Throttle("trouble with the broker")
 
     @property
     def protocol(self) -> str | None:
-        if self._session is None:
+        if self._connection is None:
             return None
-        return "5" if self._session.has_reason_codes else "3.1.1"
+        return "5" if self._connection.version_5 else "3.1.1"
+
+    @property
+    def shortfall(self) -> str | None:
+        return self._connection.shortfall if self._connection else None
 
     def listen(self, topic: str, handler: Callable[[bytes], None]) -> None:
         """Have one topic's messages go to `handler`. Call it before `run`."""
         self._listeners[topic] = handler
 
-    def witness(self, topic: str) -> None:
-        """MQTT 3.1.1 acknowledges a message that it discards, so there one on `topic` must also come back."""
-        self._witnessed = topic
+    def confirm_by_echo(self, topic: str) -> None:
+        """Where the broker cannot report a refusal, a message on `topic` counts only once it comes back."""
+        self._echoed_topic = topic
         self.listen(topic, lambda payload: self._echoes[payload].set() if payload in self._echoes else None)
 
-    def publish(self, topic: str, payload: bytes, retain: bool = False) -> asyncio.Future[None]:
-        """Publish at once, with QoS 1. The future fails with Unreachable or Refused."""
-        if self._session is None:
+    def publish(
+        self, topic: str, payload: bytes, *, qos: int = 1, retain: bool = False, expiry_s: int | None = None
+    ) -> asyncio.Future[None]:
+        """As `Connection.publish`. The future fails with Unreachable or Refused."""
+        if self._connection is None:
             failed = asyncio.get_running_loop().create_future()
-            failed.set_exception(Unreachable("no connection to the broker"))
+            failed.set_exception(BrokerError("no connection to the broker"))
             return failed
-        answer = self._session.send(topic, payload, retain)
-        if topic != self._witnessed or self._session.has_reason_codes:
+        answer = self._connection.publish(topic, payload, qos=qos, retain=retain, expiry_s=expiry_s)
+        if topic != self._echoed_topic or self._connection.confirms_delivery:
             return answer
         echo = self._echoes[payload] = asyncio.Event()
         return asyncio.ensure_future(self._came_back(answer, echo, payload))
 
     def unread_bytes(self) -> int:
-        return self._session.unread_bytes() if self._session else 0
+        return self._connection.unread_bytes() if self._connection else 0
 
     def hurry(self) -> None:
         """Cut short the wait before the next attempt."""
@@ -91,24 +95,20 @@ class Link:
     async def use_filters(self, filters: Sequence[str]) -> None:
         """Change the subscriptions without touching those that stay."""
         old, self._filters = self._filters, list(filters)
-        if session := self._session:
-            with contextlib.suppress(aiomqtt.MqttError):  # the next connection subscribes to them all
-                await self._subscribe(session, [one for one in filters if one not in old])
+        if connection := self._connection:
+            with contextlib.suppress(BrokerError):  # the next connection subscribes to them all
+                await self._subscribe(connection, [one for one in filters if one not in old])
                 for dropped in set(old) - set(filters):
-                    await session.unsubscribe(dropped)
+                    await connection.unsubscribe(dropped)
 
     async def run(self) -> None:
         failures = 0
         while not self._leaving:
             began_s = time.monotonic()
             try:
-                await self._serve(await Session.open(self._broker, self.will))
-            except InputError as error:
+                await self._serve(await connect(self._broker, self.will))
+            except (InputError, BrokerError) as error:
                 self.problem = str(error)
-            except aiomqtt.MqttError as error:
-                self.problem = explain(error, self._broker)
-            except Exception as error:  # paho passes on whatever a broken stream makes it raise
-                self.problem = f"the connection to the broker at {self._broker.url} failed: {error!r}"
             if not self._leaving:
                 self._log.warn(link=self._name, cause=self.problem)
             failures = 1 if time.monotonic() - began_s > _STEADY_AFTER_S else failures + 1
@@ -119,46 +119,42 @@ class Link:
     async def say_goodbye(self) -> None:
         """Disconnect cleanly, so that the broker discards the last will."""
         self._leaving = True
-        if self._session:
-            with contextlib.suppress(aiomqtt.MqttError):
-                await self._session.__aexit__(None, None, None)
+        if self._connection:
+            await self._connection.say_goodbye()
 
-    async def _serve(self, session: Session) -> None:
+    async def _serve(self, connection: Connection) -> None:
         try:
-            fast_receive.attach(session, self._received, self._max_payload_bytes, self._on_oversized)
-            self._session = session
-            own = [topic for topic in self._listeners if topic != self._witnessed]
-            if self._witnessed and not session.has_reason_codes:
-                own.append(self._witnessed)
-            if own:
-                await session.subscribe([(topic, 0) for topic in own])
+            connection.deliver_to(self._inbox)
+            self._connection = connection
+            unneeded = self._echoed_topic if connection.confirms_delivery else None
+            with contextlib.suppress(Refused):  # the probe and the echoes then fail, and say why
+                await connection.subscribe([topic for topic in self._listeners if topic != unneeded])
             self.connections += 1
             log.info("connected", link=self._name, broker=self._broker.url, mqtt=self.protocol)
-            while True:
+            while not connection.ended.done():
                 if self.problem or not self.up.is_set():
-                    await self._subscribe(session, self._filters)
+                    await self._subscribe(connection, self._filters)
                     if self.on_up and not (self.problem and self.up.is_set()):
                         await self.on_up()
                     self.up.set()
-                await session.last(RESUBSCRIBE_S)
+                await asyncio.wait([connection.ended], timeout=RESUBSCRIBE_S)
+            raise BrokerError(connection.ended.result())
         finally:
             self.up.clear()
-            self._session = None
-            session.abandon()
+            self._connection = None
+            connection.abort()
             if self.on_down and not self._leaving:
                 self.on_down()
 
-    async def _subscribe(self, session: Session, filters: Sequence[str]) -> None:
-        # At QoS 0: a frame that has to be sent again is too late to be of use.
-        codes = await session.subscribe([(one, 0) for one in filters]) if filters else []
-        refused = [
-            one for one, code in zip(filters, codes, strict=True) if getattr(code, "is_failure", False)
-        ]
-        if refused:
-            self.problem = f"the broker refused a subscription to {refused[0]}; check its access rules"
+    async def _subscribe(self, connection: Connection, filters: Sequence[str]) -> None:
+        try:
+            await connection.subscribe(filters)  # at QoS 0: a frame that has to be sent again is too late
+        except Refused as error:
+            self.problem = str(error)
             self._log.warn(link=self._name, cause=self.problem)
-        elif filters == self._filters:
-            self.problem = None
+        else:
+            if filters == self._filters:
+                self.problem = None
 
     def _received(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
         if topic in self._listeners:
@@ -173,7 +169,7 @@ class Link:
         except TimeoutError:
             raise Refused(
                 "the broker took it but did not pass it back; check that its access rules let the daemon "
-                f"write and read {self._witnessed}"
+                f"write and read {self._echoed_topic}"
             ) from None
         finally:
             self._echoes.pop(payload, None)

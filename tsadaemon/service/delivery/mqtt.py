@@ -24,8 +24,8 @@ class MqttOutput(Output):
 
 
 def mqtt_outputs(prefix: str, live: Link, tests: Link) -> list[Output]:
-    """Live windows stay within the 20 messages that a connection has in flight, so no alarm waits behind a
-    backlog of events. Test windows are wide, so that a mark's answer follows the events before it."""
+    """A connection sends in order. The live windows are narrow, so that no alarm waits there behind a backlog
+    of events. The test windows are wide, so that a mark's answer follows the events before it."""
     return [
         MqttOutput(prefix, live, alarms=True, runs=False, window=10),
         MqttOutput(prefix, live, alarms=False, runs=False, window=6),

@@ -24,6 +24,7 @@ from tsadaemon.service.store.writer import Writer
 from tsadaemon.words import listed
 
 KEEP_STRANDED_S = 86_400.0
+_MOST_REPEATS = 3  # so that a connection that keeps failing does not repeat an alarm for ever
 
 log = structlog.get_logger()
 
@@ -69,10 +70,12 @@ class Outbox:
         for queue in self.queues.values():
             queue.retry_now()
 
-    def send_again(self, name: str) -> None:
-        """Queue what an output took lately, for a receiver that may have died before it saved them."""
-        for entry in self.queues[name].take_recent():
-            self._enqueue(entry, [name])
+    def send_again(self, *names: str) -> None:
+        """Queue what these outputs took lately, for a receiver that may have died before it saved them."""
+        for name in names:
+            for entry in self.queues[name].take_recent():
+                if entry.repeats < _MOST_REPEATS:
+                    self._enqueue(replace(entry, repeats=entry.repeats + 1), [name])
 
     def problem(self, now_s: float) -> str | None:
         if not self._stranded:

@@ -16,6 +16,7 @@ class OutboxEntry:
     alarm: bool
     run: str | None
     refusals: int = 0
+    repeats: int = 0  # times that it was queued again after its delivery
 
     @property
     def rank(self) -> tuple[bool, bool, int]:

@@ -36,6 +36,8 @@ def of_intake(intake: Intake, now_s: float) -> Found:
         yield "broker", Problem(cause, blind=True, firm=True)
     elif cause := intake.test_link.problem:
         yield "test-link", Problem(f"Test runs are not served: {cause}")
+    if cause := intake.live_link.shortfall:
+        yield "broker-limits", Problem(cause, firm=True)
     if intake.runs.shedding:
         yield "backlog", Problem("The data is backlogged: it arrives faster than the daemon can take it")
     if cause := intake.tally.recent_cause("shed", now_s):

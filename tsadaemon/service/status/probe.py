@@ -1,4 +1,4 @@
-"""A message to ourselves through the broker. Access rules fail silently, and this is how it shows."""
+"""A message to ourselves through the broker, which shows when its access rules discard messages silently."""
 
 import asyncio
 import contextlib
@@ -34,7 +34,7 @@ class Probe:
                 await self._link.up.wait()
             ping = _Ping(self._sender, time.monotonic())
             self._unanswered_since_s = self._unanswered_since_s or ping.sent_s
-            unawaited(self._link.publish(self._topic, msgspec.json.encode(ping)))
+            unawaited(self._link.publish(self._topic, msgspec.json.encode(ping), qos=0))
             await asyncio.sleep(PERIOD_S)
 
     def problem(self, now_s: float) -> str | None:

@@ -1,4 +1,8 @@
-"""The daemon's account of itself: retained on the broker, and in more detail over HTTP."""
+"""The daemon's status: retained on the broker, and in more detail over HTTP.
+
+A broker that dies publishes no last will, and may come back with the last status that it saved. So a status
+expires unless it is renewed. Only `stopped` and `lost` last.
+"""
 
 import asyncio
 import contextlib
@@ -6,13 +10,14 @@ import time
 from collections.abc import Callable
 from typing import Literal
 
-import aiomqtt
 import msgspec
 import structlog
 
 from tsadaemon.assess.health import State
 from tsadaemon.assess.message import iso_time
+from tsadaemon.frames.recording import NS
 from tsadaemon.service.broker.link import unawaited
+from tsadaemon.service.broker.mqtt import Will
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.delivery.outbox import Outbox
 from tsadaemon.service.host import systemd
@@ -22,8 +27,8 @@ from tsadaemon.service.status import diagnosis
 from tsadaemon.service.status.problems import Problem, Problems
 
 PERIOD_S = 1.0
-DETAILS_EVERY_S = 5.0  # at most, while the state and the kinds of problem stay the same
-HEARTBEAT_S = 30.0
+HEARTBEAT_S = 5.0
+VALID_S = 15
 
 log = structlog.get_logger()
 
@@ -33,6 +38,7 @@ class Status(msgspec.Struct, kw_only=True, frozen=True):
     state: State | Literal["stopped", "lost"]
     reason: str
     time: str | None = None
+    valid_until: str | None = None
     problems: dict[str, str] = {}
     pmus_reporting: int = 0
     pmus_missing: list[str] = []
@@ -63,7 +69,7 @@ class StatusReporter:
         self.health = intake.live.pipeline.health(time.monotonic())
         self.current = self._examine(time.monotonic())
         lost = Status(instance=self._instance, state="lost", reason="The broker has lost the daemon.")
-        self._link.will = aiomqtt.Will(self._topic, msgspec.json.encode(lost), qos=1, retain=True)
+        self._link.will = Will(self._topic, msgspec.json.encode(lost))
         self._link.listen(self._topic, self._overheard)
 
     async def run(self) -> None:
@@ -80,8 +86,10 @@ class StatusReporter:
             report("status", state=self.current.state, reason=self.current.reason)
         if before.reason != self.current.reason or announce:
             systemd.notify(status=f"{self.current.state}: {self.current.reason}")
-        if announce or (self._link.up.is_set() and self._is_due(now_s)):
-            self._publish(self.current)
+        is_news = self._published is None or _gist(self._published) != _gist(self.current)
+        if announce or (self._link.up.is_set() and (is_news or now_s - self._published_s > HEARTBEAT_S)):
+            # A broker does not keep QoS 0 for an absent subscriber, whose queue must have room for alarms.
+            self._publish(self.current, qos=1 if announce or is_news or self._refusal else 0)
 
     async def say_stopped(self, reason: str, timeout_s: float) -> bool:
         """Whether the broker took it."""
@@ -93,7 +101,7 @@ class StatusReporter:
             time=iso_time(time.time_ns()),
             bundle=self.current.bundle,
         )
-        answer = self._publish(stopped)
+        answer = self._publish(stopped, qos=1)
         await asyncio.wait([answer], timeout=timeout_s)
         return answer.done() and not answer.exception()
 
@@ -115,6 +123,7 @@ class StatusReporter:
             state=self._problems.state,
             reason=" ".join(sentences.values()) or f"Watching {len(health.reporting)} PMUs.",
             time=iso_time(now_ns),
+            valid_until=iso_time(now_ns + VALID_S * NS),
             problems=sentences,
             pmus_reporting=len(health.reporting),
             pmus_missing=health.missing,
@@ -124,16 +133,10 @@ class StatusReporter:
             bundle=self._intake.bundle_label,
         )
 
-    def _is_due(self, now_s: float) -> bool:
-        last, now = self._published, self.current
-        if last is None or _gist(last) != _gist(now):
-            return True
-        changed = (last.reason, last.pmus_missing) != (now.reason, now.pmus_missing)
-        return now_s - self._published_s > (DETAILS_EVERY_S if changed else HEARTBEAT_S)
-
-    def _publish(self, status: Status) -> asyncio.Future[None]:
+    def _publish(self, status: Status, qos: int) -> asyncio.Future[None]:
         self._published, self._published_s = status, time.monotonic()
-        answer = self._link.publish(self._topic, msgspec.json.encode(status), retain=True)
+        payload, expiry_s = msgspec.json.encode(status), VALID_S if status.valid_until else None
+        answer = self._link.publish(self._topic, payload, qos=qos, retain=True, expiry_s=expiry_s)
         unawaited(answer)
         answer.add_done_callback(self._answered)
         return answer
@@ -143,7 +146,7 @@ class StatusReporter:
         self._refusal = f"Cannot publish on {self._topic}: {error}" if isinstance(error, Refused) else None
 
     def _overheard(self, payload: bytes) -> None:
-        """The will of an earlier connection, ours or a namesake's, can land on top of a current status."""
+        """Publish again if a last will, or another daemon of this name, has overwritten the status."""
         with contextlib.suppress(ValueError, RecursionError):
             state = msgspec.json.decode(payload, type=Status).state
             if state in ("lost", "stopped") and not self._stopped:

@@ -8,9 +8,11 @@ import time
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.health import Finding
 from tsadaemon.checks.survey import Message, Survey, message_source, survey
+from tsadaemon.errors import InputError
 from tsadaemon.formats.decoder import is_configuration, subscriptions
 from tsadaemon.frames.recording import NS
-from tsadaemon.service.broker import fast_receive, mqtt
+from tsadaemon.service.broker import mqtt
+from tsadaemon.service.broker.splitter import Inbox
 from tsadaemon.service.config import Config
 
 _MOST_BYTES = 256 * 2**20
@@ -18,7 +20,7 @@ _OLD_S = 2.0
 
 
 def survey_of_stream(config: Config, bundle: Bundle | None, seconds: float) -> Survey:
-    filters = subscriptions(config.channel_map, config.prefix)
+    filters = subscriptions(config.channel_map, config.prefix, shared=False)
     print(f"Listening on {', '.join(filters)} for {seconds:g} s", file=sys.stderr, flush=True)
     messages, oversized = asyncio.run(_listen(config, filters, seconds))
     ended_ns = time.time_ns() - round((time.monotonic() - messages[-1][2]) * NS) if messages else 0
@@ -57,10 +59,12 @@ async def _listen(config: Config, filters: list[str], seconds: float) -> tuple[l
         if not retained:
             started.set()
 
-    async with mqtt.connected(config.broker) as client:
-        fast_receive.attach(client, keep, config.limits.payload_kb << 10, oversized.append)
-        await client.subscribe([(topic_filter, 0) for topic_filter in filters])
+    async with mqtt.connected(config.broker) as connection:
+        connection.deliver_to(Inbox(keep, oversized.append, config.limits.payload_kb << 10))
+        await connection.subscribe(filters)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(started.wait(), seconds)
             await asyncio.sleep(seconds)
+        if connection.ended.done():
+            raise InputError(connection.ended.result())
     return messages, len(oversized)

@@ -5,7 +5,6 @@ import time
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-import aiomqtt
 import msgspec
 import numpy as np
 
@@ -20,6 +19,7 @@ from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.pmu import report
 from tsadaemon.grid.scenarios import named_fault
 from tsadaemon.grid.simulator import HORIZON_S, simulate
+from tsadaemon.service.broker.connection import Connection
 
 LEAD_IN_S = 1.5
 LONGEST_FAULT_MS = 600
@@ -80,7 +80,7 @@ class Player:
     def start(self, episode: Episode) -> None:
         self._next, self.busy = episode.recording, True
 
-    async def stream(self, client: aiomqtt.Client, topic: str) -> None:
+    async def stream(self, client: Connection, topic: str) -> None:
         rate_fps = self._bundle.rate_fps
         origin_ns = time.time_ns() // NS * NS
         instant, last = 0, self.quiet[:1]
@@ -95,7 +95,7 @@ class Player:
                 await asyncio.sleep((t_ns - time.time_ns()) / NS)
                 last = replace(playing[row : row + 1], t_ns=np.array([t_ns]), test=True)
                 for frames in frames_of(last):
-                    await client.publish(topic, encode(frames))
+                    await client.stream(topic, encode(frames))
                 if self._next:
                     break
 
