@@ -8,6 +8,7 @@ from tempfile import gettempdir
 
 import andes
 import numpy as np
+from andes.models.synchronous import GENROU
 
 START_S, END_S = 0.5, 5.5
 FRAMES_S = np.arange(331) / 60
@@ -17,13 +18,13 @@ CODE = Path(gettempdir()) / "tsadaemon-andes-code"  # what ANDES generates from 
 
 def use_psse_swing_equation():
     """Stock ANDES does not divide GENROU's mechanical power by the speed."""
-    stock = andes.models.synchronous.GENROU.__init__
+    stock = GENROU.__init__
 
     def changed(self, system, config):
         stock(self, system, config)
         self.omega.e_str = "ue * ((tm - D * (omega - 1)) / omega - te)"
 
-    andes.models.synchronous.GENROU.__init__ = changed
+    GENROU.__init__ = changed
 
 
 def split_line(system, job):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.grid.validation.cases import CASES, HERE, KEPT_FRAMES, RAW, expected, faults_of
+from tests.grid.validation.cases import CASES, FILES, HERE, IN_ANDES, KEPT_FRAMES, RAW, expected, faults_of
 from tsadaemon.errors import InputError
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.models import MODELS
@@ -22,7 +22,7 @@ def difference_deg(name, case):
 
 
 def with_values(model, **values):
-    case = read_case(*CASES[model][0])
+    case = read_case(*FILES[model])
     *others, device = case.machines[0].devices
     named = dict(zip(MODELS[model].parameters.split(), device.values, strict=True)) | values
     devices = (*others, replace(device, values=tuple(named.values())))
@@ -38,7 +38,7 @@ def test_rotor_angles_follow_andes(name):
     assert difference_deg(name, read_case(*CASES[name][0])) < 1
 
 
-@pytest.mark.parametrize("model", [name for name in MODELS if MODELS[name].role != "generator"])
+@pytest.mark.parametrize("model", [name for name in IN_ANDES if MODELS[name].role != "generator"])
 def test_a_validation_case_fails_without_its_control(model):
     assert difference_deg(model, read_case(*CASES[model][0], {model: "none"})) > 3
 
@@ -54,11 +54,21 @@ ODD_VALUES = [
     ("EXST1", {"ta": 0, "tb": 0}),
     ("ESST1A", {"ilr": 1, "vos": 2}),
     ("ESST3A", {"tm": 0, "km": 1}),
+    ("IEEET2", {"ke": 0, "ta": 0, "tf2": 0, "ka": 20}),
+    ("EXAC1", {"kc": 2}),
+    ("EXAC1", {"kc": 0.9}),
+    ("EXAC2", {"vlr": 1}),
+    ("ESAC6A", {"vfelim": 0, "kd": 22}),
+    ("ESST4B", {"kim": 0, "kir": 0, "vrmax": 0.1}),
+    ("EXPIC1", {"te": 0, "kp": 0, "ki": 0, "ta2": 0, "ta4": 0, "tf2": 0}),
+    ("GGOV1", {"ldref": 0.5, "vmax": 0.5, "trate": 0.5}),
+    ("GGOV1", {"rselect": -2, "kpgov": 0, "kdgov": 1, "kpload": 0, "teng": 0.2, "dm": -2, "kimw": 0.01}),
+    ("WSIEG1", {"iblock": 3, "pmin": 0, "pmax": 0, "k1": 0.3}),
     *(("IEEEST", {"mode": mode, "t5": 0 if mode == 5 else 3}) for mode in (2, 4, 5, 6)),
 ]
 
 
-@pytest.mark.parametrize(("model", "values"), [(model, {}) for model in MODELS] + ODD_VALUES, ids=str)
+@pytest.mark.parametrize(("model", "values"), [(model, {}) for model in FILES] + ODD_VALUES, ids=str)
 def test_an_undisturbed_run_stays_flat(model, values):
     case = with_values(model, **values)
     angles = simulate(case, own_point(case), record_s=4.9).angles_deg[0]

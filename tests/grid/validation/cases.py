@@ -1,8 +1,9 @@
 """The validation cases. `python -m tests.grid.validation.cases [NAME...]` has ANDES write their results anew.
 
-Each model has NAME.dyr, with the model in its last record, and NAME.json. NAME.andes.dyr is the same machine
-for ANDES, where that reads the record otherwise: it takes ESST1A's values in another order, and has no
-GENSAL, which is GENROU with X'q = Xq while unsaturated.
+Each model has NAME.dyr, with the model in its last record, and NAME.json if ANDES really has the model.
+NAME.andes.dyr is the same machine for ANDES, where that reads the record otherwise: it takes the values of
+ESST1A and ESAC1A in another order, its EXDC2 is not PSS/E's, its ESDC1A fails to start, and it has no EXDC1
+and no GENSAL, which is GENROU with X'q = Xq while unsaturated.
 """
 
 import json
@@ -30,7 +31,9 @@ ON_39 = [
 ]
 # ANDES's ZIP loads do not turn into impedances at low voltage, so these faults are shallow.
 WITH_ZIP = [("4-14", 0.3, 0.5, 0.06, loads) for loads in ("0:1:0,1:0:0", "0:0:1", "3:3:4,5:1:4")]
-CASES = {model: ((RAW, HERE / f"{model}.dyr"), [("2-3:1", 0.12, 0.3, 0.01, None)]) for model in MODELS} | {
+FILES = {path.stem: (RAW, path) for path in sorted(HERE.glob("*.dyr")) if path.stem in MODELS}
+IN_ANDES = sorted(path.stem for path in HERE.glob("*.json") if path.stem in MODELS)
+CASES = {model: (FILES[model], [("2-3:1", 0.12, 0.3, 0.01, None)]) for model in IN_ANDES} | {
     "ieee39": (shipped_files(), ON_39),
     "ieee39_classical": (shipped_files(classical=True), ON_39),
     "zip": (shipped_files(), WITH_ZIP),
@@ -52,7 +55,7 @@ def regenerate(name):
     raw, dyr = CASES[name][0]
     case, theirs = read_case(raw, dyr), HERE / f"{name}.andes.dyr"
     # ANDES overshoots a regulator's limit by an amount that goes with its step.
-    step_s = 1 / 2400 if name in ("ESDC2A", "IEEET1") else 1 / 600 if name in MODELS else 1 / 240
+    step_s = 1 / 2400 if name in ("ESDC2A", "EXDC2", "IEEET1") else 1 / 600 if name in MODELS else 1 / 240
     answers = run_andes(case, (raw, theirs if theirs.exists() else dyr), faults_of(name, case), step_s)
     assert not any(answer.failed for answer in answers)
     kept = [

@@ -1,9 +1,26 @@
 """Transfer functions. Each starts in its steady state, and one with no time constant passes its input."""
 
-from tsadaemon.grid.engine.signals import State, Value, maximum, minimum, sqrt, widened
+from collections.abc import Sequence
+from itertools import pairwise
+
+from tsadaemon.grid.engine.signals import (
+    Feedback,
+    State,
+    Value,
+    at_start,
+    if_positive,
+    log,
+    maximum,
+    minimum,
+    power,
+    sqrt,
+    widened,
+)
 
 # Where a file closes a loop with no lag in it, this one keeps the loop from being algebraic.
 LEAST_LAG_S = 0.005
+# Stands in for "the value one step ago", where a diagram has memory with no time constant.
+MEMORY_S = 0.02
 
 
 def limit(u: Value, low: Value, high: Value) -> Value:
@@ -28,6 +45,21 @@ def lead_lag(u: Value, lead: Value, t: Value) -> Value:
     return y + (u - y) * (lead / t)
 
 
+def limited_lead_lag(u: Value, lead: Value, t: Value, limits: tuple[Value, Value]) -> Value:
+    """(1 + s lead) / (1 + sT), with limits that do not wind up: its state follows the limited output."""
+    if not (lead and t):
+        return lag(u, t, limits)
+    output = Feedback(u)
+    followed = lag(output, lead)
+    output.connect(limit(followed + (u - followed) * (lead / t), *limits))
+    return output
+
+
+def lead_two_lags(u: Value, lead: Value, t1: Value, t2: Value) -> Value:
+    """(1 + s lead) / ((1 + sT1)(1 + sT2)). Either lag can carry the lead."""
+    return lead_lag(lag(u, t1), lead, t2) if t2 else lead_lag(u, lead, t1)
+
+
 def washout(u: Value, gain: Value, t: Value) -> Value:
     """s gain / (1 + sT)."""
     return (u - lag(u, t)) * (gain / t)
@@ -43,6 +75,49 @@ def second_order(u: Value, b1: Value, b2: Value, a1: Value, a2: Value) -> Value:
     return y + b1 * slope + b2 * slope.rate
 
 
+def delay(u: Value, t: Value) -> Value:
+    """A transport delay, by Pade's approximation of the second order."""
+    return second_order(u, t * -0.5, t * t / 12.0, t * 0.5, t * t / 12.0)
+
+
+def pi_regulator(error: Value, kp: Value, ki: Value, start: Value, limits: tuple[Value, Value]) -> Value:
+    """kp + ki / s, for an error that starts at zero. The integral stops while it pushes against a limit."""
+    integral = State(start)
+    unlimited = kp * error + (integral if ki else at_start(start))
+    output = limit(unlimited, *limits)
+    integral.rate = held_at_limit(ki * error, unlimited - output)
+    return output
+
+
+def held_at_limit(rate: Value, excess: Value) -> Value:
+    """An integrator's `rate`, or zero where it would add to the `excess` over a limit."""
+    return if_positive(excess * rate, 0.0, rate)
+
+
+def dead_band(u: Value, half_width: Value) -> Value:
+    """What `u` has beyond the band."""
+    return u - minimum(maximum(u, -half_width), half_width) if half_width else u
+
+
+def backlash(u: Value, half_width: Value) -> Value:
+    """Follows `u` only once that has taken up the play."""
+    if not half_width:
+        return u
+    last = State(u)
+    moved = dead_band(u - last, half_width)
+    last.rate = moved / MEMORY_S
+    return last + moved
+
+
+def piecewise_linear(x: Value, points: Sequence[tuple[Value, Value]]) -> Value:
+    """Straight lines through two or more points in rising order of x, carried on beyond both ends."""
+    y, slope = points[0][1], 0.0 * x
+    for k, ((x0, y0), (x1, y1)) in enumerate(pairwise(points)):
+        before, slope = slope, (y1 - y0) / (x1 - x0)
+        y += (slope - before) * (maximum(x - x0, 0.0) if k else x - x0)
+    return y
+
+
 def saturation(x: Value, x1: Value, s1: Value, x2: Value, s2: Value) -> Value:
     """x S(x) = B (x - A)^2, where S passes through (x1, s1) and (x2, s2). A zero among them means none."""
     if not (x1 and x2 and s1 and s2):
@@ -51,3 +126,8 @@ def saturation(x: Value, x1: Value, s1: Value, x2: Value, s2: Value) -> Value:
     slope = (root2 - root1) / (x2 - x1)
     beyond = maximum(slope * x + (root1 - slope * x1), 0.0)
     return beyond * beyond
+
+
+def exponential_saturation(x: Value, s10: Value, s12: Value) -> Value:
+    """S(x) = S(1.0) x^n, with n such that it passes through S(1.2). A zero among them means none."""
+    return s10 * power(x, log(s12 / s10) / log(1.2)) if s10 and s12 else 0.0

@@ -23,4 +23,5 @@ MODEL = Model(
     "uel vos tr vimax vimin tc tb tc1 tb1 ka ta vamax vamin vrmax vrmin kc kf tf klr ilr",
     "ka, ta, vrmax",
     equations,
+    optional_from="klr",
 )

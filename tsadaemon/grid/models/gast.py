@@ -13,4 +13,4 @@ def equations(p: Parameters, unit: Unit) -> None:
     unit.pm.connect(fuel - p.dt * unit.speed)
 
 
-MODEL = Model("GAST", "governor", "r t1 t2 t3 at kt vmax vmin dt", "t1", equations)
+MODEL = Model("GAST", "governor", "r t1 t2 t3 at kt vmax vmin dt", "t1", equations, optional_from="dt")

@@ -1,5 +1,7 @@
 """GENROU: a round rotor with a field winding, three dampers and quadratic saturation."""
 
+from collections.abc import Callable
+
 from tsadaemon.grid.engine.signals import State, Value, hypot, maximum
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
 from tsadaemon.grid.models.blocks import saturation
@@ -7,9 +9,11 @@ from tsadaemon.grid.models.rotor import DirectAxis, Rotor, emf_at_start
 
 
 def equations(p: Parameters, unit: Unit) -> None:
-    def saturated(flux: Value) -> Value:
-        return saturation(flux, 1.0, p.s10, 1.2, p.s12) / flux
+    round_rotor(p, unit, lambda flux: saturation(flux, 1.0, p.s10, 1.2, p.s12) / flux)
 
+
+def round_rotor(p: Parameters, unit: Unit, saturated: Callable[[Value], Value]) -> None:
+    """`saturated` gives S, the share of further field current, from the subtransient flux."""
     q_share = (p.xq - p.xl) / (p.xd - p.xl)
     behind = emf_at_start(unit, p.xd2)
     rotor = Rotor(p, unit, p.xd2 + (p.xq - p.xd2) / (1.0 + saturated(hypot(*behind)) * q_share))
@@ -36,4 +40,5 @@ MODEL = Model(
     "td1 td2 tq1 tq2 h d xd xq xd1 xq1 xd2 xl s10 s12",
     "h, xd, xq, xd1 xd2 xl, xq1, td1, td2, tq1, tq2",
     equations,
+    optional_from="s10",
 )

@@ -21,4 +21,5 @@ MODEL = Model(
     "td1 td2 tq2 h d xd xq xd1 xd2 xl s10 s12",
     "h, xd, xq, xd1 xd2 xl, td1, td2, tq2",
     equations,
+    optional_from="s10",
 )

@@ -7,17 +7,27 @@ from tsadaemon.grid.models.blocks import lag, lead_lag, limit
 
 
 def equations(p: Parameters, unit: Unit) -> None:
+    valve = State(steam_at_start(p, unit), p.pmin, p.pmax)
+    valve.rate = servo_rate(p, unit.speed, valve.start, valve)
+    unit.pm.connect(turbine(p, valve))
+
+
+def steam_at_start(p: Parameters, unit: Unit) -> Value:
     if p.second_bus:
         raise InputError("cross-compound units, with a second shaft, are not supported")
-    valve = State(unit.pm_start, p.pmin, p.pmax)
-    demand = unit.pm_start - p.k * lead_lag(unit.speed, p.t2, p.t1)
-    valve.rate = limit((demand - valve) / p.t3, p.uc, p.uo)
-    flow: Value = valve
+    return unit.pm_start / (p.k1 + p.k2 + p.k3 + p.k4 + p.k5 + p.k6 + p.k7 + p.k8)
+
+
+def servo_rate(p: Parameters, speed: Value, reference: Value, valve: Value) -> Value:
+    return limit((reference - p.k * lead_lag(speed, p.t2, p.t1) - valve) / p.t3, p.uc, p.uo)
+
+
+def turbine(p: Parameters, steam: Value) -> Value:
     power: Value = 0.0
     for t, share in ((p.t4, p.k1 + p.k2), (p.t5, p.k3 + p.k4), (p.t6, p.k5 + p.k6), (p.t7, p.k7 + p.k8)):
-        flow = lag(flow, t)
-        power += share * flow
-    unit.pm.connect(power / (p.k1 + p.k2 + p.k3 + p.k4 + p.k5 + p.k6 + p.k7 + p.k8))
+        steam = lag(steam, t)
+        power += share * steam
+    return power
 
 
 MODEL = Model(
@@ -26,4 +36,5 @@ MODEL = Model(
     "second_bus second_id k t1 t2 t3 uo uc pmax pmin t4 k1 k2 t5 k3 k4 t6 k5 k6 t7 k7 k8",
     "t3, t4",
     equations,
+    optional_from="k2",
 )

@@ -31,4 +31,5 @@ MODEL = Model(
     "mode remote_bus a1 a2 a3 a4 a5 a6 t1 t2 t3 t4 t5 t6 ks lsmax lsmin vcu vcl",
     "ks",
     equations,
+    optional_from="vcu",
 )

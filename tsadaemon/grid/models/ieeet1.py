@@ -1,11 +1,11 @@
 """IEEET1: the 1968 IEEE type 1 excitation system."""
 
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
-from tsadaemon.grid.models.excitation import dc_exciter
+from tsadaemon.grid.models.excitation import dc_excitation
 
 
 def equations(p: Parameters, unit: Unit) -> None:
-    unit.efd.connect(dc_exciter(p, unit, (0.0, 0.0), supply=1.0))
+    dc_excitation(p, unit, (0.0, 0.0), supply=1.0)
 
 
 MODEL = Model(
@@ -14,4 +14,5 @@ MODEL = Model(
     "tr ka ta vrmax vrmin ke te kf tf switch e1 se1 e2 se2",
     "ka, ta, te, vrmax",
     equations,
+    optional_from="switch",
 )

@@ -4,7 +4,7 @@ import math
 
 from tsadaemon.errors import InputError
 from tsadaemon.grid.engine.signals import Value, if_positive, maximum
-from tsadaemon.grid.engine.unit import Unit
+from tsadaemon.grid.engine.unit import Parameters, Unit
 from tsadaemon.grid.models.blocks import lag, washout
 
 _TRANSDUCER_S = 0.03  # of the inputs that are rates: a network's phasors jump
@@ -17,7 +17,7 @@ def stabiliser_input(unit: Unit, code: float, remote_bus: float) -> Value:
         0.0,
         unit.speed,
         _bus_frequency(unit),
-        unit.torque,
+        electrical_power(unit),
         unit.pm - unit.torque,
         unit.v,
         washout(unit.v, 1.0, _TRANSDUCER_S),
@@ -25,6 +25,15 @@ def stabiliser_input(unit: Unit, code: float, remote_bus: float) -> Value:
     if code not in range(len(inputs)):
         raise InputError(f"{code:g} is not an input code: they run from 1 to 6")
     return inputs[int(code)]
+
+
+def two_inputs(p: Parameters, unit: Unit) -> list[Value]:
+    return [stabiliser_input(unit, p.in_file[f"mode{k}"], p.in_file[f"remote_bus{k}"]) for k in "12"]
+
+
+def electrical_power(unit: Unit) -> Value:
+    """At the terminals."""
+    return unit.vd * unit.id + unit.vq * unit.iq
 
 
 def cut_out(output: Value, v: Value, below: Value, above: Value) -> Value:

@@ -9,4 +9,4 @@ def equations(p: Parameters, unit: Unit) -> None:
     unit.pm.connect(lead_lag(valve, p.t2, p.t3) - p.dt * unit.speed)
 
 
-MODEL = Model("TGOV1", "governor", "r t1 vmax vmin t2 t3 dt", "t1", equations)
+MODEL = Model("TGOV1", "governor", "r t1 vmax vmin t2 t3 dt", "t1", equations, optional_from="dt")
