@@ -238,17 +238,19 @@ def test_dead_equipment_is_left_out(read):
 
 def test_unsupported_models_are_listed_by_name_and_bus_until_simplified(read):
     raw = adding(machine="40,'S',30,6\n40,'X',20,0")
-    dyr = DYR + "40 'REECA1' S 0 /\n40 'REGCA1' S 0 /\n7 'USRMDL' 1 'MYGOV' 5 0 /\n40 'CLODBL' * 1 /"
+    dyr = DYR + "40 'WT3E1' S 0 /\n40 'WT3G1' S 0 /\n7 'USRMDL' 1 'MYGOV' 5 0 /\n40 'CLODBL' * 1 /"
     with pytest.raises(InputError) as refusal:
         read(raw, dyr)
     assert str(refusal.value).splitlines()[1:] == [
-        "  CLODBL at bus 40: --simplify CLODBL=none",
-        "  machines with no known generator model in the DYR file at bus 40: --simplify MISSING=load",
-        "  MYGOV at bus 7: --simplify MYGOV=none",
-        "  REGCA1 at bus 40: --simplify REGCA1=load",
+        "  Model    What                           Units   MW  At buses  Nearest",
+        "  CLODBL   load model                         1  150  40        --simplify CLODBL=none",
+        "  MYGOV    governor                           1   50  7         --simplify MYGOV=TGOV1",
+        "  WT3G1    plant                              1   30  40        --simplify WT3G1=load",
+        "  MISSING  unit with no generator record      1   20  40        --simplify MISSING=load",
+        "Name a simplification for each, or take all of these with --simplify nearest",
     ]
-    case = read(raw, dyr, parse_simplify(["clodbl=NONE,missing=load", "MYGOV=none", "REGCA1=load", "X=none"]))
-    assert case.simplified == {"CLODBL": "none", "MISSING": "load", "MYGOV": "none", "REGCA1": "load"}
+    case = read(raw, dyr, parse_simplify(["clodbl=NONE,missing=load", "MYGOV=none", "WT3G1=load", "X=none"]))
+    assert case.simplified == {"CLODBL": "none", "MISSING": "load", "MYGOV": "none", "WT3G1": "load"}
     assert case.simplified_share == pytest.approx(100 / 200)
     assert case.load[2] == pytest.approx(1 + 0.24j)
 
@@ -268,7 +270,7 @@ def test_a_dc_line_is_refused_or_taken_as_what_it_carries(read, case39):
     lines = [line for line in raw.splitlines() if not line.replace(" ", "").startswith("1,2,")]
     at = next(k for k, line in enumerate(lines) if "BEGIN TWO-TERMINAL" in line) + 1
     raw = "\n".join([*lines[:at], "'LINK',1,5,100,500", "1,2,20,5", "2,2,20,15", *lines[at:]])
-    with pytest.raises(InputError, match="DC lines at buses 1, 2: --simplify DC=load"):
+    with pytest.raises(InputError, match=r"DC line +1 +124 +1, 2 +--simplify DC=load"):
         read(raw, dyr)
     flow = case39.voltage[:2] * (case39.admittances[0] @ case39.voltage[:2]).conj()
     assert read(raw, dyr, {"DC": "load"}).load[:2] == pytest.approx(flow, abs=2e-3)
@@ -283,7 +285,7 @@ def test_a_dc_line_is_refused_or_taken_as_what_it_carries(read, case39):
         (raw_text(), "\n", "small.dyr has no records"),
         (DYR, raw_text(), r"small.raw:1: a whole RAW case starts with 0"),
         (raw_text().replace(", 33,", ", 36,"), DYR, "version 36 is not supported"),
-        (raw_text(29).replace("/E-29", "(tm)E-26"), DYR, "version 26 is not supported"),
+        (raw_text(29).replace("/E-29", "(tm)E-28"), DYR, "version 28 is not supported"),
         (raw_text(29).replace("PSS/E-29.5", ""), DYR, "a switched shunt of version 29"),
         (raw_text(30).replace("0 100.0", "0 100.0 33"), DYR, r"small.raw:\d+: "),
         (raw_text().split("0.002")[0], DYR, r"small.raw:\d+: the file is cut short"),

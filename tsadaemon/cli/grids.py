@@ -8,7 +8,7 @@ from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case, shipped_case
-from tsadaemon.grid.psse.simplify import parse_simplify
+from tsadaemon.grid.psse.simplify import departures, parse_simplify
 from tsadaemon.grid.scenarios import FIELD, Ranges
 
 
@@ -34,7 +34,6 @@ def chosen_grid(
         found, mapped = require_bundle(chosen), chosen.channel_map.changes_frames
         return Monitored(found.case, found.placement, found.rate_fps, found.ranges[0], mapped)
     case = read_case(*grid, parse_simplify(simplify)) if grid else shipped_case()
-    if case.simplified:
-        choices = ", ".join(f"{model}={other}" for model, other in case.simplified.items())
-        print(f"simplified {choices}: {case.simplified_share:.0%} of the generation", file=sys.stderr)
+    for line in departures(case):
+        print(line, file=sys.stderr)
     return Monitored(case, Placement(case), case.nominal_hz, FIELD)

@@ -24,7 +24,10 @@ Grid = Annotated[
 ]
 Simplify = Annotated[
     list[str] | None,
-    Option(metavar="MODEL=OTHER", help="Stand OTHER (a model, or `load`) in for an unsupported MODEL."),
+    Option(
+        metavar="MODEL=OTHER",
+        help="Stand OTHER (a model, `load` or `none`) in for MODEL, or choose for all with `nearest`.",
+    ),
 ]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, each object on one line.")]

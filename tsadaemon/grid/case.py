@@ -29,6 +29,7 @@ class Machine:
     rating: float  # its own MVA base over the system's
     source_impedance: complex  # ZR + jZX, on its own base
     devices: tuple[Device, ...]  # the generator, and its controls
+    reactive_limits: tuple[float, float] = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Case:
     machines: tuple[Machine, ...]
     simplified: Mapping[str, str] = field(default_factory=dict)  # model in the file: what stands in for it
     simplified_share: float = 0.0  # of the generation, by MW
+    notes: tuple[str, ...] = ()  # on records that were passed over, or completed
 
     @cached_property
     def ends(self) -> Ints:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.psse.assemble import assemble
+from tsadaemon.grid.psse.dyr import account_for, read_dyr
 from tsadaemon.grid.psse.injections import add_injections
-from tsadaemon.grid.psse.machines import read_machines
+from tsadaemon.grid.psse.machines import machine_records, read_machines
 from tsadaemon.grid.psse.network import Network
 from tsadaemon.grid.psse.raw import read_raw
 from tsadaemon.grid.psse.simplify import Simplifier
@@ -15,14 +16,17 @@ from tsadaemon.grid.psse.transformers import add_transformers
 
 
 def read_case(raw: Path | str, dyr: Path | str, simplify: Mapping[str, str] | None = None) -> Case:
-    """`simplify` maps a model to its stand-in: a related model, `load` or `none`."""
+    """`simplify` maps a model to its stand-in: a model, `load`, `none` or `nearest`. `*` is any model."""
     simplifier = Simplifier(simplify or {})
     network = Network(read_raw(Path(raw)))
     add_transformers(network)
-    fleet = read_machines(network, Path(dyr), simplifier)
+    machines = machine_records(network)
+    dynamics = read_dyr(Path(dyr), machines)
+    account_for(dynamics.others, network, simplifier)
+    fleet = read_machines(network, machines, dynamics, simplifier)
     add_injections(network, fleet.machines, simplifier)
     simplifier.raise_unsupported(Path(raw).stem)
-    return assemble(network, fleet, simplifier.used)
+    return assemble(network, fleet, simplifier)
 
 
 def shipped_files(classical: bool = False) -> tuple[Path, Path]:

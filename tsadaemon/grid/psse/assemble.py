@@ -1,6 +1,5 @@
 """From everything that a file lists to the one energised grid that it describes."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +10,10 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.graph import pieces
 from tsadaemon.grid.psse.machines import Fleet
 from tsadaemon.grid.psse.network import SWING_BUS, Network
+from tsadaemon.grid.psse.simplify import Simplifier
 
 
-def assemble(network: Network, fleet: Fleet, simplified: Mapping[str, str]) -> Case:
+def assemble(network: Network, fleet: Fleet, simplifier: Simplifier) -> Case:
     live = _energised(network, fleet)
     index = (np.cumsum(live) - 1).tolist()
     buses = [bus for bus, is_live in zip(network.buses, live, strict=True) if is_live]
@@ -43,16 +43,21 @@ def assemble(network: Network, fleet: Fleet, simplified: Mapping[str, str]) -> C
             if live[branch.start]
         ),
         machines=tuple(replace(machine, bus=index[machine.bus]) for machine in fleet.machines),
-        simplified=dict(simplified),
+        simplified=dict(simplifier.used),
         simplified_share=fleet.simplified_mw / (fleet.generation_mw or 1),
+        notes=simplifier.notes,
     )
 
 
 def _energised(network: Network, fleet: Fleet) -> Flags:
     """The buses that the machines reach. The rest are dead, and what stands on them draws nothing."""
     path, count = network.raw.path, len(network.buses)
-    if len(fleet.machines) < 2 or not network.branches:
-        raise InputError(f"{path} needs two machines in service, and a branch, to lose synchronism")
+    if len(fleet.machines) < 2:
+        raise InputError(
+            f"{path} needs two machines in service, or one and an infinite bus, to lose synchronism"
+        )
+    if not network.branches:
+        raise InputError(f"{path} has no branch in service, read as a file of version {network.raw.version}")
     island = pieces(count, ((branch.start, branch.end) for branch in network.branches))
     main = np.bincount([island[machine.bus] for machine in fleet.machines]).argmax()
     apart = sorted(

@@ -1,13 +1,16 @@
 """The sections of a RAW file and the fields of their records, version by version. `-` is a field not used."""
 
 OLDEST = 23  # loads in the bus records, and transformers among the branches
-VERSIONS = (OLDEST, 29, 30, 31, 32, 33, 34, 35)
+OWN_LOADS = 24  # loads have records of their own, and until version 27 transformers do not
+VERSIONS = (OLDEST, 24, 25, 26, 29, 30, 31, 32, 33, 34, 35)
 
 
 def sections(version: int) -> list[str]:
     if version == OLDEST:
         return "bus machine branch adjustment area dc switched correction multi_dc - - - - facts".split()  # noqa: SIM905
-    if version <= 30:
+    if version <= 26:
+        order = "bus load machine branch adjustment area dc switched correction multi_dc - - - - facts"
+    elif version <= 30:
         order = "bus load machine branch transformer area dc vsc switched correction multi_dc - - - - facts"
     else:
         order = f"bus load shunt machine branch {'switch' * (version >= 34)} transformer area dc vsc"
@@ -27,11 +30,11 @@ _RATINGS = "- " * 12
 _FIELDS = {
     "bus": {
         OLDEST: "I IDE PL QL GL BL - VM VA - BASKV",
-        29: "I - BASKV IDE GL BL - - VM VA",
+        OWN_LOADS: "I - BASKV IDE GL BL - - VM VA",
         31: "I - BASKV IDE - - - VM VA",
     },
     "load": {
-        29: "I - STATUS - - PL QL IP IQ YP YQ",
+        OWN_LOADS: "I - STATUS - - PL QL IP IQ YP YQ",
         34: "I - STATUS - - PL QL IP IQ YP YQ - - - DGENP DGENQ DGENF",
     },
     "shunt": {31: "I - STATUS GL BL"},

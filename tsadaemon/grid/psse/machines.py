@@ -1,10 +1,10 @@
 """Generator records, joined with their dynamic models."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from tsadaemon.grid.case import Branch, Machine
-from tsadaemon.grid.psse.dyr import MachineKey, devices_of, read_dyr
+from tsadaemon.grid.psse.devices import Plant, devices_of
+from tsadaemon.grid.psse.dyr import Dyr, MachineKey
 from tsadaemon.grid.psse.network import ISOLATED_BUS, LOAD_BUS, SWING_BUS, Network
 from tsadaemon.grid.psse.records import Record
 from tsadaemon.grid.psse.simplify import Simplifier
@@ -20,16 +20,17 @@ class Fleet:
     simplified_mw: float = 0.0
 
 
-def read_machines(network: Network, dyr: Path, simplifier: Simplifier) -> Fleet:
+def read_machines(
+    network: Network, records: dict[MachineKey, Record], dyr: Dyr, simplifier: Simplifier
+) -> Fleet:
     fleet, base_mva = Fleet(), network.raw.base_mva
-    records = _by_key(network)
-    dynamics = read_dyr(dyr, records, simplifier)
     for (number, name), record in records.items():
         bus = network.index(record, "I")
         if not record.integer("STATUS", 1) or network.buses[bus].kind == ISOLATED_BUS:
             continue
         power = record.pair("PG", "QG")
-        devices, simplified = devices_of(number, dynamics[number, name], simplifier)
+        plant = Plant(number, power.real, max(record.number("MBASE", base_mva), 0) or base_mva)
+        devices, simplified = devices_of(plant, dyr.by_machine[number, name], simplifier)
         fleet.generation_mw += abs(power.real)
         fleet.simplified_mw += abs(power.real) * simplified
         if not devices:
@@ -39,7 +40,8 @@ def read_machines(network: Network, dyr: Path, simplifier: Simplifier) -> Fleet:
         impedance = complex(record.number("ZR", 0), record.number("ZX", 1))
         if devices[0].model == "GENCLS":  # the others have reactances of their own
             record.positive("ZX", 1)
-        machine = Machine(bus, name, power / base_mva, rating, impedance, devices)
+        limits = record.number("QB", -9999) / base_mva, record.number("QT", 9999) / base_mva
+        machine = Machine(bus, name, power / base_mva, rating, impedance, devices, reactive_limits=limits)
         held = _set_point(network, record, bus)
         if record.pair("RT", "XT"):
             machine = _behind_step_up(network, record, machine)
@@ -50,7 +52,7 @@ def read_machines(network: Network, dyr: Path, simplifier: Simplifier) -> Fleet:
     return fleet
 
 
-def _by_key(network: Network) -> dict[MachineKey, Record]:
+def machine_records(network: Network) -> dict[MachineKey, Record]:
     records: dict[MachineKey, Record] = {}
     for (record,) in network.raw.sections["machine"]:
         key = record.integer("I"), record.text("ID", "1")
@@ -67,7 +69,9 @@ def _set_point(network: Network, record: Record, index: int) -> float | None:
     low, high = record.number("QB", -9999), record.number("QT", 9999)
     if bus.kind != SWING_BUS and not low + _AT_LIMIT_MVAR < record.number("QG", 0) < high - _AT_LIMIT_MVAR:
         return abs(bus.voltage)  # at a reactive limit it could not reach VS: keep what it did reach
-    regulated = network.buses[network.index(record, "IREG")] if record.integer("IREG", 0) else bus
+    regulated = network.bus_numbered(abs(record.integer("IREG", 0)) or bus.number)
+    if regulated is None or regulated.kind == ISOLATED_BUS:  # VS was meant for a bus that is gone
+        return abs(bus.voltage)
     return abs(bus.voltage) * record.positive("VS", 1) / abs(regulated.voltage)
 
 
@@ -79,4 +83,6 @@ def _behind_step_up(network: Network, record: Record, machine: Machine) -> Machi
     voltage = high.voltage / tap + impedance * current
     terminal = network.add_internal_bus(high.base_kv, voltage, high.kind)
     network.connect(record, Branch(machine.bus, terminal, machine.id, impedance, tap=tap, is_line=False))
-    return replace(machine, bus=terminal, power=voltage * current.conjugate())
+    power = voltage * current.conjugate()
+    least, most = (limit + (power - machine.power).imag for limit in machine.reactive_limits)
+    return replace(machine, bus=terminal, power=power, reactive_limits=(least, most))

@@ -49,6 +49,9 @@ class Network:
             raise record.error(f"bus {number} is not in the bus data")
         return self._indices[number]
 
+    def bus_numbered(self, number: int) -> Bus | None:
+        return self.buses[self._indices[number]] if number in self._indices else None
+
     def add_internal_bus(self, base_kv: float, voltage: complex, kind: int = LOAD_BUS) -> int:
         number = FIRST_INTERNAL_BUS + len(self.buses) - len(self._indices)
         self.buses.append(Bus(number, kind, base_kv, voltage))

@@ -12,6 +12,8 @@ from tsadaemon.grid.psse import layouts
 from tsadaemon.grid.psse.records import Record, read_lines
 
 _REMARKED_VERSION = re.compile(r"PSS\S{0,4}E-(\d\d)", re.IGNORECASE)  # PSS/E-29.5, PSS(tm)E-30
+# A number, then a name, a base voltage and a type; or in the oldest layout, a type and four powers.
+_BUS_RECORD = re.compile(r"\d+,([^,]*,[\d.]+,[1-4](,[-\d.]*){3}|[1-4](,[-\d.]+){6})")
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,16 @@ def read_raw(path: Path) -> Raw:
     if heading is None:
         raise InputError(f"{path} is empty")
     header = heading.named("IC SBASE REV - - BASFRQ")
-    if header.text("IC", "0") != "0":
+    if header.text("IC", "0") not in ("0", "1") or header.text("SBASE")[:1].isalpha():
         raise header.error("a whole RAW case starts with 0 and the system's MVA base; this file does not")
-    lines: Iterator[Record] = (line for line in islice(every_line, 2, None) if any(line.fields))  # 2 titles
+    for title in islice(every_line, 2):
+        if _BUS_RECORD.match(",".join(title.fields)):
+            raise title.error("a title line is missing: two, which may be blank, come before the first bus")
+    body = [line for line in every_line if any(line.fields)]
+    lines = iter(body)
 
     first = _next(lines, header)
-    version = _version(header, first)
+    version = _version(header, body)
     if version >= 34 and (_ends_section(first) or not first.fields[0].isdigit()):  # the solver's settings
         while not _ends_section(first):
             first = _next(lines, first)
@@ -46,21 +52,36 @@ def read_raw(path: Path) -> Raw:
         lines = chain([first], lines)
 
     sections = _read_sections(path, lines, version)
+    # Some writers mark a whole case so. One that really holds only changes has no swing bus.
+    if header.text("IC") == "1" and not any(bus.text("IDE") == "3" for (bus,) in sections["bus"]):
+        raise header.error("this file holds changes to another case (IC is 1): save the whole case as RAW")
     nominal_hz = header.number("BASFRQ", 0) or 60.0
     if not 10 <= nominal_hz <= 400:
         raise header.error(f"{nominal_hz} Hz is not a grid's frequency")
     return Raw(path, version, header.positive("SBASE", 100), nominal_hz, sections)
 
 
-def _version(header: Record, first_bus: Record) -> int:
+def _version(header: Record, body: list[Record]) -> int:
     """Before version 31, PSS/E states it only in a remark. The oldest give a bus's type before its name."""
-    is_oldest = first_bus.fields[1:2] in [("1",), ("2",), ("3",), ("4",)] and len(first_bus.fields) > 11
+    is_oldest = body[0].fields[1:2] in [("1",), ("2",), ("3",), ("4",)] and len(body[0].fields) > 11
     remarked = _REMARKED_VERSION.search(header.remark)
-    unstated = layouts.OLDEST if is_oldest else int(remarked[1]) if remarked else 30
-    version = header.integer("REV", 0) or unstated
+    version = header.integer("REV", 0) or (
+        layouts.OLDEST if is_oldest else int(remarked[1]) if remarked else 26 if _has_ratios(body) else 30
+    )
     if version not in layouts.VERSIONS:
         raise header.error(f"RAW version {version} is not supported: export the case as one from 29 to 35")
     return version
+
+
+def _has_ratios(body: list[Record]) -> bool:
+    """Whether the branches carry a ratio and an angle, which puts their status two fields further on."""
+    ends = [place for place, line in enumerate(body) if _ends_section(line)]
+    branches = body[ends[2] + 1 : ends[3]] if len(ends) > 3 else []
+
+    def any_in_service(version: int) -> bool:
+        return any(line.named(layouts.fields("branch", version)).text("STATUS") == "1" for line in branches)
+
+    return any_in_service(26) and not any_in_service(30)
 
 
 def _read_sections(path: Path, lines: Iterator[Record], version: int) -> defaultdict[str, list[list[Record]]]:

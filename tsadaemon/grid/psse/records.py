@@ -36,7 +36,7 @@ class Record:
     def text(self, name: str, default: str = "") -> str:
         """A field that is empty, left off, or not in this version of the format has its default."""
         place = self.names.index(name) if name in self.names else len(self.fields)
-        return (self.fields[place].upper() if place < len(self.fields) else "") or default
+        return (self.fields[place].strip().upper() if place < len(self.fields) else "") or default
 
     def number(self, name: str, default: float | None = None) -> float:
         text = self.text(name)
@@ -89,6 +89,8 @@ def _split(where: str, line: str) -> Record:
     for token in tokens:
         *quoted, comma, _, bare = token.groups()
         if awaited or not comma:
-            fields.append(next(filter(None, [*quoted, bare]), "").strip())
+            # Blank text in quotes still takes up a place.
+            blank = " " if any(text is not None for text in quoted) else ""
+            fields.append(next(filter(None, [*quoted, bare]), "").strip() or blank)
         awaited = bool(comma)
     return Record(where, tuple(fields), "".join(line[tokens[-1].end() if tokens else 0 :].partition("/")[1:]))
