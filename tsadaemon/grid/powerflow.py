@@ -1,16 +1,23 @@
-"""Newton's power flow, for a batch of operating points. Reactive limits are not enforced."""
+"""The power flow of a batch of operating points, with the machines' reactive limits.
+
+A bus whose machines would pass their limits stops holding its voltage (PV to PQ), and holds it again once the
+voltage is back across the set-point. The swing bus has no limits. Limits are widened to what the file's own
+point needs, so that point stays as it was solved.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
-from tsadaemon.grid import sparse
+from tsadaemon.arrays import Flags, Floats, Phasors
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.newton import solve_voltages
 
-_TOLERANCE_PU = 1e-8
-_MOST_ITERATIONS = 15
+_MOST_ROUNDS = 12
+_ROUNDS_WITH_RETURN = 6  # after these a bus stays at its limit, so that two cannot trade places for ever
+_NO_LIMIT_PU = 1e6
+_BEYOND_PU = 1e-6
 
 
 @dataclass(frozen=True)
@@ -24,101 +31,64 @@ def solve_power_flows(
     case: Case, load: Phasors, dispatch: Floats, in_service: Flags, online: Flags
 ) -> PowerFlows:
     """The slack bus's machines, one of which must be online, make up the balance."""
-    scheduled = (dispatch + 1j * np.array([machine.power.imag for machine in case.machines])) * online
-    ratings = np.array([machine.rating for machine in case.machines]) * online
-    voltage = np.tile(case.voltage.astype(complex), (len(load), 1))
-    bus_ratings, surplus = np.zeros(load.shape), -load.astype(complex)
-    np.add.at(bus_ratings.T, case.machine_buses, ratings.T)
-    np.add.at(surplus.T, case.machine_buses, scheduled.T)
-    converged = np.zeros(len(load), bool)
-    held = case.regulated & (bus_ratings > 0)
-    pattern, own_places, mutual_places = _jacobian_pattern(case)
-    grid = (case.ends, case.admittances, case.shunt.astype(complex), case.slack)
-    _newton(pattern, own_places, mutual_places, *grid, in_service, held, voltage, surplus, converged)
-    share = ratings / np.maximum(bus_ratings[:, case.machine_buses], 1e-12)
-    return PowerFlows(voltage, scheduled - surplus[:, case.machine_buses] * share, converged)
+    return _solve(case, load, dispatch, in_service, online, _reactive_limits(case))
 
 
 @lru_cache(maxsize=8)
-def _jacobian_pattern(case: Case) -> tuple[sparse.Pattern, Ints, Ints]:
-    """Variables 2k and 2k + 1 are bus k's angle and magnitude. Also the places of each 2 x 2 block."""
-
-    def block(a: int, b: int) -> list[tuple[int, int]]:
-        return [(2 * a + i, 2 * b + j) for i in (0, 1) for j in (0, 1)]
-
-    own = [block(bus, bus) for bus in range(len(case.bus_numbers))]
-    mutual = [block(a, b) for ends in case.ends.tolist() for a, b in (ends, ends[::-1])]
-    pattern, place = sparse.analyse(2 * len(own), [pair for pairs in own + mutual for pair in pairs])
-    own_places, mutual_places = (
-        np.array([[place[pair] for pair in pairs] for pairs in blocks]) for blocks in (own, mutual)
+def _reactive_limits(case: Case) -> Floats:
+    """[low and high, machine]."""
+    none = np.outer([-_NO_LIMIT_PU, _NO_LIMIT_PU], np.ones(len(case.machines)))
+    everything = np.ones((1, len(case.branches)), bool), np.ones((1, len(case.machines)), bool)
+    own = _solve(case, case.load[None], case.dispatch[None], *everything, none)
+    needed = np.where(own.converged, own.generation[0].imag, [m.power.imag for m in case.machines])
+    low, high = np.array([machine.reactive_limits for machine in case.machines]).T.clip(*none)
+    return np.where(
+        case.machine_buses == case.slack, none, [np.minimum(low, needed), np.maximum(high, needed)]
     )
-    return pattern, own_places, mutual_places.reshape(-1, 2, 4)
 
 
-@kernel
-def _add_block(jacobian: Floats, places: Ints, by_angle: complex, by_size: complex, p: bool, q: bool) -> None:
-    if p:
-        jacobian[places[0]] += by_angle.real
-        jacobian[places[1]] += by_size.real
-    if q:
-        jacobian[places[2]] += by_angle.imag
-        jacobian[places[3]] += by_size.imag
+def _solve(
+    case: Case, load: Phasors, dispatch: Floats, in_service: Flags, online: Flags, limits: Floats
+) -> PowerFlows:
+    def by_bus(by_machine: Floats) -> Floats:
+        total = np.zeros(load.shape)
+        np.add.at(total.T, case.machine_buses, by_machine.T)
+        return total
 
+    stored_q = np.array([machine.power.imag for machine in case.machines]) * online
+    ratings = np.array([machine.rating for machine in case.machines]) * online
+    low, high = limits[:, None] * online
+    bus_ratings, bus_q, bus_low, bus_high = map(by_bus, (ratings, stored_q, low, high))
+    regulated = case.regulated & (bus_ratings > 0)
+    scheduled = by_bus(dispatch * online) + 1j * bus_q - load
 
-@kernel
-def _newton(
-    pattern: sparse.Pattern,
-    own_places: Ints,
-    mutual_places: Ints,
-    ends: Ints,
-    admittances: Phasors,
-    shunt: Phasors,
-    slack: int,
-    in_service: Flags,
-    held: Flags,
-    voltages: Phasors,
-    surplus: Phasors,
-    converged: Flags,
-) -> None:
-    """Solves for `voltages`. `surplus` goes in as the scheduled injection, and comes out as what is left."""
-    buses = len(shunt)
-    jacobian, change = np.empty(pattern.size), np.empty((2 * buses, 1))
-    own, leaving = np.empty(buses, np.complex128), np.empty(buses, np.complex128)
-    for point in range(len(voltages)):
-        v = voltages[point]
-        for _ in range(_MOST_ITERATIONS):
-            jacobian[:] = 0
-            for bus in range(buses):
-                own[bus], leaving[bus] = shunt[bus], 0
-            for branch in range(len(ends)):
-                for end in range(2 if in_service[point, branch] else 0):
-                    near, far = ends[branch, end], ends[branch, 1 - end]
-                    own[near] += admittances[branch, end, end]
-                    power = v[near] * np.conj(admittances[branch, end, 1 - end] * v[far])
-                    leaving[near] += power
-                    free_size = near != slack and not held[point, near]
-                    _add_block(
-                        jacobian, mutual_places[branch, end], -1j * power, power, near != slack, free_size
-                    )
-            worst = 0.0
-            for bus in range(buses):
-                free_angle, free_size = bus != slack, bus != slack and not held[point, bus]
-                drawn = (v[bus].real ** 2 + v[bus].imag ** 2) * np.conj(own[bus])
-                by_angle, by_size = 1j * leaving[bus], leaving[bus] + 2 * drawn
-                _add_block(jacobian, own_places[bus], by_angle, by_size, free_angle, free_size)
-                jacobian[2 * bus] += not free_angle
-                jacobian[2 * bus + 1] += not free_size
-                leaving[bus] = surplus[point, bus] - leaving[bus] - drawn
-                change[2 * bus, 0] = leaving[bus].real * free_angle
-                change[2 * bus + 1, 0] = leaving[bus].imag * free_size
-                worst += change[2 * bus, 0] ** 2 + change[2 * bus + 1, 0] ** 2
-            if worst < _TOLERANCE_PU**2:
-                converged[point] = True
-                break
-            sparse.factor(pattern, jacobian)
-            sparse.solve(pattern, jacobian, change)
-            for bus in range(buses):
-                turn = change[2 * bus, 0]
-                v[bus] *= (1 + change[2 * bus + 1, 0]) * complex(np.cos(turn), np.sin(turn))
-        for bus in range(buses):
-            surplus[point, bus] = leaving[bus]
+    voltage, set_point = np.tile(case.voltage.astype(complex), (len(load), 1)), abs(case.voltage)
+    added = np.zeros(load.shape, complex)  # what the machines give beyond their schedule
+    at_limit = np.zeros(load.shape, np.int8)  # 1 at the upper one, -1 at the lower
+    converged, todo = np.zeros(len(load), bool), np.arange(len(load))
+    for round_number in range(_MOST_ROUNDS):
+        side, v = at_limit[todo], voltage[todo]
+        to_limit = 1j * (np.where(side > 0, bus_high[todo], bus_low[todo]) - bus_q[todo]) * (side != 0)
+        held, surplus = regulated[todo] & (side == 0), scheduled[todo] + to_limit
+        if round_number:
+            v = np.where(held, v * set_point / abs(v), v)
+        solved = solve_voltages(case, in_service[todo], held, v, surplus)
+        voltage[todo], added[todo] = v, to_limit - surplus
+
+        q = bus_q[todo] + added[todo].imag
+        passed = (q > bus_high[todo] + _BEYOND_PU).astype(np.int8) - (q < bus_low[todo] - _BEYOND_PU)
+        returns = (side * (abs(v) - set_point) > _BEYOND_PU) & (round_number < _ROUNDS_WITH_RETURN)
+        at_limit[todo] = np.where(held, passed, side * ~returns)
+        settled = (at_limit[todo] == side).all(axis=1)
+        converged[todo] = solved & settled
+        if not len(todo := todo[solved & ~settled]):
+            break
+
+    buses = case.machine_buses
+    shared = added[:, buses] * ratings / np.maximum(bus_ratings[:, buses], 1e-12)
+    # What one machine's limit keeps it from giving goes to the others at its bus, by the room that each has.
+    q = np.clip(stored_q + shared.imag, low, high)
+    left = by_bus(stored_q + shared.imag - q)[:, buses]
+    room = np.where(left > 0, high - q, q - low)
+    q += left * room / np.maximum(by_bus(room)[:, buses], 1e-12)
+    return PowerFlows(voltage, dispatch * online + shared.real + 1j * q, converged)
