@@ -1,7 +1,7 @@
 """A device for each bay, each with a stream of its own, gives what the same data gives in one message."""
 
 import json
-from functools import cache, partial
+from functools import cache
 
 import msgspec
 import pytest
@@ -9,14 +9,14 @@ import pytest
 from tests.assess import sites
 from tests.formats.sources import assert_same_alarm, raw_stream, stream_of, tcp_packets, write_capture
 from tests.service import streams
-from tsadaemon.assess.pipeline import Pipeline, assess_recording
+from tsadaemon.assess.pipeline import assess_recording
 from tsadaemon.checks.survey import message_source, survey
 from tsadaemon.formats import msgpack
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Layout
-from tsadaemon.service.intake import feeder
+from tsadaemon.service.config import StreamSettings
 
 SHARED = ("BUS16", "BUS26", "BUS28", "BUS29", "BUS38")  # the fault is seen at these
 MAP = ChannelMap(pmus={f"{bus} *": {"name": bus} for bus in SHARED})
@@ -59,7 +59,7 @@ def expected():
 
 @pytest.mark.parametrize("form", ["msgpack", "json", "c37118"])
 def test_live(form, broker, listen, run_daemon, monkeypatch):
-    monkeypatch.setattr(feeder, "Pipeline", partial(Pipeline, wait_s=1.5))  # load may pause the sender
+    monkeypatch.setattr(StreamSettings, "wait_s", 1.5)  # load may pause the sender
     heard = listen("tsa/alarms")
     daemon = run_daemon(broker.url, MAP_TOML)
     for topic, payload, _ in messages(streams.fault(), form):

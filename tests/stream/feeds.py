@@ -4,8 +4,9 @@ import numpy as np
 
 from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import NS, Layout, Recording
-from tsadaemon.stream.align import Aligner, StepBack
+from tsadaemon.stream.align import Aligner, LateValues, StepBack
 from tsadaemon.stream.health import pmu_health
+from tsadaemon.stream.ring import Ring
 
 START_NS = 1_767_225_600 * NS
 PMUS = "ABCDE"
@@ -21,6 +22,18 @@ def frame(pmu, k, t_ns=None, **fields):
 
 def layout_of(pmus):
     return Layout(tuple((pmu, "V") for pmu in pmus))
+
+
+def with_late_values(aligned):
+    rings = []
+    for item in [StepBack(False), *aligned]:
+        if isinstance(item, StepBack):
+            rings.append(Ring(Layout(()), 1e9))
+        elif isinstance(item, LateValues):
+            rings[-1].fill(item.rows)
+        else:
+            rings[-1].extend(item)
+    return Recording.joined([ring.between(0, ring.newest_ns) for ring in rings if len(ring.t_ns)])
 
 
 class Feed:
@@ -61,7 +74,8 @@ class Feed:
 
     @property
     def rows(self):
-        return Recording.joined([item for item in self.out if isinstance(item, Recording)])
+        """With the values that came late."""
+        return with_late_values(self.out)
 
     @property
     def steps_back(self):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.stream.feeds import PMUS, START_NS, Feed, frame, layout_of, stamp
 from tsadaemon.formats.msgpack import frames_of
 from tsadaemon.frames.recording import NS, Recording
-from tsadaemon.stream.align import Aligner, StepBack
+from tsadaemon.stream.align import Aligner, LateValues, StepBack
 from tsadaemon.stream.instants import SAME_INSTANT_NS
 
 seeds = st.integers(0, 2**32 - 1)
@@ -106,6 +106,8 @@ def test_whatever_comes_time_runs_forward_and_every_frame_is_accounted_for(seed,
     for item in feed.finish().out:
         if isinstance(item, StepBack):
             last_ns = -1
+        elif isinstance(item, LateValues):
+            kept += np.isfinite(item.rows.phasors).sum()
         else:
             assert (np.diff(item.t_ns, prepend=last_ns) > SAME_INSTANT_NS).all()
             last_ns, kept = item.t_ns[-1], kept + np.isfinite(item.phasors).sum()

@@ -98,8 +98,8 @@ def test_a_leap_second_is_recognised_at_once():
 
 
 def test_one_wild_stamp_from_every_pmu_is_no_jump():
-    feed = Feed().run(range(10)).run([10], shift_ns=TO_2036).run(range(11, 20))
-    assert feed.heard("A") == [*range(10), *range(11, 20)]
+    feed = Feed().run(range(10)).run([10], shift_ns=TO_2036).run(range(11, 120))
+    assert feed.heard("A") == [*range(10), *range(11, 120)]
     assert feed.dropped == {"wrong_time": 5}
 
 

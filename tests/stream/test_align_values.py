@@ -26,7 +26,9 @@ def as_block(stat=0, value=1000):
         (0x2000, True, "unlocked"),
         (0x1000, True, "arrival"),
         (0x0800, True, "locked"),  # the trigger, which is set during faults
-        (0x07FF, True, "locked"),
+        (0x06CF, True, "locked"),
+        (0x0140, True, "unlocked"),  # within 1 ms
+        (0x21C0, True, "failed"),
     ],
 )
 def test_the_stat_word(stat, usable, clock, in_a_block):

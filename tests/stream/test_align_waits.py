@@ -36,7 +36,7 @@ def test_a_dead_pmu_is_waited_for_once_and_taken_back_when_it_returns():
     assert feed.instant(11, "ABCDE") == 1  # released before it spoke
     assert feed.instant(12, "ABCD") == 0
     assert feed.instant(12, "E") == 1
-    assert feed.heard("E")[-3:] == [None, None, 12]
+    assert feed.heard("E")[-3:] == [None, 11, 12]
 
 
 def test_pmus_that_never_start_delay_only_the_first_instants():
@@ -79,18 +79,6 @@ def test_pmus_with_different_delays_land_in_the_same_rows():
     assert feed.health()["A"].delay_ms == 0
 
 
-def test_a_pmu_that_is_slower_than_the_wait_is_not_waited_for():
-    feed = Feed()
-    for k in range(100):
-        released = feed.instant(k, "ABCD")
-        if k >= 10:
-            feed.instant(k - 10, "E", at=k)
-    assert released == 1
-    assert set(feed.heard("E")) == {None}
-    assert feed.dropped["late"] >= 89
-    assert (feed.health()["E"].reporting, round(feed.health()["E"].delay_ms)) == (False, 167)
-
-
 def test_a_pmu_that_is_ahead_does_not_start_the_wait():
     feed = Feed().run(range(3))
     feed.send([frame("A", k) for k in range(3, 15)])
@@ -104,9 +92,9 @@ def test_once_frames_have_overtaken_each_other_room_is_left_for_it():
     feed = Feed().run(range(2))
     for k in range(2, 20, 2):
         feed.instant(k, "ABCD")
-        feed.instant(k + 1, "ABCDE")
+        assert feed.instant(k + 1, "ABCDE") == (2 if k == 2 else 0)
         feed.instant(k, "E", at=k + 1)
-    assert feed.heard("E") == [0, 1, None, *range(3, 20)]
+    assert feed.heard("E") == list(range(20))
 
 
 def test_batches_of_one_pmu_at_a_time_are_merged():

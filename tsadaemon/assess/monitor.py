@@ -77,6 +77,12 @@ class Monitor:
         cuts = sorted({*range(0, len(aligned), _PIECE_ROWS), *breaks.tolist(), len(aligned)})
         return [revision for a, b in pairwise(cuts) for revision in self._take(aligned[a:b])]
 
+    def fill(self, late: Recording) -> None:
+        """Take slow PMUs' values for rows already pushed."""
+        self._ring.fill(late.in_layout(self.bundle.placement.layout) if self.bundle else late)
+        if self._follower:
+            self._follower.event.fill(late.in_layout(self._ring.layout))
+
     def finish(self) -> list[Revision]:
         """The data has stopped: settle what is open on the frames it has. More may be pushed later."""
         revisions = self._advance(ended=True)
@@ -87,7 +93,7 @@ class Monitor:
         return revisions
 
     def recent(self, seconds: float) -> Recording:
-        """The last rows, up to `KEPT_S` of them. They never change, so other threads may read them."""
+        """The last rows, up to `KEPT_S` of them. Other threads may read them."""
         newest_ns = self._ring.newest_ns
         return self._ring.between(newest_ns - round(min(seconds, KEPT_S) * NS), newest_ns)
 

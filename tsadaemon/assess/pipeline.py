@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from tsadaemon.assess.monitor import Monitor, Revision
 from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.stream import rows
-from tsadaemon.stream.align import WAIT_S, Aligned, Aligner, StepBack
+from tsadaemon.stream.align import WAIT_S, Aligned, Aligner, LateValues
 from tsadaemon.stream.health import SILENT_S, pmu_health, rate_fps
 from tsadaemon.stream.roster import MAX_PMUS
 
@@ -26,6 +27,7 @@ _FIRST_CHECK_NS = 300_000_000  # before the triggers are armed
 _CHECK_EVERY_NS = NS
 _HEALTH_SPAN_S = 3.0
 _PRIMING_S = 1.0
+_is_test = attrgetter("test")
 
 
 class Pipeline:
@@ -40,12 +42,13 @@ class Pipeline:
     ) -> None:
         self.bundle = bundle
         self.inspection: Inspection | None = None  # the latest
-        self._run, self._wait_s = run, wait_s
+        self._run = run
         self._aligner = Aligner(_layout_of(bundle), wait_s, max_pmus)
         self._monitor = Monitor(bundle, run)
         self._next_bundle = bundle
         self._newest_ns: int | None = None
         self._check_due_ns = 0
+        self._is_replay = False  # the last rows were marked as a test
         self._leap_ns = 0  # added to stamps, so that an event open at a leap second sees unbroken time
         self._moved_s = self._real_s = float("-inf")
 
@@ -67,8 +70,8 @@ class Pipeline:
         return self._aligner.is_waiting or not self._monitor.idle
 
     def push(self, data: list[Frame] | Recording, now_s: float | None = None) -> list[Revision]:
-        if now_s is not None and self._run is None and data and self._intrudes(data, now_s):
-            return []
+        if now_s is not None and self._run is None and data:
+            data = self._without_replayed(data, now_s)
         aligned = self._aligner.push(data, now_s)
         return self._feed(aligned, now_s or 0.0) if aligned else []
 
@@ -92,6 +95,9 @@ class Pipeline:
         self._next_bundle = bundle
         self._renew_if_due()
 
+    def set_wait(self, wait_s: float) -> None:
+        self._aligner.timeline.wait_s = wait_s
+
     def recent(self, seconds: float) -> Recording:
         return self._monitor.recent(seconds)
 
@@ -111,7 +117,7 @@ class Pipeline:
         pmus = pmu_health(recent, aligner, now_s, flowing)
         reporting = [name for name, pmu in pmus.items() if pmu.reporting]
         unknown = list(aligner.roster.unknown)
-        findings = list(delivery_findings(pmus, unknown, self._wait_s))
+        findings = list(delivery_findings(pmus, unknown, aligner.timeline.wait_s))
         if flowing and self.inspection:
             findings += self.inspection.findings
             if self.bundle:
@@ -140,30 +146,47 @@ class Pipeline:
             adapt_command=adapt_command,
         )
 
-    def _intrudes(self, data: list[Frame] | Recording, now_s: float) -> bool:
-        """A replay among real frames is dropped: it could hide a fault, or have it reported as a test."""
-        if not (data if isinstance(data, Recording) else data[0]).test:
+    def _without_replayed(self, data: list[Frame] | Recording, now_s: float) -> list[Frame] | Recording:
+        """Test frames among real ones are dropped: they could hide a fault, or have it reported as a test."""
+        if not (data.test if isinstance(data, Recording) else any(map(_is_test, data))):
             self._real_s = now_s
-        elif now_s - self._real_s < STOPPED_S:
-            self._aligner.dropped["replayed"] += data.stat.size if isinstance(data, Recording) else len(data)
-            return True
-        return False
+            return data
+        real = [] if isinstance(data, Recording) else [frame for frame in data if not frame.test]
+        if real:
+            self._real_s = now_s
+        elif now_s - self._real_s >= STOPPED_S:
+            return data
+        count = data.stat.size if isinstance(data, Recording) else len(data)
+        self._aligner.dropped["replayed"] += count - len(real)
+        return real
 
     def _feed(self, aligned: Aligned, now_s: float) -> list[Revision]:
         revisions = []
         for item in aligned:
-            if not isinstance(item, StepBack):
-                self._moved_s = now_s
-                revisions += self._watch(
-                    replace(item, t_ns=item.t_ns + self._leap_ns) if self._leap_ns else item
-                )
+            if isinstance(item, Recording):
+                if self._is_replay and not item.test:  # a real fault must not join a test's event
+                    revisions += self._start_afresh()
+                self._moved_s, self._is_replay = now_s, item.test
+                revisions += self._watch(self._in_unbroken_time(item))
+            elif isinstance(item, LateValues):
+                self._monitor.fill(self._in_unbroken_time(item.rows))
             elif item.repeated_second:
                 self._leap_ns += NS
             else:
-                revisions += self._monitor.finish()
-                self._monitor = Monitor(self.bundle, self._run)
-                self._newest_ns, self._leap_ns, self.inspection = None, 0, None
+                revisions += self._start_afresh()
         self._renew_if_due()
+        # A verdict does not wait for slow PMUs. Following the event does, so that every row is whole.
+        self._aligner.timeline.wait_for_slow_pmus(not (self._monitor.idle or self.verdict_due))
+        return revisions
+
+    def _in_unbroken_time(self, block: Recording) -> Recording:
+        return replace(block, t_ns=block.t_ns + self._leap_ns) if self._leap_ns else block
+
+    def _start_afresh(self) -> list[Revision]:
+        """Close what is open, because the next rows do not go on from the last."""
+        revisions = self._monitor.finish()
+        self._monitor = Monitor(self.bundle, self._run)
+        self._newest_ns, self._leap_ns, self.inspection, self._is_replay = None, 0, None, False
         return revisions
 
     def _watch(self, block: Recording) -> list[Revision]:
@@ -200,7 +223,9 @@ class Pipeline:
 
     def _renew_if_due(self) -> None:
         """Between events, put in a monitor for the new bundle or the new time, armed with the last rows."""
-        if (self._next_bundle is self.bundle and not self._leap_ns) or not self._monitor.idle:
+        if self._next_bundle is self.bundle and not self._leap_ns:
+            return
+        if self.slipping or not self._monitor.idle:  # a new monitor would report the same slip again
             return
         lead_in = self.recent(_PRIMING_S)
         if self._next_bundle is not self.bundle:

@@ -39,6 +39,9 @@ class Event:
     def first_frame_from(self, t_ns: int) -> int | None:
         return self._stream.first_from(t_ns)
 
+    def fill(self, late: Recording) -> None:
+        self._buffer.fill(late)
+
     def recording(self, until_ns: int) -> Recording:
         """From the lead-in to `until_ns`."""
         first_ns = self.start_ns - LEAD_IN_NS

@@ -252,7 +252,8 @@ class Rotors:
         """With no trouble seen, what still stands against saying that all has held since `since_ns`."""
         now_ns, clocks = int(self._times[_NOW]), self._clocks[:, : self._machines]
         seen = now_ns - clocks[_SEEN] < _UNSEEN_NS
-        unobserved = at_risk & (~seen | (clocks[_GAP_ENDED] > since_ns))
+        # A gap counts only from the event's start: a slow PMU is first seen after the first verdict.
+        unobserved = at_risk & (~seen | (clocks[_GAP_ENDED] > since_ns + _UNSEEN_NS))
         if why := self._say(unobserved, "was not observed", "were not observed"):
             return why
         if not seen.any():

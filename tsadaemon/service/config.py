@@ -125,6 +125,14 @@ class StoreSettings(Section):
     test_size_mb: Amount = 200.0  # test events have a budget of their own, so they displace no live one
 
 
+class StreamSettings(Section):
+    wait_ms: Annotated[Amount, Field(le=750)] = 100.0  # for a PMU's frame, once most PMUs have sent theirs
+
+    @property
+    def wait_s(self) -> float:
+        return self.wait_ms / 1e3
+
+
 class Limits(Section):
     payload_kb: Annotated[Count, Field(le=4096)] = 4096
     pmus: Count = 4096
@@ -146,6 +154,7 @@ class Config(Section):
     http: HttpSettings = Field(default_factory=HttpSettings)
     store: StoreSettings = Field(default_factory=StoreSettings)
     webhooks: Outputs[WebhookSettings] = ()
+    stream: StreamSettings = Field(default_factory=StreamSettings)
     limits: Limits = Field(default_factory=Limits)
     log: LogSettings = Field(default_factory=LogSettings)
     channel_map: ChannelMap = Field(default_factory=ChannelMap)

@@ -48,6 +48,7 @@ class Daemon:
         outputs = self._outputs(config)
         self.history = History(config.state_dir)
         self.store = Writer(config.state_dir, config.store)
+        self.intake.live.ids.load(self.history)
         self.outbox = Outbox(self.store, outputs)
         topics = Topics(config.prefix)
         live_link.confirm_by_echo(topics.alarms)

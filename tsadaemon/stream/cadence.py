@@ -1,4 +1,4 @@
-"""The rhythm of the timeline: it runs at the rate of most PMUs, and the others are fitted to it."""
+"""The reporting rate of the rows: it is that of most PMUs, and the others are fitted to it."""
 
 import operator
 from collections import Counter, deque
@@ -95,7 +95,7 @@ class Cadence:
 def _borrow(instant: Instant, neighbours: list[Instant]) -> None:
     for other in sorted(neighbours, key=lambda other: abs(other.t_ns - instant.t_ns)):
         if wanted := other.pmus & ~other.lent & ~instant.pmus:
-            instant.parcels += [parcel for parcel in other.parcels if parcel.pmus & wanted]
+            instant.batches += [batch for batch in other.batches if batch.pmus & wanted]
             instant.pmus |= wanted
             other.lent |= wanted
 
@@ -104,7 +104,7 @@ def _is_few(some: int, crowd: int) -> bool:
     return 2 * some.bit_count() < crowd.bit_count()
 
 
-class SlowPmus:
+class LowRatePmus:
     """PMUs that skip instants regularly, and so need not be waited for between their frames."""
 
     def __init__(self, rows: Sequence[Instant] = ()) -> None:

@@ -1,6 +1,6 @@
 """Each PMU's rate, loss, delay and clock, worked out on request so that no frame pays for it."""
 
-from functools import cache
+from functools import cache, lru_cache
 from statistics import median
 from typing import Literal
 
@@ -9,16 +9,15 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Ints
 from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.frames.time_quality import Clock, clock_of
 from tsadaemon.stream import rows
 from tsadaemon.stream.align import Aligner
-from tsadaemon.stream.instants import members
-from tsadaemon.stream.timeline import LONGEST_STEP_NS
-
-Clock = Literal["locked", "unlocked", "arrival", "wrong"]
+from tsadaemon.stream.instants import SLOWEST_NS, members
 
 SILENT_S = 1.0  # a PMU with no usable value for this long is not reporting
 
 _DELAY_ROWS = 16
+_WORST_FIRST: tuple[Clock, ...] = ("failed", "arrival", "unlocked", "locked")
 
 
 class PmuHealth(msgspec.Struct, frozen=True):
@@ -26,7 +25,7 @@ class PmuHealth(msgspec.Struct, frozen=True):
     rate_fps: float | None = None
     loss: float = 1.0  # the share of its recent frames that are missing or unusable
     delay_ms: float | None = None  # how long after most PMUs its frames arrive; negative if before
-    clock: Clock = "locked"  # by its STAT word, or `wrong` where its stamps are far from the others'
+    clock: Clock | Literal["wrong"] = "locked"  # by its STAT word, or `wrong` for stamps far from the others'
     stamp_offset_s: float | None = None  # how far, when `wrong`
     bad_data: bool = False  # by its STAT word
 
@@ -56,32 +55,41 @@ def pmu_health(
     present = usable(recent)
     latest = recent.t_ns > recent.t_ns.max(initial=0) - round(SILENT_S * NS)
     reporting = (present[latest].any(axis=0) & flowing).tolist()
-    stat = np.bitwise_or.reduce(recent.stat[latest], axis=0).tolist()
+    stat = np.ascontiguousarray(recent.stat[latest].T, np.uint16)
     attendance = np.ascontiguousarray(present.T)
+    for index, offset_ns in list(offsets_ns.items()):
+        # Late frames that fit no row, as when they are off the beat. Their clock is not to blame.
+        if -SLOWEST_NS <= offset_ns <= 0 and not aligner.sequencer.stepped_back >> index & 1:
+            delays_s.setdefault(index, -offsets_ns.pop(index) / NS)
 
     @cache  # most PMUs are alike in all of this
-    def health(heard: bytes | None, word: int, delay_s: float | None, offset_ns: int | None) -> PmuHealth:
-        rate, loss = (None, 1.0) if heard is None else rhythm(heard)
-        if offset_ns is not None and -LONGEST_STEP_NS <= offset_ns <= 0:
-            delay_s, offset_ns = -offset_ns / NS if delay_s is None else delay_s, None
+    def health(heard: bytes | None, stat: bytes, delay_s: float | None, offset_ns: int | None) -> PmuHealth:
+        rate, loss = (None, 1.0) if heard is None else rhythm(heard, rows_due(delay_s or 0.0))
+        clock, bad_data = _stat_says(stat)
         return PmuHealth(
             reporting=heard is not None,
             rate_fps=rate and round(rate, 1),
             loss=round(loss, 3),
             delay_ms=None if delay_s is None else round(1e3 * delay_s, 1),
-            clock=_clock(word) if offset_ns is None else "wrong",
+            clock=clock if offset_ns is None else "wrong",
             stamp_offset_s=None if offset_ns is None else round(offset_ns / NS, 3),
-            bad_data=bool(word & rows.STAT_BAD_DATA),
+            bad_data=bad_data,
         )
 
+    def rows_due(delay_s: float) -> int:
+        """A slow PMU's frames of the last rows are still on their way, and are not lost."""
+        if delay_s < aligner.timeline.wait_s:
+            return len(recent)
+        return int(recent.t_ns.searchsorted(recent.t_ns[-1] - round(1.25 * delay_s * NS)))
+
     @cache
-    def rhythm(heard: bytes) -> tuple[float | None, float]:
-        return _rate_and_loss(recent.t_ns, np.frombuffer(heard, bool))
+    def rhythm(heard: bytes, due: int) -> tuple[float | None, float]:
+        return _rate_and_loss(recent.t_ns[:due], np.frombuffer(heard, bool)[:due])
 
     return {
-        name: health(attendance[index].tobytes(), stat[index], delays_s.get(index), None)
+        name: health(attendance[index].tobytes(), stat[index].tobytes(), delays_s.get(index), None)
         if reporting[index]
-        else health(None, stat[index], delays_s.get(index), offsets_ns.get(index))
+        else health(None, stat[index].tobytes(), delays_s.get(index), offsets_ns.get(index))
         for index, name in enumerate(names)
     }
 
@@ -95,15 +103,19 @@ def _rate_and_loss(t_ns: Ints, heard: Flags) -> tuple[float | None, float]:
     return rate, max(0.0, 1 - int(heard.sum()) / due)
 
 
-def _clock(stat: int) -> Clock:
-    if stat & rows.STAT_STAMPED_ON_ARRIVAL:
-        return "arrival"
-    return "unlocked" if stat & rows.STAT_UNLOCKED else "locked"
+@lru_cache(maxsize=64)
+def _stat_says(stat: bytes) -> tuple[Clock, bool]:
+    """The worst state of the clock in some STAT words, and whether any of them disowns the data."""
+    words = set(np.frombuffer(stat, np.uint16).tolist())
+    clock = min(map(clock_of, words), key=_WORST_FIRST.index, default=_WORST_FIRST[-1])
+    return clock, any(word & rows.STAT_BAD_DATA for word in words)
 
 
 def _stamp_offsets_ns(aligner: Aligner, now_s: float) -> dict[int, int]:
     """By PMU, how far from the timeline its last frame was, for those that lately did not fit."""
-    latest = {pmus: offset_ns for pmus, offset_ns, at_s in aligner.misdated if now_s - at_s <= SILENT_S}
+    latest = {
+        pmus: offset_ns for pmus, offset_ns, at_s in aligner.sequencer.misdated if now_s - at_s <= SILENT_S
+    }
     return {index: offset_ns for pmus, offset_ns in latest.items() for index in members(pmus)}
 
 

@@ -10,8 +10,8 @@ _SPARE_ROWS = 64
 class Ring:
     """Keeps at least the last `span_s` seconds, contiguous so that kernels read them in place.
 
-    A row is written once: when the storage is full, the rows still wanted move to new storage. So a slice
-    that was handed out never changes, and another thread may read it.
+    A row is written once: when the storage is full, the rows still wanted move to new storage. So another
+    thread may read a slice that was handed out. It changes only where `fill` supplies a missing value.
     """
 
     def __init__(self, layout: Layout, span_s: float) -> None:
@@ -31,6 +31,21 @@ class Ring:
         if len(self.t_ns) + len(rows) > len(self._storage):
             self._move(self.layout, len(rows))
         self._write(rows)
+
+    def fill(self, late: Recording) -> None:
+        """Put values that came late into the rows with their stamps, where those have none."""
+        if late.layout is not self.layout:
+            late = self._adopt(late)
+        late = late[self.t_ns.searchsorted(late.t_ns) < self.t_ns.searchsorted(late.t_ns, "right")]
+        storage, at = self._storage, self.t_ns.searchsorted(late.t_ns)
+        for held, new in (
+            (storage.phasors, late.phasors),
+            (storage.freq, late.freq),
+            (storage.rocof, late.rocof),
+        ):
+            values = held[at]
+            held[at] = np.where(np.isnan(values), new, values)
+        storage.stat[at] |= late.stat
 
     def between(self, first_ns: int, last_ns: int) -> Recording:
         return self._storage[self.t_ns.searchsorted(first_ns) : self.t_ns.searchsorted(last_ns, "right")]

@@ -16,8 +16,6 @@ from tsadaemon.stream.roster import Roster
 
 # The STAT word of IEEE C37.118. Bit 11, the trigger, is set during faults and is no error.
 STAT_BAD_DATA = 0xC000
-STAT_UNLOCKED = 0x2000
-STAT_STAMPED_ON_ARRIVAL = 0x1000
 
 # Beyond any grid's volts and amperes even when read a thousand times too large, which `check` must see.
 LARGEST_VALUE = 1e9
@@ -25,24 +23,26 @@ LARGEST_VALUE = 1e9
 
 def assemble(instants: Sequence[Instant], roster: Roster, dropped: Counter[str]) -> Recording:
     """One row for each instant. Where a PMU was heard twice, what came first stands."""
-    first = instants[0].parcels[0].content
-    if len(instants) == len(instants[0].parcels) == 1 and isinstance(first, Recording):
+    first = instants[0].batches[0].content
+    if len(instants) == len(instants[0].batches) == 1 and isinstance(first, Recording):
         return screened(conformed(first, roster), dropped)
     blocks: list[tuple[int, Recording]] = []
     frames: list[Frame] = []
     columns: list[int] = []
     rows: list[int] = []
     for row, instant in enumerate(instants):
-        for parcel in reversed(instant.parcels):
-            if isinstance(parcel.content, Recording):
-                blocks.append((row, parcel.content))
+        for batch in reversed(instant.batches):
+            if isinstance(batch.content, Recording):
+                blocks.append((row, batch.content))
             else:
-                frames += parcel.content
-                columns += parcel.columns
+                frames += batch.content
+                columns += batch.columns
         rows.append(len(frames))
     result = _from_frames(frames, columns, rows, [one.t_ns for one in instants], roster.layout, dropped)
     for row, block in blocks:
         _copy_in(block, result, row, roster, dropped)
+    if blocks:
+        result.test = (result.test or not frames) and all(block.test for _, block in blocks)
     # A PMU has one STAT word, so a device that disowns its data loses the others', as it does in a file.
     return screened(result, Counter()) if roster.further else result
 
@@ -56,10 +56,10 @@ def _from_frames(
     dropped: Counter[str],
 ) -> Recording:
     scalars: list[float | None] = []
-    test = False
+    test = bool(frames)  # one PMU in test mode must not make a real row a test
     for frame in frames:
         scalars += (len(frame.phasors), frame.stat, frame.freq, frame.rocof)
-        test |= frame.test
+        test &= frame.test
     pairs = chain.from_iterable([frame.phasors.values() for frame in frames])
     by_pmu = (len(t_ns), len(layout.pmus))
     result = Recording(
@@ -204,4 +204,3 @@ def _copy_in(block: Recording, result: Recording, row: int, roster: Roster, drop
             present = ~np.isnan(taken)
             to, taken = to[present], taken[present]
         into[row].put(to, taken)
-    result.test |= block.test

@@ -28,6 +28,7 @@ def delivery_findings(pmus: Mapping[str, PmuHealth], unknown: list[str], wait_s:
         "missing": "Nothing usable comes from {}.",
         "wrong_time": "Stamps are far from the other PMUs', so frames are dropped: {}.",
         "late": "Frames come too late to be used: {}.",
+        "delayed": "Some PMUs are slow, so a first verdict is given without them (see stream.wait_ms): {}.",
         "bad_data": "The STAT word marks the data as bad: {}.",
         "clock": "The STAT word says that the clock cannot be trusted: {}.",
         "loss": "Frames are being lost: {}.",
@@ -49,7 +50,10 @@ def _troubles(pmu: PmuHealth, fastest_fps: float, wait_s: float) -> Iterable[tup
         yield ("late", f"{pmu.delay_ms:.0f} ms") if is_late else ("missing", "")
     else:
         if pmu.clock != "locked":
-            yield "clock", "stamped on arrival" if pmu.clock == "arrival" else "sync lost"
+            details = {"arrival": "stamped on arrival", "failed": "the clock has failed"}
+            yield "clock", details.get(pmu.clock, "sync lost")
+        if pmu.delay_ms is not None and pmu.delay_ms >= 1e3 * wait_s:
+            yield "delayed", f"{pmu.delay_ms:.0f} ms behind"
         if pmu.loss > _MUCH_LOSS:
             yield "loss", f"{pmu.loss:.0%}"
         if pmu.rate_fps and pmu.rate_fps < 0.75 * fastest_fps:

@@ -1,4 +1,4 @@
-"""One stream, live or a test run: payloads in, revisions out, and no payload able to bring it down."""
+"""One stream, live or a test run: payloads in, revisions out. An error costs only the payload in hand."""
 
 import time
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from tsadaemon.formats import msgpack
 from tsadaemon.formats.decoder import Decoder, is_configuration
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
-from tsadaemon.service.intake.namesakes import Namesakes
+from tsadaemon.service.intake.event_ids import UniqueEventIds
 from tsadaemon.service.intake.tally import Tally
 
 # The revisions that one step gave, each with the arrival of the frame behind it, and their test run.
@@ -29,14 +29,14 @@ class Feeder:
     def __init__(
         self, config: Config, bundle: Bundle | None, run: str | None, tally: Tally, on_revisions: OnRevisions
     ) -> None:
-        self.pipeline = Pipeline(bundle, run=run, max_pmus=config.limits.pmus)
+        self.pipeline = Pipeline(bundle, run, config.stream.wait_s, config.limits.pmus)
+        self.ids = UniqueEventIds()
         self._skipped = partial(tally.drop, "malformed")
         self._decoder = Decoder(config.channel_map, config.prefix, self._skipped)
         self._channel_map = config.channel_map
         self._configurations: dict[str, bytes] = {}  # of concentrators, by topic
         self._run, self._tally, self._on_revisions = run, tally, on_revisions
         self._not_frames = Topics(config.prefix).not_live_frames if run is None else ()
-        self._namesakes = Namesakes()
         self._first_error_s = self._last_error_s = -float("inf")
 
     def receive(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
@@ -83,6 +83,7 @@ class Feeder:
             # A concentrator describes its frames once, and they cannot be read without that.
             for topic, payload in list(self._configurations.items()):
                 self._take(topic, payload, True, 0.0)
+        self.pipeline.set_wait(config.stream.wait_s)
         self._guarded(lambda: self.pipeline.swap(bundle))
 
     def failing(self, now_s: float) -> bool:
@@ -98,8 +99,9 @@ class Feeder:
             self._failed(error)
 
     def _pass_on(self, revisions: list[Revision]) -> None:
-        named = [replace(one, message=self._namesakes.named(one.message)) for one in revisions]
-        self._on_revisions([(one, self.pipeline.arrival_s(one)) for one in named], self._run)
+        arrival_s = self.pipeline.arrival_s
+        named = [(replace(one, message=self.ids.named(one.message)), arrival_s(one)) for one in revisions]
+        self._on_revisions(named, self._run)
 
     def _failed(self, error: Exception) -> None:
         now_s = time.monotonic()

@@ -121,9 +121,7 @@ def _ill(pmu: PmuHealth, finding: str | None) -> str | None:
     if pmu.bad_data:
         return "marks its data as bad"
     if pmu.clock != "locked":
-        return {"wrong": "wrong clock", "unlocked": "clock unlocked", "arrival": "stamped on arrival"}[
-            pmu.clock
-        ]
+        return {"wrong": "wrong clock", "arrival": "stamped on arrival"}.get(pmu.clock, f"clock {pmu.clock}")
     if not pmu.reporting:
         return "silent"
     return f"loses {pmu.loss:.0%} of frames" if pmu.loss > _LOSSY else finding
