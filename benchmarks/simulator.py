@@ -8,25 +8,20 @@ import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
+from benchmarks.arithmetic import arithmetic_limit_us
 from benchmarks.peers.ask_andes import run_andes
 from benchmarks.report import PEER_PYTHON, Row, cpu_s, show
-from tsadaemon.arrays import kernel
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.dataset import Recipe, write_dataset
-from tsadaemon.grid.engine import codegen, dynamics
-from tsadaemon.grid.engine.codegen import LANES
-from tsadaemon.grid.engine.dynamics import Dynamics, dynamics_of
-from tsadaemon.grid.engine.lanes import call_unit, lane_zeros
-from tsadaemon.grid.engine.signals import Signal, Value
+from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case, shipped_case, shipped_files
 from tsadaemon.grid.scenarios import FIELD, draw, line_fault
 from tsadaemon.grid.screening import screen
-from tsadaemon.grid.simulator import HORIZON_S, simulate
+from tsadaemon.grid.simulator import simulate
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples" / "grids"
 LARGER = [
@@ -89,36 +84,6 @@ def beside_peers(case: Case) -> list[Row]:
         Row("`dataset`, a fault", dataset_us, "µs", "ANDES, at 1/30 s", andes_us, "1,000×, 3,000×"),
         Row("The run's arithmetic", each_us, "µs", "at the processor's limit", arithmetic_limit_us(case)),
     ]
-
-
-def arithmetic_limit_us(case: Case) -> float:
-    """A run's vector additions and multiplications, if all were fused in pairs and issued without a pause."""
-    with (
-        mock.patch.object(dynamics, "compile_unit", codegen._write_unit),
-        mock.patch.object(codegen, "_machine_code", wraps=codegen._machine_code) as compiling,
-    ):
-        Dynamics(case)
-    stages = [call.args[0].split('@"start"')[0] for call in compiling.call_args_list]
-    operations = sum(stage.count(f"= {name} ") for stage in stages for name in ("fadd", "fsub", "fmul"))
-    operations += 8 * len(case.machines) ** 2
-    return 4 * HORIZON_S / dynamics_of(case).step_s * operations / LANES * operation_s() * 1e6
-
-
-def operation_s() -> float:
-    """Of one vector operation, in twelve independent chains of fused multiply-adds."""
-    chains: list[Value] = [Signal("current", label=k) for k in range(12)]
-    factor = Signal("parameter", label=0)
-    for _ in range(40):
-        chains = [chain * factor + factor for chain in chains]
-    address = codegen.compile_function(chains)
-    return cpu_s(lambda: _repeat(address, 200_000), 5) / (200_000 * 2 * 12 * 40)
-
-
-@kernel
-def _repeat(address: int, times: int) -> None:
-    rows = lane_zeros(13)
-    for _ in range(times):
-        call_unit(address, rows, 0, rows, 0, rows, 12, 0)
 
 
 def screening(case: Case) -> list[Row]:

@@ -92,5 +92,5 @@ def _job(case: Case, files: tuple[Path, Path], faults: Scenarios, k: int) -> dic
         "position": float(faults.position[k]),
         "x_fault": float(faults.x_fault[k]),
         "duration_s": float(faults.clear_s[k] - faults.start_s[k]),
-        "loads": faults.load_mix[k].tolist(),
+        "loads": faults.load_mix[k, :4].tolist(),
     }

@@ -1,9 +1,7 @@
 """Runs that could go wrong without a word: a wrong label, or a crash, where an error or nothing is due."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
@@ -24,17 +22,15 @@ def mild_faults(case, parameter, factors):
 
 
 def test_threads_that_compile_at_once_share_the_code_that_is_kept(monkeypatch):
-    compile_now = codegen._compiled.__wrapped__
-
-    def slowly(source):
-        time.sleep(0.1)  # the other thread arrives meanwhile
-        return compile_now(source)
-
-    monkeypatch.setattr(codegen, "_compiled", cache(slowly))
+    monkeypatch.setattr(codegen, "_code_by_shape", {})
     case = shipped_case(classical=True)
     with ThreadPoolExecutor(2) as pool:
         one, other = pool.map(Dynamics, [case, case])
-    assert one.table.tolist() == other.table.tolist() == Dynamics(case).table.tolist()
+    assert (
+        one.catalogue.table.tolist()
+        == other.catalogue.table.tolist()
+        == Dynamics(case).catalogue.table.tolist()
+    )
 
 
 def test_a_parameter_error_takes_the_transient_reactance_no_lower_than_the_subtransient(case39):

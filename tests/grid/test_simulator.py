@@ -9,7 +9,8 @@ from tsadaemon.errors import InputError
 from tsadaemon.grid import simulator, sparse
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.graph import islands, losable_lines
-from tsadaemon.grid.loads import LOWEST_HELD, parse_load_mix
+from tsadaemon.grid.loads import parse_load_mix
+from tsadaemon.grid.models.zip_load import LOWEST_HELD
 from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.psse import read_case, shipped_case
 from tsadaemon.grid.scenarios import Ranges, draw, named_fault, own_point
@@ -65,8 +66,8 @@ def test_undisturbed_runs_stay_flat_on_any_operating_point(classical):
 def test_labels_survive_halving_the_step(classical):
     case = shipped_case(classical)
     faults = draw(case, 3000, 1)
-    runs, finer = simulate(case, faults), simulate(case, faults, step_s=1 / 120)
-    assert dynamics_of(case).step_s == 1 / 60
+    runs, finer = simulate(case, faults), simulate(case, faults, step_s=1 / 240)
+    assert dynamics_of(case).step_s == 1 / 120
     assert 0.15 < runs.unstable.mean() < 0.4
     assert (runs.unstable == finer.unstable).all()
     assert np.nanpercentile(abs(runs.slip_s - finer.slip_s), 95) < 2e-3
@@ -97,7 +98,7 @@ def test_the_pmus_see_loads_follow_their_model(case39, loads):
     power, voltage = drawn_by_loads(placement, run.phasors[0, ~np.isin(np.arange(361), (120, 144))])
     v = abs(voltage / fault.voltage)
     sag = 1 / np.maximum(v, LOWEST_HELD)
-    p, q = (v**2 * (1 + i * (sag - 1) + w * (sag**2 - 1)) for i, w in (mix[:2], mix[2:]))
+    p, q = (v**2 * (1 + i * (sag - 1) + w * (sag**2 - 1)) for i, w in (mix[:2], mix[2:4]))
     assert v.min() < 0.2
     assert abs(power - (case39.load.real * p + 1j * case39.load.imag * q)).max() < 0.01
     assert run.before[0] == pytest.approx(run.phasors[0, 0], abs=1e-4)

@@ -34,10 +34,16 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON, each obj
 Loads = Annotated[
     str | None,
     Option(
-        metavar="Z:I:P",
-        help="Shares of constant impedance, current and power in the loads; Z:I:P,Z:I:P for P and Q apart.",
+        metavar="Z:I:P[:M]",
+        help="Shares of constant impedance, current and power, and of motors; then ,Z:I:P for Q apart.",
     ),
 ]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Simulate on this Dask scheduler's cluster.")
+]
+Open = Annotated[
+    list[str] | None, Option("--open", metavar="A-B[:ID]@S", help="Open a branch at that time; repeatable.")
+]
+Trip = Annotated[
+    list[str] | None, Option("--trip", metavar="BUS[:ID]@S", help="Trip a plant at that time; repeatable.")
 ]

@@ -7,7 +7,7 @@ from tsadaemon.estimation import tracking
 from tsadaemon.estimation.measurement_model import MeasurementModel
 from tsadaemon.estimation.steady import SteadyState
 from tsadaemon.estimation.tracking import Network
-from tsadaemon.grid.loads import LOWEST_HELD
+from tsadaemon.grid.models.zip_load import LOWEST_HELD
 
 _SHARE_SIGMA = 0.5
 _NOISE_MISFIT = 0.25  # in σ² a reading: noise alone leaves about this much

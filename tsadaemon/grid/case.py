@@ -28,8 +28,9 @@ class Machine:
     power: complex
     rating: float  # its own MVA base over the system's
     source_impedance: complex  # ZR + jZX, on its own base
-    devices: tuple[Device, ...]  # the generator, and its controls
+    devices: tuple[Device, ...]  # the generator or converter, and its controls
     reactive_limits: tuple[float, float] = (-np.inf, np.inf)
+    has_rotor: bool = True  # an inverter plant has none that could lose synchronism
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,11 @@ class Case:
         return np.array([machine.bus for machine in self.machines], np.int64)
 
     @cached_property
+    def has_rotor(self) -> Flags:
+        """By machine. Only these count towards the spread of the angles."""
+        return np.array([machine.has_rotor for machine in self.machines], bool)
+
+    @cached_property
     def dispatch(self) -> Floats:
         """Each machine's active power, as stored."""
         return np.array([machine.power.real for machine in self.machines])
@@ -112,6 +118,25 @@ class Case:
         """`30`, or `30:2` where machines share a bus."""
         shared = np.bincount(self.machine_buses) > 1
         return [f"{self.bus_numbers[m.bus]}{f':{m.id}' * int(shared[m.bus])}" for m in self.machines]
+
+    @cached_property
+    def filed_buses(self) -> list[int]:
+        """The number of each machine's bus in the RAW file, which may hide a step-up transformer."""
+        own = self.machine_buses.tolist()
+        filed = [self.links[b][0][0] if self.bus_numbers[b] >= FIRST_INTERNAL_BUS else b for b in own]
+        return [int(number) for number in self.bus_numbers[filed]]
+
+    def find_machine(self, name: str) -> int:
+        """The machine at `BUS`, or at `BUS:ID` where several share it."""
+        bus, _, wanted = (part.strip().upper() for part in name.partition(":"))
+        there = [m for m, number in enumerate(self.filed_buses) if str(number) == bus]
+        found = [m for m in there if wanted in ("", self.machines[m].id)]
+        if len(found) == 1:
+            return found[0]
+        if there:
+            choices = ", ".join(f"{bus}:{self.machines[m].id}" for m in there)
+            raise InputError(f"{name} {'is ambiguous' if found else 'does not exist'}: choose from {choices}")
+        raise InputError(f"{self.name} has no plant in service at bus {bus!r}")
 
     def buses_of(self, machines: Flags) -> list[int]:
         """The numbers of the buses that some machines stand at, in order."""

@@ -1,62 +1,96 @@
-"""ZIP loads: part constant impedance, part constant current, part constant power.
+"""Loads that are not plain impedances, as devices: ZIP loads and induction motors."""
 
-The network holds each load as the admittance that it starts with. What the load draws less than that
-admittance would, at another voltage, is injected back as a current.
-"""
-
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
-from tsadaemon.arrays import Floats, Phasors
+from tsadaemon.arrays import Flags, Floats, Phasors
 from tsadaemon.errors import InputError
-from tsadaemon.grid.engine.codegen import compile_function
-from tsadaemon.grid.engine.signals import Signal, Value, hypot, maximum
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.engine.device import Device
+from tsadaemon.grid.engine.devices import Catalogue, Devices
+from tsadaemon.grid.models.induction_motor import single_cage_motor
+from tsadaemon.grid.models.zip_load import zip_load
 
-# The shares of constant current and of constant power in the active load, then in the reactive load.
-LoadMix = tuple[float, float, float, float]
-CONSTANT_IMPEDANCE: LoadMix = (0.0, 0.0, 0.0, 0.0)
-# Below this share of its starting voltage a load is an impedance: none draws full power from a fault.
-LOWEST_HELD = 0.7
+# Of the static load, the shares of constant current and of constant power in its active and then its
+# reactive part. Last, the share of the whole active load that is motors; a mix may leave that off.
+LoadMix = tuple[float, ...]
+CONSTANT_IMPEDANCE: LoadMix = (0.0, 0.0, 0.0, 0.0, 0.0)
+_ZIP_SHARES = 4
+
+# The motor of `--loads`, per unit on its own base, in the order of `single_cage_motor`'s values.
+MOTOR = {"r": 0.02, "x": 3.2, "x_transient": 0.22, "t_open_s": 0.5, "h": 1.0, "constant_torque": 0.3}
+_MOTOR_LOADING = 0.7  # of its rating, before the run
 
 
 def parse_load_mix(text: str | None) -> LoadMix:
-    """`Z:I:P`, or `Z:I:P,Z:I:P` for active and reactive power apart, in per cent or any other proportion."""
+    """`Z:I:P` or `Z:I:P:MOTORS`, in any proportion; then `,Z:I:P` for reactive power apart."""
     try:
-        shares = np.array([part.split(":") for part in (text or "1:0:0").split(",")], float)
+        active, *reactive = (np.array(part.split(":"), float) for part in (text or "1:0:0").split(","))
     except ValueError:
-        shares = np.zeros(0)
-    if shares.shape not in ((1, 3), (2, 3)) or not (
-        (shares >= 0).all() and 0 < shares.sum(1).min() <= shares.sum() < np.inf
+        active, reactive = np.zeros(0), []
+    parts = [active, *reactive]
+    if [len(part) for part in parts] not in ([3], [4], [3, 3], [4, 3]) or not all(
+        (part >= 0).all() and 0 < part.sum() < np.inf for part in parts
     ):
         raise InputError(
-            f"loads are three shares, like 40:30:30, or 0:100:0,100:0:0 for P and Q; not {text!r}"
+            "loads are three shares, like 40:30:30, with a fourth for motors, "
+            f"or 0:100:0,100:0:0 for P and Q; not {text!r}"
         )
-    shares /= shares.sum(1, keepdims=True)
-    (_, p_current, p_power), (_, q_current, q_power) = shares[[0, -1]].tolist()
-    return p_current, p_power, q_current, q_power
+    static = [part[1:3] / (part[:3].sum() or 1) for part in (active, parts[-1])]
+    return tuple(np.r_[*static, active[3:].sum() / active.sum()].tolist())
 
 
-def load_parameters(admittance: Phasors, voltage: Phasors, mix: Floats) -> Phasors:
-    """[scenario, load, 3]: what `injection_code` reads, from the loads' starting state."""
-    p_current, p_power, q_current, q_power = mix.T[..., None]
-    current = admittance.real * p_current + 1j * admittance.imag * q_current
-    power = admittance.real * p_power + 1j * admittance.imag * q_power
-    return np.stack([current, power, 1 / abs(voltage) + 1j / np.maximum(abs(admittance), 1e-9)], axis=-1)
-
-
-@cache
-def injection_code(pace: float) -> int:
-    """Moves a load's injection by `pace` of the way to what its voltage asks, and notes the squared gap."""
-    v_real, v_imag = (Signal("voltage", label=k) for k in range(2))
-    last_real, last_imag = (Signal("current", label=k) for k in range(2))
-    g_current, b_current, g_power, b_power, per_volt, per_size = (
-        Signal("parameter", label=k) for k in range(6)
+def as_mixes(mixes: LoadMix | Floats) -> Floats:
+    """One mix or many, with every share written out."""
+    given = np.asarray(mixes, float)
+    return np.concatenate(
+        [given, np.zeros((*given.shape[:-1], len(CONSTANT_IMPEDANCE) - given.shape[-1]))], -1
     )
 
-    sag = 1.0 / maximum(hypot(v_real, v_imag) * per_volt, LOWEST_HELD)
-    g: Value = g_current * (1.0 - sag) + g_power * (1.0 - sag * sag)
-    b: Value = b_current * (1.0 - sag) + b_power * (1.0 - sag * sag)
-    gap_real, gap_imag = g * v_real - b * v_imag - last_real, g * v_imag + b * v_real - last_imag
-    gap = (gap_real * gap_real + gap_imag * gap_imag) * per_size * per_size
-    return compile_function([last_real + pace * gap_real, last_imag + pace * gap_imag, gap])
+
+def start_loads(
+    case: Case, voltage: Phasors, admittance: Phasors, mix: Floats, motor_errors: Floats | None = None
+) -> tuple[Devices | None, Phasors]:
+    """The loads' devices in their steady state, if there are any, and the admittances that they leave.
+
+    `voltage` and the loads' whole `admittance` are [scenario, bus], and `mix` is [scenario, share].
+    `motor_errors` [scenario, value] are the logarithms of the motors' true values over those of `MOTOR`.
+    """
+    mix = as_mixes(mix)
+    if not mix.any() or not case.load.any():
+        return None, admittance
+    catalogue, is_motor = load_catalogue(
+        case, bool(mix[:, :_ZIP_SHARES].any()), bool(mix[:, _ZIP_SHARES].any())
+    )
+    inputs = catalogue.inputs_for(len(mix), motor_errors)
+    shares = catalogue.first_inputs[~is_motor, None] + 2 + np.arange(_ZIP_SHARES)
+    inputs[:, shares] = mix[:, None, :_ZIP_SHARES]
+
+    at = voltage[:, catalogue.buses]
+    whole = admittance[:, catalogue.buses].conj() * abs(at) ** 2
+    motors = mix[:, _ZIP_SHARES:] * (whole.real > 0)  # a negative load is a generator
+    ratings = np.where(is_motor, motors * whole.real / _MOTOR_LOADING, (1 - motors) * abs(whole))
+    own_power = np.where(is_motor, _MOTOR_LOADING, np.exp(1j * np.angle(whole)))
+    devices = catalogue.start(inputs, at, -(own_power / at).conj(), ratings)
+    # What a device does not draw stays in the matrix: for a motor, that is its reactive compensation.
+    left = admittance.copy()
+    np.subtract.at(left.T, catalogue.buses, (devices.sources * (1 - devices.emfs / at)).T)
+    return devices, left
+
+
+@lru_cache(maxsize=16)
+def load_catalogue(case: Case, has_zip: bool, has_motors: bool) -> tuple[Catalogue, Flags]:
+    """The devices at every bus that has load in the case, and which of them are motors."""
+    named, is_motor = [], []
+    for number in case.bus_numbers[case.load != 0].tolist():
+        for motor in [False] * has_zip + [True] * has_motors:
+            device = Device(number, case.nominal_hz)
+            if motor:
+                values = (device.input(value, 1 + k) for k, value in enumerate(MOTOR.values()))
+                single_cage_motor(device, *values)
+            else:
+                zip_load(device, *(device.input() for _ in range(_ZIP_SHARES)))
+            named.append((f"the load's models at bus {number}", device))
+            is_motor.append(motor)
+    return Catalogue(case, named, draws_power=True), np.array(is_motor)

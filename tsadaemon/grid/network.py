@@ -1,7 +1,7 @@
-"""The network between switchings. Every phasor is linear in its sources: the machines' EMFs, and the
-currents that ZIP loads inject."""
+"""The network between switchings. Every phasor is linear in the EMFs of the devices' Norton sources."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -15,7 +15,6 @@ from tsadaemon.grid.switching import ADD_SHUNT, SET_BRANCH
 _LEAK_PU = 1e-9  # holds a bus that has lost every connection at zero volts
 _SIDES_AT_ONCE = 32
 NO_CHANNELS = np.zeros((0, 4), np.int64)
-NO_LOADS = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -25,61 +24,70 @@ class Networks:
     case: Case
     factors: Phasors  # of the bus admittance matrix
     branches: Phasors  # [..., branch, 4]
-    sources: Phasors  # [..., machine], admittances; zero for a machine that is off the grid
+    sources: Phasors  # [..., terminal], admittances; zero for a machine that is off the grid
+    buses: Ints  # of the terminals. The machines' come first
 
     @property
     def connected(self) -> Flags:
-        return np.asarray(self.sources != 0)
+        return np.asarray(self.sources[..., : len(self.case.machines)] != 0)
 
     def after_first(self) -> "Networks":
-        arrays = (self.factors, self.branches, self.sources)
-        return Networks(self.case, *(np.ascontiguousarray(array[:, 1:]) for array in arrays))
+        return self._rearranged(lambda array: np.ascontiguousarray(array[:, 1:]))
 
-    def respond(self, sources: Phasors, channels: Ints, load_buses: Ints = NO_LOADS) -> Phasors:
+    def respond(self, sources: Phasors, channels: Ints) -> Phasors:
         """[scenario, frame, channel]: the sum over segments of what `sources` give on `channels`.
 
-        `sources` [scenario, segment, frame, source] are the EMFs, then the currents into `load_buses`.
+        `sources` [scenario, segment, frame, terminal] are the EMFs.
         """
         result = np.zeros((len(sources), sources.shape[2], len(channels)), np.complex64)
-        grid = (admittance_pattern(self.case)[0], self.case.ends, self.case.machine_buses, load_buses)
+        grid = (admittance_pattern(self.case)[0], self.case.ends, self.buses)
         if result.size:
             _respond(*grid, self.factors, self.branches, self.sources, sources, channels, result)
         return result
 
     def transfers(self, channels: Ints = NO_CHANNELS) -> Phasors:
         """[scenario, segment, EMF, output]. The outputs are the terminal voltages, then `channels`."""
-        count, segments, machines = self.sources.shape
-        terminals = np.zeros((machines, 4), np.int64)
-        terminals[:, 0], terminals[:, 1] = VOLTAGE, self.case.machine_buses
-        arrays = (self.factors, self.branches, self.sources)
-        apart = Networks(
-            self.case, *(array.reshape(count * segments, 1, *array.shape[2:]) for array in arrays)
-        )
-        each = np.tile(np.eye(machines, dtype=np.complex64), (count * segments, 1, 1, 1))
+        count, segments, width = self.sources.shape
+        terminals = np.zeros((width, 4), np.int64)
+        terminals[:, 0], terminals[:, 1] = VOLTAGE, self.buses
+        apart = self._rearranged(lambda array: array.reshape(count * segments, 1, *array.shape[2:]))
+        each = np.tile(np.eye(width, dtype=np.complex64), (count * segments, 1, 1, 1))
         result = apart.respond(each, np.concatenate([terminals, channels])).reshape(
-            count, segments, machines, -1
+            count, segments, width, -1
         )
-        scenario, segment, off = np.nonzero(self.sources == 0)  # such a machine sees only its own EMF
+        scenario, segment, off = np.nonzero(~self.connected & self.case.has_rotor)  # it sees its own EMF
         result[scenario, segment, :, off] = each[0, 0, off]
         return result
 
+    def _rearranged(self, change: Callable[[Phasors], Phasors]) -> "Networks":
+        factors, branches, sources = map(change, (self.factors, self.branches, self.sources))
+        return replace(self, factors=factors, branches=branches, sources=sources)
+
 
 def factorise(
-    case: Case, in_service: Flags, load_admittance: Phasors, source_admittance: Phasors, switchings: Array
+    case: Case,
+    in_service: Flags,
+    load_admittance: Phasors,
+    source_admittance: Phasors,
+    switchings: Array,
+    buses: Ints | None = None,
 ) -> Networks:
+    """`source_admittance` is [scenario, terminal], at `buses`; by default the terminals are the machines'."""
+    buses = case.machine_buses if buses is None else buses
     pattern, places = admittance_pattern(case)
     shape = (len(source_admittance), switchings.shape[1] + 1)
     factors, sources = (
         np.zeros((*shape, pattern.size), complex),
-        np.empty((*shape, len(case.machines)), complex),
+        np.empty((*shape, len(buses)), complex),
     )
     branches = np.empty((*shape, len(case.branches), 4), complex)
     factors[:, :, : len(case.shunt)] = (load_admittance + case.shunt + _LEAK_PU)[:, None]
     branches[:] = (case.admittances.reshape(-1, 4) * in_service[..., None])[:, None]
     sources[:] = source_admittance[:, None]
     kinds, indices, values = (np.ascontiguousarray(switchings[name]) for name in ("kind", "index", "y"))
-    _factorise(pattern, places, case.machine_buses, kinds, indices, values, factors, branches, sources)
-    return Networks(case, factors, branches, sources)
+    grid = (pattern, places, case.ends, buses, case.has_rotor)
+    _factorise(*grid, kinds, indices, values, factors, branches, sources)
+    return Networks(case, factors, branches, sources, buses)
 
 
 @lru_cache(maxsize=8)
@@ -90,10 +98,34 @@ def admittance_pattern(case: Case) -> tuple[sparse.Pattern, Ints]:
 
 
 @kernel
+def _root(parents: Ints, bus: int) -> int:
+    while parents[bus] != bus:
+        parents[bus] = bus = parents[parents[bus]]
+    return bus
+
+
+@kernel
+def _trip_islanded_inverters(
+    count: int, ends: Ints, buses: Ints, has_rotor: Flags, branches: Phasors, sources: Phasors
+) -> None:
+    """An inverter that follows the grid cannot run where no synchronous machine is left to follow."""
+    parents, has_grid = np.arange(count), np.zeros(count, np.bool_)
+    for branch in range(len(ends)):
+        if branches[branch, 1] != 0:
+            parents[_root(parents, ends[branch, 0])] = _root(parents, ends[branch, 1])
+    for m in range(len(has_rotor)):
+        has_grid[_root(parents, buses[m])] |= has_rotor[m] and sources[m] != 0
+    for m in range(len(has_rotor)):
+        sources[m] *= has_grid[_root(parents, buses[m])]
+
+
+@kernel
 def _factorise(
     pattern: sparse.Pattern,
     places: Ints,
-    machine_buses: Ints,
+    ends: Ints,
+    buses: Ints,
+    has_rotor: Flags,
     kinds: Ints,
     indices: Ints,
     values: Phasors,
@@ -114,11 +146,13 @@ def _factorise(
                     matrix[index] += values[k, change, 0]
                 else:
                     source[index] = 0
+            if not has_rotor.all():
+                _trip_islanded_inverters(len(pattern.order), ends, buses, has_rotor, y, source)
             for branch in range(len(places)):
                 for entry in range(4):
                     matrix[places[branch, entry]] += y[branch, entry]
             for m in range(len(source)):
-                matrix[machine_buses[m]] += source[m]
+                matrix[buses[m]] += source[m]
             sparse.factor(pattern, matrix)
 
 
@@ -126,8 +160,7 @@ def _factorise(
 def _respond(
     pattern: sparse.Pattern,
     ends: Ints,
-    machine_buses: Ints,
-    load_buses: Ints,
+    terminal_buses: Ints,
     factors: Phasors,
     branches: Phasors,
     admittances: Phasors,
@@ -135,7 +168,7 @@ def _respond(
     channels: Ints,
     result: Phasors,
 ) -> None:
-    buses, machines = len(pattern.order), len(machine_buses)
+    buses = len(pattern.order)
     space = np.empty(buses * _SIDES_AT_ONCE, np.complex128)
     for k in range(len(result)):
         for segment in range(factors.shape[1]):
@@ -150,10 +183,8 @@ def _respond(
                 v = space[: buses * width].reshape(buses, width)
                 v[:] = 0
                 for side in range(width):
-                    for m in range(machines):
-                        v[machine_buses[m], side] += source[m] * given[start + side, m]
-                    for load in range(len(load_buses)):
-                        v[load_buses[load], side] += given[start + side, machines + load]
+                    for t, bus in enumerate(terminal_buses):
+                        v[bus, side] += source[t] * given[start + side, t]
                 sparse.solve(pattern, factors[k, segment], v)
                 out = result[k, start : start + width]
                 for column in range(len(channels)):

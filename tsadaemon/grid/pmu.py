@@ -63,8 +63,7 @@ def _add_interpolation(
     weights: Floats, times: Floats, first: int, last: int, t: float, weight: float
 ) -> None:
     """Spread `weight` over up to four of steps `first` to `last`, as a cubic through them at `t` would."""
-    step = int((t - times[first]) / (times[first + 1] - times[first])) if last > first else 0
-    low = max(first, min(first + step - 1, last - 3))
+    low = max(first, min(int(np.searchsorted(times, t)) - 2, last - 3))
     high = min(last, low + 3)
     for i in range(low, high + 1):
         share = weight
@@ -82,9 +81,11 @@ def filtered(
     frames_s: Floats,
     half_s: float,
     sources: Phasors,
-    angles: Floats,
+    states: Floats,
 ) -> None:
-    """Fill `sources` [scenario, segment, frame, source] and the rotor `angles` from the steps of a run.
+    """Fill `sources` [scenario, segment, frame, source] and `states` from the steps of a run.
+
+    `states` [scenario, frame, machine, column] are the trace's columns after the EMF, not filtered.
 
     The filter is a triangle, `half_s` to either side. Within one network a phasor is linear in the sources,
     so each network gets its share of their average, and the filter sees a switching at its exact instant.
@@ -98,7 +99,6 @@ def filtered(
             opens, closes = bounds[segment - 1] if segment else -np.inf, bounds[segment]
             last = int(min(np.searchsorted(t, closes - 1e-8), steps - 1))
             first = min(max(int(np.searchsorted(t, opens + 1e-8)) - 1, 0), last)
-            width = sources.shape[3] if segment else angles.shape[2]  # undisturbed loads inject nothing
             for frame in range(frames_s.shape[1]):
                 centre = frames_s[k, frame]
                 if closes <= centre - half_s or opens >= centre + half_s:
@@ -112,7 +112,7 @@ def filtered(
                             _add_interpolation(weights, t, first, last, at, weight)
                 near = np.searchsorted(t, centre - half_s)
                 span = range(max(first, near - 4), min(last, np.searchsorted(t, centre + half_s) + 4) + 1)
-                for source in range(width):
+                for source in range(sources.shape[3]):
                     mean = 0j
                     for step in span:
                         mean += weights[step] * complex(trace[k, step, source, 0], trace[k, step, source, 1])
@@ -120,9 +120,10 @@ def filtered(
                 weights[span.start : span.stop] = 0
                 if opens <= centre < closes:
                     _add_interpolation(weights, t, first, last, centre, 1.0)
-                    for m in range(angles.shape[2]):
-                        angle = 0.0
-                        for step in span:
-                            angle += weights[step] * trace[k, step, m, 2]
-                        angles[k, frame, m] = angle
+                    for m in range(states.shape[2]):
+                        for column in range(states.shape[3]):
+                            value = 0.0
+                            for step in span:
+                                value += weights[step] * trace[k, step, m, 2 + column]
+                            states[k, frame, m, column] = value
                     weights[span.start : span.stop] = 0

@@ -12,7 +12,7 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.commitment import committed
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.graph import islands, losable_lines
-from tsadaemon.grid.loads import LoadMix
+from tsadaemon.grid.loads import CONSTANT_IMPEDANCE, LoadMix, as_mixes
 from tsadaemon.grid.powerflow import solve_power_flows
 from tsadaemon.grid.switching import BOLTED_PU, add_shunt, fault_line, open_line, timeline
 
@@ -64,7 +64,7 @@ class Scenarios:
     load: Phasors  # [scenario, bus]
     generation: Phasors  # [scenario, machine]
     errors: Floats  # [scenario, error], see `Dynamics.start`
-    load_mix: Floats  # [scenario, 4], see `loads.LoadMix`
+    load_mix: Floats  # [scenario, share], see `loads.LoadMix`
     switchings: Array  # [scenario, change], see `switching.timeline`
     line: Ints
     position: Floats
@@ -99,7 +99,7 @@ class Scenarios:
         return self.then(*[add_shunt(self.last_s, 0, 0)] * missing) if missing else self
 
     def with_loads(self, mix: LoadMix | Floats) -> "Scenarios":
-        return replace(self, load_mix=np.broadcast_to(mix, (len(self), 4)))
+        return replace(self, load_mix=np.broadcast_to(as_mixes(mix), self.load_mix.shape))
 
     def faulted(
         self, case: Case, line: Ints, position: Floats, x_fault: Floats, start_s: Floats, clear_s: Floats
@@ -159,7 +159,8 @@ def operating_points(
     flows = solve_power_flows(case, load, dispatch, in_service, online)
     count, never = len(level), np.full(len(level), np.nan)
     errors = np.zeros((count, len(dynamics_of(case).error_names)), np.float32)
-    state = (level, in_service, online, flows.voltage, load, flows.generation, errors, np.zeros((count, 4)))
+    mix = np.tile(CONSTANT_IMPEDANCE, (count, 1))
+    state = (level, in_service, online, flows.voltage, load, flows.generation, errors, mix)
     no_switchings = timeline(open_line(never, 0))[:, :0]
     return Scenarios(*state, no_switchings, np.full(count, -1), never, never, never, never), flows.converged
 
@@ -240,7 +241,7 @@ def _draw_solvable(
     scenarios = replace(points, errors=errors).faulted(case, line, *faults)
     if ranges.load_mixes:
         blend = rng.dirichlet(np.ones(len(ranges.load_mixes)), count)
-        scenarios = scenarios.with_loads(blend @ np.array(ranges.load_mixes))
+        scenarios = scenarios.with_loads(blend @ np.array([as_mixes(mix) for mix in ranges.load_mixes]))
     # Newton's method can also land on a collapsed solution that no grid is operated at.
     normal = (abs(points.voltage) > 0.7 * abs(own_point(case).voltage)).all(axis=1)
     return scenarios[converged & normal & (line >= 0)]

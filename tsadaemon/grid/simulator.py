@@ -6,24 +6,24 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from tsadaemon.arrays import Flags, Floats, Phasors
+from tsadaemon.arrays import Flags, Floats, Ints, Phasors
 from tsadaemon.errors import InputError
 from tsadaemon.grid import pmu
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.engine import integrate
-from tsadaemon.grid.engine.codegen import LANES
-from tsadaemon.grid.engine.dynamics import Machines, dynamics_of
-from tsadaemon.grid.engine.sparse_network import REDUCED, SparseNetwork
-from tsadaemon.grid.loads import injection_code, load_parameters
-from tsadaemon.grid.network import NO_CHANNELS, NO_LOADS, Networks, admittance_pattern, factorise
+from tsadaemon.grid.engine.devices import Devices
+from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.grid.engine.sparse_network import REDUCED, SparseNetwork, order_of_use
+from tsadaemon.grid.engine.vector_code import LANES
+from tsadaemon.grid.loads import start_loads
+from tsadaemon.grid.network import NO_CHANNELS, Networks, admittance_pattern, factorise
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.switching import add_shunt, timeline
 
 HORIZON_S = 5.0  # a fault is unstable when two rotors are 360 degrees apart within this time of its start
-_DIVERGED_RAD = 1e6  # no rotor gets this far: the run blew up, which is a failure and not a slip
 _BATCH_BYTES = 4e6
-_SPARSE_ENTRY_COST = 3  # in entries of a reduced network, as measured
+_SPARSE_ENTRY_COST = 2  # in entries of a reduced network, as measured
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,10 @@ class Runs:
     slip_s: Floats  # NaN where the machines hold
     ahead: Flags  # [scenario, machine], beyond the largest angle gap at the slip
     frames_s: Floats  # [scenario, frame]
-    angles_deg: Floats  # [scenario, frame, machine]
+    angles_deg: Floats  # [scenario, frame, machine]; an inverter plant's is that of its phase-locked loop
     phasors: Phasors  # [scenario, frame, column], per unit, filtered but free of error
     before: Phasors  # [scenario, column], the same in the steady state
+    details: Floats  # [scenario, frame, machine, (speed above nominal, field voltage)], if asked for
 
     @property
     def unstable(self) -> Flags:
@@ -51,23 +52,25 @@ class Swings:
     slip_s: Floats
     ahead: Flags
     times: Floats  # [scenario, step], infinite after the last
-    trace: Floats  # [scenario, step, source, (real, imaginary, rotor angle)]: EMFs, then loads' currents
+    trace: Floats  # [scenario, step, terminal, column], as `integrate` lists the columns
 
 
 def simulate(
     case: Case,
     scenarios: Scenarios,
-    placement: Placement | None = None,
+    placement: Placement | Ints | None = None,
     record_s: float | Floats = 0.0,
     *,
     record_from_s: float | Floats = 0.0,
     rate_fps: float | None = None,
     filter_s: float | None = None,
     step_s: float | None = None,
+    horizon_s: float = HORIZON_S,
+    detailed: bool = False,
     workers: int | None = None,
     strict: bool = True,
 ) -> Runs:
-    """Run each scenario for `HORIZON_S` from its first switching.
+    """Run each scenario for `horizon_s` from its first switching. `placement` may be just its `sources`.
 
     Frames lie on multiples of 1 / `rate_fps` (one a cycle by default), from `record_from_s` to `record_s`.
     Either may be an array; all scenarios get as many frames as the longest needs. `filter_s` is half the
@@ -81,12 +84,13 @@ def simulate(
     entries = admittance_pattern(case)[0].size + 4 * len(case.branches) + count * len(case.machines)
     each = 16 * (scenarios.switchings.shape[1] + 1) * entries
     size = int(np.clip(_BATCH_BYTES / each // LANES, 1, 32)) * LANES
-    step = step_s or dynamics_of(case).step_s
+    channels = placement.sources if isinstance(placement, Placement) else placement
+    how = (filter_s or 1 / case.nominal_hz, step_s or dynamics_of(case).step_s, horizon_s, detailed)
 
     def batch(start: int) -> Runs:
         rows = slice(start, start + size)
         runs = _simulate_batch(
-            case, scenarios[rows], placement, frames_s[rows], filter_s or 1 / case.nominal_hz, step
+            case, scenarios[rows], NO_CHANNELS if channels is None else channels, frames_s[rows], *how
         )
         if strict and np.isnan(runs.max_spread_deg).any():
             line = scenarios.line[rows][np.isnan(runs.max_spread_deg)][0]
@@ -102,7 +106,7 @@ def simulate(
 
 
 def swing(
-    machines: Machines,
+    devices: Devices,
     networks: Phasors,
     connected: Flags,
     bounds_s: Floats,
@@ -110,22 +114,25 @@ def swing(
     keep_s: Floats,
     grid: SparseNetwork = REDUCED,
     traced: int | None = None,
+    detailed: bool = False,
 ) -> Swings:
-    """Advance `machines` through `networks`, as `integrate.run` describes.
+    """Advance `devices` through `networks`, as `integrate.run` describes.
 
     A scenario that slips runs on to `keep_s`. All are traced that far, or else the first `traced` whole.
     """
-    count, width = machines.admittance.shape
+    count, machines = devices.count, connected.shape[-1]
     traced, until_s = (count, keep_s) if traced is None else (traced, np.inf)
     traced_s = np.max(np.minimum(until_s, bounds_s[:, -1]) - bounds_s[:, 0])
-    steps = int(traced_s / step_s * 1.02) + 3 * bounds_s.shape[1] + 4 if traced_s > 0 else 1
+    steps = (
+        int(traced_s / step_s * 1.02) + (integrate.SHORT_STEPS + 3) * bounds_s.shape[1] if traced_s > 0 else 1
+    )
     times = np.full((traced, steps), np.inf)
-    trace = np.zeros((traced, steps, width + len(grid.load_buses), 3), np.float32)
-    peak, slip_s, angles = np.zeros(count), np.full(count, np.nan), np.full((count, width), np.nan)
+    columns = 1 + (integrate.TRACED_FIELD_VOLTAGE if detailed else integrate.TRACED_ANGLE)
+    trace = np.zeros((traced, steps, len(devices.buses), columns), np.float32)
+    peak, slip_s, angles = np.zeros(count), np.full(count, np.nan), np.full((count, machines), np.nan)
     course = (np.ascontiguousarray(networks), np.ascontiguousarray(connected), bounds_s, step_s, keep_s)
     results = (times, trace, peak, slip_s, angles)
-    table = machines.dynamics.table
-    integrate.run(table, machines.memory, machines.terminals, grid, *course, *results)
+    integrate.run(devices.table, devices.memory, devices.terminals, grid, *course, *results)
     ahead = np.zeros(angles.shape, bool) if np.isnan(slip_s).all() else ahead_of_largest_gap(angles)
     return Swings(peak, slip_s, ahead, times, trace)
 
@@ -137,65 +144,64 @@ def ahead_of_largest_gap(angles: Floats) -> Flags:
     return np.asarray(angles > np.take_along_axis(ordered, gaps.argmax(axis=-1)[..., None], -1))
 
 
-def for_stepping(
-    networks: Networks, admittance: Phasors, voltage: Phasors, load_mix: Floats
-) -> tuple[SparseNetwork, Phasors]:
-    """The `grid` and `networks` that `swing` takes: reduced to the machines where that is right and faster.
+def is_reduced(case: Case, terminals: int) -> bool:
+    """Whether a dense matrix between the terminals is faster than the sparse factors."""
+    return terminals**2 < _SPARSE_ENTRY_COST * admittance_pattern(case)[0].size
 
-    `admittance` and `voltage` [scenario, bus] are the loads' at the start.
-    """
-    case, pattern = networks.case, admittance_pattern(networks.case)[0]
-    buses = np.flatnonzero(admittance.any(axis=0)) if load_mix.any() else NO_LOADS
-    if not len(buses) and len(case.machines) ** 2 < _SPARSE_ENTRY_COST * pattern.size:
+
+def for_stepping(networks: Networks) -> tuple[SparseNetwork, Phasors]:
+    """The `grid` and `networks` that `swing` takes."""
+    pattern, terminals = admittance_pattern(networks.case)[0], len(networks.buses)
+    if is_reduced(networks.case, terminals):
         return REDUCED, networks.transfers()
-    count, segments, _ = networks.sources.shape
-    loads = load_parameters(admittance[:, buses], voltage[:, buses], load_mix).reshape(count, 1, -1)
-    entries = np.concatenate(
-        [networks.factors, networks.sources, loads.repeat(segments, 1)], -1, dtype=np.complex64
-    )
-    code = np.array([injection_code(1.0), injection_code(0.3)])
-    return SparseNetwork(*pattern[:3], case.machine_buses, buses, code), entries[:, :, None]
+    entries = np.concatenate([networks.factors, networks.sources], -1, dtype=np.complex64)
+    grid = SparseNetwork(*pattern[:3], networks.buses, np.flatnonzero(networks.case.has_rotor))
+    return grid, entries.take(order_of_use(pattern, terminals), -1)[:, :, None]
 
 
 def _simulate_batch(
     case: Case,
     scenarios: Scenarios,
-    placement: Placement | None,
+    channels: Ints,
     frames_s: Floats,
     filter_s: float,
     step_s: float,
+    horizon_s: float,
+    detailed: bool,
 ) -> Runs:
-    terminal = scenarios.voltage[:, case.machine_buses]
-    machines = dynamics_of(case).start(terminal, (scenarios.generation / terminal).conj(), scenarios.errors)
-    emf = machines.emf
-    loads = scenarios.load.conj() / abs(scenarios.voltage) ** 2
+    count, voltage = len(scenarios), scenarios.voltage
+    terminal = voltage[:, case.machine_buses]
+    current = (scenarios.generation / terminal).conj()
+    machines = dynamics_of(case).start(terminal, current, scenarios.errors, voltage)
+    loads, shunts = start_loads(case, voltage, scenarios.load.conj() / abs(voltage) ** 2, scenarios.load_mix)
+    devices = machines.joined(loads)
+    steady_emfs = devices.emfs
     switchings = scenarios.switchings
     if not switchings.shape[1]:  # an undisturbed run starts with a change that changes nothing
-        switchings = timeline(add_shunt(np.zeros(len(scenarios)), 0, 0))
-    networks = factorise(
-        case, scenarios.in_service, loads, machines.admittance * scenarios.online, switchings
-    )
+        switchings = timeline(add_shunt(np.zeros(count), 0, 0))
+    sources = devices.sources_with(scenarios.online)
+    networks = factorise(case, scenarios.in_service, shunts, sources, switchings, devices.buses)
     switched = networks.after_first()
-    grid, entries = for_stepping(switched, loads, scenarios.voltage, scenarios.load_mix)
-    count = len(scenarios)
+    grid, entries = for_stepping(switched)
     bounds_s = switchings["time_s"]
     # Nothing moves before the first switching, so the run starts there.
-    label_s = bounds_s[:, 0] + HORIZON_S
+    label_s = bounds_s[:, 0] + horizon_s
     keep_s = frames_s[:, -1] + filter_s + 2 * step_s if frames_s.size else np.zeros(count)
     end_s = np.maximum(label_s, keep_s)
     bounds_s = np.minimum(np.column_stack([bounds_s, end_s]), end_s[:, None])
-    swings = swing(machines, entries, switched.connected, bounds_s, step_s, keep_s, grid)
+    swings = swing(devices, entries, switched.connected, bounds_s, step_s, keep_s, grid, detailed=detailed)
 
-    frames, channels = frames_s.shape[1], placement.sources if placement else NO_CHANNELS
-    sources = np.zeros((count, bounds_s.shape[1], frames, swings.trace.shape[2]), np.complex64)
-    angles = np.full((count, frames, len(case.machines)), np.nan, np.float32)
-    pmu.filtered(bounds_s, swings.times, swings.trace, frames_s, filter_s, sources, angles)
-    steady = np.zeros((count, bounds_s.shape[1], 1, len(case.machines)), np.complex64)
-    steady[:, 0, 0] = emf
-    phasors = networks.respond(sources, channels, grid.load_buses)
-    before = networks.respond(steady, channels)[:, 0]
+    frames, (terminals, columns) = frames_s.shape[1], swings.trace.shape[2:]
+    emfs = np.zeros((count, bounds_s.shape[1], frames, terminals), np.complex64)
+    states = np.full(
+        (count, frames, len(case.machines), columns - integrate.TRACED_ANGLE), np.nan, np.float32
+    )
+    pmu.filtered(bounds_s, swings.times, swings.trace, frames_s, filter_s, emfs, states)
+    steady = np.zeros((count, bounds_s.shape[1], 1, terminals), np.complex64)
+    steady[:, 0, 0] = steady_emfs
+    phasors, before = networks.respond(emfs, channels), networks.respond(steady, channels)[:, 0]
     in_time = swings.slip_s <= label_s
     slip_s = np.where(in_time, swings.slip_s, np.nan)
     ahead = swings.ahead & in_time[:, None]
-    peak = np.where(swings.peak < _DIVERGED_RAD, swings.peak, np.nan)
-    return Runs(np.degrees(peak), slip_s, ahead, frames_s, np.degrees(angles), phasors, before)
+    spread_deg, angles_deg = np.degrees(swings.peak), np.degrees(states[..., 0])
+    return Runs(spread_deg, slip_s, ahead, frames_s, angles_deg, phasors, before, states[..., 1:])

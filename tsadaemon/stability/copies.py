@@ -12,9 +12,10 @@ import numpy as np
 from tsadaemon.arrays import Flags, Floats, Ints
 from tsadaemon.cores import side_by_side
 from tsadaemon.estimation.explanation import Explanation
-from tsadaemon.grid.engine.codegen import LANES
 from tsadaemon.grid.engine.dynamics import Dynamics
 from tsadaemon.grid.engine.integrate import SLIP_RAD
+from tsadaemon.grid.engine.vector_code import LANES
+from tsadaemon.grid.loads import start_loads
 from tsadaemon.grid.network import factorise
 from tsadaemon.grid.simulator import Swings, for_stepping, swing
 from tsadaemon.grid.switching import SWITCHING
@@ -58,9 +59,8 @@ def look_ahead(
     unknowns = np.tile(fit.mean, (count, 1, 1))
     unknowns[rungs:] += np.moveaxis(fit.spread @ normal, -1, 0)
     terminal = np.tile(before.voltage[dynamics.case.machine_buses], (count, 1))
-    machines = dynamics.start(
-        terminal, np.tile(before.current, (count, 1)), unknowns[:, *error_slots(dynamics)]
-    )
+    errors = unknowns[:, *error_slots(dynamics)]
+    machines = dynamics.start(terminal, np.tile(before.current, (count, 1)), errors, before.voltage)
     lead = course.play(machines, 0, kick_step)
     machines.nudge(unknowns[..., -2], unknowns[..., -1])
     played = np.concatenate([lead[0, :-1, :, 2], course.play(machines, kick_step)[0, :, :, 2]])
@@ -74,18 +74,24 @@ def look_ahead(
     chosen = [best, *(topologies[k] for k in _share_out(np.array([each.cost for each in topologies])))]
     loads = np.array([each.before.loads for each in chosen])
     loads[1:] *= load_errors
-    in_service, sources = np.array([each.in_service for each in chosen]), machines.admittance[rungs - 1 :]
-    no_changes = np.zeros((len(chosen), 0), SWITCHING)
-    networks = factorise(dynamics.case, in_service, loads, sources * best.online, no_changes)
     mixes = load_mix * np.linspace(1 - _MIX_ERROR, 1 + _MIX_ERROR, len(chosen))[:, None]
     mixes[0] = load_mix
-    grid, entries = for_stepping(networks, loads, np.array([each.before.voltage for each in chosen]), mixes)
+    of_copy = np.arange(1 - rungs, DRAWN + 1).clip(0)
+    voltages = np.array([each.before.voltage for each in chosen])
+    load_devices, shunts = start_loads(dynamics.case, voltages[of_copy], loads[of_copy], mixes[of_copy])
+    devices = machines.joined(load_devices)
+    in_service, sources = np.array([each.in_service for each in chosen]), devices.sources_with(best.online)
+    no_changes = np.zeros((len(chosen), 0), SWITCHING)
+    networks = factorise(
+        dynamics.case, in_service, shunts[rungs - 1 :], sources[rungs - 1 :], no_changes, devices.buses
+    )
+    grid, entries = for_stepping(networks)
     now_s = course.times_s[-1]
     bounds_s = np.tile([now_s, max(end_s, now_s + 1.0)], (LANES, 1))
 
     def run_on(block: int, network_of: Ints, traced: int) -> Swings:
         ahead = (entries[network_of], networks.connected[network_of], bounds_s, dynamics.step_s)
-        return swing(machines.block(block), *ahead, np.zeros(LANES), grid, traced)
+        return swing(devices.block(block), *ahead, np.zeros(LANES), grid, traced)
 
     swings, drawn = side_by_side(
         partial(run_on, 0, np.zeros(rungs, np.int64), 1), partial(run_on, 1, 1 + np.arange(DRAWN), 0)
@@ -95,7 +101,9 @@ def look_ahead(
         ~(swings.peak < SLIP_RAD),
         ~(drawn.peak < SLIP_RAD),
         float(drawn.peak.max()),
-        float(np.maximum(swings.peak[0], np.ptp(played[:, best.online], axis=1).max())),
+        float(
+            np.maximum(swings.peak[0], np.ptp(played[:, best.online & dynamics.case.has_rotor], axis=1).max())
+        ),
         None if np.isnan(swings.slip_s[0]) else float(swings.slip_s[0]),
         swings.ahead[0],
         np.concatenate([course.times_s[:-1], swings.times[0, kept]]),

@@ -58,7 +58,7 @@ def fit_machines(
     before = course.play(machines, 0, kick_step)
     machines.nudge(*kicks)
     trace = np.concatenate([before[:, :-1], course.play(machines, kick_step)], axis=1)
-    voltages = course.voltages[2 * course.frame_steps]
+    voltages = course.voltages[course.frame_steps]
     normal, right, total, count = _responses(
         trace, course.frame_steps, machines.admittance, voltages, currents, noise_pu
     )

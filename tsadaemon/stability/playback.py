@@ -6,7 +6,7 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Ints, Phasors, kernel
 from tsadaemon.grid.engine import integrate
-from tsadaemon.grid.engine.dynamics import Machines
+from tsadaemon.grid.engine.devices import Devices
 
 
 @dataclass(frozen=True)
@@ -15,22 +15,22 @@ class Course:
 
     times_s: Floats
     frame_steps: Ints  # each frame's place in `times_s`
-    voltages: Phasors  # [2 x step + 1, 1 + EMF, machine], as `Tracker.track` gives them
+    voltages: Phasors  # [time, 1 + EMF, terminal], as `Tracker.track` gives them; or with no EMFs
 
-    def play(self, machines: Machines, first: int = 0, last: int | None = None) -> Floats:
-        """Advance between two of `times_s`. Returns [scenario, time, machine, (EMF's parts, angle)]."""
+    def play(self, devices: Devices, first: int = 0, last: int | None = None) -> Floats:
+        """Advance between two of `times_s`. Returns [scenario, time, terminal, (EMF's parts, angle)]."""
         last = len(self.times_s) - 1 if last is None else last
-        trace = np.empty((machines.count, last - first + 1, self.voltages.shape[2], 3), np.float32)
-        voltages, steps_s = self.voltages[2 * first : 2 * last + 1], np.diff(self.times_s[first : last + 1])
-        integrate.play(machines.dynamics.table, machines.memory, machines.terminals, voltages, steps_s, trace)
+        trace = np.empty((devices.count, last - first + 1, self.voltages.shape[2], 3), np.float32)
+        voltages, steps_s = self.voltages[first : last + 1], np.diff(self.times_s[first : last + 1])
+        integrate.play(devices.table, devices.memory, devices.terminals, voltages, steps_s, trace)
         return trace
 
 
 def course_through(t_s: Floats, voltages: Phasors, edges_s: Floats, cycle_s: float, step_s: float) -> Course:
     parts = np.ceil(np.diff(t_s) / step_s - 0.1).clip(1).astype(np.int64)
     frame_steps = np.concatenate([[0], np.cumsum(parts)])
-    moments = np.interp(np.arange(2 * frame_steps[-1] + 1) / 2, frame_steps, t_s)
-    return Course(moments[::2], frame_steps, _interpolate(t_s, voltages, moments, edges_s, cycle_s))
+    moments = np.interp(np.arange(frame_steps[-1] + 1), frame_steps, t_s)
+    return Course(moments, frame_steps, _interpolate(t_s, voltages, moments, edges_s, cycle_s))
 
 
 @kernel

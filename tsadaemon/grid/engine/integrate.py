@@ -1,64 +1,104 @@
-"""The Runge-Kutta loops. Each works on blocks of `LANES` scenarios, and each lane keeps its own time.
+"""The time loops. Each works on blocks of `LANES` scenarios, and each lane keeps its own time.
 
-Each stage solves the network, by `reduced_network` or `sparse_network`, and then moves the machines on.
+This is the partitioned explicit method. A step solves the network, Y V = y E, and then lets every device
+advance on its own. Where an EMF depends on the voltage too, as a load's or an inverter's does, the device
+predicts it for the step's end, and the solution is repeated until the two agree.
 """
 
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
-from tsadaemon.grid.engine.codegen import ANGLE, EMF, LANES, SPEED
-from tsadaemon.grid.engine.lanes import call_unit, lane_zeros
+from tsadaemon.grid.engine import codegen as rows
+from tsadaemon.grid.engine.lanes import lane_zeros
 from tsadaemon.grid.engine.reduced_network import solve_reduced
-from tsadaemon.grid.engine.sparse_network import SparseNetwork, carry_on, solve_sparse
+from tsadaemon.grid.engine.sparse_network import SparseNetwork, solve_sparse
+from tsadaemon.grid.engine.step import LONGEST_STEP_S
+from tsadaemon.grid.engine.table import (
+    ADVANCE,
+    FIRST_ROW,
+    FOLLOWS_VOLTAGE,
+    HAS_ROTOR,
+    INJECT,
+    START,
+    call_each,
+)
+from tsadaemon.grid.engine.vector_code import LANES
 
-# The columns of `Dynamics.table`, which has one row a machine.
-START, STAGE, FIRST_ROW, FIRST_INPUT, STATES = range(5)
 SLIP_RAD = 2 * np.pi
+# The columns of a trace: the EMF's two parts, then a plant's angle. The last two are there if it has room.
+TRACED_ANGLE, TRACED_SPEED, TRACED_FIELD_VOLTAGE = 2, 3, 4
+
+# How far a device's current may be from what its voltage asks, per unit of its rating, at the longest step.
+_SETTLED_PU = 3e-3
+# Where there is no solution, as for an inverter that has lost its grid, passes would go round for ever. So
+# the later ones move less and less, and the next step carries on from there.
+_FULL_PASSES, _MOST_PASSES, _SLOWING = 8, 24, 0.75
+# A switching sets off the damper windings' fast transients, so the first steps after it are shorter.
+SHORT_STEPS, _SHORTER = 16, 4
+_NO_TIME_S = 1e-9
+_LEAP_RAD = 2 * np.pi  # no rotor gains this much in one step: the run blew up, which is not a slip
 
 
 @kernel
-def _stage(table: Ints, memory: Floats, terminals: Floats, h: Floats, stage: int) -> None:
-    for m in range(len(table)):
-        call_unit(table[m, STAGE], memory, table[m, FIRST_ROW], terminals, 4 * m, h, 0, stage)
+def _divided(span_s: float, step_s: float) -> tuple[int, float]:
+    """How many steps cover a span, and their length: equal, so that none is a sliver."""
+    count = max(int(np.ceil(span_s / step_s - 1e-6)), int(span_s > _NO_TIME_S))
+    return count, span_s / max(count, 1)
 
 
 @kernel
-def _set_network(lanes: Floats, lane: int, matrix: Phasors) -> None:
-    for to in range(len(lanes)):
-        for source in range(lanes.shape[1]):
-            lanes[to, source, 0, lane] = matrix[source, to].real
-            lanes[to, source, 1, lane] = matrix[source, to].imag
+def _new_clock() -> Floats:
+    clock = lane_zeros(rows.CLOCK_ROWS).reshape(rows.CLOCK_ROWS, LANES)
+    clock[rows.PACE] = 1
+    return clock
+
+
+@kernel
+def _following_voltage(table: Ints) -> Ints:
+    return table[np.flatnonzero(table[:, FOLLOWS_VOLTAGE])]
+
+
+@kernel
+def _is_settled(followers: Ints, memory: Floats, ends: Floats, clock: Floats, turn: int, gap: float) -> bool:
+    """Bring the EMFs up to the voltages just solved, and say whether that changed them by less than `gap`."""
+    if not len(followers):
+        return True
+    pace, settled = _SLOWING ** max(turn - _FULL_PASSES, 0), True
+    for lane in range(LANES):
+        clock[rows.PACE, lane], clock[rows.GAP, lane] = pace, 0
+    call_each(followers, INJECT, memory, ends, clock)
+    for lane in range(LANES):
+        settled &= not clock[rows.GAP, lane] > gap * gap
+    return settled
+
+
+@kernel
+def _keep(trace: Floats, table: Ints, memory: Floats, terminals: Floats, lane: int) -> None:
+    for t in range(len(trace)):
+        trace[t, 0], trace[t, 1] = terminals[t, rows.EMF, lane], terminals[t, rows.EMF + 1, lane]
+    for d in range(min(len(trace), len(table))):
+        first = table[d, FIRST_ROW]
+        trace[d, TRACED_ANGLE] = memory[first + rows.ANGLE, lane]
+        if trace.shape[1] > TRACED_FIELD_VOLTAGE:
+            trace[d, TRACED_SPEED] = memory[first + rows.SPEED, lane]
+            trace[d, TRACED_FIELD_VOLTAGE] = memory[first + rows.FIELD_VOLTAGE, lane]
 
 
 @kernel
 def start(table: Ints, memory: Floats, terminals: Floats, inputs: Floats) -> None:
     for block in range(len(memory)):
-        for m in range(len(table)):
-            row, given = table[m, FIRST_ROW], table[m, FIRST_INPUT]
-            call_unit(table[m, START], memory[block], row, terminals[block], 4 * m, inputs[block], given, 0)
+        call_each(table, START, memory[block], terminals[block], inputs[block])
 
 
 @kernel
 def nudge(table: Ints, memory: Floats, terminals: Floats, angle: Floats, speed: Floats) -> None:
-    no_time = np.zeros(LANES, np.float32)
+    clock = _new_clock()
     for block in range(len(memory)):
-        for m in range(len(table)):
-            base = table[m, FIRST_ROW] + table[m, STATES]
-            for lane in range(LANES):
-                memory[block, base + ANGLE, lane] += angle[block, m, lane]
-                memory[block, base + SPEED, lane] += speed[block, m, lane]
-            # A stage of no length brings the states and the EMF up to date.
-            call_unit(
-                table[m, STAGE], memory[block], table[m, FIRST_ROW], terminals[block], 4 * m, no_time, 0, 0
-            )
-
-
-@kernel
-def _keep(trace: Floats, table: Ints, memory: Floats, terminals: Floats, lane: int) -> None:
-    for m in range(len(table)):
-        trace[m, 0] = terminals[m, EMF, lane]
-        trace[m, 1] = terminals[m, EMF + 1, lane]
-        trace[m, 2] = memory[table[m, FIRST_ROW] + ANGLE, lane]
+        for m in range(angle.shape[1]):
+            for lane in range(LANES if table[m, HAS_ROTOR] else 0):
+                memory[block, table[m, FIRST_ROW] + rows.ANGLE, lane] += angle[block, m, lane]
+                memory[block, table[m, FIRST_ROW] + rows.SPEED, lane] += speed[block, m, lane]
+        call_each(table, INJECT, memory[block], terminals[block], clock)
 
 
 @kernel
@@ -67,20 +107,44 @@ def play(
 ) -> None:
     """Drive every scenario with the same measurements.
 
-    `voltages` [2 x step + 1, 1 + source, terminal] holds the drive and then the network, at each step's ends
-    and middle. `trace` [scenario, step + 1, machine, 3] gets the EMF's two parts and the rotor angle.
+    `voltages` [step + 1, 1 + source, terminal] holds the drive, and then what each EMF adds to it: that part
+    may be empty. Further terminals keep their voltage. `trace` is [scenario, step + 1, terminal, column].
     """
-    h = lane_zeros(1)
-    for step in range(len(steps_s) + 1):
-        for k in range(len(trace)):
-            _keep(trace[k, step], table, memory[k // LANES], terminals[k // LANES], k % LANES)
-        if step == len(steps_s):
-            break
-        h[:] = steps_s[step]
-        for stage in range(4):
-            for block in range(len(memory)):
-                solve_reduced(voltages[2 * step + (stage + 1) // 2], terminals[block], len(table))
-                _stage(table, memory[block], terminals[block], h, stage)
+    clock, followers = _new_clock(), _following_voltage(table)
+    sources, count = voltages.shape[1] - 1, voltages.shape[2]
+    for block in range(len(memory)):
+        own, ends = memory[block], terminals[block]
+        for step in range(len(steps_s) + 1):
+            for turn in range(_MOST_PASSES):
+                solve_reduced(voltages[step], ends, count, sources)
+                if _is_settled(followers, own, ends, clock, turn, _SETTLED_PU):
+                    break
+            for lane in range(min(LANES, len(trace) - block * LANES)):
+                _keep(trace[block * LANES + lane, step], table, own, ends, lane)
+            if step < len(steps_s):
+                clock[rows.STEP] = steps_s[step]
+                clock[rows.PER_LAST_STEP] = 1 / steps_s[step - 1] if step else 0.0
+                call_each(table, ADVANCE, own, ends, clock)
+
+
+@kernel
+def _switch(
+    table: Ints, memory: Floats, network: Floats, lane: int, matrix: Phasors, connected: Flags
+) -> None:
+    for to in range(len(network)):
+        for source in range(network.shape[1]):
+            network[to, source, 0, lane] = matrix[source, to].real
+            network[to, source, 1, lane] = matrix[source, to].imag
+    for m in range(len(connected)):
+        if not connected[m]:
+            memory[table[m, FIRST_ROW] + rows.OFF, lane] = np.inf
+
+
+@kernel
+def _rotor_angles(table: Ints, memory: Floats, lane: int, angles: Floats) -> None:
+    for m in range(len(angles)):
+        if table[m, HAS_ROTOR] and memory[table[m, FIRST_ROW] + rows.OFF, lane] == 0:
+            angles[m] = memory[table[m, FIRST_ROW] + rows.ANGLE, lane]
 
 
 @kernel
@@ -104,84 +168,88 @@ def run(
 
     Between bounds k and k + 1 it has `connected[k]` and `networks[k]`: [source, terminal], or for a sparse
     `grid` [1, entry]. Steps end exactly on the bounds. They go into `times` and `trace`, as for `play`, for
-    as many scenarios and steps as those have room for; ZIP loads' injections follow the machines there.
-    `peak` is the largest angle spread, or NaN where the run failed numerically.
+    as many scenarios and steps as those have room for. `peak` is the largest spread of the rotor angles, or
+    NaN where the run failed numerically.
     """
-    count = len(table)
     width, height = networks.shape[2:]
     network = lane_zeros(height * width * 2).reshape(height, width, 2, LANES)
     voltages = lane_zeros(len(grid.order) * 2).reshape(len(grid.order), 2, LANES)
-    loads = lane_zeros(len(grid.load_buses) * 3).reshape(len(grid.load_buses), 3, LANES)
-    earlier = lane_zeros(len(loads) * 2).reshape(len(loads), 2, LANES)
-    hidden = lane_zeros(count).reshape(count, LANES)  # infinite for a machine that is off the grid
-    h, high, low, total = lane_zeros(1), lane_zeros(1), lane_zeros(1), lane_zeros(1)
-    now, previous = np.zeros(LANES), np.zeros(LANES)
-    segment, running = np.zeros(LANES, np.int64), np.zeros(LANES, np.bool_)
-    last = bounds_s.shape[1] - 1
+    followers, last = _following_voltage(table), bounds_s.shape[1] - 1
+    settled_pu = _SETTLED_PU * max(step_s / LONGEST_STEP_S, 0.1) ** 2
     for block in range(len(memory)):
-        rows, ends, first = memory[block], terminals[block], block * LANES
-        for lane in range(LANES):
-            running[lane] = first + lane < len(peak)
-            now[lane], segment[lane], h[lane] = bounds_s[min(first + lane, len(peak) - 1), 0], -1, 0
-        step, loads[:], earlier[:] = 0, 0, 0
-        while running.any():
-            high[:], low[:], total[:] = -np.inf, np.inf, 0
-            for m in range(count):
-                angle = rows[table[m, FIRST_ROW] + ANGLE]
-                for lane in range(LANES):
-                    high[lane] = max(high[lane], angle[lane] - hidden[m, lane])
-                    low[lane] = min(low[lane], angle[lane] + hidden[m, lane])
-                    total[lane] += angle[lane]
+        own, ends, first, clock = memory[block], terminals[block], block * LANES, _new_clock()
+        now, length, widest, previous = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
+        segment, steps_left = np.full(LANES, -1), np.zeros(LANES, np.int64)
+        running = first + np.arange(LANES) < len(peak)
+        traced_until = np.where(first + np.arange(LANES) < len(times), times.shape[1], 0)
+        step, last_traced = 0, traced_until.max()
+        if len(followers) and last_traced:  # their EMFs jump at the first bound too
+            for lane in range(min(LANES, len(times) - first)):
+                times[first + lane, 0] = bounds_s[first + lane, 0]
+                _keep(trace[first + lane, 0], table, own, ends, lane)
+            step = 1
+        while True:
+            # Most steps need nothing of a lane: it is in mid-segment, and has neither slipped nor failed.
             for lane in range(LANES):
-                if not running[lane]:
-                    continue
-                k = first + lane
-                if k < len(times) and step < times.shape[1]:
-                    times[k, step] = now[lane]
-                    _keep(trace[k, step], table, rows, ends, lane)
-                spread = high[lane] - low[lane] if step else 0.0
-                if spread >= SLIP_RAD > peak[k]:
-                    past = (spread - SLIP_RAD) / (spread - previous[lane])
-                    slip_s[k] = now[lane] - past * h[lane]
-                    for m in range(count):
-                        row = table[m, FIRST_ROW]
-                        slip_angles[k, m] = rows[row + ANGLE, lane] if hidden[m, lane] == 0 else np.nan
-                peak[k] = max(peak[k], spread) if np.isfinite(total[lane]) else np.nan
-                previous[lane] = spread
-                # ZIP loads' currents jump at a switching, so a step of no length first keeps the old ones.
-                waits = len(loads) > 0 and h[lane] > 0
-                while (
-                    not waits and segment[lane] < last and bounds_s[k, segment[lane] + 1] - now[lane] < 1e-9
+                spread = clock[rows.HIGHEST, lane] - clock[rows.LOWEST, lane]
+                is_sound = np.isfinite(clock[rows.CHECK, lane])
+                if running[lane] and not (
+                    steps_left[lane] and is_sound and max(spread, widest[lane]) < SLIP_RAD
                 ):
-                    segment[lane] += 1
-                    if segment[lane] < last:
-                        _set_network(network, lane, networks[k, segment[lane]])
-                        for m in range(count):
-                            hidden[m, lane] = 0 if connected[k, segment[lane], m] else np.inf
-                over = segment[lane] == last or (peak[k] >= SLIP_RAD and now[lane] >= keep_s[k])
-                running[lane] = not over and not np.isnan(peak[k])
-                length = 0.0
-                if running[lane]:
-                    # Equal steps to the next bound, so that none is a sliver.
-                    left = bounds_s[k, segment[lane] + 1] - now[lane]
-                    length = left / np.ceil(left / step_s - 1e-6) if left > step_s else left * (left >= 1e-9)
-                h[lane] = length
-                now[lane] += length
-            for stage in range(4):
+                    k = first + lane
+                    if spread >= SLIP_RAD > widest[lane]:
+                        slip_s[k] = now[lane] - (spread - SLIP_RAD) / (spread - previous[lane]) * length[lane]
+                        _rotor_angles(table, own, lane, slip_angles[k])
+                        is_sound &= spread - previous[lane] < _LEAP_RAD
+                    peak[k] = max(widest[lane], spread) if is_sound else np.nan
+                    bounds = bounds_s[k]
+                    if (
+                        not steps_left[lane]
+                        and segment[lane] >= 0
+                        and bounds[segment[lane] + 1] - now[lane] > _NO_TIME_S
+                    ):
+                        steps_left[lane], length[lane] = _divided(
+                            bounds[segment[lane] + 1] - now[lane], step_s
+                        )
+                    # An EMF that follows the voltage jumps at a switching: a step of no length keeps the old.
+                    if not steps_left[lane] and len(followers) and length[lane]:
+                        steps_left[lane], length[lane] = 1, 0.0
+                    while not steps_left[lane] and segment[lane] < last:
+                        at = segment[lane] = segment[lane] + 1
+                        now[lane], clock[rows.PER_LAST_STEP, lane] = bounds[at], 0
+                        if at < last:
+                            _switch(table, own, network, lane, networks[k, at], connected[k, at])
+                            span_s = min(bounds[at + 1] - bounds[at], SHORT_STEPS * step_s / _SHORTER)
+                            steps_left[lane], length[lane] = _divided(span_s, step_s / _SHORTER)
+                    has_ended = segment[lane] == last or (peak[k] >= SLIP_RAD and now[lane] >= keep_s[k])
+                    if has_ended or not is_sound:
+                        running[lane], length[lane] = False, 0.0
+                        traced_until[lane] = min(traced_until[lane], step + 1)
+                widest[lane], previous[lane] = max(widest[lane], spread), spread
+
+            for turn in range(_MOST_PASSES):
                 if len(voltages):
-                    if stage % 2:
-                        carry_on(loads, earlier)
-                    solve_sparse(grid, network, ends, voltages, loads)
-                    if stage == 0 and step < times.shape[1]:
-                        _keep_loads(trace[first : first + LANES, step, count:], loads)
+                    solve_sparse(grid, network, ends, voltages)
                 else:
-                    solve_reduced(network, ends, count)
-                _stage(table, rows, ends, h, stage)
+                    solve_reduced(network, ends, height, width)
+                if _is_settled(followers, own, ends, clock, turn, settled_pu):
+                    break
+            if step < last_traced:
+                if trace.shape[3] > TRACED_FIELD_VOLTAGE:
+                    call_each(table, INJECT, own, ends, clock)
+                for lane in range(LANES):
+                    if step < traced_until[lane]:
+                        times[first + lane, step] = now[lane]
+                        _keep(trace[first + lane, step], table, own, ends, lane)
+            if not running.any():
+                break
+
+            for lane in range(LANES):
+                clock[rows.STEP, lane], clock[rows.CHECK, lane] = length[lane], 0
+                clock[rows.HIGHEST, lane], clock[rows.LOWEST, lane] = -np.inf, np.inf
+            call_each(table, ADVANCE, own, ends, clock)
+            for lane in range(LANES):
+                clock[rows.PER_LAST_STEP, lane] = 1 / length[lane] if length[lane] else 0.0
+                now[lane] += length[lane]
+                steps_left[lane] -= 1
             step += 1
-
-
-@kernel
-def _keep_loads(trace: Floats, loads: Floats) -> None:
-    for lane in range(len(trace)):
-        for load in range(len(loads)):
-            trace[lane, load, 0], trace[lane, load, 1] = loads[load, 0, lane], loads[load, 1, lane]

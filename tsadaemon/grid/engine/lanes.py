@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from tsadaemon.arrays import Floats, kernel
-from tsadaemon.grid.engine.codegen import LANES, SIGNATURE, VECTOR
+from tsadaemon.grid.engine.vector_code import LANES, SIGNATURE, VECTOR
 
 
 @kernel
@@ -51,17 +51,17 @@ def rows_of(context: Any, builder: Any, kind: Any, array: Any, skip: Any) -> Any
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def call_unit(
-    _: Any, address: Any, a: Any, row_a: Any, b: Any, row_b: Any, c: Any, row_c: Any, stage: Any
+def call_device(
+    _: Any, address: Any, a: Any, at_a: Any, b: Any, at_b: Any, c: Any, at_c: Any, d: Any, at_d: Any, n: Any
 ) -> Any:
-    """Call a compiled function on the given rows of three arrays."""
+    """Call a compiled function on the given rows of four arrays."""
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        rows = [rows_of(context, builder, signature.args[k], values[k], values[k + 1]) for k in (1, 3, 5)]
-        builder.call(builder.inttoptr(values[0], SIGNATURE.as_pointer()), [*rows, values[7]])
+        rows = [rows_of(context, builder, signature.args[k], values[k], values[k + 1]) for k in (1, 3, 5, 7)]
+        builder.call(builder.inttoptr(values[0], SIGNATURE.as_pointer()), [*rows, values[9]])
 
     index = types.int64
-    return types.void(index, a, index, b, index, c, index, index), write
+    return types.void(index, a, index, b, index, c, index, d, index, index), write
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -94,3 +94,17 @@ def multiply_add(
 
     index = types.int64
     return types.void(to, index, index, index, a, index, b, index), write
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def copy_phasors(_: Any, to: Any, row: Any, source: Any, source_row: Any) -> Any:
+    """Copy two rows."""
+
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        target, origin = (rows_of(context, builder, signature.args[k], *values[k : k + 2]) for k in (0, 2))
+        for part in ([values[1].type(0)], [values[1].type(1)]):
+            builder.store(
+                builder.load(builder.gep(origin, part), align=4), builder.gep(target, part), align=4
+            )
+
+    return types.void(to, types.int64, source, types.int64), write

@@ -1,4 +1,4 @@
-"""The network as one matrix from EMFs to terminal voltages, which it is where loads are impedances."""
+"""The network as one matrix from EMFs to terminal voltages (Kron reduction): for a few terminals."""
 
 from typing import Any
 
@@ -7,13 +7,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tsadaemon.grid.engine.codegen import EMF, LANES, VECTOR, VOLTAGE
+from tsadaemon.grid.engine.codegen import EMF, VOLTAGE
 from tsadaemon.grid.engine.lanes import rows_of
+from tsadaemon.grid.engine.vector_code import LANES, VECTOR
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def solve_reduced(_: Any, network: Any, terminals: Any, count: Any) -> Any:
-    """Set the terminal voltages: a complex product in every lane, with the sums held in registers.
+def solve_reduced(_: Any, network: Any, terminals: Any, count: Any, sources: Any) -> Any:
+    """Set `count` terminals' voltages from the first `sources` EMFs, with the sums held in registers.
 
     `network` is each lane's own, as [terminal, source, part, lane]. Or it is complex and shared by all, as
     [1 + source, terminal], where row 0 is a voltage to add.
@@ -21,7 +22,7 @@ def solve_reduced(_: Any, network: Any, terminals: Any, count: Any) -> Any:
     is_shared = network.dtype == types.complex64
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        count = values[2]
+        count, sources = values[2:]
 
         def index(row: Any, width: Any, column: Any) -> Any:
             width, column = (count.type(n) if isinstance(n, int) else n for n in (width, column))
@@ -39,7 +40,7 @@ def solve_reduced(_: Any, network: Any, terminals: Any, count: Any) -> Any:
         def entry(to: Any, source: Any, part: int) -> Any:
             if is_shared:
                 return shared(index(source, 1, 1), to, part)
-            return builder.load(lanes(0, index(index(to, count, source), 2, part)), align=4)
+            return builder.load(lanes(0, index(index(to, sources, source), 2, part)), align=4)
 
         sums = [[cgutils.alloca_once(builder, VECTOR) for _ in range(2)] for _ in range(2)]
         with cgutils.for_range(builder, count) as to:
@@ -48,7 +49,7 @@ def solve_reduced(_: Any, network: Any, terminals: Any, count: Any) -> Any:
                     shared(count.type(0), to.index, part) if is_shared else VECTOR(None), sums[0][part]
                 )
                 builder.store(VECTOR(None), sums[1][part])
-            with cgutils.for_range(builder, count) as source:
+            with cgutils.for_range(builder, sources) as source:
                 for z_part, e_part in ((0, 0), (0, 1), (1, 0), (1, 1)):
                     emf = builder.load(lanes(1, index(source.index, 4, EMF + e_part)), align=4)
                     total = sums[z_part][e_part]
@@ -58,4 +59,4 @@ def solve_reduced(_: Any, network: Any, terminals: Any, count: Any) -> Any:
             builder.store(builder.fsub(rr, ii), lanes(1, index(to.index, 4, VOLTAGE)), align=4)
             builder.store(builder.fadd(ri, ir_), lanes(1, index(to.index, 4, VOLTAGE + 1)), align=4)
 
-    return types.void(network, terminals, types.int64), write
+    return types.void(network, terminals, types.int64, types.int64), write

@@ -53,6 +53,22 @@ class State(Signal):
         self.high = None if high is None else widened(high, start, maximum)
 
 
+class Held(Signal):
+    """A timer or a latch: it changes once a step, to its `next` value."""
+
+    def __init__(self, start: Value) -> None:
+        super().__init__("held")
+        self.start = start
+        self.next: Value = self
+
+
+class Sampled(Signal):
+    """A smooth function of the network's voltages. It is computed once a step, and keeps its last slope."""
+
+    def __init__(self, source: Value) -> None:
+        super().__init__("sampled", source)
+
+
 class Wire(Signal):
     """A signal that is used before it is defined: `connect` it later."""
 
@@ -71,6 +87,9 @@ class Feedback(Wire):
         self.start = start
 
 
+STEP_S = Signal("step")  # the length of the grid's present step
+
+
 def _function(operation: str, on_numbers: Callable[..., float]) -> Callable[..., Value]:
     def apply(*inputs: Value) -> Value:
         if any(isinstance(value, Signal) for value in inputs):
@@ -84,10 +103,10 @@ at_start = _function("at_start", float)  # a signal's value in the steady state 
 minimum = _function("minimum", min)
 maximum = _function("maximum", max)
 sqrt = _function("sqrt", math.sqrt)
-exp = _function("exp", math.exp)
-log = _function("log", math.log)
 nearest_integer = _function("rint", round)
 atan2 = _function("atan2", math.atan2)  # slow: for start values
+_binary_exponent = _function("binary_exponent", lambda x: math.frexp(x)[1] - 1)
+_two_to_the = _function("two_to_the", lambda whole: 2.0**whole)
 if_positive = _function("if_positive", lambda test, then, otherwise: then if test > 0 else otherwise)
 
 
@@ -98,6 +117,28 @@ def widened(bound: Value, u: Value, outer: Callable[..., Value]) -> Value:
 
 def hypot(a: Value, b: Value) -> Value:
     return sqrt(a * a + b * b)
+
+
+def exp(x: Value) -> Value:
+    """2^n e^r, with r small enough for a Taylor series: a library's exponential is not vectorised."""
+    x = minimum(maximum(x, -80.0), 80.0)  # single precision ends soon after
+    whole = nearest_integer(x / math.log(2))
+    rest = x - whole * math.log(2)
+    series: Value = 0.0
+    for order in range(7, -1, -1):
+        series = series * rest + 1 / math.factorial(order)
+    return series * _two_to_the(whole)
+
+
+def log(x: Value) -> Value:
+    """n ln 2 + 2 artanh((m - 1) / (m + 1)), for x = m 2^n above zero with m near 1."""
+    whole = _binary_exponent(x * math.sqrt(2))
+    near_one = x * _two_to_the(-whole)
+    ratio = (near_one - 1.0) / (near_one + 1.0)
+    series: Value = 0.0
+    for order in range(9, 0, -2):
+        series = series * ratio * ratio + 2 / order
+    return series * ratio + whole * math.log(2)
 
 
 def power(base: Value, exponent: Value) -> Value:

@@ -1,57 +1,58 @@
-"""Chooses the integration step from a case's fastest dynamics."""
+"""Chooses the grid's step from the rotors' swings, and each device's substeps from its eigenvalues."""
 
 import numpy as np
 
-from tsadaemon.arrays import Floats, Ints, kernel
-from tsadaemon.grid.engine.codegen import EMF, LANES, VOLTAGE
-from tsadaemon.grid.engine.integrate import FIRST_ROW, STAGE, STATES
-from tsadaemon.grid.engine.lanes import call_unit
+from tsadaemon.arrays import Floats, Phasors
+from tsadaemon.grid.engine.graph import Graph, numeric
+from tsadaemon.grid.engine.signals import Feedback, Held, Signal, State
 
-LONGEST_STEP_S = 1 / 60
+LONGEST_STEP_S = 1 / 120
 SHORTEST_STEP_S = LONGEST_STEP_S / 64
-# Runge-Kutta diverges once a step spans 2.78 time constants; the rest is room for parameter errors. A stiff
-# grid, which only a short circuit at the terminals comes near, needs less room than an open one.
-_STIFF_GRID, _OPEN_GRID = 2.5, 2.0
-_RADIANS_PER_STEP = 0.7
-_NUDGE = 1e-3
-_LONG_S = 6e6  # of a stage whose sum then shows the rates at full precision
+# The midpoint method diverges once a step spans two time constants; the rest is room for parameter errors.
+_TIME_CONSTANTS_PER_STEP = 1.5
+_RADIANS_PER_STEP = 0.4  # of anything that rings
+_NUDGE = 1e-6
 
 
-def longest_steps(table: Ints, memory: Floats, terminals: Floats) -> Floats:
-    """For each machine, from its equations' eigenvalues; NaN where they give no numbers.
+@np.errstate(all="ignore")
+def longest_steps(graph: Graph, inputs: Floats, voltages: Phasors) -> tuple[Floats, Floats]:
+    """For devices of one shape: the longest step of the grid, and of their own. NaN where they give none.
 
-    Every lane holds the same steady state, and there must be more lanes than any machine has states. The
-    grid is taken at both extremes: a stiff one speeds up the windings, and none at all the regulators.
+    `inputs` are [device, input] and `voltages` [device, terminal]. The voltages are held still, as on a stiff
+    grid, where windings and rotors are at their fastest.
     """
-    steps = np.full(len(table), LONGEST_STEP_S)
-    nudged = memory.copy()
-    for first, states in table[:, [FIRST_ROW, STATES]]:
-        k = np.arange(states)
-        for rows in (first + k, first + states + k):
-            nudged[(k + 1) // LANES, rows, (k + 1) % LANES] += _NUDGE
-    moved = terminals.copy()
-    _first_stage(table, nudged.copy(), moved, np.zeros(LANES, np.float32))
-    for share, decay_per_step in ((0, _STIFF_GRID), (1, _OPEN_GRID)):
-        rows, ends = nudged.copy(), terminals.copy()
-        ends[:, :, VOLTAGE : VOLTAGE + 2] += share * (moved - terminals)[:, :, EMF : EMF + 2]
-        _first_stage(table, rows, ends, np.full(LANES, _LONG_S, np.float32))
-        for m, (first, states) in enumerate(table[:, [FIRST_ROW, STATES]]):
-            rates = np.hstack(list(rows[:, first + 2 * states : first + 3 * states])) / (_LONG_S / 6)
-            jacobian = (rates[:, 1 : states + 1] - rates[:, :1]).astype(float) / _NUDGE
-            if not np.isfinite(jacobian).all():
-                steps[m] = np.nan
-                continue
-            poles = np.linalg.eigvals(jacobian)
-            # Only what rings needs following closely; what dies away at once need only stay stable.
-            ringing = np.maximum(abs(poles.imag) + poles.real, 0)
-            pace = np.maximum(abs(poles) / decay_per_step, ringing / _RADIANS_PER_STEP).max()
-            steps[m] = np.minimum(steps[m], 1 / max(pace, 1))
-    return steps
+    count, states = len(inputs), len(graph.states)
+    if not states:
+        return np.full(count, LONGEST_STEP_S), np.full(count, LONGEST_STEP_S)
+    nudges = dict(zip(graph.states, _NUDGE * np.eye(states, states + 1, 1), strict=True))
 
+    def steady_leaf(signal: Signal) -> Floats | None:
+        if isinstance(signal, State | Held | Feedback):
+            return steady(signal.start)
+        if signal.operation == "voltage":
+            terminal, part = signal.label
+            return (voltages.real, voltages.imag)[part][:, terminal, None]
+        if signal.operation == "step":
+            return np.array(LONGEST_STEP_S)
+        return inputs[:, signal.label, None] if signal.operation == "input" else None
 
-@kernel
-def _first_stage(table: Ints, memory: Floats, terminals: Floats, step_s: Floats) -> None:
-    for block in range(len(memory)):
-        for m in range(len(table)):
-            row = table[m, FIRST_ROW]
-            call_unit(table[m, STAGE], memory[block], row, terminals[block], 4 * m, step_s, 0, 0)
+    def nudged_leaf(signal: Signal) -> Floats | None:
+        if signal.operation in ("state", "held", "voltage", "step") or graph.is_constant(signal):
+            return steady(signal) + nudges.get(signal, 0.0)  # type: ignore[call-overload, no-any-return]
+        return None
+
+    steady, nudged = numeric(steady_leaf), numeric(nudged_leaf)
+    rates = np.stack([np.broadcast_to(nudged(s.rate), (count, states + 1)) for s in graph.states], axis=1)
+    jacobian = (rates[..., 1:] - rates[..., :1]) / _NUDGE
+    is_sound = np.isfinite(jacobian.sum(axis=(1, 2)))
+    poles = np.linalg.eigvals(np.where(is_sound[:, None, None], jacobian, 0))
+    # Only what rings needs following closely; what dies away at once need only stay stable.
+    ringing = np.maximum(abs(poles.imag) + poles.real, 0)
+    own_pace = np.maximum(abs(poles) / _TIME_CONSTANTS_PER_STEP, ringing / _RADIANS_PER_STEP).max(axis=1)
+    # A rotor swings against the network, which it feels only once a step.
+    swing = np.sqrt(abs(jacobian[:, 0, 1] * jacobian[:, 1, 0])) if graph.device.has_rotor else np.zeros(count)
+    grid_s, own_s = (
+        np.where(is_sound, 1 / np.maximum(pace, 1 / LONGEST_STEP_S), np.nan)
+        for pace in (swing / _RADIANS_PER_STEP, own_pace)
+    )
+    return grid_s, own_s

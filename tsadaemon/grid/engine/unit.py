@@ -1,10 +1,11 @@
-"""A generating unit: one machine's models, wired together."""
+"""A plant, as the signals that its models share; and what a model is."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from tsadaemon.grid.engine.signals import Signal, Value, Wire, hypot
+from tsadaemon.grid.engine.device import Device
+from tsadaemon.grid.engine.signals import Value, Wire
 
 
 class Parameters:
@@ -18,33 +19,33 @@ class Parameters:
         return self._signals[name]
 
 
-class Unit:
-    """The signals that a machine's models share, per unit on its own base. Each model connects its own."""
+class Unit(Device):
+    """A synchronous machine and its controls, per unit on its own base. Each model connects its own wires."""
 
-    def __init__(self, bus_number: int, nominal_hz: float, ra: Value, zx: Value) -> None:
-        self.bus_number, self.nominal_hz = bus_number, nominal_hz
-        self.ra, self.zx = ra, zx  # the RAW file's source impedance
-        # The terminal, in the network's frame.
-        self.v_real, self.v_imag = Signal("voltage", label=0), Signal("voltage", label=1)
-        self.i_real_start, self.i_imag_start = Signal("current", label=0), Signal("current", label=1)
-        self.v = hypot(self.v_real, self.v_imag)
-        # From the generator. The network sees it as an EMF behind ra + j x_source.
-        self.emf_real, self.emf_imag, self.x_source = Wire(), Wire(), Wire()
-        self.angle, self.speed = Wire(), Wire()  # radians, and per unit above nominal
+    def __init__(self, bus_number: int, nominal_hz: float) -> None:
+        super().__init__(bus_number, nominal_hz)
+        self.has_rotor = True
+        self.ra: Value = 0.0  # the RAW file's source impedance
+        self.zx: Value = 0.0
+        # From the generator.
         self.vd, self.vq, self.id, self.iq = Wire(), Wire(), Wire(), Wire()
         self.torque, self.field_current = Wire(), Wire()
         self.efd_start, self.pm_start = Wire(), Wire()
         # From the exciter, the governor and the stabiliser; constant without them.
         self.efd, self.pm, self.vs = Wire(self.efd_start), Wire(self.pm_start), Wire(0.0)
+        self.field_voltage.connect(self.efd)
+
+
+Role = Literal["generator", "exciter", "governor", "stabiliser", "load"]
 
 
 @dataclass(frozen=True)
 class Model:
     name: str
-    role: Literal["generator", "exciter", "governor", "stabiliser"]
+    role: Role
     parameters: str  # the DYR record's values, in order
     # Those that files get wrong, with commas between groups that err together. `zx` is the RAW file's.
     uncertain: str
-    equations: Callable[[Parameters, Unit], None]
+    equations: Callable[[Parameters, Any], None]  # given a `Unit`, or the kind of device that the role needs
     optional_from: str = ""  # the first value that a record may leave off; from there on, zero means "none"
     in_mw: str = ""  # values that files give in MW. They arrive per unit of the machine's base

@@ -2,7 +2,7 @@
 
 import math
 
-from tsadaemon.grid.engine.signals import State, Value, at_start, atan2, cos_sin, maximum
+from tsadaemon.grid.engine.signals import Sampled, State, Value, at_start, atan2, cos_sin, maximum
 from tsadaemon.grid.engine.unit import Parameters, Unit
 
 _LEAST_SPEED = 0.1  # a rotor that has slipped and stalls must not divide by zero
@@ -41,7 +41,7 @@ class Rotor:
 
     def connect_stator(self, ed: Value, eq: Value, x: Value) -> None:
         unit = self.unit
-        vd, vq = self.to_dq(unit.v_real, unit.v_imag)
+        vd, vq = map(Sampled, self.to_dq(unit.v_real, unit.v_imag))
         square = unit.ra * unit.ra + x * x
         g, b = unit.ra / square, x / square
         across_d, across_q = ed - vd, eq - vq
@@ -50,9 +50,7 @@ class Rotor:
         unit.id.connect(g * across_d + b * across_q)
         unit.iq.connect(g * across_q - b * across_d)
         unit.torque.connect(ed * unit.id + eq * unit.iq)
-        unit.emf_real.connect(ed * self.sin + eq * self.cos)
-        unit.emf_imag.connect(eq * self.sin - ed * self.cos)
-        unit.x_source.connect(x)
+        unit.connect_source(ed * self.sin + eq * self.cos, eq * self.sin - ed * self.cos, unit.ra, x)
 
 
 class DirectAxis:
