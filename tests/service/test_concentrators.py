@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from tests.assess.sites import shipped
+from tests.assess.sites import fault, shipped
 from tests.service import streams
 from tests.service.streams import FAULT_S, STABLE_S, UNSTABLE_S, substance
 from tsadaemon.formats.msgpack import encode, frames_of
@@ -104,18 +104,18 @@ def test_a_backlog_from_before_the_fault_ends_in_a_critical_alarm(cut_s, outage_
     ]
 
 
-@pytest.mark.parametrize("after_s", [2.2, 2.6])
+@pytest.mark.parametrize("after_s", [1.7, 2.2])
 @pytest.mark.parametrize("change", ["leap second", "reload"])
 def test_a_slip_stays_one_event(change, after_s):
-    instants = instants_of(UNSTABLE_S, 5.0)
+    instants = list(frames_of(fault(0.105, start_s=1.0, until_s=4.0)))  # a slow slip, complete at 2.1 s
     site = Site().play(live(instants, 0, after_s))
-    assert site.story[-1] == ("unstable", "slipped")
     if change == "reload":
         site.feeder.swap(Config(), replace(shipped(), hash="other"))
     else:
         for frame in (frame for _, frames in live(instants, after_s) for frame in frames):
             frame.t -= NS
-    assert len(standing(site.play(live(instants, after_s)).messages)) == 1
+    site.play(live(instants, after_s))
+    assert [one["outcome"] for one in standing(site.messages).values()] == ["slipped"]
 
 
 @pytest.mark.parametrize("place", [0, 20, -1])
