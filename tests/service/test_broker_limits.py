@@ -1,5 +1,9 @@
 """The daemon behind a Mosquitto that has limits, or that is killed."""
 
+import asyncio
+import contextlib
+
+import mqtt5
 import pytest
 
 from tests.brokers import Broker, Listener, needs_mosquitto, wait_until
@@ -27,14 +31,46 @@ def all_delivered(daemon, count):
     )
 
 
+@contextlib.asynccontextmanager
+async def counting_relay(broker, peaks):
+    """Mosquitto states a Receive Maximum but does not enforce it, so this notes what is in flight to it."""
+
+    async def serve(reader, writer):
+        in_flight = set()
+
+        async def forward(source, target):
+            unread = b""
+            with contextlib.suppress(ConnectionError), contextlib.closing(target):
+                while data := await source.read(2**16):
+                    unread += data
+                    with contextlib.suppress(IndexError):
+                        while True:
+                            packet, size = mqtt5.read(memoryview(unread))
+                            unread = unread[size:]
+                            if isinstance(packet, mqtt5.PublishPacket) and packet.packet_id:
+                                in_flight.add(packet.packet_id)
+                                peaks.append(len(in_flight))
+                            elif isinstance(packet, mqtt5.PubAckPacket):
+                                in_flight.remove(packet.packet_id)
+                    target.write(data)
+                    await asyncio.sleep(0.005)
+
+        from_broker, to_broker = await asyncio.open_connection(broker.host, broker.port)
+        await asyncio.gather(forward(reader, to_broker), forward(from_broker, writer))
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        yield f"mqtt://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
 @pytest.mark.parametrize("most", [1, 10])
-def test_a_backlog_goes_through_a_small_receive_maximum(mosquitto, run_daemon, most):
-    broker = mosquitto(f"max_inflight_messages {most}")
-    daemon = run_daemon(broker.url, bundle="none", wait=False)
-    post(daemon, *(message(f"e{n}") for n in range(30)))
-    broker.start()
-    all_delivered(daemon, 30)
-    assert daemon.daemon.intake.live_link.connections == 1
+async def test_a_backlog_keeps_within_the_receive_maximum(mosquitto, run_daemon, most):
+    peaks = []
+    async with counting_relay(mosquitto(f"max_inflight_messages {most}").start(), peaks) as url:
+        daemon = await asyncio.to_thread(run_daemon, url, bundle="none", wait=False)
+        post(daemon, *(message(f"e{n}") for n in range(30)))
+        await asyncio.to_thread(all_delivered, daemon, 30)
+        await asyncio.to_thread(daemon.stop)
+    assert len(peaks) > 60 and max(peaks) <= most
 
 
 @pytest.mark.parametrize(

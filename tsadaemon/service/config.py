@@ -161,7 +161,7 @@ class Config(Section):
 
     @property
     def outputs(self) -> list[OutputSettings]:
-        """Of every kind: a key above that holds `Outputs` is all that a new kind needs."""
+        """The settings of every output, from each key above whose type is `Outputs`."""
         tables = (one for _, value in self if isinstance(value, tuple) for one in value)
         return [one for one in tables if isinstance(one, OutputSettings)]
 

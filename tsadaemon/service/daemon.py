@@ -41,7 +41,7 @@ log = structlog.get_logger()
 
 class Daemon:
     def __init__(self, config: Config, bundle: Bundle | None, read_config: ReadConfig) -> None:
-        self.observers: list[Callable[[EventMessage], None]] = []  # told of each revision, once it has gone
+        self.observers: list[Callable[[EventMessage], None]] = []  # called with each revision, after sending
         self.guard = Guard(config.http)
         self.intake = Intake(config, bundle, self._publish)
         self._links = live_link, _ = self.intake.live_link, self.intake.test_link
@@ -84,11 +84,11 @@ class Daemon:
         return watching and self.status.health.can_assess and self.intake.working(time.monotonic())
 
     def _outputs(self, config: Config) -> list[Output]:
-        """In the order that they are served."""
+        """MQTT comes first, so that a revision is sent there before any webhook."""
         return [*mqtt_outputs(config.prefix, *self._links), *(one.open() for one in config.outputs)]
 
     def _dropped(self) -> dict[str, int]:
-        """Messages and changes, since the start and by reason; the pipeline counts single frames."""
+        """How many messages and store changes were dropped since the start, by reason."""
         return {
             **{f"{reason} messages": count for reason, count in self.intake.tally.dropped.items()},
             "unstored changes": self.store.dropped,
@@ -181,15 +181,15 @@ class Daemon:
             systemd.notify_reloading()
             try:
                 await self._reload()
-            except Exception as error:  # whatever is wrong with the new, the old still works
+            except Exception as error:  # the earlier settings stay in use
                 cause = str(error) if isinstance(error, InputError) else repr(error)
                 self._reload_problem = f"The reload failed, so the earlier settings are still in use: {cause}"
                 log.error("reload failed", cause=cause)
-            if self.intake.live_link.connections:  # else it has never been ready
+            if self.intake.live_link.connections:  # else systemd is still waiting for the first start
                 systemd.notify(ready=1)
 
     async def _reload(self) -> None:
-        """All that can fail comes first, and off the event loop, where frames keep flowing."""
+        """Every step that can fail comes before any change, and in a thread so that frames keep flowing."""
         config, held = without_restart(self.config, await asyncio.to_thread(self._read_config))
         guard = await asyncio.to_thread(Guard, config.http)
         outputs = await asyncio.to_thread(self._outputs, config)

@@ -21,7 +21,7 @@ from tsadaemon.service.store.repair import sole_use
 from tsadaemon.service.web import http
 
 _COLLECT_EVERY_S = 2.0
-_COMPILED = "TSADAEMON_COMPILED"  # stops a loop where the cache does not work
+_COMPILED = "TSADAEMON_COMPILED"  # prevents endless restarts where numba cannot write its cache
 
 
 def run(config: Config, read_config: ReadConfig) -> int:
@@ -31,7 +31,7 @@ def run(config: Config, read_config: ReadConfig) -> int:
     under the same process id, and loads its kernels from the cache.
     """
     logs.configure(config.log)
-    read_login(config.broker)  # an unreadable password or certificate is said now, not retried
+    read_login(config.broker)  # an unreadable password or certificate must stop the start
     with sole_use(config.state_dir):
         if _COMPILED not in os.environ:
             structlog.get_logger().info("warming up", state_dir=str(config.state_dir))

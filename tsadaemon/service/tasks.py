@@ -1,4 +1,4 @@
-"""Ending tasks that publish."""
+"""Cancelling tasks, and waiting until they have ended."""
 
 import asyncio
 from typing import Any

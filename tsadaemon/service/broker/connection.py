@@ -154,8 +154,8 @@ class Connection(asyncio.BufferedProtocol):
         self._writable.set()
         if not self._accepted.done():
             self._accepted.set_result(None)
-        waiting = [one.done for one in self._unsent] + [done for done, _ in self._in_flight.values()]
-        for answer in (*waiting, *self._requests.values()):
+        waiting: list[asyncio.Future[Any]] = [*self._requests.values(), *(one.done for one in self._unsent)]
+        for answer in waiting + [done for done, _ in self._in_flight.values()]:
             _fail(answer, BrokerError(self.ended.result()))
         self._unsent.clear()
 

@@ -36,7 +36,7 @@ class Topics:
 
     @property
     def not_live_frames(self) -> tuple[str, ...]:
-        """How every other topic of ours begins."""
+        """The beginnings of the daemon's topics that carry no live frames."""
         return f"{self.prefix}/test/", self.events, self.alarms, self.status(None), self.probe(None)
 
     def status(self, instance: str | None) -> str:

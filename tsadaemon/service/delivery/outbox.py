@@ -39,6 +39,7 @@ class Outbox:
         self._added_after: dict[str, int] | None = None  # by output, the last key before it was configured
         self._stranded: dict[tuple[str, int], OutboxEntry] = {}  # by removed output and key
         self._give_up_timer: asyncio.TimerHandle | None = None
+        self._timed: set[tuple[str, int]] = set()  # what was stranded when that timer was started
         self.use(outputs)
         store.submit(partial(_close_interrupted, outputs=outputs))
         self._load()
@@ -87,7 +88,7 @@ class Outbox:
         )
 
     async def close(self, timeout_s: float) -> None:
-        """Give what is on its way a moment to arrive."""
+        """Wait that long for the messages in flight. The rest stay on disk for the next start."""
         deadline_s = time.monotonic() + timeout_s
         while time.monotonic() < deadline_s and any(one.busy for one in self.queues.values()):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
@@ -128,10 +129,11 @@ class Outbox:
                 self._settle(name, entry, None)
                 log.info("passed a message on", id=entry.message.id, removed=name, to=successors)
         self._store.submit(partial(changes.remember_outputs, added_after=added_after))
-        if self._give_up_timer and not self._stranded:
+        if self._give_up_timer and self._stranded.keys() != self._timed:
             self._give_up_timer.cancel()
             self._give_up_timer = None
-        elif self._stranded and not self._give_up_timer:
+        if self._stranded and not self._give_up_timer:
+            self._timed = set(self._stranded)
             self._give_up_timer = asyncio.get_running_loop().call_later(KEEP_STRANDED_S, self._give_up)
 
     def _give_up(self) -> None:

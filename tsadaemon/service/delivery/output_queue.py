@@ -47,13 +47,13 @@ class OutputQueue:
             self._shed()
         if entry.alarm:
             self._cut_pause_short()  # the receiver may be back, and an alarm is worth a try
-        self._pump()
+        self._send_due()
 
     def retry_now(self) -> None:
         for key in list(self._refused):
             self._requeue(key)
         self._cut_pause_short()
-        self._pump()
+        self._send_due()
 
     def take_recent(self) -> list[OutboxEntry]:
         """What was delivered in the last minute."""
@@ -77,7 +77,7 @@ class OutputQueue:
             return None
         return f"{self.output.name}: {self._error or 'no answer'} ({len(self.waiting)} waiting)"
 
-    def _pump(self) -> None:
+    def _send_due(self) -> None:
         while self._due and self._pause is None and len(self._in_flight) < self.output.window:
             entry = self.waiting.get(heapq.heappop(self._due)[1])
             if entry is not None:
@@ -98,7 +98,7 @@ class OutputQueue:
             self._failures = 0
             self._error = self._error if self._refused else ""
             self._settle(entry)
-        self._pump()
+        self._send_due()
 
     def _failed(self, entry: OutboxEntry, error: BaseException) -> None:
         loop = asyncio.get_running_loop()
@@ -121,11 +121,11 @@ class OutputQueue:
         self._refused.pop(key).cancel()
         if entry := self.waiting.get(key):
             heapq.heappush(self._due, (entry.rank, key))
-            self._pump()
+            self._send_due()
 
     def _resume(self) -> None:
         self._pause = None
-        self._pump()
+        self._send_due()
 
     def _cut_pause_short(self) -> None:
         if self._pause and time.monotonic() >= self._not_before_s:

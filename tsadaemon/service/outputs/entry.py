@@ -25,7 +25,7 @@ class OutboxEntry:
 
 
 def aged(message: EventMessage, now_ns: int) -> EventMessage:
-    """The message as published at `now_ns`, so that a delivery that was held up says so."""
+    """The message with `age_ms` and `late` set for a delivery at `now_ns`."""
     # A fault that has not cleared, or a slip with no fault, can be delivered late too.
     since = message.clear_time or message.fault_time or message.slip_time
     if message.test or since is None:

@@ -1,1 +1,1 @@
-"""What is wrong just now, and telling the world without flapping."""
+"""Finding the daemon's problems, and publishing a status that does not flap."""

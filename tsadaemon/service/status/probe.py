@@ -24,7 +24,7 @@ class Probe:
         self._link, self._topic = link, topic
         self._sender = secrets.token_hex(8)
         self._unanswered_since_s: float | None = None
-        self._twin_heard_s = -float("inf")
+        self._other_daemon_s = -float("inf")
         link.listen(topic, self._received)
 
     async def run(self) -> None:
@@ -43,7 +43,7 @@ class Probe:
                 f"a probe on {self._topic} does not come back, so frames and alarms may not be getting "
                 "through either; check the broker's access rules and its load"
             )
-        if now_s - self._twin_heard_s < LOST_AFTER_S:
+        if now_s - self._other_daemon_s < LOST_AFTER_S:
             return "another daemon has the same instance name and overwrites this status; give each its own"
         return None
 
@@ -53,4 +53,4 @@ class Probe:
             if ping.sender == self._sender:
                 self._unanswered_since_s, self.round_trip_s = None, time.monotonic() - ping.sent_s
             else:
-                self._twin_heard_s = time.monotonic()
+                self._other_daemon_s = time.monotonic()

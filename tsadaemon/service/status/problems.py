@@ -1,4 +1,4 @@
-"""From what is wrong at each moment to a state that does not flap. No clock: time is passed in."""
+"""Debounces the problems found at each moment into a state that does not flap. Time is passed in."""
 
 from dataclasses import dataclass
 
@@ -37,11 +37,11 @@ class Problems:
         self._firm: dict[str, Problem] = {}
 
     def update(self, present: dict[str, Problem], now_s: float) -> None:
-        # Nothing is presumed well at the start, and getting going is not a flap.
+        # A problem that is there at the start is raised at once, and cleared as soon as it ends.
         starting = present if self._updated_s is None else self._from_the_start
         self._from_the_start = {kind: present[kind] for kind in starting if kind in present}
         self._firm = {kind: problem for kind, problem in present.items() if problem.firm}
-        # A late update is one observation, not proof of a long stretch.
+        # An update that comes late counts for at most a second: nothing is known of the time between.
         elapsed_s = 0.0 if self._updated_s is None else min(now_s - self._updated_s, 1.0)
         self._updated_s = now_s
         for kind in present.keys() - self._firm.keys() - self._from_the_start.keys():

@@ -56,7 +56,7 @@ class StatusReporter:
         others: dict[str, Callable[[float], str | None]],
         dropped: Callable[[], dict[str, int]],
     ) -> None:
-        """`others` are further things that can be wrong, by kind: each is asked, with the time, for why."""
+        """`others` are further checks, by kind of problem. Each takes the time, and gives a cause or None."""
         self._intake, self._outbox, self._others, self._dropped = intake, outbox, others, dropped
         self._link = intake.live_link
         self._instance = intake.config.instance
@@ -70,7 +70,7 @@ class StatusReporter:
         self.current = self._examine(time.monotonic())
         lost = Status(instance=self._instance, state="lost", reason="The broker has lost the daemon.")
         self._link.will = Will(self._topic, msgspec.json.encode(lost))
-        self._link.listen(self._topic, self._overheard)
+        self._link.listen(self._topic, self._status_received)
 
     async def run(self) -> None:
         while True:
@@ -81,12 +81,12 @@ class StatusReporter:
         now_s = time.monotonic()
         self.health = self._intake.live.health(now_s) or self.health
         before, self.current = self.current, self._examine(now_s)
-        if _gist(before) != _gist(self.current) or announce:
+        if _essentials(before) != _essentials(self.current) or announce:
             report = log.info if self.current.state == "running" else log.warning
             report("status", state=self.current.state, reason=self.current.reason)
         if before.reason != self.current.reason or announce:
             systemd.notify(status=f"{self.current.state}: {self.current.reason}")
-        is_news = self._published is None or _gist(self._published) != _gist(self.current)
+        is_news = self._published is None or _essentials(self._published) != _essentials(self.current)
         if announce or (self._link.up.is_set() and (is_news or now_s - self._published_s > HEARTBEAT_S)):
             # A broker does not keep QoS 0 for an absent subscriber, whose queue must have room for alarms.
             self._publish(self.current, qos=1 if announce or is_news or self._refusal else 0)
@@ -145,7 +145,7 @@ class StatusReporter:
         error = None if answer.cancelled() else answer.exception()
         self._refusal = f"Cannot publish on {self._topic}: {error}" if isinstance(error, Refused) else None
 
-    def _overheard(self, payload: bytes) -> None:
+    def _status_received(self, payload: bytes) -> None:
         """Publish again if a last will, or another daemon of this name, has overwritten the status."""
         with contextlib.suppress(ValueError, RecursionError):
             state = msgspec.json.decode(payload, type=Status).state
@@ -153,7 +153,7 @@ class StatusReporter:
                 self._published = None
 
 
-def _gist(status: Status) -> tuple[object, ...]:
+def _essentials(status: Status) -> tuple[object, ...]:
     return status.state, status.problems.keys(), status.bundle
 
 

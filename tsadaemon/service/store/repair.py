@@ -20,7 +20,7 @@ _SUFFIXES = ("-shm", "-wal", "")  # a database in write-ahead mode is three file
 
 @contextlib.contextmanager
 def sole_use(state_dir: Path) -> Iterator[None]:
-    """Two daemons with one outbox would send, and then delete, each other's messages."""
+    """Lock the state directory: two daemons would send, and then delete, each other's messages."""
     with contextlib.ExitStack() as held:
         try:
             state_dir.mkdir(0o750, parents=True, exist_ok=True)
@@ -30,7 +30,7 @@ def sole_use(state_dir: Path) -> Iterator[None]:
         except BlockingIOError:
             raise InputError(f"another daemon is using {state_dir}: give each its own --state-dir") from None
         except OSError:
-            pass  # no disk is no reason not to watch the grid; the writer reports it
+            pass  # the daemon must watch the grid even with no disk; the writer reports the problem
         yield
 
 
@@ -99,7 +99,7 @@ def put_back(database: sqlite3.Connection, opened: dict[str, int], state_dir: Pa
         if now.get(suffix) == opened.get(suffix):  # SQLite would apply our log to someone else's file
             Path(f"{path}{suffix}").unlink(missing_ok=True)
     other = ""
-    if now.get("", opened[""]) != opened[""]:
+    if "" in now and now[""] != opened.get(""):
         other = f"; the file that took its place is now {set_aside(state_dir, 'displaced').name}"
     if copy.exists():
         copy.replace(path)
@@ -122,7 +122,7 @@ def release_reserve(state_dir: Path) -> None:
 
 
 def make_room(database: sqlite3.Connection, error: Exception) -> None:
-    """On a full disk, test events give way to live ones."""
+    """On a full disk, delete the test events to make room for live ones."""
     if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
         with contextlib.suppress(sqlite3.Error):
             database.execute("PRAGMA wal_checkpoint(RESTART)")  # lets the log's own space be reused

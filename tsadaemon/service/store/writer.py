@@ -14,7 +14,6 @@ import msgspec
 import structlog
 
 from tsadaemon.assess.message import EventMessage
-from tsadaemon.errors import InputError
 from tsadaemon.service import backoff
 from tsadaemon.service.config import StoreSettings
 from tsadaemon.service.logs import Throttle
@@ -146,7 +145,7 @@ class Writer:
             try:
                 self._step()
                 failures, self._error = 0, None
-            except (sqlite3.Error, OSError, InputError) as error:
+            except Exception as error:  # whatever it is, it is reported and the write is tried again
                 failures += 1
                 self._recover(error)
             self._busy_since_s = None
@@ -249,7 +248,7 @@ class Writer:
 
 
 def _log_unstored(changes: list[_Waiting]) -> int:
-    """The log is the only record that these live revisions will have. Returns how many there were."""
+    """Log each live revision in full, as it will have no other record. Returns how many there were."""
     revisions = [one.revision for one in changes if one.revision and not one.test]
     for revision in revisions:
         log.error("a revision was not stored", message=msgspec.json.encode(revision).decode())
@@ -257,7 +256,7 @@ def _log_unstored(changes: list[_Waiting]) -> int:
 
 
 def _applied(change: Change[Any], database: sqlite3.Connection) -> Any:
-    """The disk's troubles pass up, to be retried. A change that can never work must not block the rest."""
+    """Disk errors are raised, to be retried. Any other is logged, so that it cannot block later changes."""
     try:
         return change(database)
     except Exception as error:
