@@ -4,6 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from tests.stream.feeds import PMUS, Feed, frame, layout_of, stamp
 from tsadaemon.frames.frame import Frame
@@ -168,3 +170,27 @@ def test_frames_held_aside_are_bounded_in_bytes(monkeypatch, step_ns, channels, 
         tracemalloc.stop()
     assert peak_bytes < 11 << 20
     assert feed.run(range(60, 90), "ABCD").finish().heard("A")[:90] == list(range(90))
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**32 - 1))
+@example(155)  # at 10 fps, the backlog has lasted before the third live frame comes
+def test_any_backlog_at_any_rate_costs_no_live_frame_after_the_first_few(seed):
+    """With jitter, a slow PMU, and a backlog that starts before the outage as often as not."""
+    rng = np.random.default_rng(seed)
+    fps, speed = rng.choice([10, 25, 30, 50, 60, 120]), rng.choice([0.5, 1, 2, 10, 1000])
+    shape = [one_message, a_message_a_frame, blocks][rng.integers(3)]
+    cut, slow_s = 2 * fps, rng.choice([0, 0.15, 0.4])
+    back = cut + round(rng.uniform(0.3, 7) * fps)
+    first, starts_s = cut - rng.choice([0, rng.integers(cut), fps]), back / fps + rng.uniform(-0.2, 0.2)
+    due = [(k / fps, k) for k in (*range(cut), *range(back, back + 3 * fps))]
+    due += [(starts_s + (k - first) / fps / speed, k) for k in range(first, back)]
+    arrivals = [(at_s + rng.uniform(0, 0.004), k, "ABCD") for at_s, k in due]
+    arrivals += [(at_s + slow_s, k, "E") for at_s, k in due]
+    feed = Feed()
+    for at_s, k, pmus in sorted(arrivals):
+        if at_s < back / fps + 3:
+            send(feed, shape([k * 60 / fps], pmus), at_s * 60)
+    assert not feed.steps_back
+    wanted = [round(k * 60 / fps) for k in range(back + fps // 2, back + 2 * fps)]
+    assert set(wanted) <= set(feed.heard("A")) & set(feed.heard("E"))

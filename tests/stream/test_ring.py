@@ -16,6 +16,16 @@ def numbered(first, count, layout=LAYOUT):
     return rows
 
 
+def test_late_values_go_only_where_a_row_with_their_stamp_has_none():
+    ring, rows = Ring(LAYOUT, 10), numbered(0, 5)[np.array([0, 1, 3, 4])]
+    rows.phasors[:, 1] = np.nan
+    ring.extend(rows)
+    late = numbered(1, 6)
+    late.phasors += 100
+    ring.fill(late)
+    np.testing.assert_array_equal(ring.phasors, [[0, np.nan], [1, 101], [3, 103], [4, 104]])
+
+
 @given(st.lists(st.integers(1, 120), min_size=1, max_size=30))
 def test_it_holds_the_last_span_and_slices_handed_out_never_change(sizes):
     ring, count, handed_out = Ring(LAYOUT, 1.0), 0, []

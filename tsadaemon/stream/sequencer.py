@@ -189,7 +189,13 @@ class Sequencer:
         has_lasted = candidate.lasted_s >= _STEP_LASTS_S or self._candidates.is_full
         if is_backlog:
             absent_s = max(candidate.lasted_s, batch.arrived_s - self.timeline.released_s)
-            return has_lasted and absent_s >= LONGEST_PAUSE_S
+            is_returning = any(
+                other.ahead
+                and is_most(other.once, candidate.thrice)
+                and batch.arrived_s - other.heard_s < LONGEST_PAUSE_S
+                for other in self._candidates.open
+            )
+            return has_lasted and absent_s >= LONGEST_PAUSE_S and not is_returning
         live = self.timeline.live
         outnumber_live = is_most(candidate.thrice & ~live, candidate.thrice | live)
         return has_lasted or outnumber_live or self._is_leap_second(candidate)
