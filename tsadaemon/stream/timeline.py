@@ -8,7 +8,7 @@ from tsadaemon.frames.recording import NS
 from tsadaemon.stream.cadence import Cadence, LowRatePmus
 from tsadaemon.stream.instants import SAME_INSTANT_NS, SLOWEST_NS, SLOWEST_S, FrameBatch, Instant, is_most
 
-LONGEST_STEP_NS = NS // 4  # a longer one is a jump, which takes most PMUs to make
+LONGEST_STEP_NS = NS // 4  # a longer step is a jump, and is followed only if most PMUs make it
 STALL_S = 0.4  # when most PMUs fall silent, the rest go on after the wait and this much more
 MAX_PENDING = 4096  # instants
 MAX_PENDING_BYTES = 128 << 20
@@ -229,7 +229,7 @@ class Timeline:
         if is_within_wait and not outrun and not self.is_full:
             return False
         later = self.pending[1 : _REVIEW_ROWS + 1]
-        for other in later:  # under disorder, a PMU can be alive without having passed
+        for other in later:  # a PMU whose frames come out of order may have sent only later ones
             accounted |= other.told
         self.live &= accounted
         return True

@@ -18,8 +18,8 @@ from tsadaemon.service.intake.feeder import Feeder, OnRevisions
 from tsadaemon.service.intake.runs import Runs
 from tsadaemon.service.intake.tally import Tally
 
-TICK_S = 0.1  # while frames flow they end the waits themselves
-_DOZE_S = 1.0  # while nothing is waited for: waking costs as much as an instant does
+TICK_S = 0.1  # only matters when frames stop, since each frame also checks the waits
+_DOZE_S = 1.0  # between ticks while nothing is waited for, since a tick costs as much as an instant
 BEHIND_AFTER_S = 0.5
 _BACKLOG_BYTES = 32 << 10
 _MOST_TICKS_PUT_OFF = 5
@@ -65,7 +65,7 @@ class Intake:
         await self.live_link.use_filters(subscriptions(config.channel_map, config.prefix))
 
     async def keep_time(self) -> None:
-        """End the waits that no frame will end, and notice overload."""
+        """Tick the pipelines, so that waits run out when no frame comes, and notice overload."""
         caught_up_s, messages = time.monotonic(), 0
         put_off = {self.live_link: 0, self.test_link: 0}
         while True:
@@ -123,5 +123,5 @@ class Intake:
 
 
 def _for_tests(bundle: Bundle | None) -> Bundle | None:
-    """A replayed fault has an operating point of its own, of which today's snapshot knows nothing."""
+    """Leave out the site's snapshot: a replayed fault has an operating point of its own."""
     return replace(bundle, snapshot=None) if bundle and bundle.snapshot else bundle

@@ -16,7 +16,7 @@ _NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,64}")
 
 
 class Mark(msgspec.Struct):
-    """A replay's question: has everything before this been handled?"""
+    """Sent by a replay, and answered once all its frames before this have been handled."""
 
     n: int = 0
     end: bool = False
