@@ -8,9 +8,10 @@ import pytest
 
 from tests.formats.sources import ABC, START_NS, assert_same, column, names, polar, read
 from tsadaemon.errors import InputError
-from tsadaemon.formats.tables import text as table_text
+from tsadaemon.formats.tables import blocks
 from tsadaemon.frames.recording import NS
 
+pytestmark = pytest.mark.usefixtures("either_parser")
 HEADER = "time,BUS1.V.mag,BUS1.V.deg,BUS1.I_2.mag,BUS1.I_2.deg,BUS1.freq,BUS1.stat"
 ROWS = [f"2026-01-31T08:15:00.{20 * n:03}Z,199{n:03}.5,-12.25,1234.5,170.125,49.98,2048" for n in range(12)]
 CLEAN = "\n".join([HEADER, *ROWS, ""])
@@ -143,7 +144,7 @@ def test_times_from_a_trigger_keep_the_rows_before_it(load):
 
 @pytest.mark.parametrize("zipped", [False, True])
 def test_rows_are_sorted_wherever_in_a_long_file_they_stray(load, monkeypatch, zipped):
-    monkeypatch.setattr(table_text, "_BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 300)
     order = [*range(50), *range(150, 200), *range(50, 150), 120]
     text = ("time,V.mag,V.deg\n" + "".join(f"{n / 50},{n + 1},0\n" for n in order)).encode()
     assert load(gzip.compress(text) if zipped else text).phasors[:, 0].tolist() == list(range(1, 201))
@@ -325,7 +326,7 @@ def test_an_ambiguity_is_named_with_an_entry_that_settles_it(load, text, named):
         (CLEAN.replace("BUS1.I_2", "BUS1.V"), "two columns are called"),
         (re.sub(r"\.\d+Z", "", CLEAN), "lost their fractions"),
         (re.sub(r"2026-01-31T08:|Z", "", CLEAN), "line 2: '15:00.000' is not a time stamp"),
-        ("x" * (table_text.MAX_LINE_CHARACTERS + 2**21), "a line is longer"),
+        ("x" * (blocks.MAX_LINE_BYTES + 2**21), "a line is longer"),
     ],
     ids=lambda value: value[:20] if len(value) < 60 else "",
 )

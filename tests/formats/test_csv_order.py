@@ -9,14 +9,20 @@ from hypothesis import strategies as st
 
 from tests.formats.sources import assert_same, column, random_recording, read
 from tsadaemon.formats.recordings import read_recording
-from tsadaemon.formats.tables import reader, spool
-from tsadaemon.formats.tables import text as table_text
+from tsadaemon.formats.tables import blocks, cells, sorting
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import MISSING, NS, Layout
 
 
+@pytest.fixture(autouse=True, scope="module")
+def as_large_files_are_read():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cells, "_SMALL_BYTES", 0)
+        yield
+
+
 def test_files_merge_by_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_text, "_BLOCK_CHARACTERS", 700)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 700)
     whole = random_recording(["BUS1.V", "BUS2.V"], 100)
     first, second = (whole.in_layout(Layout((channel,))) for channel in whole.layout.channels)
     second = second[20:80:2]
@@ -31,10 +37,11 @@ def test_files_merge_by_time(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("layout", ["wide", "newest first", "by time", "by PMU"])
 def test_memory_does_not_grow_with_length(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(table_text, "_BLOCK_CHARACTERS", 20_000)
-    monkeypatch.setattr(spool, "_PIECE_CELLS", 5000)
-    monkeypatch.setattr(reader, "_SCRATCH_BYTES", 1)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(sorting, "_PIECE_BYTES", 40_000)
     peaks = []
+    (tmp_path / "a.csv").write_text("time,V.mag,V.deg\n0,1,2\n")
+    read(tmp_path / "a.csv")  # so that no import is counted
     for count in (3000, 12_000):
         rows = [f"{n / 50},{pmu},200,60\n" for pmu in "AB" for n in range(count)]
         if layout == "by time":
@@ -49,16 +56,17 @@ def test_memory_does_not_grow_with_length(tmp_path, monkeypatch, layout):
     assert peaks[1] < 1.3 * peaks[0]
 
 
-@given(st.permutations(range(120)), st.integers(100, 1000), st.integers(1, 9))
-def test_a_long_layout_reads_alike_in_any_order_and_pieces(tmp_path_factory, order, block, mark_every):
-    rows = [f"{n // 3 / 50 + n % 3 * 5e-4:.4f},{'ABC'[n % 3]},{n + 1},0\n" for n in order]
-    (path := tmp_path_factory.getbasetemp() / "long.csv").write_text("time,pmu,V.mag,V.deg\n" + "".join(rows))
+@given(st.permutations(range(120)), st.integers(100, 1000), st.integers(1, 900))
+def test_a_long_layout_reads_alike_in_any_order_and_pieces(tmp_path_factory, order, block, piece):
+    rows = [f"{1 + n // 3 / 4 + (n % 3 - 1) * 5e-4:.4f},{'ABC'[n % 3]},{n + 1},0\n" for n in order]
+    (path := tmp_path_factory.getbasetemp() / "long.csv").write_text(
+        "t [s],pmu,V.mag,V.deg\n" + "".join(rows)
+    )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table_text, "_BLOCK_CHARACTERS", block)
-        patch.setattr(spool, "_PIECE_CELLS", 30)
-        patch.setattr(spool, "_MARK_EVERY", mark_every)
+        patch.setattr(blocks, "_BLOCK_BYTES", block)
+        patch.setattr(sorting, "_PIECE_BYTES", piece)
         recording = read(path)
-    assert recording.t_ns.tolist() == [n * NS // 50 for n in range(40)]
+    assert recording.t_ns.tolist() == [NS + n * NS // 4 - 500_000 for n in range(40)]
     assert np.column_stack([column(recording, f"{pmu}.V") for pmu in "ABC"]).ravel().tolist() == list(
         range(1, 121)
     )

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from tests.formats.sources import assert_same, random_recording, read
 from tsadaemon.errors import InputError
 from tsadaemon.formats.recordings import read_recording
-from tsadaemon.formats.tables import text as table_text
+from tsadaemon.formats.tables import blocks
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import MISSING, Layout, Recording
+
+pytestmark = pytest.mark.usefixtures("either_parser")
 
 
 @given(seed=st.integers(0, 99), block=st.integers(400, 3000))
@@ -23,7 +25,7 @@ def test_what_is_written_reads_back_in_any_blocks(tmp_path_factory, seed, block)
     write_csv(path, [recording[:7], recording[7:]])
     assert ",=" not in path.read_text()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table_text, "_BLOCK_CHARACTERS", block)
+        patch.setattr(blocks, "_BLOCK_BYTES", block)
         assert_same(read(path), recording, volts=0.002, hertz=0)
 
 

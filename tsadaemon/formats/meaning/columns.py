@@ -76,6 +76,19 @@ class Columns:
         unused = sorted(set(range(len(self._meanings))).difference(self.used, besides))
         report_unused([(self._headings[at], self._meanings[at]) for at in unused], self._reading)
 
+    def drop_unused(self) -> list[int]:
+        """Returns the columns that are used. From now on, values hold only those."""
+        used = self.used
+        self._headings, self._meanings = (
+            [self._headings[at] for at in used],
+            [self._meanings[at] for at in used],
+        )
+        self._first, self._second = np.searchsorted(used, [self._first, self._second])
+        self._scalars = {
+            part: np.where(at < 0, at, np.searchsorted(used, at)) for part, at in self._scalars.items()
+        }
+        return used
+
     def _phasor_columns(self) -> list[dict[str, int]]:
         found: dict[tuple[str, str], dict[str, int]] = {}
         for column, meaning in enumerate(self._meanings):
@@ -181,17 +194,18 @@ class Columns:
             freq = freq * self._hertz[0] + self._hertz[1]
             is_no_word = (stat < -0x8000) | (stat > 0xFFFF)
             stat = np.where(is_no_word, BAD_DATA, np.nan_to_num(stat)).astype(np.int64)
-            scalars = freq.astype(np.float32), rocof.astype(np.float32), stat.astype(np.uint16)
+            scalars = freq.astype(np.float32, "C"), rocof.astype(np.float32, "C"), stat.astype(np.uint16, "C")
             return self._mapping.apply(t_ns, self._phasors(values), *scalars)
 
     def _phasors(self, values: Floats) -> Phasors:
         first, second = values[:, self._first], values[:, self._second]
         angles = second * self._radians
-        phasors = np.empty(first.shape, np.complex64)
-        phasors.real = np.where(self._rectangular, first, first * np.cos(angles))
-        phasors.imag = np.where(self._rectangular, second, first * np.sin(angles))
+        phasors = np.empty_like(first, np.complex64)
+        phasors.real, phasors.imag = first * np.cos(angles), first * np.sin(angles)
+        if (at := self._rectangular).any():
+            phasors.real[:, at], phasors.imag[:, at] = first[:, at], second[:, at]
         phasors[~np.isfinite(phasors) | ((first < 0) & ~self._rectangular)] = MISSING
-        return phasors
+        return np.ascontiguousarray(phasors)
 
     def _radians_per_unit(self, values: Floats) -> Floats:
         units = [

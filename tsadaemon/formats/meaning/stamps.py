@@ -14,6 +14,7 @@ from tsadaemon.formats.meaning.headings import TIME_UNITS_NS
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS
 
+FURTHEST_NS = 2**62  # from 1970, so that a difference of stamps cannot overflow
 _CLOCK = re.compile(
     r"(?:(?P<date>.{6,40}?)[ T_,-]+)?(?P<hour>\d\d?):(?P<minute>\d\d):(?P<second>[0-5]\d|60)"
     r"(?:(?:[.,]|:(?=\d{3}))(?P<fraction>\d{1,30}))?\s?(?P<half>[AP]M)? ?"
@@ -75,6 +76,11 @@ class StampReader:
         self._minute: tuple[str | None, ...] = ()
         self._minute_s = 0
 
+    @property
+    def is_in_utc(self) -> bool:
+        """Whether a stamp that states no zone is."""
+        return str(self._zone) == "UTC"
+
     def __call__(self, text: str) -> int:
         text = text.strip()
         if self._counts and _NUMBER.fullmatch(text):
@@ -87,7 +93,7 @@ class StampReader:
             t_ns = (self._minute_s + int(found["second"])) * NS + fraction_ns
         else:
             raise NotAStamp(f"{text[:40]!r} is not a time stamp; write one like 2026-01-31T08:15:00.016667Z")
-        if abs(t_ns) >= 2**62:
+        if abs(t_ns) >= FURTHEST_NS:
             raise NotAStamp(f"{text[:40]!r} is too far from the present to be a time stamp")
         return t_ns
 

@@ -2,12 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 
-import numpy as np
-
-from tsadaemon.arrays import Floats
 from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.asking import ask_for
 from tsadaemon.formats.meaning.columns import BAD_DATA
@@ -24,7 +21,7 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?\d{{1,3}}([{other}{_SPACES}]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
-_COMMA_TO_POINT = str.maketrans(",.", ".?")  # a point may stand between thousands, so it is not plain
+_MOST_LOST_WORDS = 50
 # A status in words that are good, or that only say that there is none.
 _NOT_BAD = re.compile(r"(?i)good.*|ok|valid|normal|no ?error|nan|#?n/?a|null|none|-*")
 
@@ -41,41 +38,30 @@ class NumberReader:
         decimal_mark: str | None,
     ) -> None:
         self._headings, self._columns = headings, columns
-        self._mark = decimal_mark or _evident_mark([row[at].strip() for row in sample for at in columns])
+        cells = [row[at].strip() for row in sample for at in columns]
+        self.decimal_mark = decimal_mark or _evident_mark(cells)
         words = [word for row in sample for at in status if (word := row[at].strip())]
         four_digits = all(re.fullmatch(r"[\dA-Fa-f]{2} ?[\dA-Fa-f]{2}", word) for word in words)
         hexadecimal = four_digits and any(word[0] == "0" or not word.isdigit() for word in words)
-        self._status = dict.fromkeys(status, partial(_status_word, self._mark, hexadecimal))
-        self._number = partial(_number, self._mark)
-        is_decimal = not hexadecimal and all(map(str.isdigit, words))
-        self._load: Callable[..., Floats] = partial(
-            np.loadtxt,
-            usecols=columns,
-            converters=None if is_decimal else self._status,
-            comments=None,
-            ndmin=2,
-        )
-
-    def of_plain_lines(self, lines: list[str], separator: str) -> Floats:
-        """The fast way, for lines with no quotes. Raises `ValueError` at anything but a plain number."""
-        if self._mark == ",":
-            lines = [line.translate(_COMMA_TO_POINT) for line in lines]
-        try:
-            return self._load(lines, delimiter=separator)
-        except ValueError:  # looking for empty cells first would cost half as much again
-            empty, lost = separator * 2, f"{separator}nan{separator}"
-            ended = (f"{separator}{line}{separator}" for line in lines)
-            filled = [line.replace(empty, lost).replace(empty, lost)[1:-1] for line in ended]
-            return self._load(filled, delimiter=separator)
+        self.status = partial(_status_word, self.decimal_mark, hexadecimal)
+        self._status_columns = set(status)
+        self.lost_words = frozenset[str]()  # those that the file has had in place of a number
 
     def of_row(self, line: int, cells: list[str]) -> list[float]:
         numbers = []
         for at in self._columns:
             try:
-                numbers.append(self._status.get(at, self._number)(cells[at]))
+                number = (
+                    self.status(cells[at])
+                    if at in self._status_columns
+                    else _number(self.decimal_mark, cells[at])
+                )
             except ValueError:
                 where = f"line {line}, column {self._headings[at]!r}"
                 raise InputError(f"{where}: {cells[at].strip()[:40]!r} is not a number") from None
+            if math.isnan(number) and len(self.lost_words) < _MOST_LOST_WORDS and len(cells[at]) < 40:
+                self.lost_words |= {cells[at]}
+            numbers.append(number)
         return numbers
 
 

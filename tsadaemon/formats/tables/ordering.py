@@ -1,8 +1,8 @@
 """Turn rows that come in any order, or several to an instant, into one row an instant."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import IO
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from tsadaemon.arrays import Array, Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.asking import ask_for_columns
 from tsadaemon.formats.merging import instants
-from tsadaemon.formats.tables.cells import Rows
-from tsadaemon.formats.tables.spool import Spool
-from tsadaemon.formats.tables.text import MAX_COLUMNS
+from tsadaemon.formats.tables.sorting import Sorter
+from tsadaemon.formats.tables.table import MAX_COLUMNS
+from tsadaemon.formats.tables.wanted import Rows
 from tsadaemon.frames.channel_map import folded
 
 _CHUNK_CELLS = 500_000
@@ -22,39 +22,39 @@ _FEW_ROWS = 2
 class Pivot:
     """Rows, each with a key, as one row an instant with a run of columns for each key."""
 
-    def __init__(self, blocks: Iterable[Rows], width: int, scratch: IO[bytes]) -> None:
+    def __init__(self, blocks: Iterable[Rows], width: int, scratch: sqlite3.Connection) -> None:
         self.keys: list[tuple[str, ...]] = []
-        self._spool, self._width = Spool(scratch, width), width
+        self._sorter, self._width = Sorter(scratch, width), width
         numbers: dict[tuple[str, ...], int] = {}
 
         @lru_cache(MAX_COLUMNS)
         def owner(key: tuple[str, ...]) -> int:
-            """However it is spaced or capitalised; its first spelling stands."""
+            """A key's number. Case and spacing do not count, and its first spelling is kept."""
             if (number := numbers.setdefault(tuple(map(folded, key)), len(numbers))) == len(self.keys):
                 self.keys.append(tuple(" ".join(name.split()) for name in key))
             return number
 
         for rows in blocks:
-            keys = zip(*rows.keys, strict=True) if rows.keys else [()] * len(rows.t_ns)
-            owners = np.fromiter(map(owner, keys), np.int32)
+            keys, codes = _distinct_keys(rows)
+            owners = np.fromiter(map(owner, keys), np.int32)[codes]
             if len(self.keys) * width > MAX_COLUMNS:
                 raise InputError(f"the rows name more than {MAX_COLUMNS:,} different series")
-            self._spool.add(rows.t_ns, owners, rows.values)
+            self._sorter.add(rows.t_ns, owners, rows.values)
 
     def unless_the_clock_stepped_back(self) -> Iterator[tuple[Ints, Floats]]:
-        """For rows with no keys. If stamps come again with new values, as in a leap second, nothing moves."""
+        """For rows with no keys: sorted, unless stamps come again with new values, as in a leap second."""
         changed = 0
-        for records in self._spool.by_time():
+        for records in self._sorter.by_time():
             again = np.flatnonzero(np.diff(instants(records["t_ns"])) == 0)
             first, second = records["values"][again], records["values"][again + 1]
             changed += int(np.count_nonzero(((first < second) | (first > second)).any(axis=1)))
         if changed <= _FEW_ROWS:
             return iter(self)
-        return ((records["t_ns"].copy(), records["values"]) for records in self._spool.as_added())
+        return ((records["t_ns"].copy(), records["values"]) for records in self._sorter.as_added())
 
     def __iter__(self) -> Iterator[tuple[Ints, Floats]]:
         step = _CHUNK_CELLS // (self._width * len(self.keys)) + 1
-        for records in self._spool.by_time():
+        for records in self._sorter.by_time():
             instant = instants(records["t_ns"])
             cuts = instant.searchsorted(range(step, instant[-1] + 1, step))
             for part, at in zip(np.split(records, cuts), np.split(instant % step, cuts), strict=True):
@@ -73,3 +73,14 @@ class Pivot:
                 {"ITS HEADING": "pmu"},
             )
         return values.reshape(len(values), -1)
+
+
+def _distinct_keys(rows: Rows) -> tuple[Iterable[tuple[str, ...]], Ints]:
+    """The keys in the order of their first rows, and each row's place among them."""
+    codes, first_rows = np.zeros(len(rows.t_ns), np.int64), np.zeros(1, np.int64)
+    for column in rows.keys:
+        combined = codes * len(column.spellings) + column.codes
+        _, first_rows, codes = np.unique(combined, return_index=True, return_inverse=True)
+    order = np.argsort(first_rows)
+    keys = zip(*(column.at(first_rows[order]) for column in rows.keys), strict=True) if rows.keys else [()]
+    return keys, np.argsort(order)[codes]

@@ -1,12 +1,11 @@
 """Read a CSV recording: wide, with a row an instant, or long, with a row for each PMU, channel or tag."""
 
-import io
+import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
-from typing import IO, BinaryIO, TextIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -24,26 +23,23 @@ from tsadaemon.formats.meaning.headings import (
 )
 from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.meaning.unused import report_unused
-from tsadaemon.formats.tables.cells import CellReader, Rows, Wanted
+from tsadaemon.formats.tables.cells import CellReader
 from tsadaemon.formats.tables.ordering import Pivot
-from tsadaemon.formats.tables.text import Table
+from tsadaemon.formats.tables.sorting import scratch_database
+from tsadaemon.formats.tables.table import Table
+from tsadaemon.formats.tables.wanted import Rows, Wanted
 from tsadaemon.formats.tables.writer import MAPPED
-from tsadaemon.frames.channel_map import KEEP_BYTES, ChannelMap, folded
+from tsadaemon.frames.channel_map import ChannelMap, folded
 from tsadaemon.frames.recording import Recording
-
-_SCRATCH_BYTES = 2**20  # more goes to disk
 
 
 def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
-    with (
-        io.TextIOWrapper(file, reading.channel_map.encoding, KEEP_BYTES) as text,
-        SpooledTemporaryFile(_SCRATCH_BYTES) as scratch,
-    ):
-        yield from _CsvFile(path, text, reading, scratch).chunks()
+    with scratch_database() as scratch:
+        yield from _CsvFile(path, file, reading, scratch).chunks()
 
 
 class _CsvFile:
-    def __init__(self, path: Path, text: TextIO, reading: Reading, scratch: IO[bytes]) -> None:
+    def __init__(self, path: Path, file: BinaryIO, reading: Reading, scratch: sqlite3.Connection) -> None:
         self._path, self._reading, self._scratch = path, reading, scratch
         self._default_pmu = Path(path.name.removesuffix(".gz")).stem
         self._entries = {folded(heading): entry for heading, entry in reading.channel_map.columns.items()}
@@ -53,7 +49,7 @@ class _CsvFile:
                     f"in channel_map.columns, {entry!r} is not something that a column can hold; write "
                     "one like BUS1.V.mag, BUS1.V.deg, BUS1.freq, time, pmu or ignore"
                 )
-        self._table = Table(text, self._meaning)
+        self._table = Table(file, reading.channel_map.encoding, self._meaning)
         if MAPPED in map(folded, self._table.headings):
             reading.mapped_files.append(path)
             self._reading, self._entries = replace(reading, channel_map=ChannelMap()), {}
@@ -88,17 +84,14 @@ class _CsvFile:
 
     def _wide_chunks(self) -> Iterator[Recording]:
         columns = Columns(self._table.headings, self._meanings, self._default_pmu, self._reading)
-        used = columns.used
         columns.report_unused(besides=self._stamp_columns())
-        for t_ns, values in self._in_time_order(used):
-            every = np.empty((len(t_ns), len(self._meanings)))
-            every[:, used] = values
-            yield columns.recording(t_ns, every)
+        for t_ns, values in self._in_time_order(columns.drop_unused()):
+            yield columns.recording(t_ns, values)
 
     def _in_time_order(self, used: list[int]) -> Iterable[tuple[Ints, Floats]]:
-        """Only a file that needs sorting is spooled; a pipe cannot be looked through first, so it is too."""
+        """A file is sorted only if it has to be, and a pipe always, since it cannot be read twice."""
         is_whole, is_pipe = self._reading.first_s is None, not self._path.is_file()
-        may_step_back = is_whole and (is_pipe or self._cells(used, []).steps_back())
+        may_step_back = is_whole and (is_pipe or self._cells([], []).steps_back())
         blocks = iter(self._cells(used, []))
         first = next(blocks)
         blocks = chain([first], blocks)
@@ -154,15 +147,15 @@ class _CsvFile:
         status = [column for column in numbers if self._meanings[column].part == "stat"]
         at = self._column("fraction")
         fraction = None if at is None or at in stamp else (at, self._meanings[at].unit)
-        wanted, unit = Wanted(stamp, fraction, keys, numbers, status), self._meanings[stamp[-1]].unit
-        return CellReader(self._table, wanted, unit, self._reading)
+        wanted = Wanted(stamp, self._meanings[stamp[-1]].unit, fraction, keys, numbers, status)
+        return CellReader(self._table, wanted, self._reading)
 
     def _stamp_columns(self) -> list[int]:
         date, time, headings = self._column("date"), self._column("time"), self._table.headings
         if time is not None:
             self._refuse_several_clocks(time)
         if date is not None and time is not None:
-            _, cells = next(self._table.rows(self._table.first_block), (0, []))
+            cells = next(iter(self._table.sample), [])
             only_a_clock = time < len(cells) and ":" in cells[time].strip()[1:3]
             return [date, time] if only_a_clock else [time]
         if (column := date if time is None else time) is not None:

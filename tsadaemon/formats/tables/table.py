@@ -1,93 +1,84 @@
-"""Find the table in a CSV file: its separator, its headings, and its rows in blocks."""
+"""Find the table in a CSV file: its separator, its headings and their units, and where its data starts."""
 
 import csv
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import cached_property
 from itertools import zip_longest
-from typing import TextIO
+from typing import BinaryIO
 
 from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.asking import ask_for
 from tsadaemon.formats.meaning.headings import UNITS, Meaning, plain_unit, read_heading
+from tsadaemon.formats.tables.blocks import Block, read_blocks
 
-MAX_LINE_CHARACTERS = 8 * 2**20
 MAX_COLUMNS = 100_000
-_BLOCK_CHARACTERS = 2**20
-_PREAMBLE_LINES = 200
+_PREAMBLE_LINES, _SAMPLED_LINES = 200, 2000
 _MOST_NUMERIC_TITLES = 8
 _ONLY_UNITS = UNITS - {"va", "v"}  # those two also name voltages
 _NUMERIC = re.compile(r"[\s.,+-]*\d[\d\s.,:/+eETZ-]*")
 _VALUE = re.compile(rf"{_NUMERIC.pattern}|.{{0,40}}\d:\d\d:\d\d.*")  # a number or a time stamp
 
-
-@dataclass(frozen=True, slots=True)
-class Block:
-    first_line: int  # counted from 1
-    lines: list[str]
+_Row = tuple[int, list[str]]  # the number of its last line, and its cells
 
 
 class Table:
-    def __init__(self, file: TextIO, meaning_of: Callable[[str], Meaning]) -> None:
-        self._file = file
-        lines = self._read_lines()
+    """The headings are the row above the data in which most is understood. Rows around it may give units."""
+
+    def __init__(self, file: BinaryIO, encoding: str, meaning_of: Callable[[str], Meaning]) -> None:
+        self._file, self._encoding = file, encoding
+        self._rest = read_blocks(file, encoding)
+        block = next(self._rest, Block(1, b""))
+        lines = list(block.lines(slice(_PREAMBLE_LINES)))
         if not any(line.strip() for line in lines):
             raise InputError("the file is empty")
         if "\0" in "".join(lines[:3]):
-            raise ask_for(
-                "not a recording in a known format, unless it is CSV in UTF-16", 'encoding = "utf-16"'
-            )
-        lines[0] = lines[0].removeprefix("\N{BYTE ORDER MARK}")
-        self.separator = _separator(lines[:_PREAMBLE_LINES])
-        above, scores, numeric_rows = list[tuple[int, list[str]]](), list[tuple[int, int]](), 0
-        first_row: list[str] = []
-        for number, cells in self.rows(Block(1, lines[:_PREAMBLE_LINES])):
-            if not _is_data(cells):
-                above.append((number, cells))
-                scores.append(_heading_score(cells, meaning_of))
-            elif any(understood >= 2 for understood, _ in scores):
-                first_row = cells
-                break  # before the headings, it is a title with numbers in it
-            elif (numeric_rows := numeric_rows + 1) > _MOST_NUMERIC_TITLES:
-                break
-        if not above:
-            raise InputError("there is no row of column headings above the data")
-        at = scores.index(max(scores))
+            problem = "not a recording in a known format, unless it is CSV in UTF-16"
+            raise ask_for(problem, 'encoding = "utf-16"')
+        self.separator = _separator(lines)
+        above, at, first_data = _rows_above_data(self._split(lines, 1), meaning_of)
         last_line, self.header_cells = above[at]
         self.headings = _with_groups(self.header_cells, above[at - 1][1] if at else [])
-        self.units = [""] * len(self.headings)
         self.start = ""  # the date and time that a column of seconds counts from
         rows_of_units = [cells for _, cells in above[:at] if _is_row_of_units(cells)]
         for number, cells in above[at + 1 :]:
             if values := [column for column, cell in enumerate(cells) if _VALUE.fullmatch(cell)]:
-                if len(values) > 1 or not _is_start(cells, first_row, values[0]):
+                if len(values) > 1 or not _is_start(cells, first_data, values[0]):
                     break
                 self.start = cells[values[0]].strip()
             last_line = number
             rows_of_units.append(cells)
+        self.units = [""] * len(self.headings)
         for cells in rows_of_units:
             stated = zip_longest(self.units, map(plain_unit, cells[: len(self.units)]), fillvalue="")
             self.units = [new if new in UNITS else old for old, new in stated]
-        self.first_block = Block(last_line + 1, lines[last_line:])
+        self.first_block = block.from_line(last_line + 1)
+
+    @cached_property
+    def sample(self) -> list[list[str]]:
+        """Some of the first rows: the wider the table, the fewer."""
+        lines = self.first_block.lines(slice(0, _SAMPLED_LINES, 1 + len(self.headings) // 8))
+        return [cells for _, cells in self._split(lines, self.first_block.first_line)]
 
     def blocks(self) -> Iterator[Block]:
-        block = self.first_block
-        yield block
-        while lines := self._read_lines():
-            block = Block(block.first_line + len(block.lines), lines)
-            yield block
+        yield self.first_block
+        yield from self._rest
 
-    @contextmanager
-    def looking_ahead(self) -> Iterator[None]:
-        """Blocks that are read inside can be read again afterwards."""
+    def looking_ahead(self) -> Generator[Block, None, None]:
+        """The data, before `blocks` gives it. A pipe cannot do that."""
         position = self._file.tell()
-        yield
-        self._file.seek(position)
+        self._file.seek(0)
+        try:
+            for block in read_blocks(self._file, self._encoding, least_lines=1):
+                yield block.from_line(self.first_block.first_line)
+        finally:
+            self._file.seek(position)
 
-    def rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not blank, with the number of its last line."""
-        lines = (f"{line}\n" for line in block.lines)  # or the words of a wrapped cell would run together
+    def rows(self, block: Block) -> Iterator[_Row]:
+        """Each row that is not blank, or a remark."""
+        return self._split(block.lines(), block.first_line)
+
+    def _split(self, lines: Iterable[str], first_line: int) -> Iterator[_Row]:
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         try:
             for cells in reader:
@@ -95,32 +86,28 @@ class Table:
                     raise InputError(f"there are more than {MAX_COLUMNS:,} columns")
                 is_remark = len(cells) == 1 and cells[0].startswith(("#", "```"))
                 if any(map(str.strip, cells)) and not is_remark:
-                    yield block.first_line + reader.line_num - 1, cells
+                    yield first_line + reader.line_num - 1, cells
         except csv.Error as error:
-            raise InputError(f"line {block.first_line + reader.line_num - 1}: {error}") from None
+            raise InputError(f"line {first_line + reader.line_num - 1}: {error}") from None
 
-    def unquoted(self, block: Block) -> list[str] | None:
-        """Lines that can simply be split at the separator; None if a cell needs its quotes."""
-        if not any('"' in line for line in block.lines):
-            return block.lines
-        parts = "\n".join(block.lines).split('"')
-        quoted, has_inner_quote = "".join(parts[1::2]), "" in parts[2:-1:2]
-        if has_inner_quote or self.separator in quoted or "\n" in quoted:
-            return None
-        return "".join(parts).split("\n")
 
-    def _read_lines(self) -> list[str]:
-        text = self._file.read(_BLOCK_CHARACTERS)
-        rest = self._file.readline(MAX_LINE_CHARACTERS)
-        if len(rest) == MAX_LINE_CHARACTERS:
-            raise InputError(f"a line is longer than {MAX_LINE_CHARACTERS:,} characters")
-        text += rest
-        if text.count('"') % 2:  # a quoted cell with line breaks in it goes on
-            for _ in range(100):
-                text += (line := self._file.readline(MAX_LINE_CHARACTERS // 100))
-                if line.count('"') % 2:
-                    break
-        return text.removesuffix("\n").split("\n") if text else []
+def _rows_above_data(
+    rows: Iterable[_Row], meaning_of: Callable[[str], Meaning]
+) -> tuple[list[_Row], int, list[str]]:
+    """Those rows, the place of the headings among them, and the first row of data."""
+    above, scores, numeric_rows, first_data = list[_Row](), list[tuple[int, int]](), 0, list[str]()
+    for number, cells in rows:
+        if not _is_data(cells):
+            above.append((number, cells))
+            scores.append(_heading_score(cells, meaning_of))
+        elif any(understood >= 2 for understood, _ in scores):
+            first_data = cells
+            break
+        elif (numeric_rows := numeric_rows + 1) > _MOST_NUMERIC_TITLES:  # a title may have numbers in it
+            break
+    if not above:
+        raise InputError("there is no row of column headings above the data")
+    return above, scores.index(max(scores)), first_data
 
 
 def _separator(lines: list[str]) -> str:
