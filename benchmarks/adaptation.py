@@ -18,8 +18,7 @@ from tsadaemon.learn.adapt import RECIPE, transferred
 from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import fit, predict
 from tsadaemon.learn.margin import share_kept
-from tsadaemon.learn.mixture import SeedUse
-from tsadaemon.learn.networks.pair import pair_loss
+from tsadaemon.learn.mixture import SeedUse, Variation
 from tsadaemon.learn.views import WindowMaker
 
 _POOL, _TEST, _PART = 50_000, 60_000, 5000
@@ -30,7 +29,7 @@ def measure() -> list[Row]:
     torch.set_num_threads(1)
     old, rng = load_bundle(), np.random.default_rng(0)
     windows = WindowMaker(old.placement, old.window_s, old.rate_fps)
-    start, source = transferred(old, ExampleSource.from_pilot(windows, ((1.0, _CHANGED),), 0, _POOL))
+    start, source = transferred(old, ExampleSource.from_pilot(windows, (Variation(1.0, _CHANGED),), 0, _POOL))
     test = source.examples(_TEST, SeedUse.TEST, 1, bool)
     pool = draw(old.case, _POOL, 0, _CHANGED)
 
@@ -40,13 +39,12 @@ def measure() -> list[Row]:
 
     def inputs_of(chosen):
         parts = [pool[rows] for rows in np.array_split(chosen, len(chosen) // _PART + 1)]
-        features = (windows.mixed(part, windows.record(part), rng) for part in parts)
+        features = (windows.mixed(part, windows.record(part, labelled=False), rng) for part in parts)
         return np.concatenate([source.normalisation(part).astype(np.float16) for part in features])
 
     def margins(chosen):
-        return source.scale.margin(pool[chosen], simulate(old.case, pool[chosen], workers=1)).astype(
-            np.float32
-        )
+        runs = simulate(old.case, pool[chosen], workers=1)
+        return source.scale.margin(runs.max_spread_deg, runs.slip_s - pool.clear_s[chosen]).astype(np.float32)
 
     everything = np.arange(_POOL)
     count = round(share_kept(margins(everything)).sum())
@@ -63,7 +61,7 @@ def measure() -> list[Row]:
     for name, choose in choices.items():
         began = time.process_time()
         chosen, pair = choose(), copy.deepcopy(start)
-        fit(pair, inputs_of(chosen), margins(chosen), pair_loss, RECIPE, 0)
+        fit(pair, inputs_of(chosen), margins(chosen), pair.losses, RECIPE, 0)
         seconds = time.process_time() - began
         rows.append(Row(f"Error after adapting on faults chosen {name} ({seconds:.0f} s)", error(pair), "%"))
     return rows

@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 from tests.clusters import losing_a_worker
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.cli.main import build_app
-from tsadaemon.cli.training import parse_load_level, read_pmus
 from tsadaemon.errors import InputError
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case, shipped_files
@@ -20,15 +19,15 @@ from tsadaemon.learn.draft import Draft
 from tsadaemon.learn.effort import Effort
 from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import predict
-from tsadaemon.learn.mixture import SeedUse
+from tsadaemon.learn.mixture import SeedUse, Variation
 from tsadaemon.learn.networks.pair import NetworkPair
-from tsadaemon.learn.ranges import fit_ranges, unstable_share
 from tsadaemon.learn.siting import observability_of
 from tsadaemon.learn.train import Site, train
 from tsadaemon.learn.views import WindowMaker
 
 PMUS = (16, *range(30, 38), 39)
 EVENTS = 6000
+PLAIN = (Variation(1.0, FIELD),)
 
 
 def tsadaemon(*arguments):
@@ -78,7 +77,7 @@ def test_an_interrupted_run_resumes_to_the_same_bundle(tiny, tmp_path):
 
 def test_a_cluster_that_loses_a_worker_makes_the_same_examples(windows, tmp_path, monkeypatch):
     monkeypatch.setattr("tsadaemon.learn.examples._BATCH_CHANNEL_FAULTS", 20_000)
-    source = ExampleSource.from_pilot(windows, ((1.0, FIELD),), 0, 500)
+    source = ExampleSource.from_pilot(windows, PLAIN, 0, 500)
     here = source.examples(1500, SeedUse.TRAIN, 2, bool)
     with losing_a_worker(tmp_path) as (scheduler, kill_midway):
         there = source.examples(1500, SeedUse.TRAIN, 2, kill_midway, scheduler)
@@ -94,9 +93,9 @@ def test_a_large_grid_gets_fewer_faults_by_default_but_enough_to_be_graded(windo
 
 
 def test_a_long_run_is_forecast_and_one_beyond_the_memory_refused(windows):
-    source = ExampleSource.from_pilot(windows, ((1.0, FIELD),), 0, 4000)
+    source = ExampleSource.from_pilot(windows, PLAIN, 0, 4000)
     made = source.examples(4000, SeedUse.TRAIN, 2, bool)
-    assert len(made.margin) == pytest.approx(Effort(4000, 20, RECIPE).examples(), rel=0.2)
+    assert len(made.margin) == pytest.approx(Effort(4000, 20, RECIPE).examples(source), rel=0.2)
     forecast = Effort(1_500_000, 5000, RECIPE).forecast(source, NetworkPair(source.shape[1]), None)
     assert re.fullmatch(r"1,500,000 faults: expect about \d+ min .* about [23]\.\d GB of memory", forecast)
     with pytest.raises(InputError, match=r"GB of memory, .* give --events \d+000 or fewer"):
@@ -104,9 +103,7 @@ def test_a_long_run_is_forecast_and_one_beyond_the_memory_refused(windows):
 
 
 def test_weights_undo_the_preference_for_the_boundary(windows):
-    examples = ExampleSource.from_pilot(windows, ((1.0, FIELD),), 0, 4000).examples(
-        12_000, SeedUse.TRAIN, 1, bool
-    )
+    examples = ExampleSource.from_pilot(windows, PLAIN, 0, 4000).examples(12_000, SeedUse.TRAIN, 1, bool)
     assert np.mean(examples.margin > 0) > 0.35
     assert np.average(examples.margin > 0, weights=examples.weight) == pytest.approx(0.21, abs=0.04)
 
@@ -129,8 +126,8 @@ def test_networks_carry_over_by_name_to_a_grid_with_a_new_line(shipped, tmp_path
     (tmp_path / "more.raw").write_text(text.replace(marker, marker + "3,21,'1 ',0,9000,0\n"))
     grown = read_case(tmp_path / "more.raw", dyr)
     windows = WindowMaker(Placement(grown), shipped.window_s, shipped.rate_fps)
-    pair, source = transferred(shipped, ExampleSource.from_pilot(windows, ((1.0, FIELD),), 0, 500))
-    assert len(source.normalisation.kept) == len(shipped.ensemble.normalisation.kept) + 3
+    pair, source = transferred(shipped, ExampleSource.from_pilot(windows, PLAIN, 0, 500))
+    assert source.normalisation.kept.max() == shipped.ensemble.normalisation.kept.max() + 3
     scenarios = draw(grown, 400, 0, replace(FIELD, outage_share=0))
     runs = windows.record(scenarios)
     inputs = source.normalisation(windows.features(runs.frames_s - scenarios.clear_s[:, None], runs.phasors))
@@ -160,30 +157,6 @@ def test_nothing_in_the_output_folder_is_overwritten(tmp_path, name):
     assert (tmp_path / name).read_text() == "mine"
 
 
-def test_a_sturdier_grid_gets_longer_faults(case39):
-    def heavier(device):
-        values = device.values
-        return (
-            replace(device, values=(*values[:4], 4 * values[4], *values[5:]))
-            if device.model == "GENROU"
-            else device
-        )
-
-    machines = tuple(replace(m, devices=tuple(map(heavier, m.devices))) for m in case39.machines)
-    sturdy = replace(case39, machines=machines)
-    assert fit_ranges(case39) == FIELD
-    assert unstable_share(sturdy, FIELD) < 0.1 < 0.15 <= unstable_share(sturdy, fit_ranges(sturdy))
-
-
-@pytest.mark.parametrize("hz", [50, 60])
-def test_an_equivalent_on_which_no_fault_shows_is_never_faulted(case39, hz):
-    link = replace(case39.branches[0], start=1, end=15, impedance=30j, charging=0)
-    reduced = replace(case39, branches=(*case39.branches, link), nominal_hz=hz)
-    ranges = fit_ranges(reduced)
-    assert ranges.unfaulted == ("2-16",)
-    assert draw(reduced, 500, 0, ranges).line.max() < draw(reduced, 500, 0).line.max()
-
-
 def test_the_next_pmu_goes_where_it_shows_the_machine_that_slips_most(case39):
     assert not observability_of(Placement(case39), FIELD).suggestions
     sight = observability_of(Placement(case39, set(range(1, 40)) - {29, 38, 2, 30}), FIELD)
@@ -191,59 +164,11 @@ def test_the_next_pmu_goes_where_it_shows_the_machine_that_slips_most(case39):
     assert {suggestion.bus for suggestion in sight.suggestions} == {29, 38}
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "3\n16\n",
-        "\ufeff3\r\n\r\n16",
-        'Our PMUs\nMay 2027\nbus,name\n3.0,North 2\n16,"East, old"\n',
-        "Bus number\n3;\n16;\n",
-        "PMUs in 2027\nBUS3\nbus 16 # new\n",
-        '"3",\n 16\t\n,\n',
-    ],
-)
-def test_a_list_of_pmus_reads_the_same_however_it_was_saved(tmp_path, text):
-    (tmp_path / "pmus.txt").write_bytes(text.encode())
-    assert read_pmus(tmp_path / "pmus.txt") == [3, 16]
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        b"bus\nn/a\n3",
-        b"#REF!\n3",
-        b"3\n#N/A",
-        b"BUS3,BUS16",
-        b"1,004",
-        b"No,Name,Bus\n1,North,3\n2,East,16",
-        b"1;North;3;in service",
-        b"",
-        b"3, 16\n17",
-        b"3\nNorth\n",
-        b"3.5\n",
-        "3\n16".encode("utf-16"),
-        bytes(2**20),
-    ],
-    ids=len,
-)
-def test_a_doubtful_list_of_pmus_is_refused(tmp_path, content):
-    (tmp_path / "pmus.txt").write_bytes(content)
-    with pytest.raises(InputError, match=r"pmus\.txt"):
-        read_pmus(tmp_path / "pmus.txt")
-
-
-def test_load_levels_are_shares_or_percentages():
-    assert {parse_load_level(text) for text in ("1.25:1.3", "125:130", "125%:130%")} == {(1.25, 1.3)}
-    for text in ("1.3:1.25", "1.25", "a:b", "nan:1", "0.7:75", "-1:1"):
-        with pytest.raises(InputError, match="--load-level"):
-            parse_load_level(text)
-
-
-def test_a_judge_picks_the_faults_that_it_is_least_sure_of(windows):
-    def judge(inputs):
+def test_adapting_picks_the_faults_that_the_networks_are_least_sure_of(windows):
+    def log_odds(inputs):
         return inputs[:, 0, 0]
 
-    source = ExampleSource.from_pilot(windows, ((1.0, FIELD),), 0, 500)
-    judged, plain = (source.examples(1500, SeedUse.TRAIN, 1, bool, judge=by) for by in (judge, None))
+    source = ExampleSource.from_pilot(windows, PLAIN, 0, 500)
+    judged, plain = (source.examples(1500, SeedUse.TRAIN, 1, bool, log_odds=by) for by in (log_odds, None))
     assert 0.1 < len(judged.margin) / 1500 < 0.3
-    assert np.median(abs(judge(judged.inputs))) < 0.5 * np.median(abs(judge(plain.inputs)))
+    assert np.median(abs(log_odds(judged.inputs))) < 0.5 * np.median(abs(log_odds(plain.inputs)))

@@ -11,8 +11,10 @@ import msgspec
 import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
+from tsadaemon.assess.critical_machines import CriticalMachines
 from tsadaemon.assess.ensemble import Ensemble
-from tsadaemon.assess.features import Features, Normalisation
+from tsadaemon.assess.features import Features
+from tsadaemon.assess.normalisation import Normalisation
 from tsadaemon.errors import InputError
 from tsadaemon.estimation.snapshot import Snapshot, own_snapshot
 from tsadaemon.files import write_atomically
@@ -41,6 +43,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     pmus: Annotated[tuple[int, ...], msgspec.Meta(min_length=1)]
     rate_fps: Annotated[float, msgspec.Meta(ge=10, le=240)]
     window_s: Annotated[float, msgspec.Meta(ge=0.05, le=0.5)]
+    critical_machines: Annotated[int, msgspec.Meta(ge=0)] = 0  # that the networks see; 0 for the whole grid
     ranges: Annotated[tuple[Ranges, ...], msgspec.Meta(min_length=1)]
     seed: int
     equations: int = 1  # those that its faults were simulated with
@@ -119,8 +122,9 @@ def load_bundle(path: Path | str | None = None) -> Bundle:
         ) from None
     placement = Placement(case, manifest.pmus)
     features = Features(placement, manifest.window_s)
+    critical = critical_machines_of(manifest, features)
     with reading(folder, ARRAYS) as file, np.load(file) as stored:
-        normalisation = Normalisation(stored["kept"], stored["mean"], stored["scale"])
+        normalisation = Normalisation(stored["kept"], stored["mean"], stored["scale"], critical)
         calibration, t_s, phasors, expected = (
             stored[key] for key in ("calibration", "check_t_s", "check_phasors", "check_scores")
         )
@@ -135,6 +139,10 @@ def load_bundle(path: Path | str | None = None) -> Bundle:
     return Bundle(folder, manifest, short_hash, case, placement, ensemble, manifest.ranges, manifest.fusion)
 
 
+def critical_machines_of(manifest: Manifest, features: Features) -> CriticalMachines | None:
+    return CriticalMachines(features, manifest.critical_machines) if manifest.critical_machines else None
+
+
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     with write_atomically(folder / MANIFEST) as file:
         file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
@@ -144,7 +152,9 @@ def write_arrays(folder: Path, ensemble: Ensemble, check_t_s: Floats, check_phas
     """The normalisation and calibration, and a few windows with the scores that they must get."""
     np.savez(
         folder / ARRAYS,
-        **vars(ensemble.normalisation),
+        kept=ensemble.normalisation.kept,
+        mean=ensemble.normalisation.mean,
+        scale=ensemble.normalisation.scale,
         calibration=ensemble.calibration,
         check_t_s=check_t_s,
         check_phasors=check_phasors,
@@ -181,7 +191,8 @@ def _read_manifest(folder: Path) -> tuple[Manifest, bytes]:
 def _reproduces(ensemble: Ensemble, t_s: Floats, phasors: Phasors, expected: Floats) -> bool:
     # The kernels do not check their indices, so the shapes come first.
     features, kept = ensemble.features, ensemble.normalisation.kept
-    if phasors.shape != (*t_s.shape, features.columns) or not 0 <= kept.min() <= kept.max() < features.width:
+    width = (ensemble.normalisation.critical or features).width
+    if phasors.shape != (*t_s.shape, features.columns) or not 0 <= kept.min() <= kept.max() < width:
         return False
     if ensemble.input_shape != (len(features.instants_s), len(kept)):
         return False

@@ -4,8 +4,9 @@ import numpy as np
 import onnxruntime
 
 from tsadaemon.arrays import Floats, Phasors
-from tsadaemon.assess.features import Features, Normalisation
+from tsadaemon.assess.features import Channel, Features
 from tsadaemon.assess.message import Scores
+from tsadaemon.assess.normalisation import Normalisation
 
 INPUT = "windows"
 
@@ -48,6 +49,12 @@ class Ensemble:
         )
         odds[self.features.blind(features)] = np.nan
         return odds
+
+    def input_channels(self, features: Floats) -> list[Channel]:
+        """What the networks' inputs stand for in one event, from its [instant, channel] features."""
+        critical = self.normalisation.critical
+        channels = critical.channels(features) if critical else self.features.channels
+        return [channels[channel] for channel in self.normalisation.kept]
 
     def outputs(self, inputs: Floats) -> Floats:
         """[event, 4]: the FL-CNN's logit and margin, then the TCN-GRU's."""

@@ -21,15 +21,14 @@ _STAMP_SLACK_S = 1e-6
 _LATEST_END_S = 0.05  # how long after `window_s` a frame may still close the window
 _CURVATURE_RIDGE = 1e-3  # makes the parabola through two frames a line
 _BUS_WEIGHT = 1e-3  # in the mean angle, against a machine's inertia: it counts only where none is seen
-_LIMIT = 8.0  # standard deviations
 
 _BUS = ("voltage", "voltage angle", "unseen")
 _BRANCH = ("active power", "reactive power", "in service")
-_MACHINE = (
+MACHINE_QUANTITIES = (
     *("rotor angle", "speed", "acceleration", "EMF", "EMF slope", "EMF curvature"),
     *("active power", "active power slope", "reactive power", "reactive power slope", "unseen"),
 )
-_PER_BUS, _PER_BRANCH, _PER_MACHINE = len(_BUS), len(_BRANCH), len(_MACHINE)
+_PER_BUS, _PER_BRANCH, _PER_MACHINE = len(_BUS), len(_BRANCH), len(MACHINE_QUANTITIES)
 
 
 @dataclass(frozen=True)
@@ -42,21 +41,6 @@ class Channel:
         return f"{self.element}: {self.quantity}"
 
 
-@dataclass(frozen=True)
-class Normalisation:
-    """Which of the grid's channels the networks take, and the usual value and spread of each."""
-
-    kept: Ints
-    mean: Floats
-    scale: Floats
-
-    def __call__(self, features: Floats) -> Floats:
-        """In standard deviations, with 0 for what is unseen."""
-        inputs = np.empty((*features.shape[:2], len(self.kept)), np.float32)
-        _standardise(features, self.kept, self.mean, self.scale, inputs)
-        return inputs
-
-
 class Features:
     def __init__(self, placement: Placement, window_s: float) -> None:
         self.case = case = placement.case
@@ -65,12 +49,13 @@ class Features:
         self.instants_s = np.arange(1, count + 1) * window_s / count
         self._pseudo_measurements = PseudoMeasurements(placement)
         self._loads = np.setdiff1d(np.flatnonzero(case.load), case.machine_buses)
-        self.width = (
-            _PER_BUS * len(case.bus_numbers)
-            + _PER_BRANCH * len(case.branches)
-            + _PER_MACHINE * len(case.machines)
-            + len(self._loads)
-        )
+        first_branch = _PER_BUS * len(case.bus_numbers)
+        first_machine = first_branch + _PER_BRANCH * len(case.branches)
+        first_load = first_machine + _PER_MACHINE * len(case.machines)
+        self.width = first_load + len(self._loads)
+        # [element, quantity]: the index of each channel.
+        self.bus_channels = np.arange(first_branch).reshape(-1, _PER_BUS)
+        self.machine_channels = np.arange(first_machine, first_load).reshape(-1, _PER_MACHINE)
         stored_angle = np.angle(own_point(case).voltage[0])
         dynamics, flat = dynamics_of(case), np.ones((1, len(case.machines)), complex)
         self._grid = (
@@ -79,7 +64,7 @@ class Features:
             1 / dynamics.start(flat, flat * dynamics.ratings).admittance[0],
             self._loads,
             np.r_[stored_angle, stored_angle[case.machine_buses]],
-            _BUS_WEIGHT + np.r_[np.zeros(len(stored_angle)), dynamics.values_of("h") * dynamics.ratings],
+            _BUS_WEIGHT + np.r_[np.zeros(len(stored_angle)), dynamics.inertia],
             1 / case.nominal_hz,
         )
 
@@ -93,7 +78,7 @@ class Features:
             for k in range(len(case.branches))
         ]
         machines = [
-            (f"machine {bus}" + f":{machine.id}" * (machine_buses.count(bus) > 1), _MACHINE, (bus,))
+            (f"machine {bus}" + f":{machine.id}" * (machine_buses.count(bus) > 1), MACHINE_QUANTITIES, (bus,))
             for bus, machine in zip(machine_buses, case.machines, strict=True)
         ]
         loads = [(f"load {numbers[bus]}", ("conductance",), (numbers[bus],)) for bus in self._loads]
@@ -120,7 +105,7 @@ class Features:
 
     def blind(self, features: Floats) -> Flags:
         """The events in which no bus was seen."""
-        return np.asarray(features[:, 0, 2 : _PER_BUS * len(self.case.bus_numbers) : _PER_BUS].all(axis=1))
+        return np.asarray(features[:, 0, self.bus_channels[:, -1]].all(axis=1))
 
 
 @kernel
@@ -288,12 +273,3 @@ def _against_mean(fitted: Floats, stored_angle: Floats, weight: Floats) -> None:
                 mean += weight[column] * fitted[instant, order, column] / total
             for column in seen:
                 fitted[instant, order, column] -= mean
-
-
-@kernel
-def _standardise(features: Floats, kept: Ints, mean: Floats, scale: Floats, inputs: Floats) -> None:
-    for event in range(features.shape[0]):
-        for instant in range(features.shape[1]):
-            for index, channel in enumerate(kept):
-                value = (features[event, instant, channel] - mean[index]) / scale[index]
-                inputs[event, instant, index] = 0 if np.isnan(value) else min(max(value, -_LIMIT), _LIMIT)

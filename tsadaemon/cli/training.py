@@ -15,6 +15,14 @@ Events = Annotated[
     int | None,
     Option(min=2000, max=20_000_000, help="Faults to simulate; by default, as many as suit the grid's size."),
 ]
+Graded = Annotated[
+    int | None,
+    Option(
+        min=20,
+        max=100_000,
+        help="Clean faults to grade the bundle on; by default, in proportion to --events.",
+    ),
+]
 
 _LARGEST_LIST_BYTES = 1_000_000
 # Further columns may hold names, but nothing that could be the bus, with the first a row's number.

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 import torch
 
-from tsadaemon.assess.bundle import EQUATIONS, WEIGHTS, Bundle, reading
+from tsadaemon.assess.bundle import EQUATIONS, WEIGHTS, Bundle, critical_machines_of, reading
 from tsadaemon.assess.ensemble import Ensemble
-from tsadaemon.assess.features import Normalisation
+from tsadaemon.assess.normalisation import Normalisation
 from tsadaemon.errors import InputError
 from tsadaemon.grid.batches import Batch, run_batches
 from tsadaemon.grid.case import Case
@@ -21,13 +21,15 @@ from tsadaemon.learn.draft import Draft
 from tsadaemon.learn.effort import Effort, Progress, no_progress
 from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import Recipe
-from tsadaemon.learn.making import finish, make_bundle
-from tsadaemon.learn.mixture import SeedUse, with_variations
+from tsadaemon.learn.making import fused_and_graded, make_bundle
+from tsadaemon.learn.mixture import SeedUse, Variation, with_variations
 from tsadaemon.learn.networks.pair import NetworkPair
+from tsadaemon.learn.ranges import fit_aim
 from tsadaemon.learn.report import Change, Report, described
+from tsadaemon.learn.survey import survey_lines
 from tsadaemon.learn.views import WindowMaker
 
-_FAULTS = 300_000
+_FAULTS = 250_000
 RECIPE = Recipe(epochs=3, learning_rate=1e-3)  # longer or harder only forgets more
 _NEW_SHARE = 0.7  # the rest rehearses the old conditions, so that they are not forgotten
 _TEST_SHARE, _TEST_BATCH = 1 / 30, 500  # of the faults simulated, for each set of conditions
@@ -44,6 +46,7 @@ def adapt(
     seed: int = 0,
     progress: Progress = no_progress,
     say: Callable[[str], object] = lambda _: None,
+    graded: int | None = None,
 ) -> Report:
     """The new bundle covers what `old` did, and also each of `load_levels` with all of `outages` out."""
     if not (outages or load_levels or grid_files or old.outdated):
@@ -66,14 +69,19 @@ def adapt(
         adapted_from=old.label,
     )
     windows = WindowMaker(placement, old.window_s, old.rate_fps)
-    effort = Effort.of(faults, _FAULTS, windows, RECIPE)
+    effort = Effort.of(faults, _FAULTS, windows, RECIPE, graded)
     new_share = _NEW_SHARE if kept else 1.0
-    operating = [(new_share / len(new), r) for r in new] + [((1 - new_share) / len(kept), r) for r in kept]
+    operating = [Variation(new_share / len(new), ranges) for ranges in new]
+    operating += [Variation((1 - new_share) / len(kept), ranges) for ranges in kept]
     with progress("Trying a few faults on the changed grid", 2) as advance:
+        _, aim = fit_aim(case, survey_lines(placement), new[0])
+        critical = critical_machines_of(manifest, windows.features)
         mixture = with_variations(case, tuple(operating))
         advance(1)
         # Seeded by the old bundle too: the same faults again would teach it nothing.
-        source = ExampleSource.from_pilot(windows, mixture, seed + int(old.hash, 16), effort.faults)
+        source = ExampleSource.from_pilot(
+            windows, mixture, seed + int(old.hash, 16), effort.faults, aim, critical
+        )
     pair, source = transferred(old, source)
     effort.require_memory(source)
     networks = pair.to_onnx(len(windows.features.instants_s))
@@ -87,7 +95,9 @@ def adapt(
             right = accuracies([before, bundle.ensemble], windows, ranges, count, seed)
             changes.append(Change(f"{'new' if ranges in new else 'old'}: {described(ranges)}", count, *right))
             advance(1)
-    return finish(draft, bundle, effort, progress, changes)
+    report = fused_and_graded(bundle, aim, effort.faults, effort.graded, progress, changes)
+    draft.deliver()
+    return report
 
 
 def transferred(old: Bundle, source: ExampleSource) -> tuple[NetworkPair, ExampleSource]:
@@ -95,6 +105,8 @@ def transferred(old: Bundle, source: ExampleSource) -> tuple[NetworkPair, Exampl
     with reading(old.folder, WEIGHTS) as path:
         pair = NetworkPair.loaded(path)
     was, now = old.ensemble.normalisation, source.normalisation
+    if now.critical:  # its channels are the same on any grid
+        return pair, replace(source, normalisation=replace(was, critical=now.critical))
     position = {old.ensemble.features.channels[channel]: index for index, channel in enumerate(was.kept)}
     channels = source.windows.features.channels
     kept = np.union1d(now.kept, [k for k, channel in enumerate(channels) if channel in position]).astype(int)

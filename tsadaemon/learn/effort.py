@@ -10,11 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsadaemon.errors import InputError
-from tsadaemon.learn.examples import ExampleSource, Judge
+from tsadaemon.learn.examples import ExampleSource, LogOdds
 from tsadaemon.learn.loop import Recipe, fit
-from tsadaemon.learn.margin import share_kept
 from tsadaemon.learn.mixture import SeedUse
-from tsadaemon.learn.networks.pair import NetworkPair, pair_loss
+from tsadaemon.learn.networks.pair import NetworkPair
 from tsadaemon.learn.views import WindowMaker
 
 # Given what is being done and its size, yields a function to call with how much more is done.
@@ -26,6 +25,7 @@ _GRADED_SHARE, _GRADED_FAULTS = 1 / 300, (20, 5000)
 _USUAL_CHANNELS = 400
 _OTHER_BYTES = 1.1e9  # the libraries, the networks and the batches under way
 _TRIAL_CHANNEL_FAULTS, _FEWEST_TRIAL_FAULTS, _TRIAL_STEPS = 1_000_000, 250, 3
+_TRAINING_CORES = 1.6  # one for each network, of which one is the smaller
 _WORTH_A_FORECAST = 40  # trials: less work is over before anyone wonders
 _GRADING_COST = 200  # of a graded fault in all its conditions, in simulated ones; measured at 39 to 500 buses
 
@@ -41,18 +41,20 @@ class Effort:
     recipe: Recipe
 
     @classmethod
-    def of(cls, asked: int | None, usual: int, windows: WindowMaker, recipe: Recipe) -> "Effort":
+    def of(
+        cls, asked: int | None, usual: int, windows: WindowMaker, recipe: Recipe, graded: int | None = None
+    ) -> "Effort":
         """Unless `asked`, a grid with more channels than 39 buses gets fewer faults, in the same memory."""
         faults = asked or round(usual * _USUAL_CHANNELS // max(windows.features.width, _USUAL_CHANNELS), -3)
-        graded = int(np.clip(_GRADED_SHARE * faults, *_GRADED_FAULTS))
-        return cls(faults, graded if asked else max(graded, FEWEST_GRADED), recipe)
+        in_proportion = int(np.clip(_GRADED_SHARE * faults, *_GRADED_FAULTS))
+        return cls(faults, graded or max(in_proportion, 0 if asked else FEWEST_GRADED), recipe)
 
-    def examples(self) -> int:
+    def examples(self, source: ExampleSource) -> int:
         """Nearly: a margin is a rank, so the share of faults that is kept hardly depends on the grid."""
-        return round(self.faults * VIEWS * float(share_kept(np.linspace(-0.5, 0.5, 101)).mean()))
+        return round(self.faults * VIEWS * float(source.share_kept(np.linspace(-0.5, 0.5, 101)).mean()))
 
     def memory_bytes(self, source: ExampleSource) -> float:
-        return _OTHER_BYTES + 2 * self.examples() * float(np.prod(source.shape))
+        return _OTHER_BYTES + 2 * self.examples(source) * float(np.prod(source.shape))
 
     def require_memory(self, source: ExampleSource) -> None:
         needed, present = self.memory_bytes(source), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -63,17 +65,18 @@ class Effort:
                 f"has {present / 1e9:.1f}: give --events {max(round(fitting, -3), 2000)} or fewer"
             )
 
-    def forecast(self, source: ExampleSource, pair: NetworkPair, judge: Judge | None) -> str | None:
+    def forecast(self, source: ExampleSource, pair: NetworkPair, log_odds: LogOdds | None) -> str | None:
         """From the processor time of one small batch and a few training steps, which are thrown away."""
         faults = max(_TRIAL_CHANNEL_FAULTS // source.windows.features.width, _FEWEST_TRIAL_FAULTS)
         if self.faults < _WORTH_A_FORECAST * faults:
             return None
         began_s = time.process_time()
-        source.examples(faults, SeedUse.PILOT, VIEWS, lambda _: None, judge=judge)
+        source.examples(faults, SeedUse.PILOT, VIEWS, lambda _: None, log_odds=log_odds)
         fault_s = (time.process_time() - began_s) / faults
-        shared_s = fault_s * (self.faults + _GRADING_COST * self.graded) / (os.cpu_count() or 1)
-        training_s = _step_s(pair, source.shape, self.recipe) * self.recipe.steps(self.examples())
-        minutes = (shared_s + training_s) / 60
+        cores = os.cpu_count() or 1
+        shared_s = fault_s * (self.faults + _GRADING_COST * self.graded) / cores
+        training_s = _step_s(pair, source.shape, self.recipe) * self.recipe.steps(self.examples(source))
+        minutes = (shared_s + training_s / min(cores, _TRAINING_CORES)) / 60
         return (
             f"{self.faults:,} faults: expect about {max(round(minutes), 1)} min on this machine's cores, "
             f"and about {self.memory_bytes(source) / 1e9:.1f} GB of memory"
@@ -87,6 +90,6 @@ def _step_s(pair: NetworkPair, shape: tuple[int, int], recipe: Recipe) -> float:
     def on_epoch(_: int) -> None:
         ends_s.append(time.process_time())
 
-    few = replace(recipe, epochs=_TRIAL_STEPS)
-    fit(copy.deepcopy(pair), inputs, inputs[:, 0, 0], pair_loss, few, 0, on_epoch=on_epoch)
+    few, pair = replace(recipe, epochs=_TRIAL_STEPS), copy.deepcopy(pair)
+    fit(pair, inputs, inputs[:, 0, 0], pair.losses, few, 0, on_epoch=on_epoch)
     return float(np.diff(ends_s).min())

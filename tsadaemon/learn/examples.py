@@ -1,27 +1,28 @@
 """Labelled windows to learn from, made in numbered batches on any machine. Nothing here needs torch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints
-from tsadaemon.assess.features import Normalisation
+from tsadaemon.assess.critical_machines import CriticalMachines
+from tsadaemon.assess.normalisation import Normalisation
 from tsadaemon.grid.batches import Batch, run_batches
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.engine.vector_code import LANES
 from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.simulator import Runs, simulate
-from tsadaemon.learn.margin import MarginScale, judged_margin, share_kept
-from tsadaemon.learn.mixture import Mixture, SeedUse, draw_mixture
+from tsadaemon.learn.aiming import Aim
+from tsadaemon.learn.margin import MarginScale, margin_by_uncertainty, share_kept
+from tsadaemon.learn.mixture import Mixture, SeedUse, Variation, batches_of
 from tsadaemon.learn.views import WindowMaker
 
-Judge = Callable[[Floats], Floats]  # from the networks' inputs to their log odds
+LogOdds = Callable[[Floats], Floats]  # of instability, from the networks' inputs
 
-_BATCH_CHANNEL_FAULTS = 4_000_000  # a batch's faults times the grid's channels, which bounds its memory
-_JUDGED_CHANNEL_FAULTS = 1_000_000  # the same, where every fault gets a window
-_PILOT_CHANNEL_FAULTS, _PILOT_FAULTS = 16_000_000, (1000, 4000)
-_SMALLEST_SCALE = 0.02  # per unit or radians: a channel that never moves must not have its noise blown up
+_BATCH_CHANNEL_FAULTS = 2_000_000  # a batch's faults times the grid's channels, which bounds its memory
+_PILOT_CHANNEL_FAULTS, _PILOT_FAULTS = 8_000_000, (600, 4000)
 _MOST_FAILURES = 0.01
 
 
@@ -29,121 +30,148 @@ _MOST_FAILURES = 0.01
 class Examples:
     inputs: Floats  # [example, instant, channel], in half precision
     margin: Floats  # positive where unstable
-
-    @property
-    def weight(self) -> Floats:
-        """How many faults each stands for, which undoes the preference for those near the boundary."""
-        return 1 / share_kept(self.margin)
+    weight: Floats  # how many faults each stands for, which undoes the preference for those near the limit
 
 
 @dataclass(frozen=True)
 class ExampleSource:
-    """Simulates faults, keeps mostly those near the stability boundary, and views each a few times."""
+    """Simulates faults, keeps mostly those near the stability limit, and views each a few times."""
 
     windows: WindowMaker
     mixture: Mixture
+    aim: Aim | None
     scale: MarginScale
     normalisation: Normalisation
     seed: int
 
     @classmethod
-    def from_pilot(cls, windows: WindowMaker, mixture: Mixture, seed: int, faults: int) -> "ExampleSource":
+    def from_pilot(
+        cls,
+        windows: WindowMaker,
+        mixture: Mixture,
+        seed: int,
+        faults: int,
+        aim: Aim | None = None,
+        critical: CriticalMachines | None = None,
+    ) -> "ExampleSource":
         """With its margin's scale and its normalisation taken from a first few faults."""
-        rng = np.random.default_rng([seed, SeedUse.PILOT])
         case = windows.placement.case
         most = int(np.clip(_PILOT_CHANNEL_FAULTS / windows.features.width, *_PILOT_FAULTS))
-        scenarios = draw_mixture(case, mixture, min(faults, most), [seed, SeedUse.PILOT])
-        scenarios, runs = _labelled(case, scenarios, None)
-        scale = MarginScale.of(scenarios, runs)
-        scenarios = scenarios[_near_boundary(scale.margin(scenarios, runs), rng)]
-        features = windows.mixed(scenarios, windows.record(scenarios), rng)
-        kept = np.flatnonzero(~np.isnan(features).all(axis=(0, 1)))
-        features = features[..., kept]
-        spread = np.maximum(np.nanstd(features, axis=(0, 1)), _SMALLEST_SCALE)
-        return cls(
-            windows, mixture, scale, Normalisation(kept, np.nanmean(features, axis=(0, 1)), spread), seed
-        )
+        batches = batches_of(mixture, min(faults, most), _batch_size(windows))
+
+        def pilot(number: int) -> Batch:
+            (variation, count), seeds = batches[number], [seed, SeedUse.PILOT, number]
+            scenarios, _ = variation.draw(case, count, seeds, aim)
+            runs = windows.record(scenarios)
+            features = windows.mixed(scenarios, runs, np.random.default_rng([*seeds, 3]))
+            sound = _sound(case, scenarios, runs)
+            return {
+                "channels": (critical(features) if critical else features)[sound],
+                "spread_deg": runs.max_spread_deg[sound],
+                "delay_s": (runs.slip_s - scenarios.clear_s)[sound],
+            }
+
+        parts = [batch.values() for batch in run_batches(pilot, len(batches))]
+        channels, spread_deg, delay_s = map(np.concatenate, zip(*parts, strict=True))
+        scale = MarginScale.of(spread_deg, delay_s)
+        chance = share_kept(scale.margin(spread_deg, delay_s), keep_all=bool(critical))
+        chosen = np.random.default_rng([seed, SeedUse.PILOT]).random(len(chance)) < chance
+        return cls(windows, mixture, aim, scale, Normalisation.of(channels[chosen], critical), seed)
 
     @property
     def shape(self) -> tuple[int, int]:
         """Of one example."""
         return len(self.windows.features.instants_s), len(self.normalisation.kept)
 
+    def share_kept(self, margin: Floats) -> Floats:
+        """On a large grid a run costs far more than learning from it, so none is thrown away."""
+        return share_kept(margin, keep_all=bool(self.normalisation.critical))
+
     def examples(
         self,
         faults: int,
-        stream: SeedUse,
+        use: SeedUse,
         views: int,
         advance: Callable[[int], None],
         scheduler: str | None = None,
         keep_in: Path | None = None,
-        judge: Judge | None = None,
+        log_odds: LogOdds | None = None,
     ) -> Examples:
-        """With a `judge`, those kept are mostly the ones that it is least sure of, and `weight` is void."""
-        size = _JUDGED_CHANNEL_FAULTS if judge else _BATCH_CHANNEL_FAULTS
-        batches = -(-faults * self.windows.features.width // size)
-        work = _Work(self, -(-faults // batches), stream, views, judge)
-        inputs, margins, filled = np.empty((0, *self.shape), np.float16), [], 0
-        for number, batch in enumerate(run_batches(work, batches, scheduler, keep_in)):
-            count = len(batch["margin"])
+        """With `log_odds`, those kept are mostly the ones that it is least sure of."""
+        batches = batches_of(self.mixture, faults, _batch_size(self.windows))
+        work = _Work(self, batches, use, views, log_odds)
+        inputs, labels, filled = np.empty((0, *self.shape), np.float16), [], 0
+        for (_, simulated), batch in zip(
+            batches, run_batches(work, len(batches), scheduler, keep_in), strict=True
+        ):
+            count = len(batch["inputs"])
             inputs.resize((filled + count, *self.shape), refcheck=False)  # in place, where joining would copy
             inputs[filled:], filled = batch["inputs"], filled + count
-            margins.append(batch["margin"])
-            advance(min(work.faults, faults - number * work.faults))
-        return Examples(inputs, np.concatenate(margins))
+            labels.append(batch["labels"])
+            advance(simulated)
+        return Examples(inputs, *np.concatenate(labels, axis=1))
 
 
 @dataclass(frozen=True)
 class _Work:
     source: ExampleSource
-    faults: int
-    stream: SeedUse
+    batches: list[tuple[Variation, int]]
+    use: SeedUse
     views: int
-    judge: Judge | None
+    log_odds: LogOdds | None
 
     def __call__(self, number: int) -> Batch:
-        source, windows = self.source, self.source.windows
-        seed = [source.seed, self.stream, number]
-        rng = np.random.default_rng([*seed, len(source.mixture)])
-        scenarios = draw_mixture(windows.placement.case, source.mixture, self.faults, seed)
+        source, windows, case = self.source, self.source.windows, self.source.windows.placement.case
+        (variation, count), seed = self.batches[number], [source.seed, self.use, number]
+        rng = np.random.default_rng([*seed, 3])
+        scenarios, weight = variation.draw(case, count, seed, source.aim)
 
-        def view() -> Floats:
-            return source.normalisation(windows.mixed(scenarios, runs, rng))
+        def view(events: Scenarios, runs: Runs) -> Floats:
+            return source.normalisation(windows.mixed(events, runs, rng))
 
-        if self.judge:
-            scenarios, runs = _sound(windows.placement.case, scenarios, windows.record(scenarios))
-            margin, judged = source.scale.margin(scenarios, runs), view()
-            chosen = _near_boundary(judged_margin(self.judge(judged)), rng)
-            scenarios, runs, inputs = scenarios[chosen], _rows(runs, chosen), [judged[chosen]]
+        def margin_of(events: Scenarios) -> Floats:
+            runs = simulate(case, events, workers=1, strict=False)
+            margin = source.scale.margin(runs.max_spread_deg, runs.slip_s - events.clear_s)
+            return np.where(_sound(case, events, runs), margin, np.nan)
+
+        def choose(margin: Floats) -> Ints:
+            """At least one, so that no batch is empty."""
+            chance = source.share_kept(np.nan_to_num(margin, nan=1.0))
+            weight[:] /= chance
+            ratio = rng.random(count) / chance
+            return np.flatnonzero((ratio < 1) | (ratio == ratio.min()))
+
+        # Whichever of the label and the window does the choosing is made for all, and the other for the few.
+        if self.log_odds:
+            runs = windows.record(scenarios, labelled=False)
+            first = view(scenarios, runs)
+            chosen = choose(margin_by_uncertainty(self.log_odds(first)))
+            scenarios, runs, inputs = scenarios[chosen], _rows(runs, chosen), [first[chosen]]
+            margin = margin_of(scenarios)
         else:
-            # A label costs far less than a window, so the labels come first and choose which windows to make.
-            scenarios, runs = _labelled(windows.placement.case, scenarios, 1)
-            margin = source.scale.margin(scenarios, runs)
-            chosen = _near_boundary(margin, rng)
-            scenarios = scenarios[chosen]
-            runs, inputs = windows.record(scenarios), []
-        inputs += [view() for _ in range(self.views - len(inputs))]
+            margin = margin_of(scenarios)
+            chosen = choose(margin)
+            scenarios, margin = scenarios[chosen], margin[chosen]
+            runs, inputs = windows.record(scenarios, labelled=False), []
+        inputs += [view(scenarios, runs) for _ in range(self.views - len(inputs))]
+        sound = ~np.isnan(margin)
         return {
-            "inputs": np.concatenate(inputs, dtype=np.float16),
-            "margin": np.tile(margin[chosen], self.views).astype(np.float32),
+            "inputs": np.concatenate([one[sound] for one in inputs], dtype=np.float16),
+            "labels": np.tile(np.array([margin, weight[chosen]], np.float32)[:, sound], self.views),
         }
 
 
-def _labelled(case: Case, scenarios: Scenarios, workers: int | None) -> tuple[Scenarios, Runs]:
-    return _sound(case, scenarios, simulate(case, scenarios, workers=workers, strict=False))
+def _batch_size(windows: WindowMaker) -> int:
+    return max(_BATCH_CHANNEL_FAULTS // windows.features.width // LANES, 1) * LANES
 
 
-def _sound(case: Case, scenarios: Scenarios, runs: Runs) -> tuple[Scenarios, Runs]:
-    """Without the odd run that fails numerically, as one may where constant-power loads collapse."""
+def _sound(case: Case, scenarios: Scenarios, runs: Runs) -> Flags:
+    """All but the odd run that fails numerically, as one may where constant-power loads collapse."""
     sound = ~np.isnan(runs.max_spread_deg)
     if np.count_nonzero(~sound) > _MOST_FAILURES * len(sound) + 2:
         simulate(case, scenarios[~sound])  # says which, and why
-    return scenarios[sound], _rows(runs, sound)
+    return sound
 
 
-def _rows(runs: Runs, rows: Ints | Flags) -> Runs:
-    return Runs(*(values[rows] for values in vars(runs).values()))
-
-
-def _near_boundary(margin: Floats, rng: np.random.Generator) -> Ints:
-    return np.flatnonzero(rng.random(len(margin)) < share_kept(margin))
+def _rows(runs: Runs, rows: Ints) -> Runs:
+    return Runs(*(getattr(runs, field.name)[rows] for field in fields(runs)))

@@ -39,7 +39,7 @@ def explain_window(bundle: Bundle, t_s: Floats, phasors_pu: Phasors) -> Heat:
     x = torch.tensor(inputs, requires_grad=True)
     (gradient,) = torch.autograd.grad(_class_score(network, x, unstable), x)
     heat *= (gradient.numpy() * inputs)[0].sum(axis=0) > 0
-    channels = [ensemble.features.channels[channel] for channel in ensemble.normalisation.kept]
+    channels = ensemble.input_channels(features[0])
     return Heat(channels, ensemble.features.instants_s, heat / (heat.max() or 1), bool(unstable[0]))
 
 

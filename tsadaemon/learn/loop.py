@@ -1,8 +1,10 @@
 """The training loop: seeded, resumable, and in bfloat16 where the hardware has it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -38,42 +40,57 @@ def fit(
     network: nn.Module,
     inputs: Array,
     targets: Array,
-    loss: Loss,
+    loss: Loss | Mapping[nn.Module, Loss],
     recipe: Recipe,
     seed: int,
     checkpoint: Path | None = None,
     on_step: Callable[[int, float], None] = lambda step, loss: None,
     on_epoch: Callable[[int], None] = lambda epoch: None,
 ) -> None:
-    """Train `network` in place. With `checkpoint`, carry on from the last epoch that was saved there."""
+    """Train `network` in place. With `checkpoint`, carry on from the last epoch that was saved there.
+
+    Parts of it that share no weights and draw no random numbers may each be given a `loss`. They then take
+    their steps on a thread each, which changes no result.
+    """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     half = recipe.bfloat16 and _has_bfloat16(device)
     precision = torch.bfloat16 if half else torch.float32
-    optimisers = _optimisers(network.to(device), recipe, precision)
-    total = recipe.steps(len(inputs))
-    done = _restore(checkpoint, network, optimisers) if checkpoint and checkpoint.exists() else 0
-    for epoch in range(done, recipe.epochs):
-        network.train()
-        rng = np.random.default_rng([seed, epoch])
-        torch.manual_seed(rng.integers(2**62))
-        batches = np.array_split(rng.permutation(len(inputs)), total // recipe.epochs)
-        for step, rows in enumerate(batches, epoch * len(batches)):
-            # Equal sizes, because the CPU's matrix kernels are compiled for each shape.
-            rows = rows[: recipe.batch]
-            x = torch.from_numpy(inputs[rows]).to(device, precision)
-            with torch.autocast(device.type, torch.bfloat16, enabled=half):
-                outputs = network(x)
-            value = loss(outputs.float(), torch.from_numpy(targets[rows]).to(device))
-            network.zero_grad()
-            value.backward()
-            share = min((step + 1) / math.ceil(_WARM_UP_SHARE * total), 1 - step / total)
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = recipe.learning_rate * (share if recipe.anneal else 1)
-                optimiser.step()
-            on_step(step + 1, value.item())
-        if checkpoint:
-            _save(checkpoint, network, optimisers, epoch + 1)
-        on_epoch(epoch + 1)
+    losses = loss if isinstance(loss, Mapping) else {network: loss}
+    network.to(device)
+    optimisers = {part: _optimisers(part, recipe, precision) for part in losses}
+    every_optimiser = list(chain(*optimisers.values()))
+
+    def step_of(part: nn.Module, x: Tensor, y: Tensor, learning_rate: float) -> float:
+        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+            outputs = part(x)
+        value = losses[part](outputs.float(), y)
+        part.zero_grad()
+        value.backward()
+        for optimiser in optimisers[part]:
+            optimiser.param_groups[0]["lr"] = learning_rate
+            optimiser.step()
+        return value.item()
+
+    total, (first, *others) = recipe.steps(len(inputs)), losses
+    done = _restore(checkpoint, network, every_optimiser) if checkpoint and checkpoint.exists() else 0
+    with ThreadPoolExecutor(len(losses)) as pool:
+        for epoch in range(done, recipe.epochs):
+            network.train()
+            rng = np.random.default_rng([seed, epoch])
+            torch.manual_seed(rng.integers(2**62))
+            batches = np.array_split(rng.permutation(len(inputs)), total // recipe.epochs)
+            for step, rows in enumerate(batches, epoch * len(batches)):
+                # Equal sizes, because the CPU's matrix kernels are compiled for each shape.
+                rows = rows[: recipe.batch]
+                x = torch.from_numpy(inputs[rows]).to(device, precision)
+                y = torch.from_numpy(targets[rows]).to(device)
+                share = min((step + 1) / math.ceil(_WARM_UP_SHARE * total), 1 - step / total)
+                rate = recipe.learning_rate * (share if recipe.anneal else 1)
+                stepping = [pool.submit(step_of, part, x, y, rate) for part in others]
+                on_step(step + 1, step_of(first, x, y, rate) + sum(one.result() for one in stepping))
+            if checkpoint:
+                _save(checkpoint, network, every_optimiser, epoch + 1)
+            on_epoch(epoch + 1)
     network.cpu().eval()
 
 
@@ -87,11 +104,9 @@ def predict(network: nn.Module, inputs: Array, batch: int = 2048) -> Floats:
 
 def _has_bfloat16(device: torch.device) -> bool:
     """Without the instructions it is emulated, and far slower than float32."""
-    return (
-        torch.cuda.is_bf16_supported(False)
-        if device.type == "cuda"
-        else torch.cpu._is_avx512_bf16_supported()
-    )
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _optimisers(network: nn.Module, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:

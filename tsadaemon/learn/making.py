@@ -18,13 +18,15 @@ from tsadaemon.assess.bundle import (
 )
 from tsadaemon.assess.ensemble import Ensemble
 from tsadaemon.grading.calibration import fit_fusion
+from tsadaemon.learn.aiming import Aim
 from tsadaemon.learn.calibration import calibrate
 from tsadaemon.learn.draft import Draft
 from tsadaemon.learn.effort import VIEWS, Effort, Progress
 from tsadaemon.learn.examples import Examples, ExampleSource
 from tsadaemon.learn.loop import Recipe, fit, predict
-from tsadaemon.learn.mixture import SeedUse, draw_mixture
-from tsadaemon.learn.networks.pair import NetworkPair, pair_loss
+from tsadaemon.learn.mixture import SeedUse
+from tsadaemon.learn.networks.pair import NetworkPair
+from tsadaemon.learn.ranges import near_limit
 from tsadaemon.learn.report import Change, Report
 
 _CALIBRATION_SHARE, _FEWEST_CALIBRATION_FAULTS = 0.05, 1000
@@ -43,17 +45,17 @@ def make_bundle(
     scheduler: str | None = None,
 ) -> Bundle:
     """Train from `start`, or from nothing, and calibrate. The bundle stays in the draft."""
-    # With one thread the result depends on the seed alone, and a busy machine does not stall it.
+    # With one thread a network, the result depends on the seed alone, and a busy machine does not stall it.
     torch.set_num_threads(1)
     torch.manual_seed(manifest.seed)
     pair = start or NetworkPair(len(source.normalisation.kept))
     # Networks that know something already choose the faults that they are least sure of.
-    judge = (lambda inputs: predict(pair, inputs)[:, ::2].sum(axis=1)) if start else None
-    if forecast := effort.forecast(source, pair, judge):
+    log_odds = (lambda inputs: predict(pair, inputs)[:, ::2].sum(axis=1)) if start else None
+    if forecast := effort.forecast(source, pair, log_odds):
         say(forecast)
     with progress("Simulating faults", effort.faults) as advance:
         kept_in = draft.work / "examples"
-        examples = source.examples(effort.faults, SeedUse.TRAIN, VIEWS, advance, scheduler, kept_in, judge)
+        examples = source.examples(effort.faults, SeedUse.TRAIN, VIEWS, advance, scheduler, kept_in, log_odds)
     _learn(draft, pair, examples, effort.recipe, source.seed, progress)
     del examples  # most of the memory
     pair.save(draft.bundle / WEIGHTS)
@@ -68,10 +70,9 @@ def make_bundle(
     ensemble = Ensemble(features, source.normalisation, networks, calibration)
 
     # The windows nearest to even odds are the ones whose scores any change would move.
-    scenarios = draw_mixture(
-        features.case, source.mixture, _CHECK_CANDIDATES, [source.seed, SeedUse.PILOT, 1]
-    )
-    runs = source.windows.record(scenarios)
+    seed = [source.seed, SeedUse.TEST]
+    scenarios, _ = source.mixture[0].draw(features.case, _CHECK_CANDIDATES, seed, source.aim)
+    runs = source.windows.record(scenarios, labelled=False)
     t_s = runs.frames_s - scenarios.clear_s[:, None]
     checks = np.abs(ensemble.score_many(t_s, runs.phasors)[:, 2] - 0.5).argsort()[:_CHECKS]
     rows = (t_s[checks] >= 0).any(axis=0)
@@ -80,18 +81,26 @@ def make_bundle(
     return load_bundle(draft.bundle)
 
 
-def finish(
-    draft: Draft, bundle: Bundle, effort: Effort, progress: Progress, changes: Sequence[Change] = ()
+def fused_and_graded(
+    bundle: Bundle,
+    aim: Aim | None,
+    simulated: int,
+    count: int,
+    progress: Progress,
+    changes: Sequence[Change] = (),
 ) -> Report:
-    """Fit the verdict's weights, grade the bundle, and hand it over with its report."""
-    count = effort.graded
-    with progress("Weighing the look-ahead against the networks", count) as advance:
-        fusion = fit_fusion(bundle, count, bundle.manifest.seed, advance)
+    """Fit the verdict's weights, grade the bundle on `count` faults, and write both into its folder."""
+    # Only close calls say anything of the weights, and a grid that needs an aim has few elsewhere.
+    close = (
+        replace(bundle, ranges=(near_limit(bundle.case, bundle.ranges[0], aim), *bundle.ranges))
+        if aim
+        else bundle
+    )
+    with progress("Weighing the look-ahead against the networks", count // 2) as advance:
+        fusion = fit_fusion(close, count // 2, bundle.manifest.seed, advance)
     write_manifest(bundle.folder, msgspec.structs.replace(bundle.manifest, fusion=fusion))
-    bundle = load_bundle(bundle.folder)
-    report = Report.graded(bundle, effort.faults, count, progress, changes)
+    report = Report.graded(load_bundle(bundle.folder), aim, simulated, count, progress, changes)
     report.write()
-    draft.deliver()
     return report
 
 
@@ -108,4 +117,4 @@ def _learn(
     inputs, checkpoint = examples.inputs, draft.work / "checkpoint.npz"
     recipe = replace(recipe, batch=min(recipe.batch, len(inputs) // _FEWEST_BATCHES + 2))
     with progress("Training steps", recipe.steps(len(inputs))) as advance:
-        fit(pair, inputs, examples.margin, pair_loss, recipe, seed, checkpoint, on_step)
+        fit(pair, inputs, examples.margin, pair.losses, recipe, seed, checkpoint, on_step)

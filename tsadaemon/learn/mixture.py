@@ -1,19 +1,32 @@
-"""Which faults the networks learn from: a bundle's ranges, and variations around them."""
+"""Which events the networks learn from: a bundle's ranges, and variations around them."""
 
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
 
+from tsadaemon.arrays import Floats
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.loads import parse_load_mix
-from tsadaemon.grid.scenarios import Ranges, Scenarios, draw, solvable_ranges
-
-Mixture = tuple[tuple[float, Ranges], ...]  # shares, which add up to 1
+from tsadaemon.grid.scenarios import Ranges, Scenarios, draw, mostly_solvable
+from tsadaemon.grid.sequences import SURPRISES
+from tsadaemon.learn.aiming import Aim
 
 _LONGEST_FAULT_S = 0.6
 _LOAD_MIXES = tuple(map(parse_load_mix, ("1:0:0", "0:1:0", "0:0:1", "0:1:0,1:0:0")))
+_MOTOR_MIXES = tuple(map(parse_load_mix, ("90:0:0:10", "40:0:0:60")))
+# A control that is off hardly shows in the window, so more of those would only blur the labels.
+_SURPRISE_SHARES = {
+    "two-lines": 0.03,
+    "late-trip": 0.02,
+    "unit-trip": 0.05,
+    "load-loss": 0.05,
+    "controls-off": 0.02,
+    "far-dispatch": 0.04,
+    "no-fault": 0.01,
+}
 
 
 class SeedUse(IntEnum):
@@ -25,34 +38,66 @@ class SeedUse(IntEnum):
     TEST = 0x7EA10004
 
 
+@dataclass(frozen=True)
+class Variation:
+    share: float
+    ranges: Ranges
+    surprise: str | None = None  # one of `SURPRISES`; else a line fault and its clearing
+
+    def draw(self, case: Case, count: int, seed: list[int], aim: Aim | None) -> tuple[Scenarios, Floats]:
+        """Events and their weights. `clear_s` is the last switching, at which the networks' window starts."""
+        if aim:
+            scenarios, weight = aim.draw(case, count, seed, self.ranges)
+        else:
+            scenarios, weight = draw(case, count, seed, self.ranges), np.ones(count)
+        if self.surprise:
+            _, rework = SURPRISES[self.surprise]
+            with suppress(InputError):  # a small grid may have no second line or machine to lose
+                scenarios = rework(case, scenarios, np.random.default_rng([*seed, 2]))
+        return replace(scenarios, clear_s=scenarios.last_s), weight
+
+
+Mixture = tuple[Variation, ...]  # the shares add up to 1
+
+
 def with_variations(case: Case, operating: Mixture) -> Mixture:
     """Each range, and around it what the networks must also take in their stride."""
-    mixture: list[tuple[float, Ranges]] = []
-    for share, ranges in operating:
+    mixture: list[Variation] = []
+    for plain in operating:
+        ranges = plain.ranges
         long_s = (ranges.duration_s[1], max(_LONGEST_FAULT_S, ranges.duration_s[1]))
         varied = [
-            (0.15, replace(ranges, parameter_error=0.05)),
-            (0.06, replace(ranges, duration_s=(0.06, 0.12), bolted_share=0.1, x_fault=(0.005, 0.2))),
-            (0.04, replace(ranges, duration_s=long_s, x_fault=(0.005, 0.1))),
-            (0.16, replace(ranges, load_mixes=_LOAD_MIXES)),
+            Variation(0.12, replace(ranges, parameter_error=0.05)),
+            Variation(0.03, replace(ranges, duration_s=(0.06, 0.12), bolted_share=0.1, x_fault=(0.005, 0.2))),
+            Variation(0.03, replace(ranges, duration_s=long_s, x_fault=(0.005, 0.1))),
+            Variation(0.1, replace(ranges, load_mixes=_LOAD_MIXES)),
+            Variation(0.06, replace(ranges, load_mixes=_MOTOR_MIXES)),
         ]
-        weakened = (replace(ranges, outage_share=1.0, lines_out=2), replace(ranges, offline_share=1.0))
-        varied += [(0.03, weaker) for weaker in weakened if _operable(case, weaker)]
-        rest = 1 - sum(part for part, _ in varied)
-        mixture += [(share * part, variation) for part, variation in [(rest, ranges), *varied]]
+        stressed = [
+            Variation(0.02, replace(ranges, outage_share=1.0, lines_out=2)),
+            Variation(0.02, replace(ranges, offline_share=1.0)),
+            *(Variation(share, SURPRISES[kind][0](ranges), kind) for kind, share in _SURPRISE_SHARES.items()),
+        ]
+        operable = {ranges: _operable(case, ranges) for ranges in {one.ranges for one in stressed}}
+        varied += [one for one in stressed if operable[one.ranges]]
+        varied.insert(0, Variation(1 - sum(one.share for one in varied), ranges))
+        mixture += [replace(one, share=plain.share * one.share) for one in varied]
     return tuple(mixture)
 
 
 def _operable(case: Case, ranges: Ranges) -> bool:
     """Whether most of its operating points have a power flow: a small grid cannot spare a machine."""
     try:
-        return solvable_ranges(case, ranges) == ranges and bool(draw(case, 256, [SeedUse.PILOT], ranges))
+        return mostly_solvable(case, ranges)
     except InputError:
         return False
 
 
-def draw_mixture(case: Case, mixture: Mixture, count: int, seed: list[int]) -> Scenarios:
-    counts = np.diff(np.round(np.cumsum([0, *(share for share, _ in mixture)]) * count)).astype(int).tolist()
-    return Scenarios.joined(
-        [draw(case, counts[k], [*seed, k], ranges) for k, (_, ranges) in enumerate(mixture) if counts[k]]
-    )
+def batches_of(mixture: Mixture, count: int, most: int) -> list[tuple[Variation, int]]:
+    """`count` events by their shares, in batches of one variation each, as like runs go faster together."""
+    counts = np.diff(np.round(np.cumsum([0, *(one.share for one in mixture)]) * count)).astype(int).tolist()
+    return [
+        (variation, min(most, total - first))
+        for variation, total in zip(mixture, counts, strict=True)
+        for first in range(0, total, most)
+    ]

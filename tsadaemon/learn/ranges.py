@@ -3,33 +3,39 @@
 from dataclasses import replace
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 
-from tsadaemon.arrays import Floats, Ints
+from tsadaemon.arrays import Ints
 from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.graph import losable_lines
-from tsadaemon.grid.placement import VOLTAGE, Placement
-from tsadaemon.grid.scenarios import FIELD, Ranges, draw, line_fault, solvable_ranges
+from tsadaemon.grid.scenarios import FIELD, Ranges, faultable_lines, solvable_ranges
 from tsadaemon.grid.simulator import simulate
+from tsadaemon.learn.aiming import Aim
 from tsadaemon.learn.mixture import SeedUse
+from tsadaemon.learn.survey import LineSurvey
 
 LEAST_DIP = 0.03
-_TRIAL_FAULTS, _LINES_AT_ONCE = 600, 256
-_ENOUGH, _TOO_FEW = 0.15, 0.02  # shares of all faults, for each class
+_TRIAL_FAULTS = 640
+_ENOUGH, _TOO_FEW = 0.15, 0.02  # shares of the faults drawn, for each class
 _LONGER_S = (0.45, 0.6, 0.8, 1.0, 1.5)
 _SHORTER_S = (0.25, 0.18, 0.12)
+_MANY_PLANTS = 20  # with fewer, one that is off is an outage, and not the daily routine
+_FEWEST_WEAK_LINES = 10
 
 
-def fit_ranges(case: Case) -> Ranges:
-    """A sturdy grid gets longer faults, and a frail one shorter."""
-    ranges = solvable_ranges(case, replace(FIELD, unfaulted=_imperceptible_lines(case)))
-    share = unstable_share(case, ranges)
-    sturdy = share < 0.5
+def fit_ranges(case: Case, survey: LineSurvey) -> tuple[Ranges, Aim | None]:
+    """A frail grid gets shorter faults. On a sturdy one they are aimed, and longer if that is not enough."""
+    many_plants = len(np.unique(case.machine_buses)) >= _MANY_PLANTS
+    faint = _names(case, np.flatnonzero(survey.dip < LEAST_DIP))
+    ranges = solvable_ranges(case, replace(FIELD, unfaulted=faint, commitment=many_plants))
+    share, aim = fit_aim(case, survey, ranges)
+    sturdy = share < 0.5 or aim is not None
     for longest_s in _LONGER_S if sturdy else _SHORTER_S:
         if (share if sturdy else 1 - share) >= _ENOUGH:
             break
         ranges = replace(ranges, duration_s=(ranges.duration_s[0], longest_s))
-        share = unstable_share(case, ranges)
+        share, aim = fit_aim(case, survey, ranges)
     if min(share, 1 - share) < _TOO_FEW:
         outcome, advice = (
             ("stable", "inertias and reactances") if sturdy else ("unstable", "dispatch and controls")
@@ -38,24 +44,36 @@ def fit_ranges(case: Case) -> Ranges:
             f"{max(share, 1 - share):.0%} of faults of up to {ranges.duration_s[1]} s on {case.name} are "
             f"{outcome}, which leaves nothing to learn: check its {advice} with `tsadaemon screen`"
         )
-    return ranges
+    return ranges, aim
 
 
-def _imperceptible_lines(case: Case) -> tuple[str, ...]:
-    """Those where a fault may move no bus's voltage: a reduced grid's equivalents, between stiff buses."""
-    lines, everywhere = losable_lines(case), Placement(case)
-    if not len(lines):
-        raise InputError(f"{case.name} has no line whose loss leaves it in one piece, so none to fault")
+def fit_aim(case: Case, survey: LineSurvey, ranges: Ranges) -> tuple[float, Aim | None]:
+    """The share of drawn faults that are unstable; and the aim to draw them with, where they need one."""
+    aim = Aim(survey)
+    scenarios, weight = aim.draw(case, _TRIAL_FAULTS, [SeedUse.PILOT], ranges)
+    unstable = simulate(case, scenarios, strict=False).unstable
+    share = float(np.average(unstable, weights=weight))
+    if share >= _ENOUGH or not unstable.any():
+        return share, None
+    fitted = LogisticRegression().fit(
+        np.log(survey.severity_deg(scenarios.line, scenarios))[:, None], unstable
+    )
+    steepness = max(float(fitted.coef_[0, 0]), 1.0)
+    aim = Aim(survey, float(np.exp(-fitted.intercept_[0] / steepness)), steepness)
+    scenarios, _ = aim.draw(case, _TRIAL_FAULTS, [SeedUse.PILOT], ranges)
+    return float(aim.chance_unstable(survey.severity_deg(scenarios.line, scenarios)).mean()), aim
 
-    def dips_of(some: Ints) -> Floats:
-        faults = line_fault(case, some, 0.1, x_fault=FIELD.x_fault[1], start_s=0.5)
-        runs = simulate(case, faults, everywhere, 0.55, record_from_s=0.55 - 1 / case.nominal_hz)
-        voltages = everywhere.kind == VOLTAGE
-        return np.asarray(1 - abs(runs.phasors[:, -1, voltages] / runs.before[:, voltages]).min(axis=1))
 
-    dips = np.concatenate([dips_of(some) for some in np.array_split(lines, len(lines) // _LINES_AT_ONCE + 1)])
-    return tuple(map(case.branch_name, lines[dips < LEAST_DIP].tolist()))
+def near_limit(case: Case, ranges: Ranges, aim: Aim) -> Ranges:
+    """The part of `ranges` where instabilities are: long bolted faults on the weakest lines."""
+    lines, (shortest_s, longest_s) = faultable_lines(case, ranges), ranges.duration_s
+    worst_deg = aim.survey.acceleration[lines].mean(axis=1) * longest_s**2 / 2
+    weak = lines[np.argsort(-worst_deg)[: max(np.sum(worst_deg > aim.limit_deg), _FEWEST_WEAK_LINES)]]
+    others = _names(case, np.setdiff1d(losable_lines(case), weak))
+    return replace(
+        ranges, unfaulted=others, duration_s=((shortest_s + longest_s) / 2, longest_s), bolted_share=1
+    )
 
 
-def unstable_share(case: Case, ranges: Ranges) -> float:
-    return float(simulate(case, draw(case, _TRIAL_FAULTS, [SeedUse.PILOT], ranges)).unstable.mean())
+def _names(case: Case, branches: Ints) -> tuple[str, ...]:
+    return tuple(map(case.branch_name, branches.tolist()))

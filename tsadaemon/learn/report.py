@@ -1,7 +1,7 @@
 """A bundle's report: whether it is fit to use with its PMUs, and the grades that say so."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -11,8 +11,9 @@ from tsadaemon.grading.evaluate import evaluate
 from tsadaemon.grading.summary import Marks
 from tsadaemon.grading.table import COLUMNS, Result, markdown_table
 from tsadaemon.grid.scenarios import Ranges
+from tsadaemon.learn.aiming import Aim
 from tsadaemon.learn.effort import FEWEST_GRADED, Progress
-from tsadaemon.learn.ranges import LEAST_DIP
+from tsadaemon.learn.ranges import LEAST_DIP, near_limit
 from tsadaemon.learn.siting import Observability, observability_of
 from tsadaemon.words import listed
 
@@ -20,6 +21,7 @@ TEXT = "report.md"
 _FIT = Marks(accuracy=99, missed=0, false_alarms=1, undecided=10)
 _FIT_DEGRADED = Marks(accuracy=97, missed=0, false_alarms=1, undecided=20)
 _DEGRADED_SHARE = 0.2  # of the clean faults' number, in each other condition
+_NEAR_LIMIT, _NEAR_LIMIT_SHARE = "near-limit", 0.5
 _SHOWN = ("events", "unstable", "accuracy", "ensemble", "missed", "false_alarms", "undecided")
 _LISTED = 12
 
@@ -43,22 +45,44 @@ class Report:
 
     @classmethod
     def graded(
-        cls, bundle: Bundle, simulated: int, count: int, progress: Progress, changes: Sequence[Change] = ()
+        cls,
+        bundle: Bundle,
+        aim: Aim | None,
+        simulated: int,
+        count: int,
+        progress: Progress,
+        changes: Sequence[Change] = (),
     ) -> "Report":
-        """From `count` clean faults through the daemon's pipeline, and fewer in each other condition."""
+        """From `count` clean faults through the daemon's pipeline, and fewer in each other condition.
+
+        Where faults need an `aim`, random ones are hardly ever unstable, so more are drawn near the limit.
+        """
         possible = conditions_named(["standard"], bundle.placement, bundle.ranges[0])
         others = [condition.name for condition in possible[1:]]
         fewer, seed = round(_DEGRADED_SHARE * count), bundle.manifest.seed
-        with progress("Grading", count + fewer * len(others)) as advance:
+        close = round(_NEAR_LIMIT_SHARE * count) if aim else 0
+        with progress("Grading", count + close + fewer * len(others)) as advance:
             results = [*evaluate(bundle, count, seed, ["clean"], advance=advance)]
+            if aim:
+                ranges = (near_limit(bundle.case, bundle.ranges[0], aim), *bundle.ranges)
+                (result,) = evaluate(replace(bundle, ranges=ranges), close, seed, ["clean"], advance=advance)
+                description = "long bolted faults on the weakest lines"
+                results.append(Result(_NEAR_LIMIT, description, result.summary, _FIT_DEGRADED))
             results += evaluate(bundle, fewer, seed, others, advance=advance)
-        return cls(bundle, simulated, results, observability_of(bundle.placement, bundle.ranges[0]), changes)
+        return cls(
+            bundle, simulated, results, observability_of(bundle.placement, bundle.ranges[0], aim), changes
+        )
 
     @property
     def objections(self) -> list[str]:
         clean = self.results[0].summary
         too_few = [f"{clean.events} faults are too few to grade it"] * (clean.events < FEWEST_GRADED)
-        return [*_FIT.unmet(clean).values(), *too_few]
+        missed = [
+            f"it missed {result.summary.missed} of {result.summary.unstable} instabilities near the limit"
+            for result in self.results
+            if result.name == _NEAR_LIMIT and result.summary.missed
+        ]
+        return [*_FIT.unmet(clean).values(), *missed, *too_few]
 
     @property
     def weaknesses(self) -> list[str]:
@@ -164,10 +188,10 @@ class Report:
 
 def described(ranges: Ranges) -> str:
     (low, high), (shortest_s, longest_s) = ranges.load_level, ranges.duration_s
+    commitment = ", plants committed to match" * ranges.commitment
     outages = f", {' and '.join(ranges.outages)} out" if ranges.outages else ""
-    return (
-        f"load at {low:.0%} to {high:.0%}{outages}, faults of {shortest_s * 1e3:g} to {longest_s * 1e3:g} ms"
-    )
+    faults = f"faults of {shortest_s * 1e3:g} to {longest_s * 1e3:g} ms"
+    return f"load at {low:.0%} to {high:.0%}{commitment}{outages}, {faults}"
 
 
 def _some(items: Sequence[object]) -> str:

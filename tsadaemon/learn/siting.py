@@ -3,14 +3,17 @@
 import msgspec
 import numpy as np
 
+from tsadaemon.arrays import Flags, Floats, Ints
 from tsadaemon.assess.pseudo_measurements import PseudoMeasurements
 from tsadaemon.frames.recording import MISSING
+from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import Placement
-from tsadaemon.grid.scenarios import Ranges, draw, own_point
+from tsadaemon.grid.scenarios import Ranges, own_point
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.learn.mixture import SeedUse
+from tsadaemon.learn.aiming import Aim
+from tsadaemon.learn.mixture import SeedUse, Variation
 
-_FAULTS = 2000
+_FAULTS, _AIMED_FAULTS = 2000, 320
 _SUGGESTIONS = 3
 _LINE_WEIGHT = 0.25  # an unseen line can be told from its effects more easily than an unseen rotor
 
@@ -28,38 +31,51 @@ class Observability(msgspec.Struct, frozen=True):
     suggestions: list[Suggestion]
 
 
-def observability_of(placement: Placement, ranges: Ranges) -> Observability:
+def observability_of(placement: Placement, ranges: Ranges, aim: Aim | None = None) -> Observability:
     """Buses are ranked by what they would show of the machines that separate and the lines that trip."""
     case, everywhere = placement.case, Placement(placement.case)
-    # Row 0 is the placement as it is, and each further row has one more PMU.
-    candidates = np.setdiff1d(case.bus_numbers, placement.buses)
-    numbers = case.bus_numbers[everywhere.bus]
-    present = np.isin(numbers, placement.buses) | (numbers == np.r_[-1, candidates][:, None])
-    quiet = simulate(case, own_point(case), everywhere).before[0]
-    deduction = PseudoMeasurements(everywhere)
-    slots = deduction(
-        np.ones((len(present), 1), bool), np.where(present, quiet, np.complex64(MISSING))[:, None]
-    )
-    known = ~np.isnan(slots[:, 0])
-    machines = known[:, deduction.first_machine :] & known[:, case.machine_buses]
-    lines = known[:, len(case.bus_numbers) : deduction.first_machine : 2]
+    quiet = simulate(case, own_point(case), everywhere, horizon_s=0).before[0]
+    pseudo_measurements, numbers = PseudoMeasurements(everywhere), case.bus_numbers[everywhere.bus]
+    has_pmu, first_machine = np.isin(numbers, placement.buses), pseudo_measurements.first_machine
 
-    scenarios = draw(case, _FAULTS, [SeedUse.PILOT, 1], ranges)
-    runs = simulate(case, scenarios)
-    ahead, tripped = runs.ahead[runs.unstable], scenarios.line[runs.unstable]
+    def seen_with(bus: int | None) -> tuple[Flags, Flags]:
+        """The machines and the branches in sight, with one more PMU at `bus`."""
+        phasors = np.where(has_pmu | (numbers == bus), quiet, np.complex64(MISSING))
+        known = ~np.isnan(pseudo_measurements(np.ones((1, 1), bool), phasors[None, None])[0, 0])
+        return known[first_machine:] & known[case.machine_buses], known[
+            len(case.bus_numbers) : first_machine : 2
+        ]
+
+    machines, branches = seen_with(None)
+    unseen = case.buses_of(~machines), int(np.sum(~branches[case.lines]))
+    if not any(unseen):
+        return Observability(*unseen, [])
+    separating, tripped, weight = _instabilities(case, ranges, aim)
+    machine_gain = weight @ (separating / separating.sum(axis=1, keepdims=True).clip(1)) * ~machines
+    branch_gain = _LINE_WEIGHT * np.bincount(tripped, weight, len(branches)) * ~branches
+
+    def gain(bus: int) -> float:
+        with_machines, with_branches = seen_with(bus)
+        return float(machine_gain @ with_machines + branch_gain @ with_branches)
+
+    def suggestion(bus: int) -> Suggestion:
+        with_machines, with_branches = seen_with(bus)
+        new_machines, new_lines = with_machines & ~machines, (with_branches & ~branches)[case.lines]
+        share = np.average(separating[:, new_machines].any(axis=1), weights=weight)
+        lines = list(map(case.branch_name, case.lines[new_lines].tolist()))
+        return Suggestion(bus, case.buses_of(new_machines), lines, round(100 * float(share), 1))
+
+    gains = {bus: gain(bus) for bus in np.setdiff1d(everywhere.buses, placement.buses).tolist()}
+    best = sorted(filter(gains.get, gains), key=lambda bus: -gains[bus])[:_SUGGESTIONS]
+    return Observability(*unseen, list(map(suggestion, best)))
+
+
+def _instabilities(case: Case, ranges: Ranges, aim: Aim | None) -> tuple[Flags, Ints, Floats]:
+    """For each in a sample: the machines that separate, the line that trips, and its weight."""
+    count = _AIMED_FAULTS if aim else _FAULTS
+    scenarios, weight = Variation(1.0, ranges).draw(case, count, [SeedUse.PILOT, 1], aim)
+    runs = simulate(case, scenarios, strict=False)
+    ahead = runs.ahead[runs.unstable]
     share_ahead = ahead.mean(axis=1, keepdims=True)
     separating = np.where(ahead, share_ahead <= 0.5, share_ahead >= 0.5)  # the smaller side, or both halves
-    new_machines, new_lines = machines[1:] & ~machines[0], lines[1:] & ~lines[0]
-    shares = separating / separating.sum(axis=1, keepdims=True).clip(1)
-    gain = new_machines @ shares.sum(axis=0) + _LINE_WEIGHT * new_lines[:, tripped].sum(axis=1)
-    suggestions = [
-        Suggestion(
-            int(candidates[k]),
-            case.buses_of(new_machines[k]),
-            list(map(case.branch_name, case.lines[new_lines[k, case.lines]].tolist())),
-            round(100 * float(separating[:, new_machines[k]].any(axis=1).mean()), 1),
-        )
-        for k in np.argsort(-gain, kind="stable")[:_SUGGESTIONS]
-        if gain[k] > 0
-    ]
-    return Observability(case.buses_of(~machines[0]), int(np.sum(~lines[0, case.lines])), suggestions)
+    return separating, scenarios.line[runs.unstable], weight[runs.unstable]

@@ -4,21 +4,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tsadaemon.assess.bundle import EQUATIONS, Manifest
+from tsadaemon.assess.bundle import EQUATIONS, Manifest, critical_machines_of
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case
 from tsadaemon.learn.draft import Draft
 from tsadaemon.learn.effort import Effort, Progress, no_progress
 from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import Recipe
-from tsadaemon.learn.making import finish, make_bundle
-from tsadaemon.learn.mixture import with_variations
+from tsadaemon.learn.making import fused_and_graded, make_bundle
+from tsadaemon.learn.mixture import Variation, with_variations
 from tsadaemon.learn.ranges import fit_ranges
 from tsadaemon.learn.report import Report
+from tsadaemon.learn.survey import survey_lines
 from tsadaemon.learn.views import WindowMaker
 
 _FAULTS = 1_500_000
 _RECIPE = Recipe(epochs=6, weight_decay=0.1)
+# Beyond about 250 buses the networks see only the critical machines. Examples are then few, small and dear.
+_MOST_CHANNELS, _CRITICAL_MACHINES = 2500, 8
+_LARGE_RECIPE = Recipe(epochs=12, batch=256, weight_decay=0.1)
 
 
 @dataclass(frozen=True)
@@ -41,31 +45,38 @@ def train(
     scheduler: str | None = None,
     progress: Progress = no_progress,
     say: Callable[[str], object] = lambda _: None,
+    graded: int | None = None,
 ) -> Report:
     Draft.check(out)
     with progress("Fitting the ranges of faults to the grid", 3) as advance:
         case = read_case(*site.grid_files, site.simplify)
         case = replace(case, name=site.grid_name or case.name)
         placement = Placement(case, site.pmus)
+        windows = WindowMaker(placement, site.window_s, site.rate_fps or case.nominal_hz)
+        is_large = windows.features.width > _MOST_CHANNELS
+        ranges, aim = fit_ranges(case, survey_lines(placement))
         manifest = Manifest(
             name=out.resolve().name,
             grid=case.name,
             nominal_hz=case.nominal_hz,
             simplify=dict(site.simplify),
             pmus=placement.buses,
-            rate_fps=site.rate_fps or case.nominal_hz,
+            rate_fps=windows.rate_fps,
             window_s=site.window_s,
-            ranges=(fit_ranges(case),),
+            critical_machines=_CRITICAL_MACHINES if is_large else 0,
+            ranges=(ranges,),
             seed=seed,
             equations=EQUATIONS,
         )
         advance(1)
-        windows = WindowMaker(placement, manifest.window_s, manifest.rate_fps)
-        effort = Effort.of(faults, _FAULTS, windows, _RECIPE)
-        mixture = with_variations(case, ((1.0, manifest.ranges[0]),))
+        effort = Effort.of(faults, _FAULTS, windows, _LARGE_RECIPE if is_large else _RECIPE, graded)
+        mixture = with_variations(case, (Variation(1.0, ranges),))
         advance(1)
-        source = ExampleSource.from_pilot(windows, mixture, seed, effort.faults)
+        critical = critical_machines_of(manifest, windows.features)
+        source = ExampleSource.from_pilot(windows, mixture, seed, effort.faults, aim, critical)
     effort.require_memory(source)
     draft = Draft(out, site.grid_files, (manifest, effort))
     bundle = make_bundle(draft, manifest, source, None, effort, progress, say, scheduler)
-    return finish(draft, bundle, effort, progress)
+    report = fused_and_graded(bundle, aim, effort.faults, effort.graded, progress)
+    draft.deliver()
+    return report

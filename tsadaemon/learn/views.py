@@ -12,7 +12,7 @@ from tsadaemon.grading.conditions import some_of
 from tsadaemon.grid import pmu
 from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.scenarios import Scenarios
-from tsadaemon.grid.simulator import Runs, simulate
+from tsadaemon.grid.simulator import HORIZON_S, Runs, simulate
 
 _CLEARING_ERROR_S = (0.002, 0.005)  # σ, usually and in one case of ten
 _EARLIEST_S = 0.015  # before the true clearing, where the window may start
@@ -59,8 +59,8 @@ class WindowMaker:
         self._at_machine = np.isin(buses, case.machine_buses)
         self._by_machine = np.isin(buses, case.ends[np.isin(case.ends, case.machine_buses).any(axis=1)])
 
-    def record(self, scenarios: Scenarios) -> Runs:
-        """With the exact phasors that any view of the window needs."""
+    def record(self, scenarios: Scenarios, labelled: bool = True) -> Runs:
+        """With the exact phasors that any view of the window needs. Unless `labelled`, runs end there."""
         first_s = scenarios.clear_s - _EARLIEST_S - self._lead_in / self.rate_fps
         last_s = scenarios.clear_s + self.features.window_s + 2 / self.rate_fps + _EARLIEST_S / 3
         case, rate = self.placement.case, self.rate_fps
@@ -73,6 +73,7 @@ class WindowMaker:
             rate_fps=rate,
             workers=1,
             strict=False,
+            horizon_s=HORIZON_S if labelled else 0,
         )
 
     def mixed(self, scenarios: Scenarios, runs: Runs, rng: np.random.Generator) -> Floats:

@@ -15,6 +15,7 @@ def command(
     grid: options.Grid = None,
     simplify: options.Simplify = None,
     events: training.Events = None,
+    graded: training.Graded = None,
     seed: options.Seed = 0,
     config: options.Config = None,
     bundle: options.RequiredBundle = None,
@@ -33,5 +34,5 @@ def command(
     from tsadaemon.learn.adapt import adapt
 
     changes = (outage or (), levels, grid, parse_simplify(simplify))
-    report = adapt(out, old, *changes, events, seed, progress, training.say)
+    report = adapt(out, old, *changes, events, seed, progress, training.say, graded)
     print(report.text(), end="")

@@ -18,6 +18,7 @@ def command(
     rate: Annotated[float | None, Option(min=25, max=240, help=_RATE)] = None,
     window: Annotated[float | None, Option(min=0.08, max=0.5, help=_WINDOW)] = None,
     events: training.Events = None,
+    graded: training.Graded = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
     config: options.Config = None,
@@ -51,4 +52,4 @@ def command(
         rate_fps=rate or site.rate_fps,
         window_s=window or site.window_s,
     )
-    print(train(out, site, events, seed, scheduler, progress, training.say).text(), end="")
+    print(train(out, site, events, seed, scheduler, progress, training.say, graded).text(), end="")

@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,6 @@ from tsadaemon.learn.networks.fl_cnn import FlCnn, focal_loss
 from tsadaemon.learn.networks.tcn_gru import TcnGru
 
 _MARGIN_UNIT = 0.05
-_MARGIN_WEIGHT = 1.0
 
 
 class NetworkPair(nn.Module):
@@ -37,6 +38,11 @@ class NetworkPair(nn.Module):
     @property
     def stems(self) -> list[nn.Linear]:
         return [layer for layer in (*self.fl_cnn.stem, *self.tcn_gru.stem) if isinstance(layer, nn.Linear)]
+
+    @property
+    def losses(self) -> dict[nn.Module, Callable[[Tensor, Tensor], Tensor]]:
+        """Each network's, of its outputs and the true margin. Only the FL-CNN's is focal."""
+        return {self.tcn_gru: partial(_loss, gamma=0.0), self.fl_cnn: partial(_loss, gamma=1.0)}
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([self.fl_cnn(x), self.tcn_gru(x)], 1)
@@ -63,13 +69,9 @@ class NetworkPair(nn.Module):
         return graph.getvalue()
 
 
-def pair_loss(outputs: Tensor, margin: Tensor) -> Tensor:
-    """Each network learns the label, and how far from the boundary the fault is."""
-    unstable = margin > 0
-    labels = 2 * focal_loss(outputs[:, 0], unstable, gamma=1.0) + 2 * focal_loss(
-        outputs[:, 2], unstable, gamma=0.0
-    )
-    target = torch.asinh(margin / _MARGIN_UNIT)[:, None].expand(-1, 2)
-    return labels.mean() + 2 * _MARGIN_WEIGHT * nn.functional.smooth_l1_loss(
-        outputs[:, 1::2], target, beta=0.1
+def _loss(outputs: Tensor, margin: Tensor, gamma: float) -> Tensor:
+    """A network learns the label, and how far from the limit the fault is."""
+    label = focal_loss(outputs[:, 0], margin > 0, gamma=gamma).mean()
+    return 2 * label + nn.functional.smooth_l1_loss(
+        outputs[:, 1], torch.asinh(margin / _MARGIN_UNIT), beta=0.1
     )

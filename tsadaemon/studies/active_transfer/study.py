@@ -8,7 +8,7 @@ import numpy as np
 from torch import nn
 
 from tsadaemon.arrays import Floats
-from tsadaemon.assess.features import Normalisation
+from tsadaemon.assess.normalisation import Normalisation
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.psse import shipped_case
 from tsadaemon.grid.scenarios import Scenarios

@@ -9,7 +9,7 @@ from scipy.special import expit
 from torch import Tensor, nn
 
 from tsadaemon.arrays import Floats
-from tsadaemon.assess.features import Normalisation
+from tsadaemon.assess.normalisation import Normalisation
 from tsadaemon.learn.loop import Loss, Recipe, fit, predict
 from tsadaemon.studies.common.faults import Samples
 
