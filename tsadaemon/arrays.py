@@ -21,3 +21,10 @@ def kernel(function: _Function) -> _Function:
 
     relaxed = {"contract", "reassoc", "nsz", "arcp"}
     return cast(_Function, cached_jit(function, nogil=True, error_model="numpy", fastmath=relaxed))
+
+
+def widened(array: Array, width: int, fill: float = np.nan) -> Array:
+    """With its last axis filled up to `width`, as when channels join a stream."""
+    wider = np.full((*array.shape[:-1], width), fill, array.dtype)
+    wider[..., : array.shape[-1]] = array
+    return wider

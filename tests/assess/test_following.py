@@ -194,13 +194,13 @@ def test_a_machine_that_slips_unseen_behind_quiet_buses_has_not_held(misjudge):
 def test_an_island_is_not_a_slip():
     split = switched(open_line(START_S, branch("16-19")))
     assert run_of(split).max_spread_deg[0] > 360
-    assert revisions_of(recorded(split)) == []
+    assert {revision.message.outcome for revision in revisions_of(recorded(split))} == {None, "unknown"}
 
 
 def test_an_island_that_a_fault_leaves_has_neither_slipped_nor_held():
     last = revisions_of(recorded(scenario(0.1, "16-19")))[-1].message
     assert last.outcome == "unknown"
-    assert "machines 33 and 34 are apart from the grid" in last.reason
+    assert (last.severity, last.hazards[0].buses) == ("critical", [19, 20, 33, 34])
 
 
 def turning(recording, hertz, *buses):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tsadaemon.detection.events import event_id
+from tsadaemon.assess.event import event_id
 from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.stream.ring import Ring
 

@@ -1,291 +1,368 @@
-"""Follows one event from its first verdict to its outcome, and decides which changes are worth a revision."""
+"""Follows one event: a verdict after each disturbance, the hazards as they come and go, and the outcome."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Protocol
 
 import msgspec
-import numpy as np
 
-from tsadaemon.arrays import Flags
-from tsadaemon.assess.assessor import Assessor
+from tsadaemon.assess.analyst import Analyst
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.message import Assessment, EventMessage, Forecast, Outcome, Severity, Verdict, iso_time
-from tsadaemon.detection.edges import NEVER
-from tsadaemon.detection.events import LONGEST_NS, Event
-from tsadaemon.detection.rotors import Rotors, Slip
-from tsadaemon.detection.triggers import HORIZON_NS
-from tsadaemon.estimation.fault import Fault
-from tsadaemon.frames.recording import Recording
-from tsadaemon.grid.case import Case
+from tsadaemon.assess.event import LONGEST_EPISODE_NS, SAME_SWITCHING_NS, Event
+from tsadaemon.assess.message import Assessment, Outcome
+from tsadaemon.assess.outcome import Objection, Rollcall
+from tsadaemon.assess.revisions import NOT_ASSESSED, Reviser, Revision
+from tsadaemon.assess.wording import cause, slip_sentence
+from tsadaemon.detection.disturbance import Findings
+from tsadaemon.detection.hazard_watch import HazardWatch
+from tsadaemon.detection.out_of_step import OutOfStepDetector, PoleSlip
+from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.words import name_machines
 
+NEVER = 2**63 - 1
+HORIZON_NS = 5 * NS  # from the start of the latest disturbance until the machines can be said to have held
 _MS = 1_000_000
 _LOOKS_AGAIN_NS = tuple(ms * _MS for ms in (100, 250, 500, 900, 1500, 2500, 3500))  # after the window
-_STUCK_STEP_NS = 50 * _MS  # between looks at a fault that stays on
-_AT_RISK_DEG = 30.0  # a predicted swing, against the other machines
+_STUCK_STEP_NS, _DRIFT_STEP_NS = 50 * _MS, 500 * _MS  # between looks at a fault that stays on, and at a drift
+_MOST_WINDOWS = 2.5  # that a verdict is put off while further switchings keep coming
+_PATIENCE_NS = 120 * NS  # for a grid to come to rest, when no hazard stands
+_STILL_DEPRESSED = 0.02  # a fault that no voltage shows by this share any more has gone unseen
 _UNSURE = 0.2  # about the share of faults that are unstable: bad data cannot show a smaller risk
-_SEVERITY: dict[Verdict, Severity | None] = {
-    "stable": None,
-    "uncertain": "warning",
-    "unassessable": "warning",
-    "unstable": "critical",
-}
-
-
-@dataclass(frozen=True)
-class Revision:
-    message: EventMessage
-    alarm: bool  # it also goes on the alarm topic
-    final: bool  # the event's last
-    forecast: Forecast | None
-    recording: Recording = field(repr=False)  # the event's frames, from the lead-in to this revision
 
 
 class Setting(Protocol):
     """What a follower needs to know of the monitor that it works for."""
 
-    bundle: Bundle | None
-    window_ns: int
-    longest_ns: int
     doubts: list[str]
     refusal: str | None
+    watch: HazardWatch
 
 
 class Follower:
-    """Call `act` at the first frame at or after `due_ns`, until a revision is final."""
+    """Call `act` at the first frame at or after `due_ns`, and at each of the hazard watch's samples."""
 
     def __init__(
-        self, setting: Setting, event: Event, event_id: str, test: bool, rotors: Rotors | None
+        self,
+        setting: Setting,
+        bundle: Bundle,
+        analyst: Analyst,
+        out_of_step: OutOfStepDetector,
+        event: Event,
+        reviser: Reviser,
     ) -> None:
-        self.event, self._setting, self._id, self._test, self._rotors = event, setting, event_id, test, rotors
-        self.due_ns = NEVER
-        self._assessor, self._prepares = Assessor(setting.bundle) if setting.bundle else None, True
-        self._running = ~rotors.idle_before(event.start_ns) if rotors else np.zeros(0, bool)
-        self._revision = 0
-        self._said: Assessment | None = None  # the last revision's
-        self._alarm_stands = False
-        self._assessments: list[Assessment] = []
-        self._window_end_ns: int | None = None  # of the latest fault, once that has been assessed
-        self._slip: Slip | None = None
+        self._setting, self._bundle, self._analyst, self._out_of_step = setting, bundle, analyst, out_of_step
+        self.event, self.reviser, self._watch = event, reviser, setting.watch
+        self._window_ns = round(NS * bundle.window_s)
+        self._longest_ns = round(NS * max(ranges.duration_s[1] for ranges in bundle.ranges))
+        self._said = NOT_ASSESSED  # the verdict that stands
+        self._slip: PoleSlip | None = None
+        self._window_end_ns: int | None = None
+        self._begin_episode()
 
-    def note(self, fault: Fault) -> None:
-        """Take in what the triggers have learnt."""
-        self.event.note(fault)
-        self._window_end_ns = None
-        if fault.clear_ns is None:
-            self.due_ns = fault.start_ns + self._setting.longest_ns + _STUCK_STEP_NS
-        else:
-            self.due_ns = fault.clear_ns + self._setting.window_ns
+    def _begin_episode(self) -> None:
+        self._assessor, self._prepares = self._analyst.assessor(), True
+        self._rollcall = Rollcall(self._bundle.case, self._out_of_step, self.event.episode.start_ns)
+        self._verdict_ns = self._look_ns = NEVER  # when a new window's verdict is due, and the next look
+        self._assessed_ns = 0  # the last switching that has had its whole window
+        self._faults_assessed: list[
+            bool
+        ] = []  # for each fault behind the standing verdict, whether it was on
+        self._is_stuck = False  # a fault has outlasted the usual, and that has been said
+        self._acted_ns = self._restless_ns = self.event.episode.start_ns
+        self._has_late_values = False  # from slow PMUs, which the assessor has not read
+        self.is_settled = False  # the machines are seen to have held
+
+    @property
+    def due_ns(self) -> int:
+        horizon_ns = self._horizon_ns()
+        return min(self._verdict_ns, self._look_ns, horizon_ns if horizon_ns > self._acted_ns else NEVER)
+
+    @property
+    def verdict_due(self) -> bool:
+        """A fault is on or a window is open, and nothing has been said of it yet."""
+        return self._verdict_ns != NEVER and not self._is_stuck
+
+    @property
+    def is_void(self) -> bool:
+        """All that opened the event has been withdrawn before anything was said."""
+        return not (self.reviser.last or self.event.disturbances or self._watch.hazards or self._slip)
+
+    def note(self, findings: Findings, now_ns: int) -> None:
+        episode, known = self.event.episode, self.event.episode.detected
+        self.event.note(findings, self.is_settled)
+        if self.event.episode is not episode:
+            self._begin_episode()
+            self._out_of_step.restart()
+        elif episode.detected == known:
+            return
+        fault, detected = self.event.fault_on, self.event.episode.detected
+        new_ns = [one.last_ns for one in detected if one.last_ns > self._assessed_ns + SAME_SWITCHING_NS]
+        if fault:
+            self._verdict_ns, self._look_ns = fault.t_ns + self._longest_ns + _STUCK_STEP_NS, NEVER
+            self._window_end_ns = None
+        elif new_ns:
+            latest_ns = max((one.clear_ns or 0 for one in detected), default=0)
+            put_off_ns = max(min(new_ns), latest_ns) + round(_MOST_WINDOWS * self._window_ns)
+            self._verdict_ns, self._look_ns = min(max(new_ns) + self._window_ns, put_off_ns), NEVER
+            self._is_stuck = False
+        else:  # only a correction
+            self._verdict_ns, self._look_ns = NEVER, now_ns if detected else NEVER
+            self.event.episode.rename(None)
+        self.is_settled &= not (fault or new_ns)
+
+    def fill(self, late: Recording) -> None:
+        self.event.episode.buffer.fill(late)
+        self._has_late_values = True
 
     def prepare(self, now_ns: int) -> None:
         """While the window is open, use the time between frames for all that can be done already."""
-        if self._assessor and self._prepares and self._window_end_ns is None and not self._setting.refusal:
+        if self._prepares and self.verdict_due and not self._setting.refusal:
             try:
-                self._assessor.prepare(self.event.recording(now_ns), self.event.faults)
+                self._assessor.prepare(self.event.episode.recording(now_ns), self.event.episode.detected)
             except Exception:  # it is tried again for the verdict, which then says what failed
                 self._prepares = False
 
-    def act(self, now_ns: int, clearing_seen: bool) -> Revision | None:
-        """`clearing_seen`: the triggers are timing an edge that may end the fault."""
-        fault = self.event.faults[-1]
-        closes_ns = min(fault.start_ns + HORIZON_NS, self.event.start_ns + LONGEST_NS)
-        if now_ns >= closes_ns and self._said:
-            return self.close(now_ns, complete=True)
-        if fault.clear_ns is None:
-            self.due_ns = now_ns + (1 if clearing_seen else _STUCK_STEP_NS - _MS)
-            return None if clearing_seen else self._look_at_stuck_fault(now_ns)
-        is_first_look = self._window_end_ns is None
-        if is_first_look:
-            self._window_end_ns = self.event.first_frame_from(fault.clear_ns + self._setting.window_ns)
-        assert self._window_end_ns
-        looks = (self._window_end_ns + after_ns - _MS for after_ns in _LOOKS_AGAIN_NS)
-        self.due_ns = min(next((due_ns for due_ns in looks if due_ns > now_ns), NEVER), closes_ns)
-        if not is_first_look:
-            return self._look_again(now_ns)
-        found = self._assess(self._window_end_ns, Assessor.assess)
-        if self._slip:
-            return self._slipped(found, now_ns)
-        return self._publish(self._no_milder(found), now_ns, None if self._setting.bundle else "unknown")
-
-    def slipped(self, slip: Slip) -> Revision | None:
-        """A slip that comes before the first verdict waits for it, a tenth of a second or so."""
-        self._slip = self._slip or slip
-        if self.event.faults and not self._said:
+    def act(self, now_ns: int) -> Revision | None:
+        self._acted_ns, said = now_ns, self._said
+        self.event.episode.recording(now_ns)  # the stream's own ring is shorter than an episode
+        is_news = False
+        if now_ns >= self._verdict_ns:
+            is_news = self._look_at_fault(now_ns) if self.event.fault_on else self._give_verdict(now_ns)
+        elif now_ns >= self._look_ns:
+            is_news = self._look_again(now_ns)
+        if self.verdict_due and not is_news:
             return None
-        return self._slipped(self._said or Assessment("unstable", ""), slip.t_ns)
-
-    def close(self, now_ns: int, complete: bool = False) -> Revision:
-        """The last revision. Unless `complete`, the data has stopped before the outcome could be known."""
-        found, fault = self._said, self.event.faults[-1]
-        if fault.clear_ns is None:
-            found = self._no_milder(self._while_on(now_ns, ended=not complete))
-        elif not found or self._window_end_ns is None:
-            self._window_end_ns = now_ns
-            found = self._no_milder(self._assess(now_ns, Assessor.assess))
         if self._slip:
-            return self._slipped(found, now_ns)
-        if not (self._said and self._rotors and fault.clear_ns):
-            return self._publish(found, now_ns, "unknown")
-        trouble = self._rotors.trouble(self._running) if complete else None
-        if trouble and found.verdict == "stable":
-            reason = f"The machines were expected to stay in step, but {trouble}."
-            return self._publish(replace(found, verdict="uncertain", reason=reason), now_ns, "unknown")
-        if against := trouble or self._why_unsure(self._rotors, now_ns, complete):
-            reason = f"{found.reason.removesuffix('.')}; the outcome is unknown, because {against}."
-            return self._publish(replace(found, reason=reason), now_ns, "unknown")
-        reason = "Every machine at risk is in step 5 s after the fault"
-        reason += ", so the alarm is withdrawn." if self._alarm_stands else "."
-        if self._alarm_stands:
-            found = replace(
-                found, verdict="stable", p_unstable=0.0, slip_ns=None, machines=None, peak_spread_deg=None
+            return self._slipped(now_ns)
+        if (machines := self._watch.running_away) and self._said.verdict != "unstable":
+            reason = (
+                f"{name_machines(machines).capitalize()} will slip: the angle is running away ever faster."
             )
-        return self._publish(replace(found, reason=reason), now_ns, "held")
+            self._said = Assessment("unstable", reason, 1.0, quality=self._said.quality, machines=machines)
+        if now_ns >= self._horizon_ns() and (final := self._settle(now_ns)):
+            return final
+        is_news |= self._said.verdict != said.verdict or self.reviser.is_news(self._watch.hazards, now_ns)
+        return self._publish(now_ns) if is_news else None
 
-    def _why_unsure(self, rotors: Rotors, now_ns: int, complete: bool) -> str | None:
-        if not complete:
-            return "the data ended within 5 s of the fault"
-        if self._setting.refusal or self._setting.doubts:
-            return "the data fails its checks"
-        if now_ns < self.event.faults[-1].start_ns + HORIZON_NS:
-            return "faults are still following one another"
-        assert self._setting.bundle
-        case = self._setting.bundle.case
-        risks = [_at_risk(found, found.forecast, case) for found in self._assessments if found.forecast]
-        at_risk = np.logical_or.reduce(risks) & self._running if risks else self._running
-        return rotors.why_unsure(at_risk, self.event.start_ns)
+    def slipped(self, slip: PoleSlip) -> Revision | None:
+        """A slip that comes before the event's first verdict waits for it, a tenth of a second or so."""
+        self._slip = self._slip or slip
+        return None if self.verdict_due and not self.reviser.last else self._slipped(slip.t_ns)
 
-    def _look_again(self, now_ns: int) -> Revision | None:
-        """Later frames can raise an alarm. Only the outcome lowers one."""
-        assert self._said
-        if self._said.verdict == "unstable":
-            return None
-        found = self._assess(now_ns, Assessor.assess)
-        leans_unstable = self._said.verdict == "stable" and (found.p_unstable or 0.0) >= 0.5
-        return self._publish(found, now_ns) if found.verdict == "unstable" or leans_unstable else None
-
-    def _look_at_stuck_fault(self, now_ns: int) -> Revision | None:
-        if self._said and self._said.verdict == "unstable":
-            return None
-        found = self._while_on(now_ns, ended=False)
+    def close(self, now_ns: int) -> Revision:
+        """The last revision, when the data has stopped before the outcome could be known."""
+        is_new = self._verdict_ns != NEVER
+        if self.event.fault_on:
+            self._take(self._while_on(now_ns, ended=True))
+        elif is_new:
+            self._give_verdict(now_ns)
         if self._slip:
-            return self._slipped(found, now_ns)
-        if not self._setting.bundle:
-            self.due_ns = self.event.faults[-1].start_ns + HORIZON_NS
-            return self._publish(found, now_ns, "unknown") if now_ns >= self.due_ns else None
-        is_news = not self._said or self._said.verdict != found.verdict
-        return self._publish(found, now_ns) if is_news else None
+            return self._slipped(now_ns)
+        if is_new or self.is_settled or self._said is NOT_ASSESSED:
+            return self._publish(now_ns, "unknown")
+        if now_ns < self._horizon_ns():
+            return self._unknown(now_ns, f"the data ended within 5 s of the {self._subject()}")
+        objection = None if self._watch.hazards else self._objection()
+        clause = objection.clause if objection else "the data ended before the grid was calm"
+        return self._unknown(now_ns, clause)
+
+    def _horizon_ns(self) -> int:
+        detected = self.event.episode.detected
+        # The line that clears a fault does not start the 5 s again.
+        cleared = [one.clear_ns for one in detected if one.clear_ns]
+        starts = [
+            one.t_ns
+            for one in detected
+            if one.kind != "branch-open" or all(abs(one.t_ns - t_ns) > self._window_ns for t_ns in cleared)
+        ]
+        return max(starts) + HORIZON_NS if starts else 0
+
+    def _subject(self) -> str:
+        return "fault" if any(one.kind == "fault" for one in self.event.episode.detected) else "disturbance"
+
+    def _give_verdict(self, now_ns: int) -> bool:
+        episode = self.event.episode
+        ends_ns = episode.last_ns + self._window_ns
+        frames_ns = episode.recording(now_ns).t_ns
+        # Findings that came late are still assessed on their window, so that the verdict is the same.
+        self._window_end_ns = int(frames_ns[min(frames_ns.searchsorted(ends_ns), len(frames_ns) - 1)])
+        self._take(self._assess(self._window_end_ns))
+        if now_ns < ends_ns:
+            self._verdict_ns, self._assessed_ns = ends_ns, episode.last_ns - 2 * SAME_SWITCHING_NS
+        else:
+            self._verdict_ns, self._assessed_ns = NEVER, episode.last_ns
+            self._plan_look(now_ns)
+        return True
+
+    def _plan_look(self, now_ns: int) -> None:
+        looks = ((self._window_end_ns or now_ns) + after_ns - _MS for after_ns in _LOOKS_AGAIN_NS)
+        self._look_ns = next((look_ns for look_ns in looks if look_ns > now_ns), now_ns + _DRIFT_STEP_NS)
+        if self.is_settled or self._look_ns > self.event.episode.start_ns + LONGEST_EPISODE_NS:
+            self._look_ns = NEVER
+
+    def _look_again(self, now_ns: int) -> bool:
+        """Later frames can raise an alarm. Only other disturbances, or the outcome, lower one."""
+        self._plan_look(now_ns)
+        said, is_corrected = self._said, self.reviser.has_other_names
+        is_early = now_ns < (self._window_end_ns or 0) + _LOOKS_AGAIN_NS[-1] + _DRIFT_STEP_NS // 2
+        is_drifting = any(hazard.kind == "drift" for hazard in self._watch.hazards)
+        if not is_corrected and (said.verdict == "unstable" or not (is_early or is_drifting)):
+            return False
+        if self._has_late_values:
+            self._assessor, self._has_late_values = self._analyst.assessor(), False
+        found = self._assess(now_ns, renames=is_corrected)
+        leans_unstable = said.verdict == "stable" and (found.p_unstable or 0.0) >= 0.5
+        if found.verdict == "unstable" or leans_unstable:
+            self.event.episode.rename(found.disturbances)
+        elif not self.reviser.has_other_names:
+            return False
+        self._take(found)
+        return True
+
+    def _look_at_fault(self, now_ns: int) -> bool:
+        """A fault has outlasted the longest that the bundle knows."""
+        if self._analyst.timing_edge and now_ns < self._horizon_ns():
+            self._verdict_ns = now_ns + 1
+            return False
+        self._verdict_ns = now_ns + _STUCK_STEP_NS - _MS if now_ns < self._horizon_ns() else NEVER
+        said, was_stuck, self._is_stuck = self._said, self._is_stuck, True
+        if said.verdict != "unstable":
+            self._take(self._while_on(now_ns, ended=False))
+        return not was_stuck or self._said.verdict != said.verdict
 
     def _while_on(self, now_ns: int, ended: bool) -> Assessment:
-        on_ms = (now_ns - self.event.faults[-1].start_ns) / _MS
+        assert self.event.fault_on
+        on_ms = (now_ns - self.event.fault_on.t_ns) / _MS
         state = (
             f"The data ends {on_ms:.0f} ms into the fault"
             if ended
             else f"The fault is still on after {on_ms:.0f} ms"
         )
-        found = self._assess(now_ns, Assessor.assess_clearing_now)
+        found = self._assess(now_ns)
         if found.verdict == "unstable":
             who = name_machines(found.machines) if found.machines else "a machine"
             return replace(found, reason=f"{state}, and {who} will slip even if it is cleared now.")
         advice = "its clearing was not seen" if ended else "a breaker may be stuck"
         return Assessment("unassessable", f"{state}: {advice}.", quality=found.quality)
 
-    def _assess(
-        self, until_ns: int, method: Callable[[Assessor, Recording, list[Fault]], Assessment]
-    ) -> Assessment:
-        faults = self.event.faults
-        if not self._assessor:
-            return Assessment("unassessable", _describe(faults[-1]))
+    def _assess(self, until_ns: int, renames: bool = True) -> Assessment:
+        episode = self.event.episode
+        if renames:
+            episode.rename(None)
         if self._setting.refusal:
             return Assessment("unassessable", self._setting.refusal)
         try:
-            found = method(self._assessor, self.event.recording(until_ns), faults)
-            self._assessments.append(found)
+            found = self._assessor.assess(episode.recording(until_ns), episode.detected)
         except Exception as error:
-            logging.getLogger(__name__).exception("the assessment of %s failed", self._id)
+            logging.getLogger(__name__).exception("the assessment of %s failed", self.reviser.id)
             return Assessment(
                 "unassessable", f"The assessment failed ({type(error).__name__}): check the grid."
             )
+        self._rollcall.note(found)
         doubts = list(self._setting.doubts)
-        if faults[-1].in_gap and found.verdict == "stable":
+        if found.verdict == "stable" and any(one.in_gap for one in episode.detected):
             doubts.append("The fault began or was cleared during a gap in the data.")
-        return _doubted(found, doubts) if doubts else found
+        found = _doubted(found, doubts) if doubts else found
+        if renames:
+            episode.rename(found.disturbances)
+        return found
 
-    def _no_milder(self, found: Assessment) -> Assessment:
-        """A further fault's assessment does not lower the alarm that an earlier one raised."""
-        said = self._said
-        if said and said.verdict == "unstable" and found.verdict != "unstable":
-            return said
-        if self._alarm_stands and found.verdict == "stable":
+    def _take(self, found: Assessment) -> None:
+        """A switching may save the machines, so its verdict replaces the last. A further fault cannot."""
+        said, faults = self._said, [one.is_on for one in self.event.episode.detected if one.kind == "fault"]
+        may_lower, self._faults_assessed = faults == self._faults_assessed and not any(faults), faults
+        if said is NOT_ASSESSED or found.verdict == "unstable" or (may_lower and found.verdict == "stable"):
+            self._said = found
+        elif said.verdict != "stable" and found.verdict == "stable":
             reason = (
                 "The grid should hold, but the warning stands until every machine at risk is seen in step."
             )
-            return replace(found, verdict="uncertain", reason=reason)
-        return found
+            self._said = (
+                said if said.verdict == "unstable" else replace(found, verdict="uncertain", reason=reason)
+            )
+        elif said.verdict != "unstable":
+            self._said = found
 
-    def _slipped(self, found: Assessment, now_ns: int) -> Revision:
+    def _settle(self, now_ns: int) -> Revision | None:
+        """Past the horizon: see whether the machines have held, and end the event once the grid is calm."""
+        watch, disturbances = self._watch, self.event.episode.disturbances
+        if watch.out_of_sight:
+            return self._unknown(now_ns, "the PMUs that showed the hazard have been silent for a minute")
+        if self.event.fault_on:
+            if watch.hazards or watch.is_depressed(now_ns, _STILL_DEPRESSED):
+                return None
+            return self._unknown(now_ns, "the voltages are back, though the fault's clearing was not seen")
+        rotors_moving = any(hazard.kind in ("island", "drift", "oscillation") for hazard in watch.hazards)
+        if watch.hazards:
+            self._restless_ns = now_ns
+            if not (self.is_settled or rotors_moving or watch.rotor_unrest(now_ns) or self._objection()):
+                self._hold()
+            return None
+        unrest, objection = watch.unrest(now_ns), self._objection()
+        is_swinging = bool(objection and objection.will_pass)
+        if (unrest or is_swinging) and now_ns < self._restless_ns + _PATIENCE_NS:
+            return None
+        if objection and objection.is_trouble and self._said.verdict == "stable":
+            reason = f"The machines were expected to stay in step, but {objection.clause}."
+            self._said = replace(self._said, verdict="uncertain", reason=reason)
+            return self._publish(now_ns, "unknown")
+        if clause := objection.clause if objection else unrest:
+            return self._unknown(now_ns, clause)
+        self._hold()
+        if disturbances and now_ns > self._horizon_ns() + NS // 2:
+            since_s = (now_ns - self._horizon_ns() + HORIZON_NS) / NS
+            reason = (
+                f"The machines are in step and the grid is calm, {since_s:.0f} s after the {self._subject()}."
+            )
+            self._said = replace(self._said, reason=reason)
+        return self._publish(now_ns, "held")
+
+    def _objection(self) -> Objection | None:
+        objection = self._rollcall.objection(self.event.episode.disturbances)
+        if (self._setting.refusal or self._setting.doubts) and not (objection and objection.is_trouble):
+            return Objection("the data fails its checks", is_trouble=False)
+        return objection
+
+    def _hold(self) -> None:
+        said, self.is_settled, self._look_ns = self._said, True, NEVER
+        if said.verdict != "stable":
+            said = replace(
+                said, verdict="stable", p_unstable=0.0, slip_ns=None, machines=None, peak_spread_deg=None
+            )
+        reason = "The machines are in step."
+        if disturbances := self.event.episode.disturbances:
+            tripped = any(one.kind == "unit-trip" for one in disturbances)
+            after = cause(disturbances) if tripped else f"after the {self._subject()}"
+            reason = f"Every machine at risk is in step 5 s {after}."
+        self._said = replace(said, reason=reason)
+
+    def _unknown(self, now_ns: int, because: str) -> Revision:
+        is_beside_the_point = self._watch.hazards and self._said.verdict == "stable"
+        said = "" if is_beside_the_point else self._said.reason.removesuffix(".")
+        reason = f"{said}; the outcome" if said else "The outcome"
+        self._said = replace(self._said, reason=f"{reason} is unknown, because {because}.")
+        return self._publish(now_ns, "unknown")
+
+    def _slipped(self, now_ns: int) -> Revision:
         assert self._slip
-        slip = self._slip
+        slip, found = self._slip, self._said
         machines = slip.machines if slip.all_seen else found.machines or slip.machines
-        who = "Part of the grid has"
-        if machines:
-            who = f"{name_machines(machines).capitalize()} {'have' if len(machines) > 1 else 'has'}"
-        cause = "with no fault before it" if not self.event.faults else "after the fault"
-        if found.line:
-            cause = "after the loss of line {}-{}".format(*found.line)
-        reason = f"{who} lost synchronism, {cause}: the slip is measured, not predicted."
-        slip_ns = slip.apart_ns if self._said or not found.slip_ns else found.slip_ns
-        found = replace(found, verdict="unstable", p_unstable=1.0, machines=machines or None, slip_ns=slip_ns)
-        return self._publish(replace(found, reason=reason), now_ns, "slipped")
-
-    def _publish(self, found: Assessment, now_ns: int, outcome: Outcome | None = None) -> Revision:
-        bundle, faults = self._setting.bundle, self.event.faults
-        severity = _SEVERITY[found.verdict] if bundle else None
-        alarm = self._alarm_stands or severity is not None
-        self._revision, self._said, self._alarm_stands = self._revision + 1, found, alarm
-        message = EventMessage(
-            id=self._id,
-            revision=self._revision,
-            verdict=found.verdict,
-            severity=severity,
-            p_unstable=found.p_unstable,
-            scores=found.scores,
-            fault_time=_time(faults[0].start_ns if faults else None),
-            clear_time=_time(faults[-1].clear_ns if faults else None),
-            window_end=_time(self._window_end_ns),
-            depth_pu=round(min(fault.depth_pu for fault in faults), 4) if faults else None,
-            line=found.line,
-            circuit=found.circuit,
-            peak_spread_deg=found.peak_spread_deg,
-            slip_time=_time(found.slip_ns),
-            machines=found.machines,
-            outcome=outcome,
-            reason=found.reason,
-            quality=found.quality,
-            test=self._test,
-            bundle=bundle.label if bundle else None,
+        slip_ns = slip.apart_ns if self.reviser.last or not found.slip_ns else found.slip_ns
+        reason = slip_sentence(slip, machines, self.event.disturbances)
+        self._said = replace(
+            found,
+            verdict="unstable",
+            reason=reason,
+            p_unstable=1.0,
+            machines=machines or None,
+            slip_ns=slip_ns,
         )
-        return Revision(message, alarm, outcome is not None, found.forecast, self.event.recording(now_ns))
+        return self._publish(now_ns, "slipped")
 
-
-def _at_risk(found: Assessment, forecast: Forecast, case: Case) -> Flags:
-    swings = forecast.angles_deg - forecast.angles_deg[0]
-    with np.errstate(invalid="ignore"):
-        swings = abs(swings - np.median(swings[:, ~np.isnan(swings[0])], axis=1, keepdims=True))
-    named = np.isin(case.bus_numbers[case.machine_buses], found.machines or [])
-    return np.asarray(named | ~(np.fmax.reduce(swings, axis=0) < _AT_RISK_DEG))
-
-
-def _time(t_ns: int | None) -> str | None:
-    return None if t_ns is None else iso_time(t_ns)
-
-
-def _describe(fault: Fault) -> str:
-    lasting = f" for {(fault.clear_ns - fault.start_ns) / _MS:.0f} ms" if fault.clear_ns else ""
-    return (
-        f"The voltage sagged to {fault.depth_pu:.2f} pu{lasting}; with no bundle, stability is not assessed."
-    )
+    def _publish(self, now_ns: int, outcome: Outcome | None = None) -> Revision:
+        # A slip sets off most hazards, and says more than any of them.
+        hazards = [one for one in self._watch.hazards if outcome != "slipped" or one.kind == "island"]
+        return self.reviser.revise(self._said, hazards, now_ns, self._window_end_ns, outcome)
 
 
 def _doubted(found: Assessment, doubts: list[str]) -> Assessment:
@@ -295,7 +372,7 @@ def _doubted(found: Assessment, doubts: list[str]) -> Assessment:
     guess = f"it is only a guess that the grid is {found.verdict}"
     result = "whether the grid is stable cannot be told" if found.verdict == "uncertain" else guess
     reason = f"{doubts[0].removesuffix('.')}, so {result}."
-    if found.quality.doubts:  # nor does the model fit, so the line that it points to is a guess too
-        found = replace(found, line=None, circuit=None)
+    if found.quality.doubts:  # nor does the model fit, so what it makes of the disturbances is a guess too
+        found = replace(found, disturbances=None)
     p_unstable = min(max(found.p_unstable or 0.0, _UNSURE), 1 - _UNSURE)
     return replace(found, verdict="uncertain", reason=reason, quality=quality, p_unstable=p_unstable)

@@ -1,19 +1,25 @@
-"""From aligned instants to revisions of events. No I/O and no clock: all time is the data's own."""
+"""From aligned instants to revisions of events. No I/O and no clock: all time is the data's own.
 
-from functools import lru_cache
+Three things watch the stream: a detector of disturbances, the out-of-step detector and the hazard watch. Any
+of them opens an event, which a follower then takes to its outcome.
+"""
+
 from itertools import pairwise
 
 import numpy as np
 
+from tsadaemon.assess.analyst import Analyst
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.follow import Follower, Revision
-from tsadaemon.detection.edges import NEVER
-from tsadaemon.detection.events import Event, event_id
-from tsadaemon.detection.rotors import Rotors, Slip, is_calm
-from tsadaemon.detection.sag import Wiring
-from tsadaemon.detection.spikes import drop_spikes
-from tsadaemon.detection.triggers import Triggers
-from tsadaemon.estimation.fault import Fault
+from tsadaemon.assess.event import SAME_SWITCHING_NS, Event, event_id
+from tsadaemon.assess.follow import NEVER, Follower
+from tsadaemon.assess.follow_plain import PlainFollower
+from tsadaemon.assess.revisions import Reviser, Revision
+from tsadaemon.detection.disturbance import Findings
+from tsadaemon.detection.hazard import DEFAULT_LIMITS, HazardLimits
+from tsadaemon.detection.hazard_watch import HazardWatch
+from tsadaemon.detection.out_of_step import OutOfStepDetector, is_calm
+from tsadaemon.detection.plain_sags import PlainSagDetector
+from tsadaemon.detection.plain_slips import PlainOutOfStepDetector
 from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import Placement
@@ -27,39 +33,42 @@ __all__ = ["Monitor", "Revision", "warm_up"]
 
 KEPT_S = 10.0
 _BREAK_NS = 2 * NS  # a gap this long ends what was open
-_STILL_NS, _CALM_STEP_NS = 3 * NS // 10, NS // 10  # together within the half second that arms the triggers
-_LONGEST_REST_NS = 10 * NS  # after the last slip, so that noisy channels cannot keep the triggers off
-_BEFORE_SLIP_NS = 3 * NS  # recorded of a slip with no fault before it
-_WINDOW_S, _LONGEST_S = 0.1, 0.35  # with no bundle to say
+_STILL_NS, _CALM_STEP_NS = 3 * NS // 10, NS // 10  # together within the half second that arms the detector
+_LONGEST_REST_NS = 10 * NS  # after the last slip, so that noisy channels cannot keep the detector off
+_BEFORE_SLIP_NS, _BEFORE_HAZARD_NS = 3 * NS, 8 * NS  # recorded of an event with no disturbance before it
 _PIECE_ROWS = 512
 
 
 class Monitor:
     """The same rows give the same revisions, however they are chunked."""
 
-    def __init__(self, bundle: Bundle | None, run: str | None = None) -> None:
+    def __init__(
+        self, bundle: Bundle | None, run: str | None = None, limits: HazardLimits = DEFAULT_LIMITS
+    ) -> None:
         self.bundle, self._run = bundle, run
-        self.window_ns = round(NS * (bundle.window_s if bundle else _WINDOW_S))
-        self.longest_ns = round(NS * (max(r.duration_s[1] for r in bundle.ranges) if bundle else _LONGEST_S))
         self.doubts: list[str] = []  # while there are any, no verdict is confident
         self.refusal: str | None = None  # while set, every verdict is `unassessable` for this reason
-        self._ring = Ring(bundle.placement.layout if bundle else Layout(()), KEPT_S)
-        self._follower: Follower | None = None
-        self._last_id, self._slipped_ns = "", 0
-        self._test = run is not None
-        self._rotors = Rotors(self._ring, bundle.placement) if bundle else None
-        self._arm(0)
+        self._ring = ring = Ring(bundle.placement.layout if bundle else Layout(()), KEPT_S)
+        self.watch = HazardWatch(ring, bundle.placement if bundle else None, limits)
+        self._detector = Analyst(bundle, ring, 0) if bundle else PlainSagDetector(ring, 0)
+        self._out_of_step = (
+            OutOfStepDetector(ring, bundle.placement) if bundle else PlainOutOfStepDetector(ring)
+        )
+        self._follower: Follower | PlainFollower | None = None
+        self._last_id, self._test = "", run is not None
+        self._slipped_ns, self._calm_due_ns = 0, NEVER
+        self._closed_ns = 0  # disturbances up to here belong to events that have ended
 
     @property
     def idle(self) -> bool:
-        """No fault is on, and no event is open."""
-        return self.slipping or not (self._follower or self._triggers.busy)
+        """No disturbance is being examined, and no event is open."""
+        return self.slipping or not (self._follower or self._detector.busy)
 
     @property
     def verdict_due(self) -> bool:
-        """A fault is on, or its window is open: other work should keep out of the way."""
+        """A fault is on, or a window is open: other work should keep out of the way."""
         return not self.slipping and (
-            self._triggers.busy or bool(self._follower and self._follower.event.fault_on)
+            self._detector.busy or bool(self._follower and self._follower.verdict_due)
         )
 
     @property
@@ -81,15 +90,15 @@ class Monitor:
         """Take slow PMUs' values for rows already pushed."""
         self._ring.fill(late.in_layout(self.bundle.placement.layout) if self.bundle else late)
         if self._follower:
-            self._follower.event.fill(late.in_layout(self._ring.layout))
+            self._follower.fill(late.in_layout(self._ring.layout))
 
     def finish(self) -> list[Revision]:
         """The data has stopped: settle what is open on the frames it has. More may be pushed later."""
-        revisions = self._advance(ended=True)
+        revisions, newest_ns = self._advance(ended=True), self._ring.newest_ns
         if self._follower:
-            self._keep(self._follower.close(self._ring.newest_ns), revisions)
+            self._keep(self._follower.close(newest_ns), revisions)
         if not self.slipping:
-            self._arm(self._ring.newest_ns)
+            self._arm(newest_ns)
         return revisions
 
     def recent(self, seconds: float) -> Recording:
@@ -101,85 +110,119 @@ class Monitor:
         broken = len(self._ring.t_ns) and rows.t_ns.item(0) - self._ring.newest_ns > _BREAK_NS
         revisions = self.finish() if broken else []
         self._test = rows.test or self._run is not None
-        ring = self._ring
-        ring.extend(rows)
-        if self.bundle:
-            channels = (self.bundle.placement.base, ring.layout.is_voltage, ring.layout.pmu_of)
-            drop_spikes(ring.t_ns, ring.phasors, len(ring.t_ns) - len(rows), *channels)
+        self._ring.extend(rows)
         try:
+            if isinstance(self._detector, Analyst):
+                self._detector.screen(len(rows))
+            self.watch.update()
             revisions += self._advance(ended=False)
         except Exception:
-            self._arm(self._ring.newest_ns)  # triggers that have raised once would never run again
+            self._detector.rearm(self._ring.newest_ns)  # or it would fail on the same rows for ever
+            self.watch.skip(self._ring.newest_ns)
             raise
         if self._follower and not revisions:
             self._follower.prepare(self._ring.newest_ns)
         return revisions
 
     def _arm(self, now_ns: int) -> None:
-        wiring = _wiring(self.bundle.placement) if self.bundle else None
-        self._triggers = Triggers(self._ring, wiring, self.window_ns, self.longest_ns, now_ns)
+        self._detector.rearm(now_ns)
+        self.watch.restart(now_ns)
         self._calm_due_ns = NEVER
 
     def _advance(self, ended: bool) -> list[Revision]:
-        """Take the triggers' news, slips and the follower's appointments in the order of their frames."""
+        """Take findings, slips, samples and the follower's appointments in the order of their frames."""
         revisions: list[Revision] = []
-        ring = self._ring
+        ring, detector = self._ring, self._detector
         while not self.slipping or self._wait_for_calm():
-            follower, triggers = self._follower, self._triggers
-            due_ns = ring.first_from(max(follower.due_ns, triggers.now_ns)) if follower else None
-            fault = triggers.advance(due_ns or ring.newest_ns, ended and not due_ns)
-            now_ns = triggers.now_ns if fault else due_ns or ring.newest_ns
-            if self._watch_rotors(now_ns, revisions):
+            follower = self._follower
+            sample_ns = self.watch.next_ns(follower is not None)
+            due_ns = min(follower.due_ns if follower else NEVER, sample_ns or NEVER)
+            stop_ns = ring.first_from(max(due_ns, detector.now_ns))
+            findings = detector.advance(stop_ns or ring.newest_ns, ended and not stop_ns)
+            now_ns = detector.now_ns if findings else stop_ns or ring.newest_ns
+            if self._watch_for_slip(now_ns, revisions):
                 continue
-            if fault:
-                self._note(fault, now_ns, revisions)
-            elif follower and due_ns:
-                self._keep(follower.act(now_ns, triggers.clearing_seen), revisions)
+            if findings:
+                self._note(findings, now_ns, revisions)
+            elif stop_ns:
+                self._act(now_ns, sample_ns if sample_ns and sample_ns <= now_ns else None, revisions)
             else:
                 break
         return revisions
 
-    def _watch_rotors(self, until_ns: int, revisions: list[Revision]) -> bool:
+    def _act(self, now_ns: int, sample_ns: int | None, revisions: list[Revision]) -> None:
+        follower = self._follower
+        if sample_ns and follower and follower.verdict_due:
+            self.watch.skip(sample_ns)  # the verdict goes first
+        elif sample_ns:
+            self.watch.look(sample_ns, self._detector.in_service)
+        if self.watch.hazards and not follower:
+            follower = self._follower = self._open(now_ns - _BEFORE_HAZARD_NS, now_ns)
+        if follower:
+            self._keep(follower.act(now_ns), revisions)
+
+    def _watch_for_slip(self, until_ns: int, revisions: list[Revision]) -> bool:
         """Whether a slip has ended an event."""
         follower = self._follower
-        fault_on = bool(follower and follower.event.fault_on)
-        while self._rotors and (slip := self._rotors.advance(until_ns, follower is not None, fault_on)):
-            if revision := (follower or self._open_for(slip)).slipped(slip):
+        following, fault_on = (
+            bool(follower and not follower.is_settled),
+            bool(follower and follower.event.fault_on),
+        )
+        while slip := self._out_of_step.advance(until_ns, following, fault_on):
+            if revision := (follower or self._open(slip.apart_ns - _BEFORE_SLIP_NS, slip.apart_ns)).slipped(
+                slip
+            ):
                 self._keep(revision, revisions)
                 return True
         return False
 
-    def _note(self, fault: Fault, now_ns: int, revisions: list[Revision]) -> None:
-        if self._follower and not self.bundle and self._follower.event.is_further(fault):
-            self._keep(self._follower.close(now_ns), revisions)  # with no swing to follow, each stands alone
-        if not self._follower:
-            self._follower = self._open(Event(self._ring, fault.start_ns), fault.start_ns)
-            if self._rotors:
-                self._rotors.restart()
-        if self._rotors and (self._follower.event.fault_on or self._follower.event.is_further(fault)):
-            self._rotors.forget_dips()
-        self._follower.note(fault)
+    def _note(self, findings: Findings, now_ns: int, revisions: list[Revision]) -> None:
+        told = tuple(one for one in findings.disturbances if one.t_ns > self._closed_ns)
+        follower = self._follower
+        if (
+            told
+            and isinstance(follower, PlainFollower)
+            and not (follower.event.fault_on or self.watch.hazards)
+        ):
+            self._keep(follower.close(now_ns), revisions)  # with no swing to follow, each sag stands alone
+        if told and not self._follower:
+            self._follower = self._open(told[0].t_ns, told[0].t_ns)
+            self._out_of_step.restart()
+        if not (follower := self._follower):
+            return
+        was_on, faults = follower.event.fault_on, _count_faults(follower.event)
+        follower.note(Findings(findings.from_ns, told), now_ns)
+        if was_on or _count_faults(follower.event) != faults:
+            self._out_of_step.forget_dips()
+        if follower.is_void:
+            self._follower = None
 
-    def _open_for(self, slip: Slip) -> Follower:
-        return self._open(Event(self._ring, slip.apart_ns - _BEFORE_SLIP_NS), slip.apart_ns)
-
-    def _open(self, event: Event, named_ns: int) -> Follower:
-        name = event_id(named_ns, self._run)
+    def _open(self, start_ns: int, named_ns: int) -> Follower | PlainFollower:
+        name, event = event_id(named_ns, self._run), Event(self._ring, start_ns)
         self._last_id = f"{self._last_id}b" if self._last_id.startswith(name) else name
-        return Follower(self, event, self._last_id, self._test, self._rotors)
+        bundle, detector, out_of_step = self.bundle, self._detector, self._out_of_step
+        reviser = Reviser(event, self._last_id, self._test, bundle.label if bundle else None)
+        if bundle and isinstance(detector, Analyst) and isinstance(out_of_step, OutOfStepDetector):
+            return Follower(self, bundle, detector, out_of_step, event, reviser)
+        return PlainFollower(self._ring, self.watch, event, reviser)
 
     def _keep(self, revision: Revision | None, revisions: list[Revision]) -> None:
-        if revision:
-            revisions.append(revision)
-            if revision.final:
-                self._follower = None
-            if self._rotors and revision.message.outcome == "slipped":
-                self._rotors.restart()
-                self._slipped_ns = int(revision.recording.t_ns[-1])
-                self._calm_due_ns = self._slipped_ns + _CALM_STEP_NS
+        if not revision:
+            return
+        revisions.append(revision)
+        now_ns = int(revision.recording.t_ns[-1])
+        if revision.final:
+            if self._follower and (detected := self._follower.event.episode.detected):
+                self._closed_ns = detected[-1].t_ns + SAME_SWITCHING_NS
+            self._follower = None
+            if self.watch.hazards:  # out of sight; they must be measured anew to open another event
+                self.watch.restart(now_ns)
+        if revision.message.outcome == "slipped":
+            self._out_of_step.restart()
+            self._slipped_ns, self._calm_due_ns = now_ns, now_ns + _CALM_STEP_NS
 
     def _wait_for_calm(self) -> bool:
-        """A slipping machine's dips are not new events, so the triggers rest until the voltages are calm."""
+        """A slipping machine's dips are not new events, so the detector rests until the voltages are calm."""
         while now_ns := self._ring.first_from(self._calm_due_ns):
             if self._slips_again(now_ns):
                 self._slipped_ns = now_ns
@@ -190,18 +233,21 @@ class Monitor:
                 or rested_ns > _LONGEST_REST_NS
             ):
                 self._arm(now_ns)
-                if self._rotors:
-                    self._rotors.restart()
+                self._out_of_step.restart()
                 return True
             self._calm_due_ns = now_ns + _CALM_STEP_NS
         return False
 
     def _slips_again(self, until_ns: int) -> bool:
         slipped = False
-        while self._rotors and self._rotors.advance(until_ns, following=True, fault_on=False):
-            self._rotors.restart()
+        while self._out_of_step.advance(until_ns, following=True, fault_on=False):
+            self._out_of_step.restart()
             slipped = True
         return slipped
+
+
+def _count_faults(event: Event) -> int:
+    return sum(one.kind == "fault" for one in event.episode.detected)
 
 
 def warm_up(bundle: Bundle | None) -> None:
@@ -217,11 +263,3 @@ def warm_up(bundle: Bundle | None) -> None:
         monitor = Monitor(bundle)
         monitor.push(recording)
         monitor.finish()
-
-
-@lru_cache(maxsize=8)
-def _wiring(placement: Placement) -> Wiring:
-    case, ends = placement.case, placement.branch_columns
-    seen = (ends >= 0).all(axis=1)
-    charging = np.array([abs(branch.charging) + sum(map(abs, branch.shunts)) for branch in case.branches])
-    return Wiring(round(NS / case.nominal_hz), placement.base, ends[seen], charging[seen])

@@ -13,6 +13,7 @@ from tsadaemon.assess.data_checks.reporting import channel_findings, delivery_fi
 from tsadaemon.assess.health import Health
 from tsadaemon.assess.message import time_ns
 from tsadaemon.assess.monitor import Monitor, Revision
+from tsadaemon.detection.hazard import DEFAULT_LIMITS, HazardLimits
 from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.stream import rows
@@ -39,12 +40,13 @@ class Pipeline:
         run: str | None = None,
         wait_s: float = WAIT_S,
         max_pmus: int = MAX_PMUS,
+        hazards: HazardLimits = DEFAULT_LIMITS,
     ) -> None:
         self.bundle = bundle
         self.inspection: Inspection | None = None  # the latest
-        self._run = run
+        self._run, self._hazards = run, hazards
         self._aligner = Aligner(_layout_of(bundle), wait_s, max_pmus)
-        self._monitor = Monitor(bundle, run)
+        self._monitor = Monitor(bundle, run, hazards)
         self._next_bundle = bundle
         self._newest_ns: int | None = None
         self._check_due_ns = 0
@@ -94,6 +96,10 @@ class Pipeline:
         """Go on with another bundle, without losing a frame. An open event is first finished with the old."""
         self._next_bundle = bundle
         self._renew_if_due()
+
+    def set_hazard_limits(self, limits: HazardLimits) -> None:
+        self._hazards = limits
+        self._monitor.watch.set_limits(limits)
 
     def set_wait(self, wait_s: float) -> None:
         self._aligner.timeline.wait_s = wait_s
@@ -185,7 +191,7 @@ class Pipeline:
     def _start_afresh(self) -> list[Revision]:
         """Close what is open, because the next rows do not go on from the last."""
         revisions = self._monitor.finish()
-        self._monitor = Monitor(self.bundle, self._run)
+        self._monitor = Monitor(self.bundle, self._run, self._hazards)
         self._newest_ns, self._leap_ns, self.inspection, self._is_replay = None, 0, None, False
         return revisions
 
@@ -231,7 +237,7 @@ class Pipeline:
         if self._next_bundle is not self.bundle:
             self.bundle = self._next_bundle
             self._aligner.change_layout(_layout_of(self.bundle))
-        self._monitor = Monitor(self.bundle, self._run)
+        self._monitor = Monitor(self.bundle, self._run, self._hazards)
         leap_ns, self._newest_ns, self._leap_ns, self.inspection = self._leap_ns, None, 0, None
         if len(lead_in):
             self._watch(rows.conformed(replace(lead_in, t_ns=lead_in.t_ns - leap_ns), self._aligner.roster))

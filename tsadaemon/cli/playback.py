@@ -11,6 +11,7 @@ from tsadaemon.assess.monitor import Revision
 from tsadaemon.assess.pipeline import Pipeline
 from tsadaemon.checks.coverage import Coverage
 from tsadaemon.checks.dead_voltages import DeadVoltages
+from tsadaemon.detection.hazard import DEFAULT_LIMITS, HazardLimits
 from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.mapping import Omission, Reading
 from tsadaemon.formats.recordings import read_with
@@ -21,14 +22,20 @@ from tsadaemon.words import listed
 class Playback:
     """`files` are the parts of one recording."""
 
-    def __init__(self, files: Sequence[Path | str], channel_map: ChannelMap, bundle: Bundle | None) -> None:
+    def __init__(
+        self,
+        files: Sequence[Path | str],
+        channel_map: ChannelMap,
+        bundle: Bundle | None,
+        hazards: HazardLimits = DEFAULT_LIMITS,
+    ) -> None:
         self.label = " + ".join(map(str, files))
         self.could_miss_faults = True  # until the whole recording has been seen
         self._left_something_out = False
         reading = Reading(channel_map, report=self._note)
         self._chunks = read_with(reading, files)
         self._voltages = DeadVoltages(bundle.placement.layout if bundle else None, reading.in_volts)
-        self._pipeline, self._coverage = Pipeline(bundle), Coverage(bundle)
+        self._pipeline, self._coverage = Pipeline(bundle, hazards=hazards), Coverage(bundle)
 
     def _note(self, omission: Omission) -> None:
         self._left_something_out |= omission.could_hide_fault

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from tsadaemon.arrays import Flags
+
 Kind = Literal["fault", "branch-open", "branch-close", "unit-trip", "load-loss"]
 
 
@@ -56,6 +58,13 @@ class Detector(Protocol):
     @property
     def timing_edge(self) -> bool:
         """A switching is under way in the newest frames, so a verdict now would be out of date."""
+
+    @property
+    def in_service(self) -> Flags | None:
+        """By branch, the topology as it is now understood; None where that is not known."""
+
+    def rearm(self, from_ns: int) -> None:
+        """Start afresh with the rows after `from_ns`: after a gap, a slip or an error."""
 
     def advance(self, until_ns: int, ended: bool = False) -> Findings | None:
         """Read on to `until_ns`, stopping at the first findings. With `ended`, no more rows will come."""

@@ -3,10 +3,10 @@
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta
+from pydantic import BaseModel, ConfigDict, Field
 
 HazardKind = Literal["island", "oscillation", "low-voltage", "frequency", "drift"]
-_Seconds = Annotated[float, Meta(gt=0, le=600)]
+_Seconds = Annotated[float, Field(ge=0.2, le=60)]
 
 
 class Hazard(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -26,15 +26,20 @@ class Hazard(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.kind == "island"
 
 
-class HazardLimits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The `[hazards]` section of the configuration."""
+class HazardLimits(BaseModel):
+    """The `[hazards]` table of the configuration."""
 
-    oscillation_deg: Annotated[float, Meta(gt=0, le=180)] = 2.0
-    oscillation_damping: Annotated[float, Meta(ge=0, le=0.2)] = 0.03
-    oscillation_periods: Annotated[int, Meta(ge=3, le=12)] = 6
-    low_voltage_pu: Annotated[float, Meta(ge=0, le=1)] = 0.9
-    low_voltage_drop: Annotated[float, Meta(ge=0, le=1)] = 0.05
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+    oscillation_deg: Annotated[float, Field(ge=0.5, le=180)] = 2.0
+    oscillation_damping: Annotated[float, Field(ge=0, le=0.2)] = 0.03
+    oscillation_periods: Annotated[int, Field(ge=4, le=12)] = 6
+    low_voltage_pu: Annotated[float, Field(ge=0, le=1)] = 0.9
+    low_voltage_drop: Annotated[float, Field(ge=0.01, le=1)] = 0.05
     low_voltage_s: _Seconds = 3.0
-    frequency_hz: Annotated[float, Meta(gt=0, le=10)] = 0.5
+    frequency_hz: Annotated[float, Field(gt=0, le=10)] = 0.5
     frequency_s: _Seconds = 1.0
-    drift_deg: Annotated[float, Meta(gt=0, le=180)] = 10.0
+    drift_deg_per_s: Annotated[float, Field(gt=0, le=180)] = 1.5
+
+
+DEFAULT_LIMITS = HazardLimits.model_construct()

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from tsadaemon.detection.hazard import HazardLimits
 from tsadaemon.errors import InputError
 from tsadaemon.files import read_toml
 from tsadaemon.frames.channel_map import ChannelMap
@@ -155,6 +156,7 @@ class Config(Section):
     store: StoreSettings = Field(default_factory=StoreSettings)
     webhooks: Outputs[WebhookSettings] = ()
     stream: StreamSettings = Field(default_factory=StreamSettings)
+    hazards: HazardLimits = Field(default_factory=HazardLimits)
     limits: Limits = Field(default_factory=Limits)
     log: LogSettings = Field(default_factory=LogSettings)
     channel_map: ChannelMap = Field(default_factory=ChannelMap)

@@ -29,7 +29,7 @@ class Feeder:
     def __init__(
         self, config: Config, bundle: Bundle | None, run: str | None, tally: Tally, on_revisions: OnRevisions
     ) -> None:
-        self.pipeline = Pipeline(bundle, run, config.stream.wait_s, config.limits.pmus)
+        self.pipeline = Pipeline(bundle, run, config.stream.wait_s, config.limits.pmus, config.hazards)
         self.ids = UniqueEventIds()
         self._skipped = partial(tally.drop, "malformed")
         self._decoder = Decoder(config.channel_map, config.prefix, self._skipped)
@@ -84,6 +84,7 @@ class Feeder:
             for topic, payload in list(self._configurations.items()):
                 self._take(topic, payload, True, 0.0)
         self.pipeline.set_wait(config.stream.wait_s)
+        self.pipeline.set_hazard_limits(config.hazards)
         self._guarded(lambda: self.pipeline.swap(bundle))
 
     def failing(self, now_s: float) -> bool:

@@ -26,7 +26,8 @@ def command(
     model, failed = open_bundle(configuration), False
     for names in [files] if merge else [[name] for name in files]:
         try:
-            (show_json if as_json else show_table)(Playback(names, configuration.channel_map, model))
+            playback = Playback(names, configuration.channel_map, model, configuration.hazards)
+            (show_json if as_json else show_table)(playback)
         except InputError as error:
             failed = True
             show_error(error)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tsadaemon.detection.rotors import Rotors
+from tsadaemon.detection.out_of_step import OutOfStepDetector
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.pmu import EPOCH_NS, report
@@ -29,7 +29,7 @@ def placement(tmp_path_factory):
 def first_slip(placement, recording, following):
     ring = Ring(placement.layout, 10.0)
     ring.extend(recording)
-    return Rotors(ring, placement).advance(ring.newest_ns, following, fault_on=False)
+    return OutOfStepDetector(ring, placement).advance(ring.newest_ns, following, fault_on=False)
 
 
 @pytest.mark.parametrize("following", [False, True])

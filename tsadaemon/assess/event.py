@@ -1,0 +1,104 @@
+"""An event's disturbances and frames, in bounded memory however long it stays open."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from tsadaemon.detection.disturbance import Disturbance, Findings
+from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.stream.ring import Ring
+
+LEAD_IN_NS = NS
+LONGEST_EPISODE_NS = 30 * NS
+SAME_SWITCHING_NS = NS // 50  # a time that is corrected moves by less than this
+_JOINS_NS = 10 * NS  # a disturbance this soon after the last is assessed together with it
+_ROOM_NS = 6 * NS  # that an episode must have left, to take a further disturbance
+_TAIL_NS = 9 * NS  # of the newest frames, in the recording of an event that has outlasted its episode
+_MOST_LISTED = 100  # disturbances of earlier episodes; past this, those in the middle go
+
+
+def event_id(start_ns: int, run: str | None) -> str:
+    """The start to a tenth of a second: coarse, so that daemons that lost different frames still agree."""
+    seconds, tenths = divmod((start_ns + NS // 20) // (NS // 10), 10)
+    stamp = f"{datetime.fromtimestamp(seconds, UTC):%Y%m%dT%H%M%S}.{tenths}Z"
+    return f"{run}-{stamp}" if run else stamp
+
+
+class Episode:
+    """Disturbances that are assessed together, from one quiet lead-in, and the frames around them."""
+
+    def __init__(self, stream: Ring, start_ns: int) -> None:
+        self.start_ns, self._stream = start_ns, stream
+        self.detected: list[Disturbance] = []
+        self._named: Sequence[Disturbance] = ()  # as the last assessment understood those detected by then
+        self._named_until_ns = -1
+        self.buffer = Ring(stream.layout, (LEAD_IN_NS + LONGEST_EPISODE_NS) / NS)
+
+    @property
+    def disturbances(self) -> list[Disturbance]:
+        return [*self._named, *(one for one in self.detected if one.t_ns > self._named_until_ns)]
+
+    @property
+    def last_ns(self) -> int:
+        """The last switching so far."""
+        return max((one.last_ns for one in self.detected), default=self.start_ns)
+
+    def rename(self, named: Sequence[Disturbance] | None) -> None:
+        self._named = named or ()
+        self._named_until_ns = self.detected[-1].t_ns + SAME_SWITCHING_NS if named and self.detected else -1
+
+    def recording(self, until_ns: int) -> Recording:
+        """From the lead-in to `until_ns`, or to the longest that an episode keeps."""
+        first_ns, until_ns = self.start_ns - LEAD_IN_NS, min(until_ns, self.start_ns + LONGEST_EPISODE_NS)
+        if len(rows := self._stream.between(max(first_ns, self.buffer.newest_ns + 1), until_ns)):
+            self.buffer.extend(rows)
+        return self.buffer.between(first_ns, until_ns)
+
+
+class Event:
+    """Usually one episode. While a hazard keeps it open, later disturbances begin further ones."""
+
+    def __init__(self, stream: Ring, start_ns: int) -> None:
+        self.episode, self._stream = Episode(stream, start_ns), stream
+        self._earlier: list[Disturbance] = []
+        self._first_frames: Recording | None = None  # of the first episode, once there is another
+
+    @property
+    def disturbances(self) -> list[Disturbance]:
+        return self._earlier + self.episode.disturbances
+
+    @property
+    def fault_on(self) -> Disturbance | None:
+        return next((one for one in self.episode.detected if one.is_on), None)
+
+    def note(self, findings: Findings, is_settled: bool) -> None:
+        """`is_settled`: the grid is quiet enough for a new disturbance to be assessed by itself."""
+        episode, floor_ns = self.episode, self._earlier[-1].t_ns + SAME_SWITCHING_NS if self._earlier else 0
+        told = [one for one in findings.disturbances if one.t_ns > floor_ns]
+        known_ns = episode.detected[-1].t_ns + SAME_SWITCHING_NS if episode.detected else 0
+        new = [one for one in told if one.t_ns > known_ns]
+        if new and not self.fault_on and self._stands_alone(new[0].t_ns, is_settled):
+            self._begin_episode(new[0].t_ns)
+            episode, told = self.episode, new
+        episode.detected = [one for one in episode.detected if one.t_ns < findings.from_ns] + told
+        if episode.detected:
+            episode.start_ns = episode.detected[0].t_ns
+
+    def recording(self, until_ns: int) -> Recording:
+        """The first episode's frames, the present one's and the newest, with gaps where they do not meet."""
+        parts = [self.episode.recording(until_ns), self._stream.between(until_ns - _TAIL_NS, until_ns)]
+        kept = [self._first_frames] if self._first_frames else []
+        for part in parts:
+            if len(rest := part[part.t_ns.searchsorted(kept[-1].t_ns[-1], "right") :] if kept else part):
+                kept.append(rest)
+        return kept[0] if len(kept) == 1 else Recording.joined(kept)
+
+    def _stands_alone(self, t_ns: int, is_settled: bool) -> bool:
+        episode = self.episode
+        is_full = t_ns > episode.start_ns + LONGEST_EPISODE_NS - _ROOM_NS
+        return is_settled or is_full or not episode.detected or t_ns > episode.last_ns + _JOINS_NS
+
+    def _begin_episode(self, start_ns: int) -> None:
+        self._first_frames = self._first_frames or self.episode.recording(start_ns - LEAD_IN_NS)
+        self._earlier = self.disturbances
+        del self._earlier[_MOST_LISTED // 2 : -_MOST_LISTED // 2]
+        self.episode = Episode(self._stream, start_ns)

@@ -1,0 +1,90 @@
+"""The sentences that tell an operator what has been measured."""
+
+from collections.abc import Sequence
+
+from tsadaemon.detection.disturbance import Disturbance
+from tsadaemon.detection.hazard import Hazard
+from tsadaemon.detection.out_of_step import PoleSlip
+from tsadaemon.words import MOST_NAMED, listed, name_machines
+
+_MOST_TOLD = 3  # disturbances in one sentence
+
+
+def hazard_sentence(hazard: Hazard) -> str:
+    where, hz = _place(hazard), f"{hazard.hz:.2f} Hz" if hazard.hz else None
+    match hazard.kind:
+        case "island":
+            return f"The grid has split: there is an island at {where}{f', running at {hz}' * bool(hz)}."
+        case "oscillation":
+            who = name_machines(hazard.buses) if hazard.buses else f"the angles at {where}"
+            damping = 100 * (hazard.damping or 0)
+            trend = (
+                f"{max(damping, 0):.1f}% damping" if damping > -0.5 else f"{damping:.1f}% damping, growing"
+            )
+            return f"There is an oscillation of {who}: {hazard.amplitude_deg:.0f}° at {hz}, with {trend}."
+        case "low-voltage":
+            lowest = f", down to {hazard.v_pu:.2f} pu" if hazard.v_pu else ""
+            return f"The voltage stays low at {where}{lowest}."
+        case "frequency":
+            return f"The frequency is out of its band at {where}{f': {hz}' * bool(hz)}."
+        case "drift":
+            verb = "are" if len(hazard.buses) > 1 else "is"
+            who = name_machines(hazard.buses).capitalize()
+            return f"{who} {verb} drifting away from the rest, while the voltage there sinks."
+
+
+def hazards_ended(hazards: Sequence[Hazard]) -> str:
+    names = {
+        "island": "the split",
+        "oscillation": "the oscillation",
+        "low-voltage": "the low voltage",
+        "frequency": "the frequency excursion",
+        "drift": "the drift",
+    }
+    verb = "have" if len(hazards) > 1 else "has"
+    return f"{_joined([names[hazard.kind] for hazard in hazards]).capitalize()} {verb} ended."
+
+
+def slip_sentence(slip: PoleSlip, machines: Sequence[int], disturbances: Sequence[Disturbance]) -> str:
+    who = "Part of the grid has"
+    if machines:
+        who = f"{name_machines(list(machines)).capitalize()} {'have' if len(machines) > 1 else 'has'}"
+    seen = f" at {slip.pmu}" if slip.pmu else ""
+    return f"{who} lost synchronism, {cause(disturbances)}: the slip is measured{seen}, not predicted."
+
+
+def sag_sentence(sag: Disturbance) -> str:
+    lasting = f" for {(sag.clear_ns - sag.t_ns) / 1e6:.0f} ms" if sag.clear_ns else ", and has not recovered"
+    return f"The voltage sagged to {sag.depth_pu:.2f} pu{lasting}; with no bundle, stability is not assessed."
+
+
+def cause(disturbances: Sequence[Disturbance]) -> str:
+    """What the grid has been left without, as a phrase like `after the loss of line 26-29`."""
+    lost: dict[object, str] = {}
+    for one in disturbances:
+        if one.kind == "branch-open" and one.buses:
+            lost[one.buses, one.circuit] = "line {}-{}".format(*one.buses)
+        elif one.kind == "branch-close":
+            lost.pop((one.buses, one.circuit), None)
+        elif one.kind == "unit-trip" and one.buses:
+            lost[one.buses] = f"machine {one.buses[0]}"
+        elif one.kind == "load-loss":
+            lost["load"] = "load"
+    if lost:
+        names = list(lost.values())
+        return (
+            f"after the loss of {_joined(names) if len(names) <= _MOST_TOLD else listed(names, _MOST_TOLD)}"
+        )
+    if any(one.kind == "fault" for one in disturbances):
+        return "after the fault"
+    return "after the switching" if disturbances else "with no fault before it"
+
+
+def _place(hazard: Hazard) -> str:
+    names = [str(name) for name in hazard.buses or hazard.pmus]
+    text = _joined(names) if len(names) <= MOST_NAMED else listed(names, MOST_NAMED)
+    return f"bus{'es' * (len(names) > 1)} {text}" if hazard.buses else text
+
+
+def _joined(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
