@@ -79,7 +79,7 @@ def _print_text(message: EventMessage) -> None:
         details.append(f"{message.severity} alarm")
     if message.outcome:
         details.append(f"outcome {message.outcome}")
-    heading = " ".join(filter(None, [message.instance, message.fault_time, ", ".join(details)]))
+    heading = " ".join(filter(None, [message.instance, message.start_time, ", ".join(details)]))
     print(f"{printable(heading)}\n    {printable(message.reason)}", flush=True)
 
 

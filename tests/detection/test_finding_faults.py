@@ -23,7 +23,7 @@ from tests.assess.disturbances import (
     switched,
 )
 from tests.assess.sites import quiet, shipped
-from tsadaemon.assess import follow
+from tsadaemon.assess import analyst
 from tsadaemon.assess.message import Assessment
 from tsadaemon.assess.monitor import Monitor
 from tsadaemon.frames.degrade import Degradation, degrade
@@ -54,7 +54,7 @@ def faults_in(monkeypatch):
         assert len({revision.message.id for revision in revisions_of(recording)}) == 1
         return told[-1 if last else 0]
 
-    monkeypatch.setattr(follow, "Assessor", Listener)
+    monkeypatch.setattr(analyst, "Assessor", Listener)
     return find
 
 
@@ -305,14 +305,15 @@ def test_after_warming_up_no_disturbance_waits_for_a_kernel():
     script = """
 from tests.assess.disturbances import recorded, revisions_of, scenario, shipped, silenced
 from tsadaemon.assess import monitor
-from tsadaemon.detection import rotors
+from tsadaemon.detection import out_of_step, plain_sags, plain_slips, trends
 from tsadaemon.detection import edges, leak
 
 def loaded():
-    named = vars(edges) | vars(leak) | vars(rotors)
+    named = vars(edges) | vars(leak) | vars(out_of_step) | vars(plain_sags) | vars(plain_slips) | vars(trends)
     return {k: len(v.signatures) for k, v in named.items() if hasattr(v, "signatures")}
 
 monitor.warm_up(shipped())
+monitor.warm_up(None)
 before = loaded()
 for sequence in ("ends-apart", "reclose", "stuck-breaker", "never-clears", "line-switching"):
     recording = recorded(scenario(0.1, "16-17", sequence), 2.0)

@@ -75,8 +75,8 @@ def test_on_the_line_side_only_the_current_shows_the_clearing():
 
 def test_a_fault_that_never_clears_has_no_clearing_time():
     for until_s in (2.0, 7.0):
-        (found,) = set(sags(feeder({0.7: 0.4}, {0.7: 8}, until_s=until_s)))
-        assert found == pytest.approx((0.7, None, 0.4), abs=0.005)
+        found = sags(feeder({0.7: 0.4}, {0.7: 8}, until_s=until_s))
+        assert found == [pytest.approx((0.7, None, 0.4), abs=0.005)] * len(found) != []
 
 
 @pytest.mark.parametrize("volts", [{0.7: 0.001}, {0.7: 0.001, 0.9: 1}, {0.7: 2 / 3}, {0.7: 0.95}])

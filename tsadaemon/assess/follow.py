@@ -285,7 +285,7 @@ class Follower:
 
     def _settle(self, now_ns: int) -> Revision | None:
         """Past the horizon: see whether the machines have held, and end the event once the grid is calm."""
-        watch, disturbances = self._watch, self.event.episode.disturbances
+        watch = self._watch
         if watch.out_of_sight:
             return self._unknown(now_ns, "the PMUs that showed the hazard have been silent for a minute")
         if self.event.fault_on:
@@ -296,7 +296,7 @@ class Follower:
         if watch.hazards:
             self._restless_ns = now_ns
             if not (self.is_settled or rotors_moving or watch.rotor_unrest(now_ns) or self._objection()):
-                self._hold()
+                self._hold(now_ns)
             return None
         unrest, objection = watch.unrest(now_ns), self._objection()
         is_swinging = bool(objection and objection.will_pass)
@@ -308,13 +308,7 @@ class Follower:
             return self._publish(now_ns, "unknown")
         if clause := objection.clause if objection else unrest:
             return self._unknown(now_ns, clause)
-        self._hold()
-        if disturbances and now_ns > self._horizon_ns() + NS // 2:
-            since_s = (now_ns - self._horizon_ns() + HORIZON_NS) / NS
-            reason = (
-                f"The machines are in step and the grid is calm, {since_s:.0f} s after the {self._subject()}."
-            )
-            self._said = replace(self._said, reason=reason)
+        self._hold(now_ns)
         return self._publish(now_ns, "held")
 
     def _objection(self) -> Objection | None:
@@ -323,17 +317,15 @@ class Follower:
             return Objection("the data fails its checks", is_trouble=False)
         return objection
 
-    def _hold(self) -> None:
+    def _hold(self, now_ns: int) -> None:
         said, self.is_settled, self._look_ns = self._said, True, NEVER
         if said.verdict != "stable":
             said = replace(
                 said, verdict="stable", p_unstable=0.0, slip_ns=None, machines=None, peak_spread_deg=None
             )
-        reason = "The machines are in step."
+        reason, after_s = "The machines are in step.", (now_ns - self._horizon_ns() + HORIZON_NS) / NS
         if disturbances := self.event.episode.disturbances:
-            tripped = any(one.kind == "unit-trip" for one in disturbances)
-            after = cause(disturbances) if tripped else f"after the {self._subject()}"
-            reason = f"Every machine at risk is in step 5 s {after}."
+            reason = f"Every machine at risk is in step {after_s:.0f} s {cause(disturbances)}."
         self._said = replace(said, reason=reason)
 
     def _unknown(self, now_ns: int, because: str) -> Revision:

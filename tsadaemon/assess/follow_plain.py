@@ -29,7 +29,8 @@ class PlainFollower:
 
     def note(self, findings: Findings, now_ns: int) -> None:
         self.event.note(findings, is_settled=True)
-        self._has_news, self._window_end_ns = True, None
+        self._has_news |= self.reviser.has_other_names or not self.event.fault_on
+        self._window_end_ns = None
 
     def fill(self, late: Recording) -> None:
         self.event.episode.buffer.fill(late)

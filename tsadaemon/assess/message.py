@@ -84,6 +84,21 @@ class EventMessage(msgspec.Struct, kw_only=True):
     test: bool = False
     bundle: str | None = None
 
+    @property
+    def start_time(self) -> str | None:
+        """The first disturbance's; lacking one, the slip's, or the time of this revision."""
+        return (
+            self.disturbances[0].time
+            if self.disturbances
+            else self.fault_time or self.slip_time or self.as_of
+        )
+
+    @property
+    def last_switching_time(self) -> str | None:
+        """The latest start or clearing of any disturbance; lacking one, as `start_time`."""
+        times = [self.clear_time, *(one.time for one in self.disturbances)]
+        return max(filter(None, times), default=self.start_time)
+
 
 @dataclass(frozen=True)
 class Forecast:

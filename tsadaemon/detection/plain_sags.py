@@ -37,14 +37,15 @@ def _find_sag(t: Ints, z: Phasors, is_voltage: Flags, state: Floats, after_ns: i
             size, level, last = abs(z[row, column]), state[_LEVEL, column], state[_LAST, column]
             if not size > 0:  # lost, or filled with zeros
                 continue
-            found |= size < SAG * level <= last or size < SAG * min(abs(z[back, column]), level) <= last
+            if size < SAG * level:  # it has just crossed, or dropped again while it was low
+                found |= SAG * level <= last or size < SAG * abs(z[back, column]) <= last
             state[_LAST, column] = size
             if abs(size - level) < _STEADY * level:
                 state[_LEVEL, column] += (size - level) * min(elapsed_s / _LEVEL_S, 1.0)
                 state[_AWAY_S, column] = 0
             elif abs(size - last) < _STEADY * size:
                 state[_AWAY_S, column] += elapsed_s
-                if not state[_AWAY_S, column] < _PATIENCE_NS / NS:
+                if not (found or state[_AWAY_S, column] < _PATIENCE_NS / NS):
                     state[_LEVEL, column], state[_AWAY_S, column] = size, 0
         if found:
             return int(t[row])
@@ -130,14 +131,17 @@ class PlainSagDetector:
     def _examine(self, ended: bool) -> _Sag:
         ring, layout, width = self._ring, self._ring.layout, len(self._level)
         frame_ns = self._onset_ns - int(ring.t_ns[max(ring.t_ns.searchsorted(self._onset_ns) - 1, 0)])
-        rows = ring.between(max(self._onset_ns - NS, self._floor_ns - frame_ns), self.now_ns)
+        rows = ring.between(
+            max(self._onset_ns - NS, min(self._floor_ns, self._onset_ns) - frame_ns), self.now_ns
+        )
         sizes = abs(rows.phasors[:, :width])
         sizes[sizes == 0] = np.nan
         shares = sizes / self._level
         lowest = np.fmin.reduce(shares[rows.t_ns >= self._onset_ns], axis=0)
         # A voltage that dies later, as on the line side of a breaker, does not show the sag's depth.
         early = np.fmin.reduce(shares[abs(rows.t_ns - self._onset_ns - EDGE_NS // 2) <= EDGE_NS], axis=0)
-        column = int(np.argmin(np.nan_to_num(np.where(early < SAG, lowest, early), nan=np.inf)))
+        is_low = shares[rows.t_ns.searchsorted(self._onset_ns)] < 1 - _STEADY
+        column = int(np.argmin(np.where(is_low, np.where(early < SAG, lowest, early), np.inf)))
         known = np.isfinite(shares[:, column])
         t, v = rows.t_ns[known], shares[known, column]
         pmu_of = layout.pmu_of[:width]

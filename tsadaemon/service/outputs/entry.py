@@ -27,7 +27,7 @@ class OutboxEntry:
 def aged(message: EventMessage, now_ns: int) -> EventMessage:
     """The message with `age_ms` and `late` set for a delivery at `now_ns`."""
     # A fault that has not cleared, or a slip with no fault, can be delivered late too.
-    since = message.clear_time or message.fault_time or message.slip_time
+    since = message.last_switching_time
     if message.test or since is None:
         return message
     age_ms = round((now_ns - time_ns(since)) / 1e6, 1)

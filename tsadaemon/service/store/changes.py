@@ -27,7 +27,7 @@ def summary(message: EventMessage) -> str:
     p_unstable = "-" if message.p_unstable is None else f"{message.p_unstable:.3f}"
     line = "{}-{}".format(*message.line) if message.line else "-"
     text = (
-        f"{message.fault_time or message.slip_time or '-':27} {message.verdict:12} {p_unstable:>5} {line:11} "
+        f"{message.start_time or '-':27} {message.verdict:12} {p_unstable:>5} {line:11} "
         f"{message.outcome or '-':7} {message.id:22} {'[test] ' if message.test else ''}{message.reason}"
     )
     return printable(text)  # a reason may quote a PMU's name

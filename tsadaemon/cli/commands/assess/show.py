@@ -4,11 +4,20 @@ import sys
 
 import msgspec
 
-from tsadaemon.assess.message import EventMessage, time_ns
+from tsadaemon.assess.message import DisturbanceEntry, EventMessage, time_ns
 from tsadaemon.cli.playback import Playback
-from tsadaemon.words import printable
+from tsadaemon.words import listed, printable
 
-_HEADING = f"{'FAULT':27} {'LASTED':>7} {'DEPTH':>7} {'REV':>3} {'VERDICT':12} {'P':>5} {'OUTCOME':7} REASON"
+_HEADING = (
+    f"{'START':27} {'FAULT':>7} {'DEPTH':>7} {'REV':>3} {'AFTER':>8} {'VERDICT':12} {'P':>5} {'ALARM':8} "
+)
+_HEADING += f"{'OUTCOME':7} REASON"
+_DOINGS = {
+    "branch-open": "{branch} opens",
+    "branch-close": "{branch} closes",
+    "unit-trip": "the unit at {buses} trips",
+    "load-loss": "load drops off at {buses}",
+}
 
 
 def show_json(playback: Playback) -> None:
@@ -21,25 +30,51 @@ def show_json(playback: Playback) -> None:
 
 def show_table(playback: Playback) -> None:
     label, is_quiet = printable(playback.label), True
+    start, told = "", ""
     for revision in playback.revisions():
+        message = revision.message
         if is_quiet:
             is_quiet = False
             print(f"{label}\n  {_HEADING}")
-        print(printable(_row(revision.message)), flush=True)
+        if message.revision == 1:
+            start, told = message.start_time or "", ""
+        print(printable(_row(message, start)), flush=True)
+        story = "; ".join(_told(one, start) for one in message.disturbances if one.buses)
+        if story and story != told:
+            print(printable(f"      {story}"), flush=True)
+        told = story
     if is_quiet and playback.could_miss_faults:
         print(f"{label}\n  No fault was found, but one could have been missed: see the warnings.", flush=True)
     elif is_quiet:
         print(f"{label}\n  No fault.", flush=True)
 
 
-def _row(message: EventMessage) -> str:
+def _told(one: DisturbanceEntry, start: str) -> str:
+    """With its time in seconds after the event's start."""
+    branch, buses = "-".join(map(str, one.buses)), listed(one.buses)
+    if one.kind == "fault":
+        what = f"fault on {branch}" if len(one.buses) == 2 else f"fault at {buses}"
+    else:
+        what = _DOINGS[one.kind].format(
+            branch=branch + f":{one.circuit}" * (one.circuit not in (None, "1")), buses=buses
+        )
+    return f"{_seconds(start, one.time):.3f} s {what}" + (f" ({abs(one.mw):.0f} MW)" if one.mw else "")
+
+
+def _seconds(start: str, end: str) -> float:
+    return max(time_ns(end) - time_ns(start), 0) / 1e9
+
+
+def _row(message: EventMessage, start: str) -> str:
     lasted = depth = p = "-"
-    if message.fault_time and message.clear_time:
-        lasted = f"{(time_ns(message.clear_time) - time_ns(message.fault_time)) / 1e6:.0f} ms"
+    faults = [one for one in message.disturbances if one.kind == "fault"]
+    if faults and faults[-1].clear_time:
+        lasted = f"{_seconds(faults[-1].time, faults[-1].clear_time) * 1e3:.0f} ms"
     if message.depth_pu is not None:
         depth = f"{message.depth_pu:.2f} pu"
     if message.p_unstable is not None:
         p = f"{message.p_unstable:.3f}"
-    fault = f"{message.fault_time or '-':27} {lasted:>7} {depth:>7}"
-    verdict = f"{message.revision:3} {message.verdict:12} {p:>5} {message.outcome or '-':7}"
-    return f"  {fault} {verdict} {message.reason}"
+    fault = f"{start:27} {lasted:>7} {depth:>7}"
+    verdict = f"{message.verdict:12} {p:>5} {message.severity or '-':8} {message.outcome or '-':7}"
+    revision = f"{message.revision:3} {_seconds(start, message.as_of or start):6.2f} s"
+    return f"  {fault} {revision} {verdict} {message.reason}"

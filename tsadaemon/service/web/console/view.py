@@ -39,7 +39,7 @@ class Record:
     @property
     def origin_ns(self) -> int:
         first = self.revisions[0]
-        start = first.fault_time or first.slip_time
+        start = first.start_time
         return time_ns(start) if start else int(self.recording.t_ns[0])
 
     @property
