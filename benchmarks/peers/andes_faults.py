@@ -8,6 +8,7 @@ from tempfile import gettempdir
 
 import andes
 import numpy as np
+from andes.models.exciter import EXDC2
 from andes.models.synchronous import GENROU
 
 START_S, END_S = 0.5, 5.5
@@ -16,15 +17,14 @@ FRAMES_S = np.arange(331) / 60
 CODE = Path(gettempdir()) / "tsadaemon-andes-code"  # what ANDES generates from the equations as changed here
 
 
-def use_psse_swing_equation():
-    """Stock ANDES does not divide GENROU's mechanical power by the speed."""
-    stock = GENROU.__init__
+def rewrite(model, variable, equation):
+    stock = model.__init__
 
     def changed(self, system, config):
         stock(self, system, config)
-        self.omega.e_str = "ue * ((tm - D * (omega - 1)) / omega - te)"
+        getattr(self, variable).e_str = equation
 
-    GENROU.__init__ = changed
+    model.__init__ = changed
 
 
 def split_line(system, job):
@@ -93,7 +93,9 @@ def run(job):
 
 if __name__ == "__main__":
     andes.config_logger(stream_level=50, file=False)
-    use_psse_swing_equation()
+    # As in PSS/E, the mechanical power is divided by the speed, and EXDC2's output is not multiplied by it.
+    rewrite(GENROU, "omega", "ue * ((tm - D * (omega - 1)) / omega - te)")
+    rewrite(EXDC2, "vout", "ue * vp - vout")
     results, sys.stdout = sys.stdout, sys.stderr  # ANDES prints
     for line in sys.stdin:
         print(json.dumps(run(json.loads(line))), file=results, flush=True)

@@ -67,9 +67,11 @@ def random_faults(case: Case, count: int, longest_s: float) -> Scenarios:
 
 
 def as_andes_reads(case: Case) -> Case:
-    """Its ESDC2A has no TR, keeps a KE of 0, and takes a VRMAX of 0 as no limit."""
+    """Its EXDC2 has fixed limits. Its ESDC2A has no TR, keeps a KE of 0, and has no limit for VRMAX = 0."""
 
     def reread(device: Device) -> Device:
+        if device.model == "EXDC2":
+            return replace(device, model="IEEEX1")
         if device.model != "ESDC2A":
             return device
         _, *regulator, vrmax, vrmin, ke = device.values[:8]
@@ -85,7 +87,7 @@ def compare(title: str, count: int) -> Comparison:
     name, longest_s = GRIDS[title]
     folder = shipped_with_andes() / name
     files = folder / f"{name}.raw", folder / f"{name}_full.dyr"
-    as_filed = read_case(*files, {"Toggle": "none"})
+    as_filed = read_case(*files)
     case = as_andes_reads(as_filed)
     faults = random_faults(case, count, longest_s)
     runs = simulate(case, faults, record_s=5.5, rate_fps=60)

@@ -7,9 +7,10 @@ from tests.grid.validation.cases import CASES, FILES, HERE, IN_ANDES, KEPT_FRAME
 from tsadaemon.errors import InputError
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.models import MODELS
-from tsadaemon.grid.models.blocks import saturation
 from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.scenarios import named_fault, own_point
+from tsadaemon.grid.scripted import with_switchings
+from tsadaemon.grid.signals_table import signals_of
 from tsadaemon.grid.simulator import simulate
 
 
@@ -57,7 +58,8 @@ ODD_VALUES = [
     ("IEEET2", {"ke": 0, "ta": 0, "tf2": 0, "ka": 20}),
     ("EXAC1", {"kc": 2}),
     ("EXAC1", {"kc": 0.9}),
-    ("EXAC2", {"vlr": 1}),
+    ("EXAC2", {"vlr": 1, "e1": 3, "e2": 3}),
+    ("ST2CUT", {"mode1": 2, "remote_bus1": 3, "mode2": 6, "remote_bus2": 2}),
     ("ESAC6A", {"vfelim": 0, "kd": 22}),
     ("ESST4B", {"kim": 0, "kir": 0, "vrmax": 0.1}),
     ("EXPIC1", {"te": 0, "kp": 0, "ki": 0, "ta2": 0, "ta4": 0, "tf2": 0}),
@@ -101,17 +103,15 @@ def test_stiff_values_shorten_the_step_enough(model, values):
         ("GENROU", {"td1": -6}, "GENROU at bus 1: TD1 is -6"),
         ("TGOV1", {"r": 0}, "TGOV1 at bus 1 divides by a value that is zero: check R"),
         ("IEEEG1", {"second_bus": 4}, "IEEEG1 at bus 1: cross-compound"),
-        ("ST2CUT", {"mode1": 2, "remote_bus1": 3}, "ST2CUT at bus 1: an input from another bus"),
+        ("ST2CUT", {"mode1": 2, "remote_bus1": 9}, "no bus 9 in service"),
+        ("GGOV1", {"rselect": 2}, "GGOV1 at bus 1: RSELECT is 2"),
+        ("PSS2A", {"m": 5, "n": 2}, "PSS2A at bus 1: M and N"),
     ],
     ids=str,
 )
 def test_values_that_cannot_be_simulated_are_refused(model, values, message):
     with pytest.raises(InputError, match=message):
         swing_deg(with_values(model, **values))
-
-
-def test_saturation_passes_through_its_two_points():
-    assert [saturation(x, 2.8, 0.1, 3.7, 0.35) / x for x in (1.0, 2.8, 3.7)] == pytest.approx([0, 0.1, 0.35])
 
 
 def test_a_static_exciter_loses_its_ceiling_with_the_voltage():
@@ -130,3 +130,42 @@ def test_bus_frequency_tells_a_stabiliser_much_what_speed_does():
     without, by_speed, by_frequency = (settled(mode=mode, ks=ks) for mode, ks in ((1, 0), (1, 9), (2, 9)))
     assert np.isclose(by_frequency - without, by_speed - without, rtol=0.2)
     assert abs(by_speed - without) > 3
+
+
+def test_a_stabiliser_takes_its_input_from_the_bus_that_it_names():
+    """With plain gains, Efd = Efd0 + K (change there - change here)."""
+    plain = dict.fromkeys(["a1", "a2", "t1", "t2", "t5", "t6"], 0) | {"ks": 1, "lsmax": 9, "lsmin": -9}
+    case = with_values("IEEEST", mode=5, remote_bus=3, **plain)
+    generator, sexs, stabiliser = case.machines[0].devices
+    devices = (generator, replace(sexs, values=(0, 0, 5, 0, -9, 9)), stabiliser)
+    case = replace(case, machines=(replace(case.machines[0], devices=devices), case.machines[1]))
+    signals = signals_of(case, with_switchings(case, own_point(case), ["2-3:1@0.5"], None), 2)
+    efd, here, there = (signals[name][-1] - signals[name][110] for name in ("GEN1.efd", "BUS1.v", "BUS3.v"))
+    assert efd == pytest.approx(5 * (there - here), abs=1e-4)
+    assert abs(efd) > 0.01
+
+
+@pytest.mark.parametrize(("model", "relative"), [("GENSAE", "GENSAL"), ("GENROE", "GENROU")])
+def test_without_saturation_an_exponential_machine_is_its_quadratic_relative(model, relative):
+    case = with_values(model, s10=0)
+    generator = replace(case.machines[0].devices[0], model=relative)
+    other = replace(case, machines=(replace(case.machines[0], devices=(generator,)), case.machines[1]))
+    assert swing_deg(case) == pytest.approx(swing_deg(other), abs=0.01)
+
+
+def test_saturated_salient_poles_are_a_round_rotor_with_no_transient_in_its_q_axis():
+    """Both start at the same angle and field voltage, which the saturation of both axes sets."""
+    salient = with_values("GENSAE")
+    same = {"xd": 1.1, "xq": 0.7, "xd1": 0.3, "xq1": 0.7, "xd2": 0.22, "xl": 0.15, "s10": 0.1, "s12": 0.35}
+    ours, theirs = (signals_of(case, own_point(case), 1) for case in (salient, with_values("GENROE", **same)))
+    for name in ("GEN1.angle", "GEN1.efd"):
+        assert ours[name] == pytest.approx(theirs[name], abs=1e-3)
+
+
+def test_the_large_grid_runs_with_all_its_models_and_stays_flat(shared):
+    files = (shared / f"samples/grids/ACTIVSg2000.{kind}" for kind in ("raw", "dyr"))
+    case = read_case(*files, {"MISSING": "load"})
+    run = simulate(case, own_point(case), record_s=4.9, rate_fps=10, detailed=True)
+    assert len(case.machines) == 334
+    assert np.ptp(run.details[0], axis=0).max() < 0.001
+    assert np.ptp(run.angles_deg[0], axis=0).max() < 0.05

@@ -1,94 +1,14 @@
 import cmath
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.grid.small_case import DYR, RATINGS, VERSIONS, adding, imbalance, raw_text
 from tsadaemon.errors import InputError
-from tsadaemon.grid.models import MODELS
 from tsadaemon.grid.placement import Placement
-from tsadaemon.grid.psse import read_case, shipped_files
-from tsadaemon.grid.psse.simplify import parse_simplify
-
-DYR = "901 'GENCLS' 1 5.0 1.0 /\n7 'GENCLS' 1 4.0 0.0 /\n"
-RATINGS = "0," * 12
-V33 = {
-    "bus": "901,'A, B/C',20,3,1,1,1,1.02,0\n7,'B',230,2,1,1,1,1.01,-3\n40,'C',230,1,1,1,1,0.98,-5",
-    "load": "40,'1',1,1,1,150,30,0,0,0,0",
-    "shunt": "40,'1',1,1,20",
-    "machine": "901,'1',100,10,99,-99,1.02,0,200,0,0.3,0,0,1,1\n7,'1',50,5,99,-99,1.01,0,80,0,0.25,0,0,1,1",
-    "branch": "7,-40,'1',0.01,0.1,0.02,0,0,0,0,0.01,0,0.03,1\n7,40,'2',0.01,0.1,0.02,0,0,0,0,0,0,0,0",
-    "transformer": "901,40,0,'1',1,1,1,0,0,2,'T',1\n0.002,0.05,100\n1.05,0,10\n1,0",
-    "area": "1,0,0,10,'AREA'",
-    **dict.fromkeys(["dc", "vsc", "correction", "multi_dc", "sections", "zone", "transfer", "owner"], ""),
-    "facts": "",
-    "switched": "7,1,0,1,1.05,0.95,0,100,'',15,1,15",
-}
-V34 = (
-    {"settings": "GENERAL, THRSHZ=0.0001\nRATING, 1, 'RATE1', 'SET 1'"}
-    | dict(list(V33.items())[:4])
-    | {"branch": f"@! I, J\n7,40,'1',0.01,0.1,0.02,'NAME',{RATINGS}0,0.01,0,0.03,1", "switch": ""}
-    | dict(list(V33.items())[5:])
-)
-VERSIONS = {
-    23: {
-        "bus": "901,3,0,0,0,0,1,1.02,0,'A',20,1\n7,2,0,0,0,0,1,1.01,-3,'B',230,1\n"
-        "40,1,150,30,1,20,1,0.98,-5,'C',230,1",
-        "machine": V33["machine"],
-        "branch": "7,-40,'1',0.01,0.1,0.02,0,0,0,0,0,0,0.01,0,0.03,1\n901,40,'1',0.002,0.05,0,0,0,0,1.05,10",
-        **dict.fromkeys(["adjustment", "area", "dc"], ""),
-        "switched": "7,1,1.05,0.95,0,15,1,15",
-    },
-    30: {
-        "bus": "901,'A',20,3,0,0,1,1,1.02,0\n7,'B',230,2,0,0,1,1,1.01,-3\n40,'C',230,1,1,20,1,1,0.98,-5,1",
-        **{name: V33[name] for name in ["load", "machine", "branch", "transformer", "area", "dc", "vsc"]},
-        "switched": "7,1,1.05,0.95,0,100,'',15,1,15",
-    },
-    31: V33 | {"switched": "7,1,1.05,0.95,0,100,'',15,1,15"},
-    32: V33,
-    33: V33,
-    34: V34,
-    35: V34
-    | {
-        "machine": "901,'1',100,10,99,-99,1.02,0,0,200,0,0.3,0,0,1,1\n7,'1',50,5,99,-99,1.01,0,0,80,0,0.25",
-        "switched": "7,'1',1,0,1,1.05,0.95,0,0,100,'',15,1,1,15",
-    },
-}
-VERSIONS[29] = VERSIONS[30] | {"switched": "7,1,1.05,0.95,0,'',15.0,1,15.0"}
-
-
-def raw_text(version=33, **changes):
-    sections = (VERSIONS[version] | changes).values()
-    header = f"0, 100.0, {version}, 0, 1, 60.0 / a case" if version > 30 else "0 100.0"
-    header += " / PSS/E-29.5    THU, JAN 01 2004" * (version == 29)
-    return f"{header}\nA title\n\n" + "".join(f"{text}\n0 / end\n".lstrip() for text in sections) + "Q\n"
-
-
-def adding(**records):
-    return raw_text(**{name: f"{V33[name]}\n{text}" for name, text in records.items()})
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("case")
-
-    def read(raw=None, dyr=DYR, simplify=None):
-        (folder / "small.raw").write_text(raw_text() if raw is None else raw, newline="")
-        (folder / "small.dyr").write_text(dyr, newline="")
-        return read_case(folder / "small.raw", folder / "small.dyr", simplify)
-
-    return read
-
-
-def imbalance(case):
-    current = case.shunt * case.voltage
-    np.add.at(current, case.ends, np.einsum("bij,bj->bi", case.admittances, case.voltage[case.ends]))
-    power = case.voltage * current.conj() + case.load
-    np.subtract.at(power, case.machine_buses, [machine.power for machine in case.machines])
-    return power
 
 
 def assert_is_the_small_case(case):
@@ -236,46 +156,38 @@ def test_dead_equipment_is_left_out(read):
     assert_is_the_small_case(read(raw, DYR + "7 'REGCA1' 2 1 2 3 /\n99 'GENCLS' 1 3 0 /"))
 
 
-def test_unsupported_models_are_listed_by_name_and_bus_until_simplified(read):
-    raw = adding(machine="40,'S',30,6\n40,'X',20,0")
-    dyr = DYR + "40 'WT3E1' S 0 /\n40 'WT3G1' S 0 /\n7 'USRMDL' 1 'MYGOV' 5 0 /\n40 'CLODBL' * 1 /"
-    with pytest.raises(InputError) as refusal:
-        read(raw, dyr)
-    assert str(refusal.value).splitlines()[1:] == [
-        "  Model    What                           Units   MW  At buses  Nearest",
-        "  CLODBL   load model                         1  150  40        --simplify CLODBL=none",
-        "  MYGOV    governor                           1   50  7         --simplify MYGOV=TGOV1",
-        "  WT3G1    plant                              1   30  40        --simplify WT3G1=load",
-        "  MISSING  unit with no generator record      1   20  40        --simplify MISSING=load",
-        "Name a simplification for each, or take all of these with --simplify nearest",
-    ]
-    case = read(raw, dyr, parse_simplify(["clodbl=NONE,missing=load", "MYGOV=none", "WT3G1=load", "X=none"]))
-    assert case.simplified == {"CLODBL": "none", "MISSING": "load", "MYGOV": "none", "WT3G1": "load"}
-    assert case.simplified_share == pytest.approx(100 / 200)
-    assert case.load[2] == pytest.approx(1 + 0.24j)
+@pytest.mark.parametrize("regulated", [77, 50], ids=["absent", "isolated"])
+def test_a_machine_whose_regulated_bus_is_gone_keeps_its_voltage(read, regulated):
+    case = read(adding(bus="50,'ISOLATED',230,4").replace("5,99,-99,1.01,0", f"5,99,-99,1.05,{regulated}"))
+    assert abs(case.voltage[1]) == pytest.approx(1.01)
 
 
-def test_a_new_generator_model_needs_no_particular_name(read, monkeypatch):
-    monkeypatch.setitem(MODELS, "CLASSIC", replace(MODELS["GENCLS"], name="CLASSIC"))
-    assert len(read(dyr=DYR.replace("GENCLS", "CLASSIC")).machines) == 2
+def test_a_whole_case_is_read_though_it_is_marked_as_changes(read):
+    assert_is_the_small_case(read("1" + raw_text()[1:]))
 
 
-def test_an_unrelated_model_cannot_stand_in(read):
-    with pytest.raises(InputError, match="SEXS cannot stand in for EXAC1"):
-        read(simplify={"EXAC1": "SEXS"})
+@pytest.mark.parametrize("title", ["2018, 100, 3 areas", "1 2 3", "39 bus case, 345 kV"])
+def test_a_title_may_start_with_numbers(read, title):
+    assert_is_the_small_case(read(raw_text().replace("A title", title)))
 
 
-def test_a_dc_line_is_refused_or_taken_as_what_it_carries(read, case39):
-    raw, dyr = (path.read_text() for path in shipped_files())
-    lines = [line for line in raw.splitlines() if not line.replace(" ", "").startswith("1,2,")]
-    at = next(k for k, line in enumerate(lines) if "BEGIN TWO-TERMINAL" in line) + 1
-    raw = "\n".join([*lines[:at], "'LINK',1,5,100,500", "1,2,20,5", "2,2,20,15", *lines[at:]])
-    with pytest.raises(InputError, match=r"DC line +1 +124 +1, 2 +--simplify DC=load"):
-        read(raw, dyr)
-    flow = case39.voltage[:2] * (case39.admittances[0] @ case39.voltage[:2]).conj()
-    assert read(raw, dyr, {"DC": "load"}).load[:2] == pytest.approx(flow, abs=2e-3)
-    with pytest.raises(InputError, match="only in a solved case"):
-        read(raw_text(facts="'SVC',40,0,1"), DYR, {"FACTS": "load"})
+GENROU = "901 'GENROU' 1 7 .03 .7 .05 4 0 1.8 1.7 .3 .5 .25 .15 .05 .3 /\n7 'GENCLS' 1 4 0 /\n"
+STEAM = "20 0 0 .2 .5 -.5 1 0 .4 1"
+
+
+@pytest.mark.parametrize("simplify", [{}, {"WSIEG1": "IEEEG1"}])
+@pytest.mark.parametrize("second_shaft", ["0 0", "0 ' '", "0,'',", "0 'L'"])
+def test_last_values_that_mean_none_may_be_left_off(read, simplify, second_shaft):
+    case = read(dyr=f"{GENROU}901 'WSIEG1' 1 {second_shaft} {STEAM} /", simplify=simplify)
+    values = case.machines[0].devices[1].values
+    assert values[:12] == (0, 0, *map(float, STEAM.split()))
+    assert values[12:] == (0,) * (10 if simplify else 24)
+    assert case.notes == ("WSIEG1, 1 record: the values from K2 on are missing, and taken as zero",)
+
+
+def test_a_turbine_s_rating_is_taken_to_the_machine_s_base(read):
+    case = read(dyr=f"{GENROU}901 'GGOV1' 1 {'1 ' * 29} 150 0 4 5 99 -99 /")
+    assert case.machines[0].devices[1].values[29] == 150 / 200
 
 
 @pytest.mark.parametrize(
@@ -293,6 +205,12 @@ def test_a_dc_line_is_refused_or_taken_as_what_it_carries(read, case39):
         (adding(load="41,'1',1,1,1,5"), DYR, "small.raw:9: bus 41 is not in the bus data"),
         (adding(load="40,'2',1,1,1,abc"), DYR, "small.raw:9: PL must be a number, not 'ABC'"),
         (adding(bus="7,'AGAIN'"), DYR, "bus 7 is given twice"),
+        (raw_text().replace("A title\n", ""), DYR, "small.raw:3: a title line is missing"),
+        (raw_text(23).replace("A title\n\n", ""), DYR, "small.raw:2: a title line is missing"),
+        ("1" + raw_text()[1:].replace("20,3,", "20,2,"), DYR, "holds changes to another case"),
+        (raw_text(branch="", transformer=""), DYR, "no branch in service, read as a file of version 33"),
+        (raw_text(), GENROU + "901 'SEXS' 1 .1 10 100 .05 -4 /", "SEXS needs 6 values .* and has 5"),
+        (raw_text(), DYR.replace("4.0", "4.0 1"), "GENCLS needs 2 values .* and has 3"),
         (raw_text(transformer=""), DYR, "not one synchronous grid"),
         (raw_text(), DYR.rstrip("/\n"), "small.dyr:2: the record has no slash"),
         (raw_text(), DYR + DYR, "small.dyr:3: the machine already has a generator"),

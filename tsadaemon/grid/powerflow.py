@@ -15,7 +15,8 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.newton import solve_voltages
 
 _MOST_ROUNDS = 12
-_ROUNDS_WITH_RETURN = 6  # after these a bus stays at its limit, so that two cannot trade places for ever
+# After these a bus may stay at its limit a little across its set-point, or two could trade places for ever.
+_EXACT_ROUNDS, _ACROSS_PU = 6, 0.005
 _NO_LIMIT_PU = 1e6
 _BEYOND_PU = 1e-6
 
@@ -77,7 +78,7 @@ def _solve(
 
         q = bus_q[todo] + added[todo].imag
         passed = (q > bus_high[todo] + _BEYOND_PU).astype(np.int8) - (q < bus_low[todo] - _BEYOND_PU)
-        returns = (side * (abs(v) - set_point) > _BEYOND_PU) & (round_number < _ROUNDS_WITH_RETURN)
+        returns = side * (abs(v) - set_point) > (_BEYOND_PU if round_number < _EXACT_ROUNDS else _ACROSS_PU)
         at_limit[todo] = np.where(held, passed, side * ~returns)
         settled = (at_limit[todo] == side).all(axis=1)
         converged[todo] = solved & settled

@@ -2,7 +2,7 @@
 
 Each model has NAME.dyr, with the model in its last record, and NAME.json if ANDES really has the model.
 NAME.andes.dyr is the same machine for ANDES, where that reads the record otherwise: it takes the values of
-ESST1A and ESAC1A in another order, its EXDC2 is not PSS/E's, its ESDC1A fails to start, and it has no EXDC1
+ESST1A in another order, its EXDC2 is not PSS/E's, its ESDC1A fails to start, and it has no EXDC1
 and no GENSAL, which is GENROU with X'q = Xq while unsaturated.
 """
 
@@ -55,7 +55,9 @@ def regenerate(name):
     raw, dyr = CASES[name][0]
     case, theirs = read_case(raw, dyr), HERE / f"{name}.andes.dyr"
     # ANDES overshoots a regulator's limit by an amount that goes with its step.
-    step_s = 1 / 2400 if name in ("ESDC2A", "EXDC2", "IEEET1") else 1 / 600 if name in MODELS else 1 / 240
+    step_s = (
+        1 / 2400 if name in ("ESDC2A", "EXAC1", "EXDC2", "IEEET1") else 1 / 600 if name in MODELS else 1 / 240
+    )
     answers = run_andes(case, (raw, theirs if theirs.exists() else dyr), faults_of(name, case), step_s)
     assert not any(answer.failed for answer in answers)
     kept = [

@@ -34,8 +34,8 @@ def rate_feedback(p: Parameters, signal: Value) -> Value:
 
 
 def exciter_saturation(p: Parameters, voltage: Value) -> Value:
-    """The further field current that the exciter's iron takes: V SE(V)."""
-    return saturation(voltage, p.e1, p.se1, p.e2, p.se2)
+    """The further field current that the exciter's iron takes: V SE(V). One point twice is no curve."""
+    return saturation(voltage, p.e1, p.se1, p.e2, p.se2) if p.in_file["e1"] != p.in_file["e2"] else 0.0
 
 
 class DcExciter:

@@ -13,13 +13,14 @@ from tsadaemon.grid.models.blocks import (
     MEMORY_S,
     dead_band,
     delay,
-    held_at_limit,
     lag,
     lead_lag,
     limit,
     washout,
 )
 from tsadaemon.grid.models.stabiliser import electrical_power
+
+_TRACKING_S = 0.1  # of an integrator with no proportional gain to set it
 
 
 def equations(p: Parameters, unit: Unit) -> None:
@@ -68,7 +69,7 @@ def _tracking_pi(error: Value, kp: Value, ki: Value, fsr: Value, added: Value = 
     """kp + ki / s while its output is the one selected; otherwise its integral follows `fsr`."""
     integral = State(fsr)
     output = kp * error + integral + added
-    integral.rate = (fsr - integral - added) * (ki / kp) if kp else held_at_limit(ki * error, output - fsr)
+    integral.rate = ki * error + (fsr - output) * (ki / kp if kp else 1 / _TRACKING_S)
     return output
 
 

@@ -3,6 +3,7 @@
 import math
 
 from tsadaemon.errors import InputError
+from tsadaemon.grid.engine.device import Terminal
 from tsadaemon.grid.engine.signals import Value, if_positive, maximum
 from tsadaemon.grid.engine.unit import Parameters, Unit
 from tsadaemon.grid.models.blocks import lag, washout
@@ -11,20 +12,15 @@ _TRANSDUCER_S = 0.03  # of the inputs that are rates: a network's phasors jump
 
 
 def stabiliser_input(unit: Unit, code: float, remote_bus: float) -> Value:
-    if code in (2, 5, 6) and remote_bus not in (0, unit.bus_number):
-        raise InputError(f"an input from another bus ({remote_bus:g}) is not supported")
-    inputs: list[Value] = [
-        0.0,
-        unit.speed,
-        _bus_frequency(unit),
-        electrical_power(unit),
-        unit.pm - unit.torque,
-        unit.v,
-        washout(unit.v, 1.0, _TRANSDUCER_S),
-    ]
-    if code not in range(len(inputs)):
+    if code not in range(7):
         raise InputError(f"{code:g} is not an input code: they run from 1 to 6")
-    return inputs[int(code)]
+    if code in (2, 5, 6):
+        bus = unit.terminal_at(int(remote_bus))
+        return {2: _frequency(bus, unit.nominal_hz), 5: bus.v, 6: washout(bus.v, 1.0, _TRANSDUCER_S)}[
+            int(code)
+        ]
+    of_the_machine: dict[float, Value] = {1: unit.speed, 3: electrical_power(unit), 4: unit.pm - unit.torque}
+    return of_the_machine.get(code, 0.0)
 
 
 def two_inputs(p: Parameters, unit: Unit) -> list[Value]:
@@ -43,8 +39,8 @@ def cut_out(output: Value, v: Value, below: Value, above: Value) -> Value:
     return if_positive(below - v, 0.0, output) if below else output
 
 
-def _bus_frequency(unit: Unit) -> Value:
+def _frequency(bus: Terminal, nominal_hz: float) -> Value:
     """Per unit above nominal: how fast the filtered voltage turns."""
-    real, imag = lag(unit.v_real, _TRANSDUCER_S), lag(unit.v_imag, _TRANSDUCER_S)
-    turning = (unit.v_imag * real - unit.v_real * imag) / maximum(real * real + imag * imag, 0.01)
-    return turning / (_TRANSDUCER_S * math.tau * unit.nominal_hz)
+    real, imag = lag(bus.v_real, _TRANSDUCER_S), lag(bus.v_imag, _TRANSDUCER_S)
+    turning = (bus.v_imag * real - bus.v_real * imag) / maximum(real * real + imag * imag, 0.01)
+    return turning / (_TRANSDUCER_S * math.tau * nominal_hz)

@@ -41,10 +41,11 @@ def devices_of(
         simplified |= name != model_of(record)
         if name in MODELS:
             role = MODELS[name].role
+            device = (_as_filed if name == model_of(record) else _as_stand_in)(record, name, simplifier)
             if role in by_role:
-                raise record.error(f"the machine already has a {role} ({by_role[role].model})")
-            read = _as_filed if name == model_of(record) else _as_stand_in
-            by_role[role] = _on_own_base(read(record, name, simplifier), plant)
+                article = "an" if role[0] in "aeiou" else "a"
+                raise record.error(f"the machine already has {article} {role} ({by_role[role].model})")
+            by_role[role] = _on_own_base(device, plant)
         elif kind_of(record) == Kind.PLANT:
             return (), True
     return tuple(by_role.values()), simplified

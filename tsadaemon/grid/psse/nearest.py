@@ -127,7 +127,7 @@ STAND_INS = {
     "AC8B": StandIn(
         "EXAC1",
         f"tr kp ki kd_pid td pidmax pidmin ka ta vrmax vrmin kc kd ke te vfemax vemin {_SATURATION}",
-        _pid,
+        lambda v: _pid(v) | {"vrmax": min(v.vrmax, v.vfemax or v.vrmax)},
     ),
     "ESAC8B": StandIn("EXAC1", f"tr kp ki kd_pid td ka ta vrmax vrmin te ke {_SATURATION}", _pid),
     "EXBAS": StandIn(

@@ -38,7 +38,7 @@ def read_raw(path: Path) -> Raw:
     if header.text("IC", "0") not in ("0", "1") or header.text("SBASE")[:1].isalpha():
         raise header.error("a whole RAW case starts with 0 and the system's MVA base; this file does not")
     for title in islice(every_line, 2):
-        if _BUS_RECORD.match(",".join(title.fields)):
+        if _BUS_RECORD.match(",".join(field.replace(",", "") for field in title.fields)):
             raise title.error("a title line is missing: two, which may be blank, come before the first bus")
     body = [line for line in every_line if any(line.fields)]
     lines = iter(body)
