@@ -90,6 +90,11 @@ def test_when_most_jump_together_they_are_followed_and_nothing_is_lost(shift_ns)
     assert feed.steps_back == [StepBack(repeated_second=False)] * (shift_ns < 0)
 
 
+def test_stamps_that_return_from_the_future_are_not_taken_for_a_backlog():
+    feed = Feed().run(range(100)).run(range(100, 200), shift_ns=TO_2036).run(range(200, 220))
+    assert feed.heard("A") == list(range(220))
+
+
 def test_a_leap_second_is_recognised_at_once():
     feed = Feed().run(range(120)).run(range(120, 124), shift_ns=-NS)
     assert feed.heard("E") == list(range(124))

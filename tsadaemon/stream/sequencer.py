@@ -27,6 +27,7 @@ from tsadaemon.stream.timeline import LONGEST_STEP_NS, MAX_PENDING, Timeline
 LATEST_NS = 2**63 - 10**15  # the year 2262, less room for arithmetic
 
 _STEP_LASTS_S = 0.25  # before a step back is believed
+_STEP_LASTS_NS = 30 * NS  # or this much data time, since an accelerated replay outruns the host's clock
 # Frames this much further ahead than the time that has passed are from a source with a wrong clock.
 _LIVE_SLACK_S = 900.0
 
@@ -126,10 +127,14 @@ class Sequencer:
     def _moved(self, released: list[Instant]) -> None:
         self.released += released
         if self._candidates.open:
-            lead_s = math.inf if self.timeline.lead_s is None else self.timeline.lead_s
             for row in released:
-                live_until_ns = 0 if self._is_file else (row.closed_s + lead_s + _LIVE_SLACK_S) * NS
+                live_until_ns = 0 if self._is_file else self._latest_live_ns(row.closed_s)
                 self._candidates.timeline_moved(row.told, row.t_ns, live_until_ns, row.closed_s)
+
+    def _latest_live_ns(self, now_s: float) -> float:
+        """The latest stamp that the timeline's own clock could give at `now_s`."""
+        lead_s = self.timeline.lead_s
+        return math.inf if lead_s is None else (now_s + lead_s + _LIVE_SLACK_S) * NS
 
     def _take_late(self, batch: FrameBatch) -> bool:
         self.stepped_back &= ~self.timeline.live
@@ -186,7 +191,8 @@ class Sequencer:
         is_backlog = self._is_backlog(candidate)
         if self._is_file:
             return not (is_backlog and candidate.from_now) or self._candidates.is_full
-        has_lasted = candidate.lasted_s >= _STEP_LASTS_S or self._candidates.is_full
+        is_long = candidate.last_ns - candidate.earliest_ns >= _STEP_LASTS_NS or self._candidates.is_full
+        has_lasted = is_long or candidate.lasted_s >= _STEP_LASTS_S
         if is_backlog:
             absent_s = max(candidate.lasted_s, batch.arrived_s - self.timeline.released_s)
             is_returning = any(
@@ -235,6 +241,9 @@ class Sequencer:
             expected = everyone if old.released_ns is not None else old.expected
             self.timeline = Timeline(old.wait_s, expected, self._dropped)
             self._given, self.stepped_back = ReleasedRows(), 0
+        elif candidate.last_ns > self._latest_live_ns(candidate.heard_s):
+            self._assemble()
+            self._given = ReleasedRows()  # the clocks stepped: what was skipped is no gap to be filled
         for batch in batches:
             if self.timeline.is_full:
                 self.released += self.timeline.flush()
