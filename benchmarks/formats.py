@@ -2,12 +2,15 @@
 
 import json
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import comtrade
 import numpy as np
 
+from benchmarks.commands import PANDAS, with_faults
+from benchmarks.process import run_program
 from benchmarks.recordings import quiet, thousand_pmus
 from benchmarks.report import PEER_PYTHON, Row, cpu_s, show
 from tests.formats import sources
@@ -22,6 +25,7 @@ from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import NS, Recording
 
 FORMATS = [POLAR | FLOAT_PHASORS]  # with an integer frequency: pypmu refuses a float of 60
+READ = "import sys, tsadaemon.formats.recordings as r; sum(map(len, r.read_recording(sys.argv[1])))"
 
 
 def ingest_s(recording: Recording, bundle: Bundle | None, through_pipeline: bool) -> float:
@@ -111,10 +115,25 @@ def files(bundle: Bundle, folder: Path) -> list[Row]:
     ]
 
 
+def beside_pandas(table: Path) -> list[Row]:
+    """Whole processes, taking turns. Ours also checks the rows' order, and turns them into phasors."""
+    runs = [
+        (run_program(sys.executable, "-c", READ, table), run_program(PEER_PYTHON, "-c", PANDAS, table))
+        for _ in range(3)
+    ]
+    work = f"Reading {table.stat().st_size / 1e6:.0f} MB of native CSV"
+    rows = []
+    for what, field, unit in (("CPU", "cpu_s", "s"), ("elapsed", "wall_s", "s"), ("memory", "peak_mb", "MB")):
+        ours, theirs = (min(getattr(run, field) for run in side) for side in zip(*runs, strict=True))
+        rows.append(Row(f"{work}: {what}", ours, unit, "pandas", theirs, "1×"))
+    return rows
+
+
 def measure() -> list[Row]:
     bundle = load_bundle(None)
     with tempfile.TemporaryDirectory() as folder:
-        return [*concentrated(bundle), *gateway(), *files(bundle, Path(folder))]
+        write_csv(hour := Path(folder, "hour.csv"), with_faults(bundle, 60))
+        return [*concentrated(bundle), *gateway(), *files(bundle, Path(folder)), *beside_pandas(hour)]
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ class Parser:
         if self._iso:
             if (stamps := batch.column(str(self._iso[0]))).null_count:
                 return None
-            t_ns = np.from_dlpack(stamps.view(pa.int64())).copy()
+            t_ns = np.from_dlpack(stamps.view(pa.int64())).astype(np.int64)
         texts = {column: _texts(batch.column(str(column))) for column in self._texts}
         numbers = np.empty((batch.num_rows, 0))
         if self._numbers:
@@ -79,4 +79,6 @@ class Parser:
 
 
 def _texts(column: Any) -> Texts:
-    return Texts(list(map(decoded, column.dictionary.to_pylist())), np.from_dlpack(column.indices))
+    return Texts(
+        list(map(decoded, column.dictionary.to_pylist())), np.from_dlpack(column.indices).view(np.int32)
+    )
