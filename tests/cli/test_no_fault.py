@@ -6,6 +6,7 @@ import pytest
 from tests.assess.sites import quiet
 from tests.formats.sources import ABC, waves, write_comtrade
 from tsadaemon.assess.bundle import load_bundle
+from tsadaemon.checks.dead_voltages import DeadVoltages
 from tsadaemon.checks.survey import survey_of_file
 from tsadaemon.cli.commands.assess.show import show_table
 from tsadaemon.cli.playback import Playback
@@ -137,3 +138,23 @@ def test_a_pmu_that_the_bundle_lacks_was_not_watched(tmp_path, assess):
 def test_sags_in_awkward_files(shared, assess, files, start):
     output = assess(*(shared / "faults/files" / name for name in files.split()))
     assert f"2024-03-14T{start}" in output and "0.40 pu" in output
+
+
+@pytest.mark.parametrize("rows_a_chunk", [7, 240])
+@pytest.mark.parametrize("has_bundle", [False, True])
+def test_dead_spells_are_timed_across_chunks(rows_a_chunk, has_bundle):
+    rows = quiet(rows=240)
+    first, second, third, fourth = np.flatnonzero(rows.layout.is_voltage)[:4]
+    rows.phasors[:120, first] *= 1e-3
+    rows.phasors[60:120, second] *= 1e-3
+    rows.phasors[180:, third] = np.nan
+    rows.phasors[100, fourth] *= 1e3  # a spike sets no level
+    voltages = DeadVoltages(rows.layout if has_bundle else None)
+    for start in range(0, 240, rows_a_chunk):
+        voltages.add(rows[start : start + rows_a_chunk])
+    lost = "" if has_bundle else ", BUS3.V for 1.0 s"
+    assert (
+        voltages.interruptions()
+        == f"The voltage is dead or lost at BUS1.V for 2.0 s, BUS2.V for 1.0 s{lost}."
+    )
+    assert voltages.finding() is None

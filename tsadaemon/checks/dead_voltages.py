@@ -1,7 +1,7 @@
 """Find the voltage channels of a recording that could not have shown a fault: dead, lost, or mere noise."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -15,22 +15,20 @@ LONGEST_STEP_NS = 105_000_000  # a whole fault fits into a longer one
 _LEAST_VOLTS = 20.0  # a third of a voltage transformer's secondary
 _HIGHEST_PER_UNIT = 1.5
 _DEAD_SHARE = 0.1  # of a channel's own level
-_NOISE = 0.2  # the mean step between magnitudes, over their mean. It is 0.6 for pure noise
+# The magnitude of pure noise jumps by over a fifth in three steps of four.
+_JUMP, _NOISE_SHARE = 0.2, 0.4
 
 Channel = tuple[str, str]
-
-
-@dataclass(slots=True)
-class _Voltage:
-    live_ns: int  # when it was last live; at first, the start of the recording
-    level: float = 0.0  # its highest, leaving out two spikes
-    longest_dead_ns: int = 0
-    sum_of_steps: float = 0.0
-    sum_of_values: float = 0.0
-
-    @property
-    def is_noise(self) -> bool:
-        return self.sum_of_steps > _NOISE * self.sum_of_values
+_VOLTAGE = np.dtype(
+    [
+        ("is_expected", "?"),  # with a bundle, a channel counts from its first value
+        ("level", "f8"),  # its highest, leaving out two spikes
+        ("live_ns", "i8"),  # when it was last live; at first, the start of the recording
+        ("longest_dead_ns", "i8"),
+        ("steps", "i8"),  # from one value to the next
+        ("jumps", "i8"),
+    ]
+)
 
 
 class DeadVoltages:
@@ -40,74 +38,94 @@ class DeadVoltages:
     """
 
     def __init__(self, layout: Layout | None, in_volts: Container[Channel] = ()) -> None:
-        self._layout, self._in_volts = layout, in_volts
-        self._voltages: dict[Channel, _Voltage] = {}
+        self._bundle_layout, self._in_volts = layout, in_volts
+        self._places: dict[Channel, int] = {}
+        self._voltages = np.zeros(0, _VOLTAGE)
+        self._layout, self._columns, self._at = Layout(()), np.zeros(0, int), np.zeros(0, int)
         self._start_ns: int | None = None
         self._end_ns = 0
 
     def add(self, chunk: Recording) -> None:
-        layout, t_ns = chunk.layout, chunk.t_ns
-        self._start_ns, self._end_ns = self._start_ns or int(t_ns[0]), int(t_ns[-1])
-        for column in np.flatnonzero(layout.is_voltage).tolist():
-            channel = layout.channels[column]
-            if self._layout and channel not in self._layout.column:
-                continue
-            values = abs(chunk.phasors[:, column])
-            is_known = np.isfinite(values) & (chunk.stat[:, layout.pmu_of[column]] & STAT_BAD_DATA == 0)
-            known = values[is_known].astype(np.float64)
-            if self._layout and not len(known) and channel not in self._voltages:
-                continue
-            voltage = self._voltages.setdefault(channel, _Voltage(self._start_ns))
-            level = float(np.sort(known)[-3:][0]) if len(known) else 0.0
-            if voltage.level < _DEAD_SHARE * level and (voltage.level or not self._layout):
-                voltage.live_ns = self._start_ns  # it has only now been energised
-            elif self._layout and not voltage.sum_of_values:
-                voltage.live_ns = int(t_ns[0])
-            voltage.level = max(voltage.level, level)
-            voltage.sum_of_steps += float(abs(np.diff(known)).sum())
-            voltage.sum_of_values += float(known.sum())
-            is_live = np.where(is_known, values > _DEAD_SHARE * voltage.level, self._layout is not None)
-            if len(live_ns := t_ns[is_live]):
-                longest_ns = int(np.diff(live_ns, prepend=voltage.live_ns).max())
-                voltage.longest_dead_ns = max(voltage.longest_dead_ns, longest_ns)
-                voltage.live_ns = int(live_ns[-1])
+        t_ns, needs_every_value = chunk.t_ns[:, None], self._bundle_layout is None
+        self._start_ns, self._end_ns = self._start_ns or int(t_ns[0, 0]), int(t_ns[-1, 0])
+        if chunk.layout is not self._layout:
+            self._follow(chunk.layout, self._start_ns if needs_every_value else int(t_ns[0, 0]))
+        values = abs(chunk.phasors[:, self._columns])
+        is_known = (
+            np.isfinite(values) & (chunk.stat & STAT_BAD_DATA == 0)[:, chunk.layout.pmu_of[self._columns]]
+        )
+        values[~is_known] = 0
+        voltages = self._voltages[self._at]
+        voltages["is_expected"] |= is_known.any(axis=0) | needs_every_value
+        level = np.sort(values, axis=0)[-3:][0]
+        was_dead = (voltages["level"] < _DEAD_SHARE * level) & ((voltages["level"] > 0) | needs_every_value)
+        voltages["live_ns"][was_dead] = self._start_ns
+        voltages["level"] = np.maximum(voltages["level"], level)
+        is_step = is_known[1:] & is_known[:-1]
+        is_jump = abs(np.diff(values, axis=0)) > _JUMP * np.maximum(values[1:], values[:-1])
+        voltages["steps"] += is_step.sum(axis=0)
+        voltages["jumps"] += (is_step & is_jump).sum(axis=0)
+        is_live = np.where(is_known, values > _DEAD_SHARE * voltages["level"], not needs_every_value)
+        live_ns = np.maximum.accumulate(np.vstack([voltages["live_ns"], np.where(is_live, t_ns, 0)]))
+        voltages["longest_dead_ns"] = np.maximum(
+            voltages["longest_dead_ns"], np.diff(live_ns, axis=0).max(axis=0)
+        )
+        voltages["live_ns"] = live_ns[-1]
+        self._voltages[self._at] = voltages
+
+    def _follow(self, layout: Layout, since_ns: int) -> None:
+        """Note where a layout has the voltages that count, and take on any new ones."""
+        wanted = (self._bundle_layout or layout).column
+        columns = [at for at in np.flatnonzero(layout.is_voltage).tolist() if layout.channels[at] in wanted]
+        places = [self._places.setdefault(layout.channels[at], len(self._places)) for at in columns]
+        self._layout, self._columns, self._at = layout, np.array(columns, int), np.array(places, int)
+        new = np.zeros(len(self._places) - len(self._voltages), _VOLTAGE)
+        new["live_ns"] = since_ns
+        self._voltages = np.concatenate([self._voltages, new])
 
     @property
     def all_are_dead(self) -> bool:
         """With no room for doubt: a low reading may only be in kV."""
-        return all(self._is_dead(channel) for channel in self._voltages)
+        return all(map(self._is_dead, self._expected()))
 
     def finding(self) -> Finding | None:
         """About the channels that are never live."""
-        never = {channel: self._reading(channel) for channel in self._voltages if self._is_doubtful(channel)}
-        if not never:
+        if not (never := list(filter(self._is_doubtful, self._expected()))):
             return None
-        text = f"No usable voltage comes from {listed(list(never.values()))}."
+        text = f"No usable voltage comes from {listed(list(map(self._reading, never)))}."
         if not all(map(self._is_dead, never)):
             text += " If that is in kV, set `voltage_unit`."
         pmus = tuple(dict.fromkeys(pmu for pmu, _ in never))
-        return Finding("dead", text, pmus, doubt=len(never) == len(self._voltages))
+        return Finding("dead", text, pmus, doubt=len(never) == len(self._expected()))
 
     def interruptions(self) -> str:
         """A sentence about the channels that are live, but not all the time."""
+        dead_ns = np.maximum(self._voltages["longest_dead_ns"], self._end_ns - self._voltages["live_ns"])
         named = [
-            f"{'.'.join(channel)} for {dead_ns / NS:,.1f} s"
-            for channel, voltage in self._voltages.items()
-            if (dead_ns := max(voltage.longest_dead_ns, self._end_ns - voltage.live_ns)) > LONGEST_STEP_NS
-            and not self._is_doubtful(channel)
+            f"{'.'.join(channel)} for {dead_ns[place] / NS:,.1f} s"
+            for channel, place in self._expected().items()
+            if dead_ns[place] > LONGEST_STEP_NS and not self._is_doubtful(channel)
         ]
         return f"The voltage is dead or lost at {listed(named)}." if named else ""
 
+    def _expected(self) -> dict[Channel, int]:
+        return dict(compress(self._places.items(), self._voltages["is_expected"]))
+
+    def _level(self, channel: Channel) -> float:
+        return float(self._voltages["level"][self._places[channel]])
+
+    def _is_noise(self, channel: Channel) -> bool:
+        voltage = self._voltages[self._places[channel]]
+        return bool(voltage["jumps"] > max(_NOISE_SHARE * voltage["steps"], 4))
+
     def _is_dead(self, channel: Channel) -> bool:
-        voltage = self._voltages[channel]
-        return voltage.is_noise or voltage.level < (
-            _LEAST_VOLTS if channel in self._in_volts else LEAST_LIVE_VOLTAGE
-        )
+        least = _LEAST_VOLTS if channel in self._in_volts else LEAST_LIVE_VOLTAGE
+        return self._level(channel) < least or self._is_noise(channel)
 
     def _is_doubtful(self, channel: Channel) -> bool:
-        return self._is_dead(channel) or _HIGHEST_PER_UNIT < self._voltages[channel].level < _LEAST_VOLTS
+        return self._is_dead(channel) or _HIGHEST_PER_UNIT < self._level(channel) < _LEAST_VOLTS
 
     def _reading(self, channel: Channel) -> str:
-        voltage = self._voltages[channel]
-        level = f"{'noise of ' * voltage.is_noise}{voltage.level:,.{0 if voltage.level >= 10 else 2}f} V"
-        return f"{'.'.join(channel)} ({level if voltage.level else 'nothing'})"
+        level = self._level(channel)
+        text = f"{'noise of ' * self._is_noise(channel)}{level:,.{0 if level >= 10 else 2}f} V"
+        return f"{'.'.join(channel)} ({text if level else 'nothing'})"

@@ -25,7 +25,7 @@ PMU_PARTS = ("freq", "rocof", "stat")
 _NATIVE_PHASOR = re.compile(r"(?is)(.+)\.([^.]+)\.(mag|deg|rad)")
 _NATIVE_SCALAR = re.compile(r"(?is)(.+)\.(freq|rocof|stat)")
 # openPDC's tags: `MILL-PM1:V` and `MILL-PA1:VH` are the first phasor of MILL. A vendor's code may lead the V.
-_GPA_PHASOR = re.compile(r"(?i)(.+)[-_]P([MA])(\d+)(?::(?:[A-Z]{3})?([VI])H?)?")
+_GPA_PHASOR = re.compile(r"(?i)(.+)[-_ ]P([MA])(\d+)(?::(?:[A-Z]{3})?([VI])H?)?")
 _GPA_ANGLE = re.compile(r"(.+:)([VI])H")
 _GPA_SCALAR = re.compile(r"(.+)(?:-(FQ|DF|SF)(?::[A-Z]{1,5})?|:(DF|S))")
 _GPA_PARTS = {"FQ": "freq", "DF": "rocof", "SF": "stat", "S": "stat"}
