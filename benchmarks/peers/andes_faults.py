@@ -54,6 +54,12 @@ def run(job):
         rating = system.GENROU.Sn.v[system.GENROU.idx.v.index(machine)] / system.config.mva
         system.IEEEG1.UO.v[k] *= rating
         system.IEEEG1.UC.v[k] *= rating
+    for k in range(system.REGCA1.n if job["rebased"] else 0):  # it takes these to be on the system base too
+        rating = system.StaticGen.get("Sn", system.REGCA1.gen.v[k], "v") / system.config.mva
+        for model, names in ((system.REGCA1, "Lvpl1 Khv"), (system.REECA1, "Kqv Iqh1 Iql1 Iqfrz")):
+            for name in names.split():
+                getattr(model, name).v[k] *= rating
+        system.REGCA1.Rrpwr.v[k] *= rating * system.REGCA1.Tg.v[k]  # and limits TG times the rate
     *sections, middle = split_line(system, job)
     clear_s = START_S + job["duration_s"]
     system.add("Fault", bus=middle, tf=START_S, tc=clear_s, xf=job["x_fault"])

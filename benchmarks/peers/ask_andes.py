@@ -43,7 +43,8 @@ def run_andes(
 ) -> list[Answer]:
     """For faults from `line_fault`. It takes seconds for each, so answers are kept between runs.
 
-    ANDES 2.0 takes IEEEG1's valve rates to be on the system base. `rebased` converts them for it.
+    ANDES 2.0 takes IEEEG1's valve rates, and some values of REGCA1 and REECA1, to be on the system base.
+    `rebased` converts them for it.
     """
     jobs = [
         json.dumps(_job(case, files, faults, k) | {"step_s": step_s, "rebased": rebased})
@@ -60,10 +61,10 @@ def run_andes(
             for path, job in missing.items():
                 print(job, file=peer.stdin, flush=True)
                 path.write_text(json.dumps(json.loads(peer.stdout.readline())))
-    # It lists machines by bus and id.
+    # It lists synchronous machines by bus and id.
     order = np.argsort(
         sorted(
-            range(len(case.machines)),
+            np.flatnonzero(case.has_rotor),
             key=lambda m: (case.bus_numbers[case.machine_buses[m]], case.machines[m].id),
         )
     )

@@ -153,7 +153,7 @@ def test_dead_equipment_is_left_out(read):
         machine="50,'1',10\n7,'2',10,0,0,0,1,0,10,0,1,0,0,1,0",
         branch="50,40,'1',0,0.1",
     )
-    assert_is_the_small_case(read(raw, DYR + "7 'REGCA1' 2 1 2 3 /\n99 'GENCLS' 1 3 0 /"))
+    assert_is_the_small_case(read(raw, DYR + "7 'REGCB1' 2 1 2 3 /\n99 'GENCLS' 1 3 0 /"))
 
 
 @pytest.mark.parametrize("regulated", [77, 50], ids=["absent", "isolated"])

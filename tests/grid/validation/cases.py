@@ -31,11 +31,14 @@ ON_39 = [
 ]
 # ANDES's ZIP loads do not turn into impedances at low voltage, so these faults are shallow.
 WITH_ZIP = [("4-14", 0.3, 0.5, 0.06, loads) for loads in ("0:1:0,1:0:0", "0:0:1", "3:3:4,5:1:4")]
+# ANDES finds no solution once an inverter's voltage is near zero.
+WITH_INVERTERS = [("16-17", 0.1, 0.5, 0.02, None), ("4-14", 0.15, 0.5, 0.01, None)]
 FILES = {path.stem: (RAW, path) for path in sorted(HERE.glob("*.dyr")) if path.stem in MODELS}
 IN_ANDES = sorted(path.stem for path in HERE.glob("*.json") if path.stem in MODELS)
 CASES = {model: (FILES[model], [("2-3:1", 0.12, 0.3, 0.01, None)]) for model in IN_ANDES} | {
     "ieee39": (shipped_files(), ON_39),
     "ieee39_classical": (shipped_files(classical=True), ON_39),
+    "inverters": ((shipped_files()[0], shipped_files()[1].with_stem("ieee39_inverters")), WITH_INVERTERS),
     "zip": (shipped_files(), WITH_ZIP),
 }
 

@@ -183,6 +183,7 @@ def _write_start(out: _Function) -> None:
         out.store(steady(signal), out.memory, row)
     for part, emf in enumerate(out.graph.emfs):
         out.store(steady(emf), *out.emf_row(part))
+    out.store(steady(out.graph.device.field_voltage), out.memory, FIELD_VOLTAGE)
     terminals = out.graph.device.terminals
     for terminal, impedance in [(t, [steady(t.r_source), steady(t.x_source)]) for t in terminals]:
         for part, value in enumerate(impedance):

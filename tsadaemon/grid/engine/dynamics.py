@@ -103,13 +103,13 @@ class Dynamics:
             for names in filter(None, model.uncertain.split(",")):
                 self.error_names.append((index, names.strip()))
                 error_of |= dict.fromkeys(names.split(), len(self.error_names))
-        number = int(self.case.bus_numbers[machine.bus])
-        unit = Unit(number, self.case.nominal_hz)
-        unit.ra = unit.parameter(machine.source_impedance.real)
-        unit.zx = unit.parameter(machine.source_impedance.imag, max(each.get("zx", 0) for each in errors))
+        unit = models[0].plant(self.case, machine)
+        if isinstance(unit, Unit):
+            unit.ra = unit.parameter(machine.source_impedance.real)
+            unit.zx = unit.parameter(machine.source_impedance.imag, errors[0].get("zx", 0))
         for device, model, error_of in zip(machine.devices, models, errors, strict=True):
             wire_in(unit, model, device.values, error_of)
-        return f"the models at bus {number} ({', '.join(model.name for model in models)})", unit
+        return f"the models at bus {unit.bus_number} ({', '.join(model.name for model in models)})", unit
 
 
 @lru_cache(maxsize=8)

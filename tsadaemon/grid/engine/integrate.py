@@ -9,7 +9,7 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
 from tsadaemon.grid.engine import codegen as rows
-from tsadaemon.grid.engine.lanes import lane_zeros
+from tsadaemon.grid.engine.lanes import lane_zeros, multiply_add
 from tsadaemon.grid.engine.reduced_network import solve_reduced
 from tsadaemon.grid.engine.sparse_network import SparseNetwork, solve_sparse
 from tsadaemon.grid.engine.step import LONGEST_STEP_S
@@ -19,6 +19,7 @@ from tsadaemon.grid.engine.table import (
     FOLLOWS_VOLTAGE,
     HAS_ROTOR,
     INJECT,
+    OTHER_TERMINALS,
     START,
     call_each,
 )
@@ -102,21 +103,47 @@ def nudge(table: Ints, memory: Floats, terminals: Floats, angle: Floats, speed: 
 
 
 @kernel
+def _voltage_ratios(owners: Ints, terminals: Floats) -> Floats:
+    """Of each of the last terminals to its owner's first."""
+    ratios = lane_zeros(2 * len(owners)).reshape(len(owners), 2, LANES)
+    for k, owner in enumerate(owners):
+        for lane in range(LANES):
+            other, own = terminals[k - len(owners), :, lane], terminals[owner, :, lane]
+            ratio = complex(other[0], other[1]) / (complex(own[0], own[1]) + 1e-9)
+            ratios[k, 0, lane], ratios[k, 1, lane] = ratio.real, ratio.imag
+    return ratios
+
+
+@kernel
 def play(
     table: Ints, memory: Floats, terminals: Floats, voltages: Phasors, steps_s: Floats, trace: Floats
 ) -> None:
     """Drive every scenario with the same measurements.
 
     `voltages` [step + 1, 1 + source, terminal] holds the drive, and then what each EMF adds to it: that part
-    may be empty. Further terminals keep their voltage. `trace` is [scenario, step + 1, terminal, column].
+    may be empty. A device's terminals beyond those keep their voltage in proportion to its first one's.
+    `trace` is [scenario, step + 1, terminal, column].
     """
     clock, followers = _new_clock(), _following_voltage(table)
     sources, count = voltages.shape[1] - 1, voltages.shape[2]
+    owners = np.searchsorted(table[:, OTHER_TERMINALS], np.arange(count, terminals.shape[1]), "right") - 1
     for block in range(len(memory)):
         own, ends = memory[block], terminals[block]
+        ratios = _voltage_ratios(owners, ends)
         for step in range(len(steps_s) + 1):
             for turn in range(_MOST_PASSES):
                 solve_reduced(voltages[step], ends, count, sources)
+                for k, owner in enumerate(owners):
+                    multiply_add(
+                        ends,
+                        rows.TERMINAL_ROWS * (count + k),
+                        0,
+                        1,
+                        ratios,
+                        2 * k,
+                        ends,
+                        rows.TERMINAL_ROWS * owner,
+                    )
                 if _is_settled(followers, own, ends, clock, turn, _SETTLED_PU):
                     break
             for lane in range(min(LANES, len(trace) - block * LANES)):
@@ -175,6 +202,9 @@ def run(
     network = lane_zeros(height * width * 2).reshape(height, width, 2, LANES)
     voltages = lane_zeros(len(grid.order) * 2).reshape(len(grid.order), 2, LANES)
     followers, last = _following_voltage(table), bounds_s.shape[1] - 1
+    # What follows the voltage jumps at a switching, so a step of no length keeps its value from just before.
+    is_detailed = trace.shape[3] > TRACED_FIELD_VOLTAGE
+    has_jumps = is_detailed or len(followers) > 0
     settled_pu = _SETTLED_PU * max(step_s / LONGEST_STEP_S, 0.1) ** 2
     for block in range(len(memory)):
         own, ends, first, clock = memory[block], terminals[block], block * LANES, _new_clock()
@@ -183,7 +213,7 @@ def run(
         running = first + np.arange(LANES) < len(peak)
         traced_until = np.where(first + np.arange(LANES) < len(times), times.shape[1], 0)
         step, last_traced = 0, traced_until.max()
-        if len(followers) and last_traced:  # their EMFs jump at the first bound too
+        if has_jumps and last_traced:
             for lane in range(min(LANES, len(times) - first)):
                 times[first + lane, 0] = bounds_s[first + lane, 0]
                 _keep(trace[first + lane, 0], table, own, ends, lane)
@@ -211,8 +241,7 @@ def run(
                         steps_left[lane], length[lane] = _divided(
                             bounds[segment[lane] + 1] - now[lane], step_s
                         )
-                    # An EMF that follows the voltage jumps at a switching: a step of no length keeps the old.
-                    if not steps_left[lane] and len(followers) and length[lane]:
+                    if not steps_left[lane] and has_jumps and length[lane]:
                         steps_left[lane], length[lane] = 1, 0.0
                     while not steps_left[lane] and segment[lane] < last:
                         at = segment[lane] = segment[lane] + 1
@@ -235,7 +264,7 @@ def run(
                 if _is_settled(followers, own, ends, clock, turn, settled_pu):
                     break
             if step < last_traced:
-                if trace.shape[3] > TRACED_FIELD_VOLTAGE:
+                if is_detailed:
                     call_each(table, INJECT, own, ends, clock)
                 for lane in range(LANES):
                     if step < traced_until[lane]:

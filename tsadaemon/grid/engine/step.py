@@ -24,7 +24,8 @@ def longest_steps(graph: Graph, inputs: Floats, voltages: Phasors) -> tuple[Floa
     count, states = len(inputs), len(graph.states)
     if not states:
         return np.full(count, LONGEST_STEP_S), np.full(count, LONGEST_STEP_S)
-    nudges = dict(zip(graph.states, _NUDGE * np.eye(states, states + 1, 1), strict=True))
+    # Each state is nudged once and twice, since a switch may turn exactly at the start.
+    nudges = dict(zip(graph.states, _NUDGE * np.hstack([np.eye(states), 2 * np.eye(states)]), strict=True))
 
     def steady_leaf(signal: Signal) -> Floats | None:
         if isinstance(signal, State | Held | Feedback):
@@ -42,8 +43,8 @@ def longest_steps(graph: Graph, inputs: Floats, voltages: Phasors) -> tuple[Floa
         return None
 
     steady, nudged = numeric(steady_leaf), numeric(nudged_leaf)
-    rates = np.stack([np.broadcast_to(nudged(s.rate), (count, states + 1)) for s in graph.states], axis=1)
-    jacobian = (rates[..., 1:] - rates[..., :1]) / _NUDGE
+    rates = np.stack([np.broadcast_to(nudged(s.rate), (count, 2 * states)) for s in graph.states], axis=1)
+    jacobian = (rates[..., states:] - rates[..., :states]) / _NUDGE
     is_sound = np.isfinite(jacobian.sum(axis=(1, 2)))
     poles = np.linalg.eigvals(np.where(is_sound[:, None, None], jacobian, 0))
     # Only what rings needs following closely; what dies away at once need only stay stable.

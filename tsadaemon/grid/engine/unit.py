@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tsadaemon.grid.case import Case, Machine
 from tsadaemon.grid.engine.device import Device
 from tsadaemon.grid.engine.signals import Value, Wire
 
@@ -22,8 +23,8 @@ class Parameters:
 class Unit(Device):
     """A synchronous machine and its controls, per unit on its own base. Each model connects its own wires."""
 
-    def __init__(self, bus_number: int, nominal_hz: float) -> None:
-        super().__init__(bus_number, nominal_hz)
+    def __init__(self, case: Case, machine: Machine) -> None:
+        super().__init__(int(case.bus_numbers[machine.bus]), case.nominal_hz)
         self.has_rotor = True
         self.ra: Value = 0.0  # the RAW file's source impedance
         self.zx: Value = 0.0
@@ -36,7 +37,9 @@ class Unit(Device):
         self.field_voltage.connect(self.efd)
 
 
-Role = Literal["generator", "exciter", "governor", "stabiliser", "load"]
+Role = Literal[
+    "generator", "exciter", "governor", "stabiliser", "electrical control", "plant control", "load"
+]
 
 
 @dataclass(frozen=True)
@@ -49,3 +52,4 @@ class Model:
     equations: Callable[[Parameters, Any], None]  # given a `Unit`, or the kind of device that the role needs
     optional_from: str = ""  # the first value that a record may leave off; from there on, zero means "none"
     in_mw: str = ""  # values that files give in MW. They arrive per unit of the machine's base
+    plant: Callable[[Case, Machine], Device] = Unit  # the kind of plant that it can be part of

@@ -94,9 +94,13 @@ def held_at_limit(rate: Value, excess: Value) -> Value:
     return if_positive(excess * rate, 0.0, rate)
 
 
+def dead_zone(u: Value, low: Value, high: Value) -> Value:
+    """What `u` has beyond the zone. Files give `low` with either sign."""
+    return u - minimum(maximum(u, minimum(low, -low)), high) if low or high else u
+
+
 def dead_band(u: Value, half_width: Value) -> Value:
-    """What `u` has beyond the band."""
-    return u - minimum(maximum(u, -half_width), half_width) if half_width else u
+    return dead_zone(u, half_width, half_width)
 
 
 def backlash(u: Value, half_width: Value) -> Value:

@@ -52,7 +52,7 @@ def assemble(network: Network, fleet: Fleet, simplifier: Simplifier) -> Case:
 def _energised(network: Network, fleet: Fleet) -> Flags:
     """The buses that the machines reach. The rest are dead, and what stands on them draws nothing."""
     path, count = network.raw.path, len(network.buses)
-    if len(fleet.machines) < 2:
+    if len(fleet.machines) < 2 or not any(machine.has_rotor for machine in fleet.machines):
         raise InputError(
             f"{path} needs two machines in service, or one and an infinite bus, to lose synchronism"
         )

@@ -45,6 +45,8 @@ def devices_of(
             if role in by_role:
                 article = "an" if role[0] in "aeiou" else "a"
                 raise record.error(f"the machine already has {article} {role} ({by_role[role].model})")
+            if by_role and MODELS[name].plant is not MODELS[by_role["generator"].model].plant:
+                raise record.error(f"{name} is no control for a {by_role['generator'].model} plant")
             by_role[role] = _on_own_base(device, plant)
         elif kind_of(record) == Kind.PLANT:
             return (), True

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 
 from tsadaemon.grid.case import Branch, Machine
+from tsadaemon.grid.engine.unit import Unit
+from tsadaemon.grid.models import MODELS
 from tsadaemon.grid.psse.devices import Plant, devices_of
 from tsadaemon.grid.psse.dyr import Dyr, MachineKey
 from tsadaemon.grid.psse.network import ISOLATED_BUS, LOAD_BUS, SWING_BUS, Network
@@ -41,7 +43,8 @@ def read_machines(
         if devices[0].model == "GENCLS":  # the others have reactances of their own
             record.positive("ZX", 1)
         limits = record.number("QB", -9999) / base_mva, record.number("QT", 9999) / base_mva
-        machine = Machine(bus, name, power / base_mva, rating, impedance, devices, reactive_limits=limits)
+        has_rotor = MODELS[devices[0].model].plant is Unit
+        machine = Machine(bus, name, power / base_mva, rating, impedance, devices, limits, has_rotor)
         held = _set_point(network, record, bus)
         if record.pair("RT", "XT"):
             machine = _behind_step_up(network, record, machine)
