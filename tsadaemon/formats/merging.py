@@ -37,7 +37,7 @@ def merge(sources: Sequence[Iterator[Recording]]) -> Iterator[Recording]:
         if not open_sources:
             yield one_row_an_instant(stations.told_apart(waiting), layout)
             return
-        # By the last few rows, so that one stamp dated years ahead does not let the others run on.
+        # How far each source has come. Its last three rows count, since one stamp may be years ahead.
         reached_ns = {source: waiting[source].t_ns[-3:].min() for source in open_sources}
         slowest = min(open_sources, key=reached_ns.__getitem__)
         horizon_ns = reached_ns[slowest] - 2 * SAME_INSTANT_NS
@@ -99,7 +99,7 @@ def _disagree(one: Recording, other: Recording, channel: tuple[str, str]) -> boo
 
 
 def one_row_an_instant(parts: Sequence[Recording], layout: Layout) -> Recording:
-    """The parts' values in one recording that has the columns of `layout` first. Lost values hide nothing."""
+    """The parts in one recording, with the columns of `layout` first. A lost value never replaces one."""
     channels = dict.fromkeys([*layout.channels, *(name for part in parts for name in part.layout.channels)])
     layout = layout if len(channels) == len(layout.channels) else Layout(tuple(channels))
     stamps = np.sort(np.concatenate([part.t_ns for part in parts]))

@@ -68,7 +68,7 @@ def read_frames(frames: Iterable[tuple[Hashable, bytes]], reading: Reading) -> I
 
 class _Spooled:
     def __init__(self, file: IO[bytes]) -> None:
-        self.seconds = 0  # begun by its data. They are counted, since one stamp may be years out
+        self.seconds = 0  # how many its data has begun: counted, since one stamp may be years out
         self.first_configuration: list[bytes] = []
         self._file, self._assembler, self._soc = file, Assembler(), b""
         self._recent: deque[bytes] = deque(maxlen=16)
@@ -109,7 +109,7 @@ class _Spooled:
 
 
 def _in_order(rows: Recording) -> Recording:
-    """Datagrams overtake each other. A longer step back is the clock's, and is left for the aligner."""
+    """Sorts datagrams that overtook each other. A step back of over 0.5 s is left for the aligner."""
     steps_ns = np.diff(rows.t_ns)
     is_shuffled = -NS // 2 < steps_ns.min(initial=0) < 0
     return rows[np.argsort(rows.t_ns, kind="stable")] if is_shuffled else rows

@@ -60,7 +60,7 @@ class _Lines:
         self.number, self.text, self.wanted = 0, "", ""
 
     def fields(self, wanted: str, count: int | None, least: int = 1) -> list[str]:
-        """`count` fields, or all. Later editions add to a line, and devices leave its end out."""
+        """`count` fields, or all. Missing ones are blank: old editions and many devices write fewer."""
         self.number, self.text, self.wanted = self.number + 1, next(self._lines, "").strip(), wanted
         fields = [field.strip() for field in self.text.split(",")] if self.text else []
         if len(fields) < least:

@@ -109,7 +109,7 @@ class Columns:
         return complete
 
     def _likely_pair(self, column: int) -> dict[str, str]:
-        """Entries that pair a column with a neighbour that has no partner either, or else that drop it."""
+        """The map's entries to suggest: the column paired with an unpaired neighbour, or else ignored."""
         halves = Counter((m.pmu, m.channel) for m in self._meanings if m.part in PHASOR_PARTS)
         part = self._meanings[column].part
         for other in (column - 1, column + 1) if part in ("angle", "im") else (column + 1, column - 1):
@@ -250,7 +250,7 @@ def _stems(name: str) -> list[str]:
 
 
 def _evident_angle_unit(angles: Floats) -> str | None:
-    """Radians show themselves only by wrapping; unwrapped radians look like degrees that never do."""
+    """Degrees if an angle passes 2π, radians if one jumps by 2π, and otherwise None."""
     angles = np.where(np.isfinite(angles), angles, np.nan)
     if (np.abs(angles) > 360.5).any():
         return None

@@ -24,7 +24,7 @@ PMU_PARTS = ("freq", "rocof", "stat")
 
 _NATIVE_PHASOR = re.compile(r"(?is)(.+)\.([^.]+)\.(mag|deg|rad)")
 _NATIVE_SCALAR = re.compile(r"(?is)(.+)\.(freq|rocof|stat)")
-# openPDC's tags: `MILL-PM1:V` and `MILL-PA1:VH` are the first phasor of MILL. A vendor's code may lead the V.
+# openPDC's tags: `MILL-PM1:V` and `MILL-PA1:VH` are the first phasor of MILL. `:ABBV` adds a vendor.
 _GPA_PHASOR = re.compile(r"(?i)(.+)[-_ ]P([MA])(\d+)(?::(?:[A-Z]{3})?([VI])H?)?")
 _GPA_ANGLE = re.compile(r"(.+:)([VI])H")
 _GPA_SCALAR = re.compile(r"(.+)(?:-(FQ|DF|SF)(?::[A-Z]{1,5})?|:(DF|S))")
@@ -53,7 +53,7 @@ _PARTS = {
 _WORD_START = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?<=(?<![A-Za-z])[VIvi]))"
 _WORD_END = r"(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 _PART_PATTERNS = {part: re.compile(f"{_WORD_START}(?i:{words}){_WORD_END}") for part, words in _PARTS.items()}
-# Without a word's start to go by, as in VOLTAGEMAG.
+# For headings with no break between words, such as VOLTAGEMAG.
 _RUN_TOGETHER = {"mag": re.compile(r"(?i)mag(nitude)?$"), "angle": re.compile(r"(?i)ang(le)?$")}
 _SUFFIX = r"_?([abc]{1,2}[ng]?|[ngxop+]|pos|neg|l?\d+|gen)?(lpm)?(?![a-z])"
 # Phases R, S, T or R, Y, B. These count only at the end of a name, since `US` and `IT` may also be words.
@@ -111,7 +111,7 @@ def read_heading(heading: str) -> Meaning:
         return Meaning(native[2].lower(), native[1].strip())
     for found in reversed(list(_BRACKETED.finditer(text))):
         stated, after = plain_unit(found[found.lastindex or 0]), text[found.end() :].strip()
-        # Before a heading's end, `(A)` may as well be a phase.
+        # `(A)` means amperes only at the end of a heading. Elsewhere it may be phase A.
         if (stated in UNITS and not (after and stated == "a")) or (not after and _TIME_FIRST.match(text)):
             text, unit = f"{text[: found.start()].strip()} {after}".strip(), stated
             break

@@ -19,7 +19,7 @@ from tsadaemon.words import listed
 
 MAX_CHANNELS = 1000  # of one PMU
 _BUS_NAME = r"BUS\d+"
-_ANOTHER_LEVEL = 2.5  # times as high: a voltage between lines is √3 times as high on the same bus
+_ANOTHER_LEVEL = 2.5  # a ratio of voltages; on one bus it is at most √3, from line to line over phase
 Terms = tuple[tuple[int, complex], ...]  # a weighted sum of the source's columns
 
 
@@ -36,7 +36,7 @@ class Omission:
 
 @dataclass(frozen=True)
 class Reading:
-    """What every reader of a source is told."""
+    """The settings for reading a source, and where a reader reports what it learns about it."""
 
     channel_map: ChannelMap
     every_channel: bool = False  # keep single phases and the other sequences too
@@ -124,7 +124,7 @@ def frequency_reading(entry: PmuEntry) -> tuple[float, float]:
 
 
 class _PmuPlan:
-    """One site PMU: what its names say by themselves, overruled by its entry in the map."""
+    """Works out one PMU's channels from their names, except where its entry in the map says otherwise."""
 
     def __init__(self, channels: list[SiteChannel], sample: list[complex], reading: Reading) -> None:
         self._channels, self._sample, self._reading = channels, sample, reading
@@ -207,7 +207,7 @@ class _PmuPlan:
             )
 
     def _listed_terms(self, name: str, channel: ChannelEntry) -> Terms:
-        """Nothing where the source lacks a channel: one map serves sources that each have only some."""
+        """Empty if the source lacks the channel, since one map may serve sources with different channels."""
         found = [self._by_name.get(folded(source), ()) for source in channel.sources or (name,)]
         if not all(found):
             return ()

@@ -139,7 +139,7 @@ def _find_circuits(
                 OPEN_DELTA_WEIGHTS if len(values) == 2 else LINE_WEIGHTS if line_to_line else PHASE_WEIGHTS
             )
             mirrored = tuple(complex(weight).conjugate() for weight in weights)
-            # Some grids rotate A, C, B. No fault makes the negative sequence much larger than the positive.
+            # Some grids rotate A, C, B. Only then can the negative sequence be ten times the positive.
             acb = (
                 _size(mirrored, values) > 10 * _size(weights, values) if rotates_acb is None else rotates_acb
             )
@@ -177,12 +177,12 @@ def _unnumbered(name: str) -> str:
 
 
 def _are_in_step(values: list[complex]) -> bool:
-    """As the voltages of buses A, B and C are, and those of phases A, B and C never."""
+    """Whether they are nearly equal. The voltages of three buses can be, but those of three phases not."""
     return all(abs(one - other) < 0.3 * abs(one) for one, other in combinations(values, 2))
 
 
 def _numbers_are_phases(first: SiteChannel, values: list[complex]) -> bool:
-    """Phases are of a size and about 120 degrees apart. Where the values cannot tell, the name has to."""
+    """Phases are similar in size and about 120 degrees apart. With a zero or lost value, the name decides."""
     if first.phase and not first.is_voltage:  # single conductors, whose currents may be mere noise
         return True
     if not all(abs(value) > 0 for value in values):

@@ -23,14 +23,14 @@ _CLOCK = re.compile(
 )
 # Rarer spellings, and how each is rewritten for `_CLOCK`.
 _RESPELT = (
-    (re.compile(r'="(.*)"'), r"\1"),  # as a spreadsheet is kept from rounding it
+    (re.compile(r'="(.*)"'), r"\1"),  # written as a formula, so that a spreadsheet does not round it
     (re.compile(r"((?:19|20)\d{6})[T_ -]?(\d\d)(\d\d)(\d\d(?!\d).*)"), r"\1 \2:\3:\4"),
     (re.compile(r"(.{6,40}[ T_])(\d\d?)[.-](\d\d)[.-](\d\d.*)"), r"\1\2:\3:\4"),
     (re.compile(r"(\d\d?:\d\d:[\d.,]+(?: ?[AP]M)?)[ ,]+(.{6,40})"), r"\2 \1"),
     (re.compile(r"(.{6,20}) (\d\d:\d\d:[\d.]+) (\d{4})"), r"\1 \3 \2"),
 )
 _ZONE_NAME = re.compile(r"(.*\d(?: ?[AP]M)?) ([A-Z]{2,4}T)")
-_SHORT_DATE = re.compile(r"\d\d-\d\d-\d\d(?!\d)")  # its year may as well come first as last
+_SHORT_DATE = re.compile(r"\d\d-\d\d-\d\d(?!\d)")  # its year could come first or last
 _ZONE_IN_HEADING = re.compile(r"(?<![A-Za-z])(?!GMT)(?:[A-Z]{1,3}[SD]T|[CEW]ET|[CEMP]T)(?![A-Za-z])")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 _NUMBER = re.compile(r"[+-]?\d{1,30}([.,]\d{0,30})?([eE][+-]?\d\d?)?")
@@ -78,7 +78,7 @@ class StampReader:
 
     @property
     def is_in_utc(self) -> bool:
-        """Whether a stamp that states no zone is."""
+        """Whether stamps that state no zone are in UTC."""
         return str(self._zone) == "UTC"
 
     def __call__(self, text: str) -> int:

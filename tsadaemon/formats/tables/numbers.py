@@ -10,19 +10,20 @@ from tsadaemon.formats.meaning.asking import ask_for
 from tsadaemon.formats.meaning.columns import BAD_DATA
 
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
-# Numbers that can only have this decimal mark, and numbers with it and with marks between thousands.
+# By decimal mark: the numbers that prove it is in use, such as 1,5 or 0,125.
 _SHOWS_MARK = {
     mark: re.compile(
         rf"[+-]?(0?|\d{{4,}}|\d.*[^\d{mark}]\d{{3}})[{mark}]\d+|[+-]?\d+[{mark}](\d\d?|\d{{4,}}|\d+[eE].*)"
     )
     for mark in ".,"
 }
+# By decimal mark: the numbers with marks between thousands, such as 1.234,5.
 _GROUPED = {
     mark: re.compile(rf"[+-]?\d{{1,3}}([{other}{_SPACES}]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
 _MOST_LOST_WORDS = 50
-# A status in words that are good, or that only say that there is none.
+# Words for a good status, or for none. Any other word marks the data as bad.
 _NOT_BAD = re.compile(r"(?i)good.*|ok|valid|normal|no ?error|nan|#?n/?a|null|none|-*")
 
 

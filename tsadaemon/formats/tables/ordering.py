@@ -20,7 +20,7 @@ _FEW_ROWS = 2
 
 
 class Pivot:
-    """Rows, each with a key, as one row an instant with a run of columns for each key."""
+    """Turns a long table into a wide one: each key, such as a PMU's name, gets columns of its own."""
 
     def __init__(self, blocks: Iterable[Rows], width: int, scratch: sqlite3.Connection) -> None:
         self.keys: list[tuple[str, ...]] = []

@@ -95,6 +95,7 @@ class _CsvFile:
         blocks = iter(self._cells(used, []))
         first = next(blocks)
         blocks = chain([first], blocks)
+        # Many repeated or backward stamps mean several rows to an instant, or a file in reverse.
         odd_rows = np.count_nonzero(np.diff(first.t_ns) < 0) + len(first.t_ns) - len(np.unique(first.t_ns))
         if 10 * odd_rows >= len(first.t_ns):
             return Pivot(blocks, len(used), self._scratch)
@@ -113,7 +114,7 @@ class _CsvFile:
             or (not m.part and m.channel and paired & {folded(m.channel), folded(m.channel[:-1])})
         ]
         if not used:
-            # Its error says what is missing.
+            # This raises the error that says which columns are missing.
             Columns(self._table.headings, self._meanings, self._default_pmu, self._reading)
         if "tag" in roles and (status := self._column("stat")) is not None:
             blocks: Iterable[Rows] = map(_without_bad_values, self._cells([*used, status], keys))
@@ -174,7 +175,7 @@ class _CsvFile:
         )
 
     def _refuse_several_clocks(self, time: int) -> None:
-        """Historians export series side by side, each with its own stamps; a row is then no one instant."""
+        """Some historians give each series its own time column, so one row would mix several instants."""
         headings = self._table.headings
         repeats = [at for at, heading in enumerate(headings) if folded(heading) == folded(headings[time])]
         for line, cells in self._table.rows(self._table.first_block) if len(repeats) > 1 else ():
@@ -186,14 +187,14 @@ class _CsvFile:
 
 
 def _without_bad_values(rows: Rows) -> Rows:
-    """A tag's status, in the last column, speaks for its own value alone."""
+    """The last column is each tag's status. A bad one loses that tag's value, not its whole PMU's."""
     status = rows.values[:, -1:]
     is_bad = (status >= BAD_DATA) & (status < 2 * BAD_DATA)
     return replace(rows, values=np.where(is_bad, np.nan, rows.values[:, :-1]))
 
 
 def _named(keys: list[tuple[str, ...]], roles: list[str]) -> list[dict[str, str]]:
-    """Each key's PMU, channel or tag: the first column of that role, or all of them where it takes all."""
+    """Each key's PMU, channel or tag. Columns of one role are joined only if the first is ambiguous."""
     first_only = [{role: key[roles.index(role)] for role in roles} for key in keys]
     if len({tuple(names.values()) for names in first_only}) == len(keys):
         return first_only
