@@ -102,7 +102,10 @@ def compare(title: str, count: int) -> Comparison:
         print(found.row(f"{title}, {len(doubtful)} of them again at 1/600 s"), flush=True)
     if case is not as_filed:
         runs = simulate(as_filed, faults, record_s=5.5, rate_fps=60)
-        print(Comparison(as_filed, faults, runs, found.answers).row(f"{title}, our own reading of ESDC2A"))
+        print(
+            Comparison(as_filed, faults, runs, found.answers).row(f"{title}, our own reading of its exciters")
+        )
+    if any(device.model == "IEEEG1" for machine in case.machines for device in machine.devices):
         as_read = run_andes(case, files, faults[: count // 10], STEP_S, rebased=False)
         print(Comparison(as_filed, faults, runs, as_read).row(f"{title}, and ANDES's own of IEEEG1"))
     return found

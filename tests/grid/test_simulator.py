@@ -10,7 +10,7 @@ from tsadaemon.grid import simulator, sparse
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.graph import islands, losable_lines
 from tsadaemon.grid.loads import parse_load_mix
-from tsadaemon.grid.models.zip_load import LOWEST_HELD
+from tsadaemon.grid.models.zip_load import LEAST_CURRENT_PU, LOWEST_HELD
 from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.psse import read_case, shipped_case
 from tsadaemon.grid.scenarios import Ranges, draw, named_fault, own_point
@@ -98,7 +98,9 @@ def test_the_pmus_see_loads_follow_their_model(case39, loads):
     power, voltage = drawn_by_loads(placement, run.phasors[0, ~np.isin(np.arange(361), (120, 144))])
     v = abs(voltage / fault.voltage)
     sag = 1 / np.maximum(v, LOWEST_HELD)
-    p, q = (v**2 * (1 + i * (sag - 1) + w * (sag**2 - 1)) for i, w in (mix[:2], mix[2:4]))
+    held = np.maximum(abs(voltage), LEAST_CURRENT_PU)
+    per_volt = np.sqrt(1 - np.maximum(1 - 2 * held, 0) ** 2) * abs(fault.voltage) / held
+    p, q = (v**2 * (1 + i * (per_volt - 1) + w * (sag**2 - 1)) for i, w in (mix[:2], mix[2:4]))
     assert v.min() < 0.2
     assert abs(power - (case39.load.real * p + 1j * case39.load.imag * q)).max() < 0.01
     assert run.before[0] == pytest.approx(run.phasors[0, 0], abs=1e-4)

@@ -13,10 +13,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from tsadaemon.grid import loads
-from tsadaemon.grid.engine.signals import State, at_start, exp, if_positive, maximum, power
+from tsadaemon.grid.engine.signals import State, at_start, if_positive
+from tsadaemon.grid.loads import parse_load_mix
 from tsadaemon.grid.models import MODELS
-from tsadaemon.grid.models.zip_load import scale_admittance
 from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.scenarios import own_point
 from tsadaemon.grid.scripted import with_switchings
@@ -47,11 +46,8 @@ def simulated(name, samples, until_s):
         *((HERE if how[kind].startswith("./") else samples) / how[kind] for kind in ("raw", "dyr"))
     )
     case = replace(case, nominal_hz=how.get("hz", case.nominal_hz))
-    with (
-        patch.dict(MODELS, {"SEXS": _stepped(how["reference"])} if "reference" in how else {}),
-        patch.object(loads, "zip_load", _openipsl_load if "fault_bus" in how else loads.zip_load),
-    ):
-        scenario = own_point(case).with_loads(loads.parse_load_mix(how.get("loads")))
+    with patch.dict(MODELS, {"SEXS": _stepped(how["reference"])} if "reference" in how else {}):
+        scenario = own_point(case).with_loads(parse_load_mix(how.get("loads")))
         if "open" in how:
             scenario = with_switchings(case, scenario, [how["open"]], None)
         elif "fault_bus" in how:
@@ -78,13 +74,6 @@ def errors(name, samples):
         error = abs(np.interp(times, ours["time"], ours[signal]) - theirs[column])[kept].max()
         found[signal] = error, error / np.ptp(theirs[column])
     return found
-
-
-def _openipsl_load(load, *shares):
-    """Constant current and a constant susceptance. Below 0.5 pu the current falls along OpenIPSL's curve."""
-    v = maximum(load.v, 0.01)
-    current = if_positive(v - 0.5, 1.0, 1.502 * 1.769 * power(v, 0.769) * exp(-1.502 * power(v, 1.769)))
-    scale_admittance(load, current * at_start(v) / v - 1.0, 0.0)
 
 
 def _stepped(reference):
