@@ -153,6 +153,14 @@ def test_slow_pmus_delay_no_first_verdict_and_are_used_for_all_after_it(
     assert not np.isnan(site.revisions[-1].recording.phasors[:100]).any()  # the window, and beyond
 
 
+def test_a_slow_pmus_garbled_frame_is_dropped_like_any_other():
+    instants = instants_of(STABLE_S, 1.0)
+    garbled = next(frame for frame in instants[30] if frame.pmu == "BUS29")
+    garbled.phasors = {name: (1000 * size, angle) for name, (size, angle) in garbled.phasors.items()}
+    recent = Site().play(*with_slow_pmus(instants, 0.2)).wait_until(1.5).feeder.pipeline.recent(2)
+    assert np.flatnonzero(np.isnan(recent.phasors[:, recent.layout.column["BUS29", "V"]])).tolist() == [30]
+
+
 @pytest.mark.parametrize("delay_ms", [120, 400])
 def test_slow_pmus_are_called_slow_until_the_site_waits_for_them(delay_ms):
     prompt, slow = with_slow_pmus(list(frames_of(streams.quiet(9))), delay_ms / 1e3)

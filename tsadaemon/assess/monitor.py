@@ -88,9 +88,12 @@ class Monitor:
 
     def fill(self, late: Recording) -> None:
         """Take slow PMUs' values for rows already pushed."""
-        self._ring.fill(late.in_layout(self.bundle.placement.layout) if self.bundle else late)
+        ring, first_ns = self._ring, late.t_ns.item(0)
+        ring.fill(late.in_layout(self.bundle.placement.layout) if self.bundle else late)
+        if isinstance(self._detector, Analyst):
+            self._detector.screen(len(ring.t_ns) - int(ring.t_ns.searchsorted(first_ns)))
         if self._follower:
-            self._follower.fill(late.in_layout(self._ring.layout))
+            self._follower.fill(ring.between(first_ns, late.t_ns.item(-1)))
 
     def finish(self) -> list[Revision]:
         """The data has stopped: settle what is open on the frames it has. More may be pushed later."""
