@@ -1,7 +1,5 @@
 """The least time that the processor needs for a run's vector additions and multiplications."""
 
-from unittest import mock
-
 from llvmlite import ir
 
 from benchmarks.report import cpu_s
@@ -10,8 +8,9 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.engine import codegen
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.engine.lanes import call_device, lane_zeros
+from tsadaemon.grid.engine.machine_code import addresses, compiled
 from tsadaemon.grid.engine.table import SUBSTEPS
-from tsadaemon.grid.engine.vector_code import LANES, Writer, addresses
+from tsadaemon.grid.engine.vector_code import LANES, Writer
 from tsadaemon.grid.network import admittance_pattern
 from tsadaemon.grid.simulator import HORIZON_S, is_reduced
 
@@ -35,10 +34,8 @@ def arithmetic_limit_us(case: Case) -> float:
 
 def _operations(code: codegen.DeviceCode) -> tuple[int, int]:
     """Of `advance`: outside its loop, and inside."""
-    with mock.patch.object(codegen, "addresses", return_value=(0, 0, 0)) as compiling:
-        codegen._write_device(code.graph)
     counts = [0, 0]
-    for block in compiling.call_args.args[0].globals["advance"].blocks:
+    for block in codegen.write_module(code.graph).globals["advance"].blocks:
         arithmetic = sum(each.opname in ("fadd", "fsub", "fmul") for each in block.instructions)
         counts[block.name == "for.body"] += arithmetic
     return counts[0], counts[1]
@@ -54,7 +51,7 @@ def _operation_s() -> float:
     for row, chain in enumerate(chains):
         out.store(chain, rows, row)
     out.builder.ret_void()
-    (address,) = addresses(module, "chains")
+    (address,) = addresses(compiled(module), "chains")
     return cpu_s(lambda: _repeat(address), 5) / (_REPEATS * 2 * _CHAINS * _LINKS)
 
 

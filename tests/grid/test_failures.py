@@ -2,12 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tsadaemon.errors import InputError
-from tsadaemon.grid.engine import codegen
+from tsadaemon.grid.engine import codegen, machine_code
 from tsadaemon.grid.engine.dynamics import Dynamics, dynamics_of
 from tsadaemon.grid.psse import shipped_case
 from tsadaemon.grid.scenarios import line_fault
@@ -48,3 +49,15 @@ def test_a_run_that_blows_up_is_an_error_and_not_a_slip():
     with pytest.raises(InputError, match="a fault on 16-17 failed numerically"):
         simulate(case, faults)
     assert np.isnan(simulate(case, faults, strict=False).max_spread_deg).tolist() == [False, True]
+
+
+def test_compiled_code_is_kept_on_disk_and_a_damaged_copy_is_not_run(monkeypatch, tmp_path):
+    monkeypatch.setattr(
+        machine_code, "lane_zeros", SimpleNamespace(stats=SimpleNamespace(cache_path=tmp_path))
+    )
+    graph = dynamics_of(shipped_case(classical=True)).catalogue.codes[0].graph
+    code = machine_code.kept_on_disk("one", lambda: codegen.write_module(graph))
+    assert machine_code.kept_on_disk("one", lambda: pytest.fail("it was compiled again")) == code
+    (kept,) = tmp_path.iterdir()
+    kept.write_bytes(kept.read_bytes()[:-100])
+    assert machine_code.kept_on_disk("one", lambda: codegen.write_module(graph)) == code

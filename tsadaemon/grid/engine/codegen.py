@@ -10,6 +10,7 @@ Each function takes the device's memory, its first terminal, its other terminals
 """
 
 from collections.abc import Callable
+from ctypes import c_int64
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +19,9 @@ from numba.core import cgutils
 
 from tsadaemon.grid.engine.device import Device
 from tsadaemon.grid.engine.graph import Graph, shape_of
+from tsadaemon.grid.engine.machine_code import addresses, kept_on_disk
 from tsadaemon.grid.engine.signals import Feedback, Held, Signal, State, Value
-from tsadaemon.grid.engine.vector_code import INTEGER, VECTOR, Writer, addresses, number
+from tsadaemon.grid.engine.vector_code import INTEGER, VECTOR, Writer, number
 
 # The rows of a terminal: voltage, then EMF, each as real and imaginary part.
 VOLTAGE, EMF, TERMINAL_ROWS = 0, 2, 4
@@ -47,18 +49,26 @@ _code_by_shape: dict[tuple[Any, ...], DeviceCode] = {}
 def compile_device(device: Device) -> DeviceCode:
     """Devices that differ only in their parameters' values share one copy."""
     shape = shape_of(device)
-    return _code_by_shape.get(shape) or _code_by_shape.setdefault(shape, _write_device(Graph(device)))
+    if shape not in _code_by_shape:
+        graph = Graph(device)
+        code = kept_on_disk(repr(shape), lambda: write_module(graph))
+        start, advance, inject, rows = addresses(code, "start", "advance", "inject", "rows")
+        _code_by_shape.setdefault(
+            shape, DeviceCode(start, advance, inject, c_int64.from_address(rows).value, graph)
+        )
+    return _code_by_shape[shape]
 
 
-def _write_device(graph: Graph) -> DeviceCode:
+def write_module(graph: Graph) -> Any:
+    """The three functions, and the constant `rows`."""
     module = ir.Module()
     kept = [*graph.states, *graph.held, *graph.sampled]
     rows: dict[Signal, int] = {signal: ANGLE + place for place, signal in enumerate(kept)}
     _write_advance(_Function(module, "advance", graph, rows))
     _write_inject(_Function(module, "inject", graph, rows))
     _write_start(_Function(module, "start", graph, rows))  # last: the others have added their constants
-    start, advance, inject = addresses(module, "start", "advance", "inject")
-    return DeviceCode(start, advance, inject, max(ANGLE + len(rows), SPEED + 1), graph)
+    ir.GlobalVariable(module, INTEGER, "rows").initializer = INTEGER(max(ANGLE + len(rows), SPEED + 1))
+    return module
 
 
 class _Function(Writer):

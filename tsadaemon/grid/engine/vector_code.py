@@ -1,14 +1,13 @@
-"""Writes signals as LLVM vector instructions, on rows of `LANES` floats, and turns those into machine code.
+"""Writes signals as LLVM vector instructions, on rows of `LANES` floats.
 
 numba's vectoriser gives up on loops as long as a plant's equations, and would take seconds for every mix of
 models. Handing vector instructions to its back end takes some tens of milliseconds.
 """
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 
 from tsadaemon.grid.engine.graph import evaluator
 from tsadaemon.grid.engine.signals import Signal, Value
@@ -80,21 +79,3 @@ class Writer:
 
     def evaluator(self, leaf: Callable[[Signal], Any]) -> Callable[[Value], Any]:
         return evaluator(leaf, self.apply, number)
-
-
-_compiling = threading.Lock()
-_engines: list[Any] = []  # machine code is freed with its engine
-
-
-def addresses(module: Any, *names: str) -> list[int]:
-    """Of the module's functions, as machine code that lives as long as the process."""
-    with _compiling:
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        machine = binding.Target.from_default_triple().create_target_machine(
-            cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), jit=True
-        )
-        engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
-        engine.finalize_object()
-        _engines.append(engine)
-        return [int(engine.get_function_address(name)) for name in names]
