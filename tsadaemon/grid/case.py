@@ -34,6 +34,23 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class LoadModel:
+    """A part of a bus's load that has a dynamic model."""
+
+    bus: int
+    power: complex
+    device: Device
+
+
+@dataclass(frozen=True)
+class DcLine:
+    ends: tuple[int, int]  # the rectifier's bus and the inverter's
+    powers: tuple[complex, complex]  # drawn at each
+    rating: float  # its scheduled DC voltage times its current
+    device: Device
+
+
+@dataclass(frozen=True)
 class Branch:
     start: int  # indices into the case's buses
     end: int
@@ -66,14 +83,18 @@ class Case:
     base_kv: Floats
     voltage: Phasors  # as stored: the power flow's start, and the set-point where a machine regulates
     regulated: Flags  # buses whose machines hold the voltage
-    slack: int
-    load: Phasors  # by bus, the power drawn at the stored voltage
+    slack: int  # the main grid's swing bus
+    load: Phasors  # by bus, the power drawn at the stored voltage, by DC lines too
     shunt: Phasors  # by bus, admittance
     branches: tuple[Branch, ...]
     machines: tuple[Machine, ...]
     simplified: Mapping[str, str] = field(default_factory=dict)  # model in the file: what stands in for it
     simplified_share: float = 0.0  # of the generation, by MW
     notes: tuple[str, ...] = ()  # on records that were passed over, or completed
+    load_models: tuple[LoadModel, ...] = ()
+    dc_lines: tuple[DcLine, ...] = ()
+    # The AC islands that only DC lines join to the main grid: each one's buses, with its swing bus first.
+    dc_islands: tuple[tuple[int, ...], ...] = ()
 
     @cached_property
     def ends(self) -> Ints:
@@ -105,8 +126,41 @@ class Case:
 
     @cached_property
     def has_rotor(self) -> Flags:
-        """By machine. Only these count towards the spread of the angles."""
+        """By machine."""
         return np.array([machine.has_rotor for machine in self.machines], bool)
+
+    @cached_property
+    def in_spread(self) -> Flags:
+        """By machine: the rotors of the main grid, whose angles are compared."""
+        return np.asarray(self.has_rotor & (self.ac_island[self.machine_buses] == 0))
+
+    @cached_property
+    def ac_island(self) -> Ints:
+        """By bus: 0 in the main grid, and from 1 on in the `dc_islands`."""
+        island = np.zeros(len(self.bus_numbers), np.int64)
+        for number, buses in enumerate(self.dc_islands, 1):
+            island[list(buses)] = number
+        return island
+
+    @cached_property
+    def is_swing_bus(self) -> Flags:
+        return np.isin(np.arange(len(self.bus_numbers)), [self.slack, *(each[0] for each in self.dc_islands)])
+
+    @cached_property
+    def dc_load(self) -> Phasors:
+        """By bus, the part of `load` that DC lines draw."""
+        load = np.zeros(len(self.load), complex)
+        for line in self.dc_lines:
+            load[list(line.ends)] += line.powers
+        return load
+
+    @cached_property
+    def plain_load(self) -> Phasors:
+        """By bus, the part of `load` that has no model in the files."""
+        load = self.load - self.dc_load
+        for modelled in self.load_models:
+            load[modelled.bus] -= modelled.power
+        return np.where(abs(load) > 1e-12, load, 0)
 
     @cached_property
     def dispatch(self) -> Floats:

@@ -15,7 +15,7 @@ def committed(case: Case, share_of_peak: Floats, rng: np.random.Generator) -> Fl
     """
     buses, plant_of = np.unique(case.machine_buses, return_inverse=True)
     output = np.bincount(plant_of, case.dispatch)
-    may_stop = np.flatnonzero((buses != case.slack) & (output > 0))
+    may_stop = np.flatnonzero(~case.is_swing_bus[buses] & (output > 0))
     count = len(share_of_peak)
     to_stop = case.dispatch.sum() * (1 - share_of_peak) * rng.random(count)
     order = rng.permuted(np.tile(may_stop, (count, 1)), axis=1)

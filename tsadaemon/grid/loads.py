@@ -1,4 +1,4 @@
-"""Loads that are not plain impedances, as devices: ZIP loads and induction motors."""
+"""Loads that are not plain impedances, as devices: those of the files, ZIP loads and motors."""
 
 from functools import lru_cache
 
@@ -9,6 +9,7 @@ from tsadaemon.errors import InputError
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.engine.device import Device
 from tsadaemon.grid.engine.devices import Catalogue, Devices
+from tsadaemon.grid.filed_loads import start_filed_loads
 from tsadaemon.grid.models.induction_motor import single_cage_motor
 from tsadaemon.grid.models.zip_load import zip_load
 
@@ -56,10 +57,25 @@ def start_loads(
 
     `voltage` and the loads' whole `admittance` are [scenario, bus], and `mix` is [scenario, share].
     `motor_errors` [scenario, value] are the logarithms of the motors' true values over those of `MOTOR`.
+    The mix is for the load that has no model in the files. Its devices come first, and then the files' own.
     """
-    mix = as_mixes(mix)
-    if not mix.any() or not case.load.any():
+    filed, plain = start_filed_loads(case, voltage, admittance.conj() * abs(voltage) ** 2)
+    mixed = _start_mixed(case, voltage, plain, as_mixes(mix), motor_errors)
+    devices = mixed.joined(filed) if mixed else filed
+    if devices is None:
         return None, admittance
+    # What a device does not draw stays in the matrix: for a motor, that is its reactive compensation.
+    left = admittance.copy()
+    drawn = devices.sources * (1 - devices.emfs / voltage[:, devices.buses])
+    np.subtract.at(left.T, devices.buses, drawn.T)
+    return devices, left
+
+
+def _start_mixed(
+    case: Case, voltage: Phasors, power: Phasors, mix: Floats, motor_errors: Floats | None
+) -> Devices | None:
+    if not mix.any() or not case.plain_load.any():
+        return None
     catalogue, is_motor = load_catalogue(
         case, bool(mix[:, :_ZIP_SHARES].any()), bool(mix[:, _ZIP_SHARES].any())
     )
@@ -67,23 +83,18 @@ def start_loads(
     shares = catalogue.first_inputs[~is_motor, None] + 2 + np.arange(_ZIP_SHARES)
     inputs[:, shares] = mix[:, None, :_ZIP_SHARES]
 
-    at = voltage[:, catalogue.buses]
-    whole = admittance[:, catalogue.buses].conj() * abs(at) ** 2
+    at, whole = voltage[:, catalogue.buses], power[:, catalogue.buses]
     motors = mix[:, _ZIP_SHARES:] * (whole.real > 0)  # a negative load is a generator
     ratings = np.where(is_motor, motors * whole.real / _MOTOR_LOADING, (1 - motors) * abs(whole))
     own_power = np.where(is_motor, _MOTOR_LOADING, np.exp(1j * np.angle(whole)))
-    devices = catalogue.start(inputs, at, -(own_power / at).conj(), ratings)
-    # What a device does not draw stays in the matrix: for a motor, that is its reactive compensation.
-    left = admittance.copy()
-    np.subtract.at(left.T, catalogue.buses, (devices.sources * (1 - devices.emfs / at)).T)
-    return devices, left
+    return catalogue.start(inputs, at, -(own_power / at).conj(), ratings)
 
 
 @lru_cache(maxsize=16)
 def load_catalogue(case: Case, has_zip: bool, has_motors: bool) -> tuple[Catalogue, Flags]:
-    """The devices at every bus that has load in the case, and which of them are motors."""
+    """The devices at every bus that has load with no model, and which of them are motors."""
     named, is_motor = [], []
-    for number in case.bus_numbers[case.load != 0].tolist():
+    for number in case.bus_numbers[case.plain_load != 0].tolist():
         for motor in [False] * has_zip + [True] * has_motors:
             device = Device(number, case.nominal_hz)
             if motor:

@@ -27,7 +27,7 @@ class _Grid(NamedTuple):
     ends: Ints
     admittances: Phasors
     shunt: Phasors
-    slack: int
+    is_swing_bus: Flags
     own_places: Ints  # in the flat Jacobian, of each bus's 2 x 2 block
     mutual_places: Ints  # and of each branch end's
     entries: Ints  # [entry, (place, row, column)], without those that only elimination fills
@@ -60,7 +60,7 @@ def _analysed(case: Case) -> tuple[sparse.Pattern, _Grid]:
     pattern, place = sparse.analyse(2 * len(own), pairs)
     places = np.array([place[pair] for pair in pairs]).reshape(-1, 4)
     entries = np.array([(place[pair], *pair) for pair in dict.fromkeys(pairs)])
-    network = (case.ends, case.admittances, case.shunt.astype(complex), case.slack)
+    network = (case.ends, case.admittances, case.shunt.astype(complex), case.is_swing_bus)
     return pattern, _Grid(*network, places[: len(own)], places[len(own) :].reshape(-1, 2, 4), entries)
 
 
@@ -137,11 +137,12 @@ def _linearise(
             own[near] += grid.admittances[branch, end, end]
             power = v[near] * np.conj(grid.admittances[branch, end, 1 - end] * v[far])
             left[near] += power
-            free_angle = near != grid.slack
+            free_angle = not grid.is_swing_bus[near]
             places = grid.mutual_places[branch, end]
             _add_block(jacobian, places, -1j * power, power, free_angle, free_angle and not held[near])
     for bus in range(len(v)):
-        free_angle, free_size = bus != grid.slack, bus != grid.slack and not held[bus]
+        free_angle = not grid.is_swing_bus[bus]
+        free_size = free_angle and not held[bus]
         drawn = (v[bus].real ** 2 + v[bus].imag ** 2) * np.conj(own[bus])
         _add_block(
             jacobian, grid.own_places[bus], 1j * left[bus], left[bus] + 2 * drawn, free_angle, free_size

@@ -44,7 +44,7 @@ def _reactive_limits(case: Case) -> Floats:
     needed = np.where(own.converged, own.generation[0].imag, [m.power.imag for m in case.machines])
     low, high = np.array([machine.reactive_limits for machine in case.machines]).T.clip(*none)
     return np.where(
-        case.machine_buses == case.slack, none, [np.minimum(low, needed), np.maximum(high, needed)]
+        case.is_swing_bus[case.machine_buses], none, [np.minimum(low, needed), np.maximum(high, needed)]
     )
 
 

@@ -220,18 +220,14 @@ def _draw_solvable(
         return rng.uniform(1 - by, 1 + by, (count, width))
 
     level = rng.uniform(*ranges.load_level, count)
-    load = case.load * level[:, None] * scattered(len(case.load))
+    load = (case.load - case.dc_load) * level[:, None] * scattered(len(case.load)) + case.dc_load
     online = np.ones((count, len(case.machines)), bool)
-    if len(spare := np.flatnonzero(case.machine_buses != case.slack)):
+    if len(spare := np.flatnonzero(~case.is_swing_bus[case.machine_buses])):
         online[np.arange(count), rng.choice(spare, count)] = rng.random(count) >= ranges.offline_share
     if ranges.commitment:
         online &= committed(case, level / max(ranges.load_level[1], 1.0), rng)
-    base = case.dispatch
-    shares = base * scattered(len(base), ranges.dispatch_scatter or ranges.scatter) * online
-    in_shunts = case.shunt.real @ abs(case.voltage) ** 2  # equivalents hold much of their load there
-    growth = load.real.sum(axis=1) / case.load.real.sum() if case.load.real.sum() else 1.0
-    needed = in_shunts + (base.sum() - in_shunts) * growth
-    dispatch = shares * (needed / shares.sum(axis=1))[:, None]
+    shares = case.dispatch * scattered(len(case.machines), ranges.dispatch_scatter or ranges.scatter) * online
+    dispatch = _balanced(case, shares, load)
     in_service, line = _draw_lines(case, count, rng, ranges)
     points, converged = operating_points(case, level, load, dispatch, in_service, online)
 
@@ -247,6 +243,21 @@ def _draw_solvable(
     return scenarios[converged & normal & (line >= 0)]
 
 
+def _balanced(case: Case, shares: Floats, load: Phasors) -> Floats:
+    """The machines' `shares`, scaled so that each AC island's generation follows its own load."""
+    dispatch = shares.copy()
+    for island in range(1 + len(case.dc_islands)):
+        buses = case.ac_island == island
+        machines = buses[case.machine_buses]
+        in_shunts = (case.shunt.real * buses) @ abs(case.voltage) ** 2  # equivalents hold much load there
+        filed = (case.load.real * buses).sum()
+        growth = (load.real * buses).sum(axis=1) / filed if filed else 1.0
+        needed = in_shunts + ((case.dispatch * machines).sum() - in_shunts) * growth
+        given = (shares * machines).sum(axis=1)
+        dispatch[:, machines] *= (needed / np.where(given, given, np.inf))[:, None]
+    return dispatch
+
+
 @lru_cache(maxsize=8)
 def _branches_named(case: Case, names: tuple[str, ...]) -> Flags:
     return np.isin(np.arange(len(case.branches)), [case.find_branch(name) for name in names])
@@ -257,7 +268,7 @@ def _draw_lines(case: Case, count: int, rng: np.random.Generator, ranges: Ranges
     always_out = frozenset(map(case.find_branch, ranges.outages))
     in_service = np.ones((count, len(case.branches)), bool)
     in_service[:, list(always_out)] = False
-    if always_out and islands(case, in_service[0]).any():
+    if always_out and islands(case, in_service[0]).max() > len(case.dc_islands):
         raise InputError(f"with {', '.join(ranges.outages)} out, {case.name} is no longer in one piece")
     faulted = np.empty(count, np.int64)
     extra = (rng.random(count) < ranges.outage_share) * ranges.lines_out

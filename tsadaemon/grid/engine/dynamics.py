@@ -8,7 +8,7 @@ import numpy as np
 from tsadaemon.arrays import Floats, Phasors
 from tsadaemon.grid.case import Case, Machine
 from tsadaemon.grid.engine import integrate
-from tsadaemon.grid.engine.codegen import ANGLE, SPEED
+from tsadaemon.grid.engine.codegen import ANGLE, OFF, SPEED
 from tsadaemon.grid.engine.device import Device
 from tsadaemon.grid.engine.devices import Catalogue, Devices, wire_in
 from tsadaemon.grid.engine.lanes import from_lanes, to_lanes
@@ -89,6 +89,8 @@ class Dynamics:
         inputs = catalogue.inputs_for(count, errors)
         started = catalogue.start(inputs, voltages, currents, self.ratings[catalogue.owners])
         machines = Machines(**vars(started), dynamics=self)
+        # A rotor in an island beyond DC lines turns as it will, and is no part of the spread.
+        machines.memory[:, catalogue.first_rows[self.case.has_rotor & ~self.case.in_spread] + OFF] = np.inf
         # The angle reference is arbitrary, so the rotors may start on both sides of ±180 degrees.
         angle = machines.angle
         if (np.ptp(angle, axis=1) > np.pi).any():

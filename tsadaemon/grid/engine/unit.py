@@ -38,7 +38,19 @@ class Unit(Device):
 
 
 Role = Literal[
-    "generator", "exciter", "governor", "stabiliser", "electrical control", "plant control", "load"
+    "generator",
+    "exciter",
+    "governor",
+    "stabiliser",
+    "electrical control",
+    "plant control",
+    "drive train",
+    "aerodynamics",
+    "pitch control",
+    "torque control",
+    "relay",
+    "load",
+    "DC line",
 ]
 
 

@@ -1,14 +1,10 @@
 """What stabilisers share: their choice of input, and their cut-out at abnormal voltages."""
 
-import math
-
 from tsadaemon.errors import InputError
-from tsadaemon.grid.engine.device import Terminal
-from tsadaemon.grid.engine.signals import Value, if_positive, maximum
+from tsadaemon.grid.engine.signals import Value, if_positive
 from tsadaemon.grid.engine.unit import Parameters, Unit
-from tsadaemon.grid.models.blocks import lag, washout
-
-_TRANSDUCER_S = 0.03  # of the inputs that are rates: a network's phasors jump
+from tsadaemon.grid.models.blocks import washout
+from tsadaemon.grid.models.frequency import FILTER_S, bus_frequency
 
 
 def stabiliser_input(unit: Unit, code: float, remote_bus: float) -> Value:
@@ -16,9 +12,7 @@ def stabiliser_input(unit: Unit, code: float, remote_bus: float) -> Value:
         raise InputError(f"{code:g} is not an input code: they run from 1 to 6")
     if code in (2, 5, 6):
         bus = unit.terminal_at(int(remote_bus))
-        return {2: _frequency(bus, unit.nominal_hz), 5: bus.v, 6: washout(bus.v, 1.0, _TRANSDUCER_S)}[
-            int(code)
-        ]
+        return {2: bus_frequency(bus, unit.nominal_hz), 5: bus.v, 6: washout(bus.v, 1.0, FILTER_S)}[int(code)]
     of_the_machine: dict[float, Value] = {1: unit.speed, 3: electrical_power(unit), 4: unit.pm - unit.torque}
     return of_the_machine.get(code, 0.0)
 
@@ -37,10 +31,3 @@ def cut_out(output: Value, v: Value, below: Value, above: Value) -> Value:
     if above:
         output = if_positive(v - above, 0.0, output)
     return if_positive(below - v, 0.0, output) if below else output
-
-
-def _frequency(bus: Terminal, nominal_hz: float) -> Value:
-    """Per unit above nominal: how fast the filtered voltage turns."""
-    real, imag = lag(bus.v_real, _TRANSDUCER_S), lag(bus.v_imag, _TRANSDUCER_S)
-    turning = (bus.v_imag * real - bus.v_real * imag) / maximum(real * real + imag * imag, 0.01)
-    return turning / (_TRANSDUCER_S * math.tau * nominal_hz)

@@ -66,7 +66,9 @@ def model_of(record: Record) -> str:
 
 
 def values_of(record: Record) -> tuple[str, ...]:
-    """What follows the id; in a user-written model, what follows its name and six counts."""
+    """What follows the id; in a user-written model, its name and six counts; in a relay, its name."""
+    if kind_of(record) == Kind.PLANT_RELAY and record.text("MODEL").startswith(("VTG", "FRQ")):
+        return record.fields[2:]
     return record.fields[10 if record.text("MODEL").startswith("USR") else 3 :]
 
 
@@ -74,6 +76,8 @@ def kind_of(record: Record) -> Kind:
     model, written_as = model_of(record), record.text("MODEL")
     if model in MODELS and MODELS[model].role == "generator":
         return Kind.PLANT
+    if model in MODELS and MODELS[model].role == "load":  # with no scope in its name, so no reader takes it
+        return Kind.LOAD
     if written_as == "USRMDL" and record.text("USER_CODE") in _USER_CODES:
         return _USER_CODES[record.text("USER_CODE")]
     by_name = kind_by_name(model)

@@ -22,7 +22,7 @@ class Plant:
 def devices_of(
     plant: Plant, records: list[Record], simplifier: Simplifier
 ) -> tuple[tuple[Device, ...], bool]:
-    """The generator and then its controls, and whether any of it was simplified.
+    """The generator, its controls and then its relays; and whether any of it was simplified.
 
     A plant that is taken as a load has none: its controls and relays go with it, and need no choice.
     """
@@ -35,13 +35,16 @@ def devices_of(
         return (), True
 
     by_role: dict[str, Device] = {}
-    simplified = False
+    relays, simplified = [], False
     for record in records:
         name = _simulated_as(plant, record, simplifier)
         simplified |= name != model_of(record)
         if name in MODELS:
             role = MODELS[name].role
             device = (_as_filed if name == model_of(record) else _as_stand_in)(record, name, simplifier)
+            if role == "relay":
+                relays.append(device)
+                continue
             if role in by_role:
                 article = "an" if role[0] in "aeiou" else "a"
                 raise record.error(f"the machine already has {article} {role} ({by_role[role].model})")
@@ -50,7 +53,7 @@ def devices_of(
             by_role[role] = _on_own_base(device, plant)
         elif kind_of(record) == Kind.PLANT:
             return (), True
-    return tuple(by_role.values()), simplified
+    return (*by_role.values(), *relays), simplified
 
 
 def _simulated_as(plant: Plant, record: Record, simplifier: Simplifier) -> str | None:

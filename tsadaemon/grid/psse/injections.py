@@ -1,6 +1,7 @@
-"""DC lines, FACTS devices and induction machines, taken as the power that they exchange with each bus."""
+"""Equipment with no model, such as FACTS devices, taken as the power that it exchanges with each bus."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tsadaemon.grid.psse.network import ISOLATED_BUS, Network
 from tsadaemon.grid.psse.records import Record
 from tsadaemon.grid.psse.simplify import AS_LOAD, EQUIPMENT, Simplifier
 
+_DC_KINDS = {"dc": "DC", "vsc": "VSC", "multi_dc": "MTDC"}  # by section
 _SOLVED_PU = 1e-3  # the voltage error that would explain a bus's imbalance of active power
 _TIE_PU = 1e-3  # across less impedance, the stored voltages are too coarse to tell the flow
 
@@ -20,7 +22,7 @@ def add_injections(network: Network, machines: Sequence[Machine], simplifier: Si
 
     Buses that are tied together count as one here, since the flow in a tie is not known.
     """
-    if not (equipment := list(_in_service(network))):
+    if not (equipment := list(_in_service(network, simplifier))):
         return
     node, surplus, stiffness = _imbalances(network, machines)
     terminals = list(dict.fromkeys(bus for _, _, buses in equipment for bus in buses))
@@ -44,6 +46,14 @@ def add_injections(network: Network, machines: Sequence[Machine], simplifier: Si
             )
 
 
+def dc_links(network: Network) -> Iterator[tuple[int, int]]:
+    """The pairs of buses that DC lines of any kind join."""
+    for section in _DC_KINDS:
+        for head, *converters in network.raw.sections[section]:
+            if head.integer("STATUS", 1):
+                yield from pairwise(network.index(converter, "I") for converter in converters)
+
+
 def _imbalances(network: Network, machines: Sequence[Machine]) -> tuple[Ints, Phasors, Floats]:
     """Each bus's group of tied buses, the power left over at each bus, and each group's admittance."""
     ties = [(branch.start, branch.end) for branch in network.branches if abs(branch.impedance) < _TIE_PU]
@@ -61,19 +71,23 @@ def _imbalances(network: Network, machines: Sequence[Machine]) -> tuple[Ints, Ph
     return node, surplus, stiffness
 
 
-def _in_service(network: Network) -> Iterator[tuple[str, Record, list[int]]]:
+def _in_service(network: Network, simplifier: Simplifier) -> Iterator[tuple[str, Record, list[int]]]:
     """Each piece of equipment's kind, its record, and the live buses at its terminals."""
-    for kind, record, terminals in _terminals(network):
+    for kind, record, terminals in _terminals(network, simplifier):
         buses = [network.index(line, field) for line, field in terminals]
         if live := [bus for bus in buses if network.buses[bus].kind != ISOLATED_BUS]:
             yield kind, record, live
 
 
-def _terminals(network: Network) -> Iterator[tuple[str, Record, list[tuple[Record, str]]]]:
+def _terminals(
+    network: Network, simplifier: Simplifier
+) -> Iterator[tuple[str, Record, list[tuple[Record, str]]]]:
     raw = network.raw
-    for head, *converters in raw.sections["dc"] + raw.sections["vsc"] + raw.sections["multi_dc"]:
-        if head.integer("STATUS", 1):
-            yield "DC", head, [(converter, "I") for converter in converters]
+    for section, kind in _DC_KINDS.items():
+        for head, *converters in raw.sections[section]:
+            # DC=load is for every kind of DC line. Without it, one with two terminals is simulated.
+            if head.integer("STATUS", 1) and (simplifier.chosen("DC") or section != "dc"):
+                yield "DC" if simplifier.chosen("DC") else kind, head, [(each, "I") for each in converters]
     for record in raw.in_service("facts"):
         yield "FACTS", record, [(record, end) for end in "IJ" if record.integer(end, 0)]
     yield from (("MOTOR", record, [(record, "I")]) for record in raw.in_service("motor"))

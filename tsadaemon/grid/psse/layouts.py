@@ -29,13 +29,13 @@ _RATINGS = "- " * 12
 # By the version that brought each layout in.
 _FIELDS = {
     "bus": {
-        OLDEST: "I IDE PL QL GL BL - VM VA - BASKV",
-        OWN_LOADS: "I - BASKV IDE GL BL - - VM VA",
-        31: "I - BASKV IDE - - - VM VA",
+        OLDEST: "I IDE PL QL GL BL AREA VM VA - BASKV ZONE",
+        OWN_LOADS: "I - BASKV IDE GL BL AREA ZONE VM VA OWNER",
+        31: "I - BASKV IDE AREA ZONE OWNER VM VA",
     },
     "load": {
-        OWN_LOADS: "I - STATUS - - PL QL IP IQ YP YQ",
-        34: "I - STATUS - - PL QL IP IQ YP YQ - - - DGENP DGENQ DGENF",
+        OWN_LOADS: "I ID STATUS AREA ZONE PL QL IP IQ YP YQ OWNER",
+        34: "I ID STATUS AREA ZONE PL QL IP IQ YP YQ OWNER - - DGENP DGENQ DGENF",
     },
     "shunt": {31: "I - STATUS GL BL"},
     "machine": {
@@ -63,10 +63,10 @@ _FIELDS = {
         35: "I - - - STATUS - - - - - - BL",
     },
     "correction": {OLDEST: "I"},
-    "dc": {OLDEST: "- STATUS"},
+    "dc": {OLDEST: "NAME STATUS RDC SETVL VSCHD VCMOD RCOMP DELTI"},
     "vsc": {29: "- STATUS"},
     "multi_dc": {OLDEST: "- NCONV NDCBS NDCLN STATUS"},
-    "converter": {OLDEST: "I"},
+    "converter": {OLDEST: "I NB ANMX ANMN RC XC EBAS TR TAP"},
     "facts": {OLDEST: "- I J STATUS"},
     "motor": {31: "I - STATUS"},
 }

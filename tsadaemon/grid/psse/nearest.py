@@ -188,6 +188,11 @@ STAND_INS = {
         lambda v: {"r": v.r or 0.05, "t1": 0.5, "t2": 0, "t3": 0},
     ),
     "GAST2A": StandIn("TGOV1", "w", lambda v: {"r": 1 / v.w, "t1": 0.5, "vmax": 1.0}),
+    # These relays take the plant's whole bus off, and their stand-ins only the plant.
+    "VTGDCAT": _same_as("VTGTPAT"),
+    "FRQDCAT": _same_as("FRQTPAT"),
+    # DC lines whose records start as CDC4T's does
+    **dict.fromkeys(["CDC4", "CDC6", "CDC6T", "CDC6TA"], _same_as("CDC4T")),
     # Stabilisers. Any other is left out: one with another's tuning could make a swing grow.
     "IEE2ST": StandIn("ST2CUT", MODELS["ST2CUT"].parameters, lambda _: {"vcu": 0.0, "vcl": 0.0}),
 }

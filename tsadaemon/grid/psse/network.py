@@ -22,6 +22,16 @@ class Bus:
     shunt: complex = 0j
 
 
+@dataclass(frozen=True)
+class Load:
+    bus: int
+    id: str
+    area: int
+    zone: int
+    owner: int
+    power: complex  # at the stored voltage
+
+
 class Network:
     """Holds every bus of the file, isolated ones too, but only the branches in service."""
 
@@ -29,12 +39,14 @@ class Network:
         self.raw = raw
         self.buses: list[Bus] = []
         self.branches: list[Branch] = []
+        self.loads: list[Load] = []
         self._indices: dict[int, int] = {}
         self._circuits: set[tuple[int, int, str]] = set()
         for record in raw.in_service("bus"):
             self._read_bus(record)
-        for record in raw.in_service("bus") + raw.in_service("load"):
-            self._read_load(record)
+        bus_records = raw.in_service("bus")
+        for record in bus_records + raw.in_service("load"):
+            self._read_load(record, bus_records[self.index(record, "I")])
         # Switched shunts stay as stored: their controls take longer than a swing.
         for record in raw.in_service("bus") + raw.in_service("shunt") + raw.in_service("switched"):
             self.buses[self.index(record, "I")].shunt += record.pair("GL", "BL") / raw.base_mva
@@ -88,12 +100,19 @@ class Network:
         voltage = polar(magnitude, record.number("VA", 0))
         self.buses.append(Bus(number, kind, max(record.number("BASKV", 0), 0), voltage))
 
-    def _read_load(self, record: Record) -> None:
-        bus = self.buses[self.index(record, "I")]
+    def _read_load(self, record: Record, bus_record: Record) -> None:
+        index = self.index(record, "I")
+        bus = self.buses[index]
         v = abs(bus.voltage)
         # YQ is a susceptance: unlike QL and IQ, it is negative for an inductive load.
         power = record.pair("PL", "QL") + record.pair("IP", "IQ") * v
         power += record.pair("YP", "YQ").conjugate() * v**2
+        if power:
+            groups = (record.text(name, bus_record.text(name, "1")) for name in ("AREA", "ZONE", "OWNER"))
+            area, zone, owner = (int(text) if text.isdecimal() else 0 for text in groups)
+            self.loads.append(
+                Load(index, record.text("ID", "1"), area, zone, owner, power / self.raw.base_mva)
+            )
         if record.integer("DGENF", 0):
             power -= record.pair("DGENP", "DGENQ")
         bus.load += power / self.raw.base_mva

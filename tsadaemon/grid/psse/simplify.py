@@ -20,6 +20,8 @@ NO_GENERATOR_MODEL = "MISSING"
 EQUIPMENT = {
     NO_GENERATOR_MODEL: "unit with no generator record",
     "DC": "DC line",
+    "VSC": "DC line with voltage-source converters",
+    "MTDC": "multi-terminal DC line",
     "FACTS": "FACTS device",
     "MOTOR": "induction machine",
 }
