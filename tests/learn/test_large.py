@@ -26,11 +26,16 @@ from tsadaemon.service.web.console.masking import Window, explain_by_masking
 def large(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large") / "bundle"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tsadaemon.learn.train._MOST_CHANNELS", 100)
+        patch.setattr("tsadaemon.learn.train._MOST_BUSES", 30)
         patch.setattr("tsadaemon.learn.ranges._ENOUGH", 0.3)
         patch.setattr("tsadaemon.learn.train._LARGE_RECIPE", Recipe(epochs=3))
         train(folder, Site(shipped_files()), 2000)
     return load_bundle(folder)
+
+
+@pytest.fixture(scope="module")
+def windows(case39):
+    return WindowMaker(Placement(case39), 0.1, 60, flows=False)
 
 
 def window_of(windows, scenarios):
@@ -45,12 +50,12 @@ def test_it_learns_and_is_also_graded_near_the_limit(large, windows):
     assert near["condition"] == "near-limit" and near["unstable"] > 0
 
 
-def test_the_order_of_the_machines_in_the_files_changes_nothing(case39, windows):
+def test_neither_the_order_of_the_machines_nor_the_flows_change_anything(case39, windows):
     backwards = replace(case39, machines=case39.machines[::-1])
     t_s, phasors = window_of(windows, draw(case39, 16, 0))
     seen = [
         CriticalMachines(features, 4)(features(t_s, phasors))
-        for features in (windows.features, Features(Placement(backwards), 0.1))
+        for features in (windows.features, Features(Placement(backwards), 0.1, flows=True))
     ]
     assert np.allclose(*seen, atol=1e-3)
 

@@ -121,7 +121,7 @@ def load_bundle(path: Path | str | None = None) -> Bundle:
             f"{RAW} or {DYR} in {folder} has changed since the bundle was made: {error}"
         ) from None
     placement = Placement(case, manifest.pmus)
-    features = Features(placement, manifest.window_s)
+    features = Features(placement, manifest.window_s, flows=not manifest.critical_machines)
     critical = critical_machines_of(manifest, features)
     with reading(folder, ARRAYS) as file, np.load(file) as stored:
         normalisation = Normalisation(stored["kept"], stored["mean"], stored["scale"], critical)

@@ -42,15 +42,18 @@ class Channel:
 
 
 class Features:
-    def __init__(self, placement: Placement, window_s: float) -> None:
+    """Without `flows`, branches and loads have no channels, which saves most of the work."""
+
+    def __init__(self, placement: Placement, window_s: float, flows: bool = True) -> None:
         self.case = case = placement.case
         self.window_s, self.columns = window_s, len(placement.base)
         count = max(round(window_s / _STEP_S), 1)
         self.instants_s = np.arange(1, count + 1) * window_s / count
         self._pseudo_measurements = PseudoMeasurements(placement)
-        self._loads = np.setdiff1d(np.flatnonzero(case.load), case.machine_buses)
+        self._ends = case.ends[: None if flows else 0]
+        self._loads = np.setdiff1d(np.flatnonzero(case.load), case.machine_buses)[: None if flows else 0]
         first_branch = _PER_BUS * len(case.bus_numbers)
-        first_machine = first_branch + _PER_BRANCH * len(case.branches)
+        first_machine = first_branch + _PER_BRANCH * len(self._ends)
         first_load = first_machine + _PER_MACHINE * len(case.machines)
         self.width = first_load + len(self._loads)
         # [element, quantity]: the index of each channel.
@@ -59,7 +62,7 @@ class Features:
         stored_angle = np.angle(own_point(case).voltage[0])
         dynamics, flat = dynamics_of(case), np.ones((1, len(case.machines)), complex)
         self._grid = (
-            case.ends,
+            self._ends,
             case.machine_buses,
             1 / dynamics.start(flat, flat * dynamics.ratings).admittance[0],
             self._loads,
@@ -74,8 +77,7 @@ class Features:
         machine_buses = [numbers[machine.bus] for machine in case.machines]
         elements = [(f"bus {number}", _BUS, (number,)) for number in numbers]
         branches = [
-            (f"branch {case.branch_name(k)}", _BRANCH, case.branch_buses(k))
-            for k in range(len(case.branches))
+            (f"branch {case.branch_name(k)}", _BRANCH, case.branch_buses(k)) for k in range(len(self._ends))
         ]
         machines = [
             (f"machine {bus}" + f":{machine.id}" * (machine_buses.count(bus) > 1), MACHINE_QUANTITIES, (bus,))
@@ -154,7 +156,7 @@ def _describe(
             # Within a cycle of clearing the PMU's filter still blends in the fault; only a flux is spared.
             settled = t_s[event, row] >= cycle_s
             for machine in range(machines):
-                terminal, current = known[machine_buses[machine]], known[buses + 2 * branches + machine]
+                terminal, current = known[machine_buses[machine]], known[len(known) - machines + machine]
                 emf = terminal + impedance[machine] * current
                 now[buses + machine] = np.arctan2(emf.imag, emf.real)
                 now[output + 3 * machine] = np.sqrt(emf.real**2 + emf.imag**2)

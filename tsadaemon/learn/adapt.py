@@ -68,7 +68,7 @@ def adapt(
         equations=EQUATIONS,
         adapted_from=old.label,
     )
-    windows = WindowMaker(placement, old.window_s, old.rate_fps)
+    windows = WindowMaker(placement, old.window_s, old.rate_fps, flows=not manifest.critical_machines)
     effort = Effort.of(faults, _FAULTS, windows, RECIPE, graded)
     new_share = _NEW_SHARE if kept else 1.0
     operating = [Variation(new_share / len(new), ranges) for ranges in new]

@@ -20,7 +20,7 @@ from tsadaemon.grid.scenarios import Faults, Ranges, Scenarios, draw, draw_fault
 from tsadaemon.learn.survey import LineSurvey
 
 _AIMED_SHARE = 0.8
-_FAULTS_A_POINT = 8  # on a large grid a power flow costs as much as a run
+_FAULTS_A_POINT = 16  # on a large grid a power flow costs as much as several runs
 _CANDIDATES = 4096  # that each operating point's faults are picked from
 
 

@@ -20,8 +20,8 @@ from tsadaemon.learn.views import WindowMaker
 
 _FAULTS = 1_500_000
 _RECIPE = Recipe(epochs=6, weight_decay=0.1)
-# Beyond about 250 buses the networks see only the critical machines. Examples are then few, small and dear.
-_MOST_CHANNELS, _CRITICAL_MACHINES = 2500, 8
+# On a larger grid the networks see only the critical machines. Examples are then few, small and dear.
+_MOST_BUSES, _CRITICAL_MACHINES = 200, 8
 _LARGE_RECIPE = Recipe(epochs=12, batch=256, weight_decay=0.1)
 
 
@@ -52,8 +52,8 @@ def train(
         case = read_case(*site.grid_files, site.simplify)
         case = replace(case, name=site.grid_name or case.name)
         placement = Placement(case, site.pmus)
-        windows = WindowMaker(placement, site.window_s, site.rate_fps or case.nominal_hz)
-        is_large = windows.features.width > _MOST_CHANNELS
+        is_large = len(case.bus_numbers) > _MOST_BUSES
+        windows = WindowMaker(placement, site.window_s, site.rate_fps or case.nominal_hz, flows=not is_large)
         ranges, aim = fit_ranges(case, survey_lines(placement))
         manifest = Manifest(
             name=out.resolve().name,

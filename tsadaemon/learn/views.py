@@ -50,9 +50,9 @@ def views_for(placement: Placement) -> dict[str, View]:
 
 
 class WindowMaker:
-    def __init__(self, placement: Placement, window_s: float, rate_fps: float) -> None:
+    def __init__(self, placement: Placement, window_s: float, rate_fps: float, flows: bool = True) -> None:
         self.placement, self.rate_fps = placement, rate_fps
-        self.features = Features(placement, window_s)
+        self.features = Features(placement, window_s, flows)
         self.views = views_for(placement)
         self._lead_in = round(Degradation().time_offset_s * rate_fps)
         case, buses = placement.case, placement.bus[placement.kind == VOLTAGE]
