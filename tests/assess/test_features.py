@@ -7,7 +7,7 @@ from tsadaemon.assess.features import Features
 from tsadaemon.assess.pseudo_measurements import PseudoMeasurements
 from tsadaemon.frames.recording import MISSING
 from tsadaemon.grid.placement import Placement
-from tsadaemon.grid.psse import shipped_case
+from tsadaemon.grid.psse import read_case, shipped_case, shipped_files
 from tsadaemon.grid.scenarios import draw
 from tsadaemon.grid.simulator import simulate
 
@@ -107,3 +107,21 @@ def test_wild_values_neither_hang_nor_spill_into_other_events(windows, seed, wil
     phasors[0][rng.random(phasors[0].shape) < 0.3] = wild
     phasors[0][:, windows.at(*rng.integers(1, 40, 15))] = MISSING
     assert np.array_equal(windows.features(windows.t_s[:2], phasors)[1], windows.exact[1])
+
+
+def test_an_inverter_shows_its_terminal_power_and_has_no_part_in_the_mean_angle():
+    raw, dyr = shipped_files()
+    windows = Windows(read_case(raw, dyr.with_name("ieee39_inverters.dyr")))
+    seen = {
+        channel.quantity: k
+        for k, channel in enumerate(windows.features.channels)
+        if channel.element == "inverter 34" and not np.isnan(windows.exact[..., k]).any()
+    }
+    assert list(seen) == ["active power", "reactive power", "unseen"]
+    column = windows.placement.layout.column
+    power = windows.phasors[..., column["BUS34", "V"]] * windows.phasors[..., column["BUS34", "I_GEN"]].conj()
+    true = [np.interp(0.075, t, q) for t, q in zip(windows.t_s, power.imag, strict=True)]
+    assert np.median(abs(windows.exact[:, 2, seen["reactive power"]] - true)) < 0.05
+    turned = windows.features(windows.t_s, windows.phasors * np.where(windows.at(34), np.exp(0.3j), 1))
+    rotors = windows.channels("rotor angle")
+    assert np.nanmax(abs(turned - windows.exact)[..., rotors]) < 1e-4

@@ -28,6 +28,8 @@ MACHINE_QUANTITIES = (
     *("rotor angle", "speed", "acceleration", "EMF", "EMF slope", "EMF curvature"),
     *("active power", "active power slope", "reactive power", "reactive power slope", "unseen"),
 )
+# How an inverter recovers from a dip varies with its maker, whatever its file says, so no slope is used.
+_INVERTER = ("active power", "reactive power", "unseen")
 _PER_BUS, _PER_BRANCH, _PER_MACHINE = len(_BUS), len(_BRANCH), len(MACHINE_QUANTITIES)
 
 
@@ -59,12 +61,15 @@ class Features:
         # [element, quantity]: the index of each channel.
         self.bus_channels = np.arange(first_branch).reshape(-1, _PER_BUS)
         self.machine_channels = np.arange(first_machine, first_load).reshape(-1, _PER_MACHINE)
+        self._unused = self.machine_channels[~case.has_rotor][
+            :, ~np.isin(MACHINE_QUANTITIES, _INVERTER)
+        ].ravel()
         stored_angle = np.angle(own_point(case).voltage[0])
         dynamics, flat = dynamics_of(case), np.ones((1, len(case.machines)), complex)
         self._grid = (
             self._ends,
             case.machine_buses,
-            1 / dynamics.start(flat, flat * dynamics.ratings).admittance[0],
+            case.has_rotor / dynamics.start(flat, flat * dynamics.ratings).admittance[0],
             self._loads,
             np.r_[stored_angle, stored_angle[case.machine_buses]],
             _BUS_WEIGHT + np.r_[np.zeros(len(stored_angle)), dynamics.inertia],
@@ -80,8 +85,8 @@ class Features:
             (f"branch {case.branch_name(k)}", _BRANCH, case.branch_buses(k)) for k in range(len(self._ends))
         ]
         machines = [
-            (f"machine {bus}" + f":{machine.id}" * (machine_buses.count(bus) > 1), MACHINE_QUANTITIES, (bus,))
-            for bus, machine in zip(machine_buses, case.machines, strict=True)
+            (f"{'machine' if has_rotor else 'inverter'} {name}", MACHINE_QUANTITIES, (bus,))
+            for bus, name, has_rotor in zip(machine_buses, case.machine_names, case.has_rotor, strict=True)
         ]
         loads = [(f"load {numbers[bus]}", ("conductance",), (numbers[bus],)) for bus in self._loads]
         return [
@@ -103,6 +108,7 @@ class Features:
         slots = self._pseudo_measurements(used, np.ascontiguousarray(phasors_pu, np.complex64))
         features = np.empty((len(t_s), len(self.instants_s), self.width), np.float32)
         _describe(t_s, used, slots, self.instants_s, *self._grid, features)
+        features[..., self._unused] = np.nan
         return features
 
     def blind(self, features: Floats) -> Flags:

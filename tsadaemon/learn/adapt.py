@@ -16,6 +16,7 @@ from tsadaemon.grid.batches import Batch, run_batches
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case
+from tsadaemon.grid.psse.simplify import departures
 from tsadaemon.grid.scenarios import Ranges, draw
 from tsadaemon.learn.draft import Draft
 from tsadaemon.learn.effort import Effort, Progress, no_progress
@@ -54,6 +55,8 @@ def adapt(
     Draft.check(out)
     simplify = old.simplify | (simplify or {})
     case = read_case(*grid_files, simplify) if grid_files else old.case
+    for line in departures(case):
+        say(line)
     new, kept = _ranges(case, old.ranges, outages, load_levels)
     # A PMU goes with its bus; those at new buses come in by training afresh.
     placement = Placement(case, _surviving_pmus(old, case))

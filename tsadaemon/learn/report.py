@@ -174,8 +174,9 @@ class Report:
         bundle, case = self.bundle, self.bundle.case
         yield "## Grid and training"
         simplified = ", ".join(f"{model}={other}" for model, other in case.simplified.items())
+        inverters = "" if case.has_rotor.all() else f", {(~case.has_rotor).sum()} inverter plants"
         facts = [
-            f"{case.name}: {len(case.bus_numbers)} buses, {len(case.machines)} machines",
+            f"{case.name}: {len(case.bus_numbers)} buses, {case.has_rotor.sum()} machines{inverters}",
             f"Simplified: {simplified}, which affects {case.simplified_share:.1%} of the generation"
             if simplified
             else "No model was simplified",

@@ -7,6 +7,7 @@ from pathlib import Path
 from tsadaemon.assess.bundle import EQUATIONS, Manifest, critical_machines_of
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case
+from tsadaemon.grid.psse.simplify import departures
 from tsadaemon.learn.draft import Draft
 from tsadaemon.learn.effort import Effort, Progress, no_progress
 from tsadaemon.learn.examples import ExampleSource
@@ -48,9 +49,11 @@ def train(
     graded: int | None = None,
 ) -> Report:
     Draft.check(out)
+    case = read_case(*site.grid_files, site.simplify)
+    case = replace(case, name=site.grid_name or case.name)
+    for line in departures(case):
+        say(line)
     with progress("Fitting the ranges of faults to the grid", 3) as advance:
-        case = read_case(*site.grid_files, site.simplify)
-        case = replace(case, name=site.grid_name or case.name)
         placement = Placement(case, site.pmus)
         is_large = len(case.bus_numbers) > _MOST_BUSES
         windows = WindowMaker(placement, site.window_s, site.rate_fps or case.nominal_hz, flows=not is_large)
