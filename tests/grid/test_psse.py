@@ -59,6 +59,13 @@ def test_a_file_saved_another_way_reads_the_same(read, resave):
     assert_is_the_small_case(read(resave(raw_text()), resave(DYR)))
 
 
+@pytest.mark.parametrize("version", [23, 30, 35])
+def test_buses_keep_the_names_that_say_more_than_their_numbers(read, version):
+    raw = raw_text(version).replace("'B'", "'Bus 7  '").replace("'C'", "'ODESSA  2 '")
+    names = read(raw).bus_names
+    assert (sorted(names), names[40]) == ([40, 901], "ODESSA 2")
+
+
 def test_the_shipped_case_is_solved(case39):
     assert (len(case39.voltage), len(case39.branches), len(case39.machines)) == (39, 46, 10)
     assert abs(imbalance(case39)).max() < 2e-3

@@ -88,6 +88,7 @@ class Case:
     shunt: Phasors  # by bus, admittance
     branches: tuple[Branch, ...]
     machines: tuple[Machine, ...]
+    bus_names: Mapping[int, str] = field(default_factory=dict)  # by number, where they say more than it
     simplified: Mapping[str, str] = field(default_factory=dict)  # model in the file: what stands in for it
     simplified_share: float = 0.0  # of the generation, by MW
     notes: tuple[str, ...] = ()  # on records that were passed over, or completed

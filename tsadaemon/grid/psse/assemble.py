@@ -1,5 +1,6 @@
 """From everything that a file lists to the one energised grid that it describes."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,11 @@ from tsadaemon.grid.graph import pieces
 from tsadaemon.grid.psse.injections import dc_links
 from tsadaemon.grid.psse.machines import Fleet
 from tsadaemon.grid.psse.network import SWING_BUS, Network
+from tsadaemon.grid.psse.raw import Raw
 from tsadaemon.grid.psse.simplify import Simplifier
+from tsadaemon.words import printable
+
+_NUMBERED = re.compile(r"(?:bus|node|b|n)?[ _#-]*(\d*)", re.IGNORECASE)
 
 
 def assemble(
@@ -41,6 +46,7 @@ def assemble(
 
     return Case(
         name=network.raw.path.stem,
+        bus_names=_telling_names(network.raw),
         base_mva=network.raw.base_mva,
         nominal_hz=network.raw.nominal_hz,
         bus_numbers=np.array([bus.number for bus in buses], np.int64),
@@ -70,6 +76,16 @@ def assemble(
             for swing, island in zip(swings[1:], members[1:], strict=True)
         ),
     )
+
+
+def _telling_names(raw: Raw) -> dict[int, str]:
+    """By bus number, leaving out names such as `BUS 12` or `12`, which only repeat it."""
+    names = {bus.integer("I"): " ".join(bus.text("NAME").split()) for bus in raw.in_service("bus")}
+    return {
+        number: printable(name)
+        for number, name in names.items()
+        if not (blank := _NUMBERED.fullmatch(name)) or int(blank[1] or number) != number
+    }
 
 
 def _energised(network: Network, fleet: Fleet) -> list[Flags]:

@@ -29,9 +29,9 @@ _RATINGS = "- " * 12
 # By the version that brought each layout in.
 _FIELDS = {
     "bus": {
-        OLDEST: "I IDE PL QL GL BL AREA VM VA - BASKV ZONE",
-        OWN_LOADS: "I - BASKV IDE GL BL AREA ZONE VM VA OWNER",
-        31: "I - BASKV IDE AREA ZONE OWNER VM VA",
+        OLDEST: "I IDE PL QL GL BL AREA VM VA NAME BASKV ZONE",
+        OWN_LOADS: "I NAME BASKV IDE GL BL AREA ZONE VM VA OWNER",
+        31: "I NAME BASKV IDE AREA ZONE OWNER VM VA",
     },
     "load": {
         OWN_LOADS: "I ID STATUS AREA ZONE PL QL IP IQ YP YQ OWNER",

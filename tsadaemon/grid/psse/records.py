@@ -71,7 +71,7 @@ def read_lines(path: Path) -> Iterator[Record]:
     """Every line but the `@!` comments, blank ones included: a RAW file's titles may be blank."""
     if path.stat().st_size > MAX_FILE_MB * 1e6:
         raise InputError(f"{path} is larger than {MAX_FILE_MB} MB")
-    # Only names and titles stray from ASCII, and neither is used.
+    # Only names and titles stray from ASCII, and the file does not say how they are encoded.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
             if "\0" in line:
