@@ -68,6 +68,8 @@ def grid_of(bundle: Bundle | None) -> Json | None:
         "buses": [
             {
                 "number": number if number < FIRST_INTERNAL_BUS else None,
+                "name": case.bus_names.get(number),
+                "kv": round(case.base_kv.item(k), 1),
                 "pmu": pmus.get(number),
                 "machine": k in machines,
             }

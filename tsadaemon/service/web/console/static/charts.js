@@ -1,6 +1,6 @@
 // Charts in the console's style. Plotly is large, so it loads after the banner is up.
 
-import { h } from "./dom.js";
+import { h, magnification } from "./dom.js";
 
 export const INK = "#22272c",
   GREY = "#737d87",
@@ -66,13 +66,14 @@ export function chart(label) {
 export async function plot(element, data, { xaxis, yaxis, ...layout }, still = false) {
   const Plotly = await plotly;
   if (!element.isConnected) return;
+  const scale = magnification();
   const axis = { gridcolor: RULE, zeroline: false, fixedrange: true, ticklabelstandoff: 4 };
   await Plotly.react(
     element,
     data,
     {
-      margin: { l: 52, r: 14, t: 6, b: 24 },
-      font: { family: getComputedStyle(element).fontFamily, size: 12, color: SOFT },
+      margin: { l: 52 * scale, r: 14 * scale, t: 6 * scale, b: 24 * scale },
+      font: { family: getComputedStyle(element).fontFamily, size: 12 * scale, color: SOFT },
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
       showlegend: false,

@@ -19,14 +19,29 @@ export function show(element, ...children) {
   return element;
 }
 
+const identity = (control) =>
+  `${control.tagName} ${control.dataset.key ?? control.getAttribute("href") ?? control.textContent}`;
+
+/** If a control that had the focus has been redrawn, the focus goes to its like under `parent`. */
+export function refocus(parent, control) {
+  if (control.isConnected) return;
+  const like = [...parent.querySelectorAll(control.tagName)].find((one) => identity(one) === identity(control));
+  like?.focus({ preventScroll: true });
+}
+
+/** How much larger than usual everything is drawn, as on a wall display. */
+export const magnification = () => parseFloat(getComputedStyle(document.documentElement).fontSize) / 16;
+
 const shown = new WeakMap();
 
-/** Redraws only when `data` has changed, so that focus, selection and screen readers are left in peace. */
+/** Redraws only when `data` has changed, so that selection and screen readers are left in peace. Focus is kept. */
 export function showIfChanged(element, data, draw) {
   const key = JSON.stringify([data]);
   if (shown.get(element) === key) return;
   shown.set(element, key);
+  const focused = document.activeElement;
   show(element, draw());
+  refocus(element, focused);
 }
 
 export const panel = (kind, title, aside, ...children) =>

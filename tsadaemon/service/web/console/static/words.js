@@ -5,7 +5,7 @@ export const NONE = "–";
 export const day = (iso) => iso.slice(0, 10);
 export const clock = (iso) => iso.slice(11, 19);
 export const moment = (iso) => (iso ? `${day(iso)} ${iso.slice(11, 23)}` : NONE);
-export const startOf = (event) => event.fault_time ?? event.slip_time;
+export const startOf = (event) => event.disturbances?.[0]?.time ?? event.fault_time ?? event.slip_time ?? event.as_of;
 
 const toMs = (iso) => Date.parse(`${iso.slice(0, 19)}Z`) + 1e3 * Number(iso.slice(19, -1));
 export const secondsBetween = (from, to) => (from && to ? (toMs(to) - toMs(from)) / 1e3 : null);
@@ -26,3 +26,9 @@ export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const lineName = ({ line, circuit }) =>
   line ? `${line.join("–")}${circuit && circuit !== "1" ? `:${circuit}` : ""}` : NONE;
 export const outcomeName = (outcome) => (outcome ? capital(outcome) : "Pending");
+
+/** The daemon's sentences are also for logs and terminals. An operator is spared the commands in them. */
+export const forOperator = (text) => text.replace(/ \(see [^)]*\)| Run `[^`]*`\./g, "").replaceAll("`", "");
+
+/** `1001 ODESSA 2`, or the number alone where the grid's file has no name for it. */
+export const busName = ({ number, name }) => (number ? [number, name].filter(Boolean).join(" ") : "Internal bus");
