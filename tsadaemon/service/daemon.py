@@ -22,6 +22,7 @@ from tsadaemon.service.guard import Guard
 from tsadaemon.service.host import systemd
 from tsadaemon.service.intake.intake import Intake
 from tsadaemon.service.intake.rehearsal import warm_bundle
+from tsadaemon.service.margins.publisher import Publisher
 from tsadaemon.service.outputs.base import Output
 from tsadaemon.service.outputs.entry import aged
 from tsadaemon.service.reload import ReadConfig, without_restart
@@ -50,6 +51,8 @@ class Daemon:
         self.store = Writer(config.state_dir, config.store)
         self.intake.live.ids.load(self.history)
         self.outbox = Outbox(self.store, outputs)
+        self.margins = Publisher(config, self.intake.test_link, self.store)
+        self.margins.use(outputs)
         topics = Topics(config.prefix)
         live_link.confirm_by_echo(topics.alarms)
         live_link.on_up = self._announce
@@ -197,6 +200,7 @@ class Daemon:
         logs.configure(config.log)
         self.guard, self.store.settings = guard, config.store
         self.outbox.use(outputs)
+        self.margins.use(outputs)
         await self.intake.swap(config, bundle)
         self._reload_problem = f"A restart is needed to change {', '.join(held)}" if held else None
         log.info("reloaded", bundle=self.intake.bundle_label, needs_restart=held)

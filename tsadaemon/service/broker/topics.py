@@ -37,10 +37,14 @@ class Topics:
     @property
     def not_live_frames(self) -> tuple[str, ...]:
         """The beginnings of the daemon's topics that carry no live frames."""
-        return f"{self.prefix}/test/", self.events, self.alarms, self.status(None), self.probe(None)
+        own = self.events, self.alarms, self.status(None), self.margins(None), self.probe(None)
+        return f"{self.prefix}/test/", *own
 
     def status(self, instance: str | None) -> str:
         return f"{self.prefix}/status" + (f"/{instance}" if instance else "")
+
+    def margins(self, instance: str | None) -> str:
+        return f"{self.prefix}/margins" + (f"/{instance}" if instance else "")
 
     def probe(self, instance: str | None) -> str:
         return f"{self.prefix}/probe" + (f"/{instance}" if instance else "")

@@ -25,7 +25,7 @@ class WebhookSettings(OutputSettings):
     url: str
     token_file: Location | None = None
     ca_file: Location | None = None
-    send: Literal["alarms", "events"] = "alarms"
+    send: Literal["alarms", "events", "margins"] = "alarms"
     tests: bool = False
 
     @field_validator("url")
@@ -48,15 +48,16 @@ class WebhookSettings(OutputSettings):
     @property
     def name(self) -> str:
         # The path of a chat service's webhook is its secret.
-        return f"webhook {urlsplit(self.url).netloc} {hashlib.sha256(self.url.encode()).hexdigest()[:6]}"
+        kind = "margins-webhook" if self.send == "margins" else "webhook"
+        return f"{kind} {urlsplit(self.url).netloc} {hashlib.sha256(self.url.encode()).hexdigest()[:6]}"
 
     def open(self) -> Output:
-        return _Webhook(self)
+        return Webhook(self)
 
 
-class _Webhook(Output):
+class Webhook(Output):
     def __init__(self, settings: WebhookSettings) -> None:
-        self.name, self._settings = settings.name, settings
+        self.name, self.settings = settings.name, settings
         is_https = urlsplit(settings.url).scheme == "https"
         self._tls = client_context("webhooks", settings.ca_file) if is_https else None
         self._headers = {"Content-Type": "application/json"}
@@ -65,16 +66,19 @@ class _Webhook(Output):
             self._headers["Authorization"] = f"Bearer {token}"
 
     def wants(self, entry: OutboxEntry) -> bool:
-        wanted_kind = entry.alarm or self._settings.send == "events"
-        return wanted_kind and (self._settings.tests or not entry.message.test)
+        wanted_kind = self.settings.send == "events" or (entry.alarm and self.settings.send == "alarms")
+        return wanted_kind and (self.settings.tests or not entry.message.test)
 
     async def send(self, entry: OutboxEntry, payload: bytes) -> None:
+        await self.post(payload)
+
+    async def post(self, payload: bytes) -> None:
         import aiohttp
 
         try:
             async with aiohttp.request(
                 "POST",
-                self._settings.url,
+                self.settings.url,
                 data=payload,
                 headers=self._headers,
                 ssl=self._tls or True,

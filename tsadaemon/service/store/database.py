@@ -65,9 +65,21 @@ CREATE TABLE outputs (
     added_after INTEGER NOT NULL    -- the last key in the outbox before it was configured
 );
 """
+_FORMAT_3 = """
+CREATE TABLE margins (
+    seq INTEGER PRIMARY KEY,
+    stored_s REAL NOT NULL,         -- by the store's clock
+    time_s REAL NOT NULL,           -- by the host's
+    state TEXT NOT NULL,
+    name TEXT,                      -- from here on, of the worst contingency
+    cct_ms INTEGER,
+    clearing_ms INTEGER
+);
+CREATE INDEX margins_by_time ON margins (time_s);
+"""
 # Each script makes its format from the one before. For a new table, append one; never edit a released one.
 # Readers do not migrate, so they must also work on a file that lacks the later tables.
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
 FORMAT_VERSION = len(_MIGRATIONS)
 
 

@@ -17,6 +17,7 @@ from tsadaemon.service.store.database import FILE_NAME, open_for_reading
 if TYPE_CHECKING:
     from tsadaemon.assess.message import Forecast
     from tsadaemon.frames.recording import Recording
+    from tsadaemon.service.store.margins import Point
 
 HEADING = f"{'TIME':27} {'VERDICT':12} {'P':>5} {'LINE':11} {'OUTCOME':7} {'ID':22} REASON"
 _LONGEST_WORD = 2000  # as long as a note may be; SQLite refuses a far longer pattern
@@ -91,6 +92,12 @@ class History:
 
         sql = f"SELECT revision, forecast FROM revisions WHERE event = {_SEQ_OF_ID} AND forecast NOT NULL"
         return {revision: unpack_forecast(packed) for revision, packed in self._rows(sql, [event_id])}
+
+    def margins(self, from_s: float, to_s: float) -> "list[Point]":
+        from tsadaemon.service.store.margins import points_between
+
+        with self._cursor("SELECT 1") as cursor:
+            return points_between(cursor.connection, from_s, to_s) if cursor else []
 
     def _described(self, condition: str, values: Sequence[object]) -> list[dict[str, Any]]:
         notes = (

@@ -12,7 +12,7 @@ import msgspec
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from tsadaemon.assess.message import Verdict
+from tsadaemon.assess.message import Verdict, iso_time
 from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.store.history import StoreError
 from tsadaemon.service.web.metrics import Metrics
@@ -33,6 +33,17 @@ class _Search(msgspec.Struct, forbid_unknown_fields=True):
     alarmed: bool | None = None
     before: str | None = None
     limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
+
+
+class _Span(msgspec.Struct, forbid_unknown_fields=True):
+    hours: Annotated[float, msgspec.Meta(ge=0.001, le=24 * 400)] = 24.0
+
+
+def _query(request: web.Request, kind: type[_Found]) -> _Found:
+    try:
+        return msgspec.convert(dict(request.query), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise web.HTTPBadRequest(text=f"{error}\n") from None
 
 
 def json_response(value: object) -> web.Response:
@@ -99,14 +110,33 @@ async def status(request: web.Request) -> web.Response:
     return json_response(msgspec.structs.asdict(daemon.status.current) | details)
 
 
+@routes.get("/api/margins")
+async def margins(request: web.Request) -> web.Response:
+    return json_response(request.app[DAEMON].margins.current)
+
+
+@routes.get("/api/margins/history")
+async def margins_history(request: web.Request) -> web.Response:
+    daemon, span_s = request.app[DAEMON], _query(request, _Span).hours * 3600
+    points = await read_store(daemon, lambda: daemon.history.margins(time.time() - span_s, time.time()))
+    return json_response(
+        [
+            {
+                "time": iso_time(round(point.time_s * 1e9)),
+                "state": point.state,
+                "name": point.name,
+                "cct_s": None if point.cct_ms is None else point.cct_ms / 1e3,
+                "clearing_s": None if point.clearing_ms is None else point.clearing_ms / 1e3,
+            }
+            for point in points
+        ]
+    )
+
+
 @routes.get("/api/events")
 async def events(request: web.Request) -> web.Response:
     daemon = request.app[DAEMON]
-    try:
-        search = msgspec.convert(dict(request.query), _Search, strict=False)
-    except msgspec.ValidationError as error:
-        raise web.HTTPBadRequest(text=f"{error}\n") from None
-    query = partial(daemon.history.search, **msgspec.structs.asdict(search))
+    query = partial(daemon.history.search, **msgspec.structs.asdict(_query(request, _Search)))
     return json_response(await read_store(daemon, query))
 
 
