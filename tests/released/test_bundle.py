@@ -1,16 +1,19 @@
 """The bundle that 0.1.0 shipped opens whole, runs, and says how to bring it up to date."""
 
 import shlex
+import shutil
 import tarfile
 from pathlib import Path
 
+import msgspec
 import pytest
 from typer.testing import CliRunner
 
 from tests.assess.sites import fault, health_of, quiet
-from tsadaemon.assess.bundle import load_bundle
+from tsadaemon.assess.bundle import load_bundle, write_manifest
 from tsadaemon.assess.pipeline import Pipeline, assess_recording
 from tsadaemon.cli.main import build_app
+from tsadaemon.errors import InputError
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +57,14 @@ def test_one_command_also_adapts_it_to_a_changed_grid(old):
     health = health_of(quiet(outage_share=0, load_level=(0.7, 0.7)), old)
     assert [finding.kind for finding in health.findings] == ["range", "outdated"]
     assert health.adapt_command.endswith("--load-level 0.65:0.75")
+
+
+def test_one_whose_dc_terminals_are_now_read_better_still_opens(old, tmp_path):
+    """Its stored scores cannot be reproduced, as the power flow that its features start from has moved."""
+    folder = shutil.copytree(old.folder, tmp_path / "bundle")
+    raw = folder / "grid.raw"
+    raw.write_text(raw.read_text().replace("322.0", "822.0"))
+    with pytest.raises(InputError, match="does not reproduce its stored scores"):
+        load_bundle(folder)
+    write_manifest(folder, msgspec.structs.replace(old.manifest, simplify={"DC": "load"}))
+    assert load_bundle(folder).outdated
