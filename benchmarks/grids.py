@@ -53,7 +53,7 @@ def large_grid(folder: Path) -> tuple[str, str, tuple[object, ...]]:
     if not SAMPLES.is_dir():
         return "507 buses, tiled", "16-17", ("--grid", *tiled(13, folder))
     files = [SAMPLES / file for file in LARGER[-1]]
-    return "ACTIVSg500", "143-452", ("--grid", *files, "--simplify", "WSIEG1=IEEEG1")
+    return "ACTIVSg500", "143-452", ("--grid", *files)
 
 
 def _timed(size: str, command: str, *more: object) -> Row:

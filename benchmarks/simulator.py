@@ -17,6 +17,7 @@ from benchmarks.report import PEER_PYTHON, Row, cpu_s, show
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.dataset import Recipe, write_dataset
 from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.grid.loads import parse_load_mix
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case, shipped_case, shipped_files
 from tsadaemon.grid.scenarios import FIELD, draw, line_fault
@@ -57,12 +58,20 @@ def dpsim_s(case: Case) -> float:
     return float(json.loads(output.splitlines()[-1])["stepping_s"])
 
 
-def beside_peers(case: Case) -> list[Row]:
-    faults = draw(case, 4096, 0)
+def whole_run_us(case: Case, loads: str | None = None) -> float:
+    faults = draw(case, 2048, 0).with_loads(parse_load_mix(loads))
     stable = faults[~simulate(case, faults).unstable]  # so that none stops early
-    each_us = cpu_s(lambda: simulate(case, stable, workers=1), 5) / len(stable) * 1e6
-    with_zip = stable[:1024].with_loads((0.3, 0.3, 0.3, 0.3))
-    zip_us = cpu_s(lambda: simulate(case, with_zip, workers=1), 3) / len(with_zip) * 1e6
+    return cpu_s(lambda: simulate(case, stable, workers=1), 5) / len(stable) * 1e6
+
+
+def beside_peers(case: Case) -> list[Row]:
+    faults, raw = draw(case, 5, 0), shipped_files()[0]
+    each_us = whole_run_us(case)
+    harder = {
+        "ZIP loads": whole_run_us(case, "40:30:30"),
+        "40% motors": whole_run_us(case, "60:0:0:40"),
+        "three inverter plants": whole_run_us(read_case(raw, raw.with_name("ieee39_inverters.dyr"))),
+    }
 
     some = line_fault(case, faults.line[:5], (faults.clear_s - faults.start_s)[:5], faults.position[:5], 1e-4)
     answers = run_andes(case, shipped_files(), some, 1 / 30, cached=False)[1:]  # the first warms it up
@@ -78,9 +87,9 @@ def beside_peers(case: Case) -> list[Row]:
             "µs",
             "DPsim, stepping alone",
             dpsim_us,
-            "20×, 40×",
+            "50×",
         ),
-        Row("The same with ZIP loads", zip_us, "µs"),
+        *(Row(f"The same with {name}", us, "µs", "DPsim", dpsim_us, "25×") for name, us in harder.items()),
         Row("`dataset`, a fault", dataset_us, "µs", "ANDES, at 1/30 s", andes_us, "1,000×, 3,000×"),
         Row("The run's arithmetic", each_us, "µs", "at the processor's limit", arithmetic_limit_us(case)),
     ]
@@ -116,8 +125,8 @@ def growth(case: Case) -> list[Row]:
 
 
 def measure() -> list[Row]:
-    case, simplify = shipped_case(), {"WSIEG1": "IEEEG1", "REGCA1": "load"}
-    larger = [read_case(SAMPLES / raw, SAMPLES / dyr, simplify) for raw, dyr in LARGER if SAMPLES.is_dir()]
+    case = shipped_case()
+    larger = [read_case(SAMPLES / raw, SAMPLES / dyr) for raw, dyr in LARGER if SAMPLES.is_dir()]
     return beside_peers(case) + screening(case) + [row for each in (case, *larger) for row in growth(each)]
 
 
