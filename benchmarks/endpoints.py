@@ -31,7 +31,9 @@ PATHS = (
     "/api/events?limit=1000",
     "/api/events?before=e50",
     "/api/events?text=28-29",
-    "/api/events?text=nowhere",  # a filter that matches nothing has to look furthest
+    "/api/events?text=nowhere",
+    "/api/events?text=m+s+2026-01",  # short beginnings that every event has
+    "/api/events?text=machine&verdict=uncertain",  # a filter that matches nothing has to look furthest
     "/api/events?verdict=uncertain",
     "/api/events?test=true",
     "/api/events?alarmed=false",

@@ -22,6 +22,7 @@ from tsadaemon.service.config import Config
 from tsadaemon.service.status.reporter import Status
 from tsadaemon.service.store import database
 from tsadaemon.service.web import api
+from tsadaemon.service.web.console import event_routes
 from tsadaemon.service.web.console import routes as console
 from tsadaemon.stream.health import PmuHealth
 from tsadaemon.studies.common import report
@@ -116,7 +117,7 @@ def test_the_models_and_payload_formats_are_the_real_ones():
 def test_the_routes_are_the_real_ones():
     real = {
         f"{route.method} {route.path}".removeprefix("GET ").replace("{id}", "<id>")
-        for route in (*api.routes, *console.routes)
+        for route in (*api.routes, *console.routes, *event_routes.routes)
         if not route.path.startswith("/console/")
     }
     assert names("operations", "HTTP") == real

@@ -10,13 +10,17 @@ from tsadaemon.errors import InputError
 
 def command(
     state_dir: Annotated[Path | None, Option(metavar="DIR", help="The daemon's state directory.")] = None,
+    search: Annotated[
+        str,
+        Option(metavar="WORDS", help="Only the events with these words, lines or dates."),
+    ] = "",
     as_json: options.Json = False,
     export: Annotated[
         tuple[str, Path] | None, Option(metavar="ID FILE", help="Write one event's recording as CSV.")
     ] = None,
     config: options.Config = None,
 ) -> None:
-    """List the stored events, or export one's recording."""
+    """List or search the stored events, or export one's recording."""
     from tsadaemon.service.host.paths import default_state_dir
     from tsadaemon.service.store.history import HEADING, History
 
@@ -40,5 +44,5 @@ def command(
         return
     if not as_json and sys.stdout.isatty():
         print(HEADING, flush=True)
-    sys.stdout.buffer.writelines(history.listing(as_json))
+    sys.stdout.buffer.writelines(history.listing(as_json, search))
     sys.stdout.buffer.flush()

@@ -11,6 +11,7 @@ from tsadaemon.frames.recording import Recording
 from tsadaemon.service.outputs.entry import OutboxEntry
 from tsadaemon.service.store.packing import pack_forecast, pack_recording
 from tsadaemon.service.store.retention import store_time_s
+from tsadaemon.service.store.search import add_to_index, passages_of
 from tsadaemon.words import printable
 
 _SEQ = "(SELECT seq FROM events WHERE id = :id AND test = :test)"
@@ -73,6 +74,8 @@ def add_revision(
             "verdict = :verdict, summary = :summary, message = :message WHERE id = :id AND test = :test",
             row,
         )
+        (seq,) = database.execute(f"SELECT {_SEQ}", row).fetchone()
+        add_to_index(database, seq, "\n".join(passages_of(msgspec.json.decode(encoded)).values()))
 
 
 def put_recording(
@@ -96,10 +99,12 @@ def acknowledge(database: sqlite3.Connection, event_id: str, revision: int, time
     """Whether there is such a revision."""
     added = database.execute(
         "INSERT INTO acknowledgements SELECT seq, revision, ?, ? FROM events JOIN revisions ON event = seq "
-        "WHERE id = ? AND revision = ? ORDER BY test LIMIT 1",
+        "WHERE id = ? AND revision = ? ORDER BY test LIMIT 1 RETURNING event",
         (time, note, event_id, revision),
-    )
-    return bool(added.rowcount)
+    ).fetchall()
+    for (seq,) in added:
+        add_to_index(database, seq, note)
+    return bool(added)
 
 
 def still_open(database: sqlite3.Connection) -> list[tuple[EventMessage, bool, str | None]]:

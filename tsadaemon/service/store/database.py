@@ -4,6 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from tsadaemon.errors import InputError
+from tsadaemon.service.store import search
 
 FILE_NAME = "events.db"
 
@@ -77,9 +78,13 @@ CREATE TABLE margins (
 );
 CREATE INDEX margins_by_time ON margins (time_s);
 """
+_FORMAT_4 = f"""
+{search.INDEX.format(schema="main")}
+CREATE TRIGGER unindex AFTER DELETE ON events BEGIN DELETE FROM search WHERE rowid = old.seq; END;
+"""
 # Each script makes its format from the one before. For a new table, append one; never edit a released one.
 # Readers do not migrate, so they must also work on a file that lacks the later tables.
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
 FORMAT_VERSION = len(_MIGRATIONS)
 
 
@@ -96,6 +101,7 @@ def open_for_writing(state_dir: Path) -> sqlite3.Connection:
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF;"
             "PRAGMA journal_size_limit = 16777216;"
         )
+        database.create_function("terms_of_event", 2, search.terms_of_event)
         for version, script in enumerate(_MIGRATIONS[found:], found + 1):
             database.executescript(f"BEGIN; {script} PRAGMA user_version = {version}; COMMIT;")
     except BaseException:
@@ -118,6 +124,13 @@ def open_for_reading(state_dir: Path) -> sqlite3.Connection | None:
         raise
     database.close()
     return None
+
+
+def index_for_reading(database: sqlite3.Connection) -> None:
+    """A file that no daemon has migrated yet has no search index, so this connection gets its own."""
+    if not database.execute("SELECT 1 FROM sqlite_schema WHERE name = 'search'").fetchone():
+        database.create_function("terms_of_event", 2, search.terms_of_event)
+        database.executescript(search.INDEX.format(schema="temp"))
 
 
 def is_damage(error: BaseException) -> bool:

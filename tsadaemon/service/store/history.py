@@ -5,14 +5,15 @@ The imports are light on purpose: `tsadaemon events` must start at once.
 
 import contextlib
 import json
-import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tsadaemon.errors import InputError
-from tsadaemon.service.store.database import FILE_NAME, open_for_reading
+from tsadaemon.service.store.database import FILE_NAME, index_for_reading, open_for_reading
+from tsadaemon.service.store.search import match_expression, matches_in, wanted_by
+from tsadaemon.words import printable
 
 if TYPE_CHECKING:
     from tsadaemon.assess.message import Forecast
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from tsadaemon.service.store.margins import Point
 
 HEADING = f"{'TIME':27} {'VERDICT':12} {'P':>5} {'LINE':11} {'OUTCOME':7} {'ID':22} REASON"
-_LONGEST_WORD = 2000  # as long as a note may be; SQLite refuses a far longer pattern
+_INDEXED = "search CROSS JOIN events INDEXED BY listing ON seq = search.rowid"
 # A replay of a live event on the live topics may share its id.
 _SEQ_OF_ID = "(SELECT seq FROM events WHERE id = ? ORDER BY test LIMIT 1)"
 
@@ -33,8 +34,14 @@ class History:
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
 
-    def listing(self, as_json: bool) -> Iterator[bytes]:
-        """A line for the latest revision of every event, oldest first, in blocks."""
+    def listing(self, as_json: bool, text: str = "") -> Iterator[bytes]:
+        """A line for the latest revision of every event that `text` finds, oldest first, in blocks.
+
+        As text, each is followed by the matches that its line does not show.
+        """
+        if text.strip():
+            yield from self._found_lines(as_json, text)
+            return
         source = "message FROM events" if as_json else "CAST(summary AS BLOB) FROM events INDEXED BY listing"
         with self._cursor(f"SELECT {source} ORDER BY seq") as cursor:
             while cursor and (rows := cursor.fetchmany(200)):
@@ -48,36 +55,40 @@ class History:
         test: bool | None = None,
         alarmed: bool | None = None,
         before: str | None = None,
+        after: str | None = None,
         limit: int = 100,
     ) -> list[dict[str, Any]]:
-        """Latest revisions, newest first, with every word of `text` in their listing line or a note.
+        """Latest revisions, newest first. With `text`, those of the events that it finds, with `matches`.
 
-        For the next page, pass the last one's id as `before`.
+        For the older page, pass the last one's id as `before`; for the newer, the first one's as `after`.
         """
-        in_note = "seq IN (SELECT event FROM acknowledgements WHERE note LIKE ? ESCAPE '!')"
-        patterns = [
-            "%" + re.sub("[%_!]", r"!\g<0>", word[:_LONGEST_WORD]) + "%" for word in text.split()[:10]
-        ]
-        conditions = [(f"(summary LIKE ? ESCAPE '!' OR {in_note})", [one, one]) for one in patterns]
+        wanted, is_search = wanted_by(text), bool(text.strip())
+        key = "search.rowid" if is_search else "seq"  # the order in which the index gives its rows
         chosen: dict[str, Any] = {
+            "search MATCH ?": match_expression(wanted) if is_search else None,
             "verdict = ?": verdict,
             "test = ?": test,
             "alarmed = ?": alarmed,
-            f"seq < {_SEQ_OF_ID}": before,
+            f"{key} < {_SEQ_OF_ID}": before,
+            f"{key} > {_SEQ_OF_ID}": after,
         }
-        conditions += [(sql, [value]) for sql, value in chosen.items() if value is not None]
-        where = " AND ".join(sql for sql, _ in conditions) or "1"
-        values = [value for _, group in conditions for value in group]
-        found = f"SELECT seq FROM events INDEXED BY listing WHERE {where} ORDER BY seq DESC LIMIT ?"
-        return self._described(f"seq IN ({found}) ORDER BY seq DESC", [*values, limit])
+        conditions = {sql: value for sql, value in chosen.items() if value is not None}
+        found = (
+            f"SELECT seq FROM {_INDEXED if is_search else 'events INDEXED BY listing'} "
+            f"WHERE {' AND '.join(conditions) or 1} ORDER BY {key} {'ASC' if after else 'DESC'} LIMIT ?"
+        )
+        sql = f"SELECT {_whole(is_search)} FROM events WHERE seq IN ({found}) ORDER BY seq DESC"
+        events = [_described(*row) for row in self._rows(sql, [*conditions.values(), limit])]
+        if is_search:
+            for event in events:
+                event["matches"] = matches_in(wanted, event)
+                del event["revisions"]
+        return events
 
     def event(self, event_id: str) -> dict[str, Any] | None:
         """As `search` gives it, with all its `revisions`."""
-        found = self._described(f"seq = {_SEQ_OF_ID}", [event_id])
-        rows = self._rows(
-            f"SELECT message FROM revisions WHERE event = {_SEQ_OF_ID} ORDER BY revision", [event_id]
-        )
-        return found[0] | {"revisions": [json.loads(message) for (message,) in rows]} if found else None
+        rows = self._rows(f"SELECT {_whole(True)} FROM events WHERE seq = {_SEQ_OF_ID}", [event_id])
+        return _described(*rows[0]) if rows else None
 
     def recording(self, event_id: str) -> "tuple[Recording, bool] | None":
         """From the lead-in to the latest revision, and whether a channel map has been applied to it."""
@@ -99,17 +110,22 @@ class History:
         with self._cursor("SELECT 1") as cursor:
             return points_between(cursor.connection, from_s, to_s) if cursor else []
 
-    def _described(self, condition: str, values: Sequence[object]) -> list[dict[str, Any]]:
-        notes = (
-            "SELECT json_group_array(json_object('revision', revision, 'time', time, 'note', note)) "
-            "FROM acknowledgements WHERE event = seq"
-        )
-        rows = self._rows(f"SELECT message, open, alarmed, ({notes}) FROM events WHERE {condition}", values)
-        return [
-            json.loads(message)
-            | {"open": bool(is_open), "alarmed": bool(alarmed), "acknowledgements": json.loads(notes)}
-            for message, is_open, alarmed, notes in rows
-        ]
+    def _found_lines(self, as_json: bool, text: str) -> Iterator[bytes]:
+        wanted = wanted_by(text)
+        columns = "message" if as_json else f"summary, {_whole(True)}"
+        sql = f"SELECT {columns} FROM {_INDEXED} WHERE search MATCH ? ORDER BY search.rowid"
+        with self._cursor(sql, [match_expression(wanted)]) as cursor:
+            for line, *whole in cursor or ():
+                if as_json:
+                    yield line + b"\n"
+                    continue
+                event = _described(*whole)
+                unseen = [
+                    f"    revision {one['revision']}, {one['field']}: {printable(''.join(one['parts']))}"
+                    for one in matches_in(wanted, event)
+                    if "".join(one["parts"]) not in line
+                ]
+                yield "\n".join([line, *unseen, ""]).encode()
 
     def _rows(self, sql: str, values: Sequence[object]) -> list[Any]:
         with self._cursor(sql, values) as cursor:
@@ -121,6 +137,28 @@ class History:
         try:
             database = open_for_reading(self._state_dir)
             with contextlib.closing(database) if database else contextlib.nullcontext():
+                if database and _INDEXED in sql:
+                    index_for_reading(database)
                 yield database.execute(sql, values) if database else None
         except sqlite3.Error as error:
             raise StoreError(f"cannot read {self._state_dir / FILE_NAME}: {error}") from error
+
+
+def _whole(with_revisions: bool) -> str:
+    """The columns that `_described` takes."""
+    notes = (
+        "SELECT json_group_array(json_object('revision', revision, 'time', time, 'note', note)) "
+        "FROM acknowledgements WHERE event = seq"
+    )
+    revisions = "SELECT group_concat(CAST(message AS TEXT)) FROM revisions WHERE event = seq"
+    return f"message, open, alarmed, ({notes}), ({revisions if with_revisions else 'NULL'})"
+
+
+def _described(
+    message: bytes, is_open: int, alarmed: int, notes: str, revisions: str | None
+) -> dict[str, Any]:
+    event: dict[str, Any] = json.loads(message)
+    event |= {"open": bool(is_open), "alarmed": bool(alarmed), "acknowledgements": json.loads(notes)}
+    if revisions:
+        event["revisions"] = sorted(json.loads(f"[{revisions}]"), key=lambda one: one["revision"])
+    return event

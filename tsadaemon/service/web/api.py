@@ -32,6 +32,7 @@ class _Search(msgspec.Struct, forbid_unknown_fields=True):
     test: bool | None = None
     alarmed: bool | None = None
     before: str | None = None
+    after: str | None = None
     limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
 
 

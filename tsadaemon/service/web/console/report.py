@@ -23,7 +23,7 @@ def report_page(source: str, bundle: Bundle | None, explained: Sequence[tuple[Re
         for record, explanation in explained
     ]
     data = {"source": source, "grid": grid_of(bundle), "events": events}
-    styles = (STATIC / "console.css").read_text(encoding="utf-8")
+    styles = "".join((STATIC / name).read_text(encoding="utf-8") for name in ("console.css", "pages.css"))
     return render("report.html", __package__, source=source, data=data, styles=styles, imports=_import_map())
 
 

@@ -47,3 +47,6 @@ class Worker:
         until_s = time.monotonic() + LONGEST_PAUSE_S
         while self._verdict_due() and time.monotonic() < until_s:
             time.sleep(_LOOK_EVERY_S)
+
+
+WORKER = web.AppKey("worker", Worker)

@@ -1,14 +1,34 @@
 // The searchable history, and the list of events that the live view also shows.
 
+import { amend, linkWith } from "./address.js";
 import { get } from "./api.js";
-import { h, note, panel, showIfChanged, table } from "./dom.js";
+import { h, note, panel, show, showIfChanged, table } from "./dom.js";
 import { alarmState, alarmTags, eventLink, testTag, verdictChip } from "./signs.js";
-import { NONE, capital, lineName, moment, outcomeName, percent, startOf } from "./words.js";
+import { NONE, capital, forOperator, lineName, moment, outcomeName, percent, startOf } from "./words.js";
 
 const PAGE = 50,
   TYPING_MS = 200,
   REREAD_MS = 1000;
 const VERDICTS = ["unstable", "uncertain", "unassessable", "stable"];
+const KINDS = new Map([["", "All events"], ["alarms", "Alarms"], ...VERDICTS.map((one) => [one, capital(one)])]);
+const OF_THE_EVENT = ["time", "id", "test"];
+
+const marked = (parts) => parts.map((part, k) => (k % 2 ? h("mark", {}, part) : forOperator(part)));
+
+/** The latest reason, and under it whatever else the search found. */
+function reasonWithMatches({ reason, revision, matches = [] }) {
+  const own = matches.find((one) => one.field === "reason" && one.revision === revision);
+  const where = (one) =>
+    one.field === "note" || OF_THE_EVENT.includes(one.field)
+      ? capital(one.field)
+      : `Revision ${one.revision}, ${one.field}`;
+  return [
+    h("span", { class: "prose" }, marked(own?.parts ?? [reason])),
+    matches
+      .filter((one) => one !== own)
+      .map((one) => h("span", { class: "prose match" }, `${where(one)}: `, marked(one.parts))),
+  ];
+}
 
 function eventTable(events, alarms, withReasons) {
   const row = (event) => {
@@ -20,19 +40,11 @@ function eventTable(events, alarms, withReasons) {
       lineName(event),
       outcomeName(event.outcome),
       alarm ? h("span", { class: "tags" }, alarmTags(alarm)) : NONE,
-      ...(withReasons ? [h("span", { class: "prose" }, event.reason)] : []),
+      ...(withReasons ? [reasonWithMatches(event)] : []),
     ];
   };
-  const headings = [
-    "Time, UTC",
-    "Verdict",
-    "P(unstable)",
-    "Line",
-    "Outcome",
-    "Alarm",
-    ...(withReasons ? ["Reason"] : []),
-  ];
-  return table(headings, events.map(row));
+  const headings = ["Time, UTC", "Verdict", "P(unstable)", "Line", "Outcome", "Alarm"];
+  return table(withReasons ? [...headings, "Reason"] : headings, events.map(row));
 }
 
 /** Reads the store again when the query or any event has changed, one request at a time. */
@@ -49,8 +61,9 @@ export function eventList(limit, { query = () => ({}), onPage } = {}) {
   async function read(search) {
     waiting = true;
     try {
-      [events, problem] = [await get(`api/events?${search}`), null];
-      onPage?.(events);
+      const found = await get(`api/events?${search}`); // one more than a page, to know whether another follows
+      [events, problem] = [found.slice(0, limit), null];
+      await onPage?.(events, found.length > limit, search);
     } catch (error) {
       [problem, askedFor] = [error.message, null];
     }
@@ -58,61 +71,86 @@ export function eventList(limit, { query = () => ({}), onPage } = {}) {
     update(latest);
   }
 
+  function nothing(showTests) {
+    if (!events) return note("Reading…");
+    if (query().before)
+      return h(
+        "p",
+        { class: "problem" },
+        "This page of the history is gone, or the link to it is damaged. ",
+        h("a", { href: linkWith({ before: "", scroll: "" }) }, "Show the newest events"),
+      );
+    const none = Object.keys(query()).length ? "No event matches." : "No events yet.";
+    return note(none, !showTests && " Test events are hidden.");
+  }
+
   function update(state) {
     latest = state;
-    const search = `${new URLSearchParams({ limit, ...query(), ...(!state.showTests && { test: false }) })}`;
+    const search = `${new URLSearchParams({ limit: limit + 1, ...query(), ...(!state.showTests && { test: false }) })}`;
     if (!waiting && (search !== asked || (state.changes !== askedFor && performance.now() > rereadMs))) {
       [asked, askedFor] = [search, state.changes];
       read(search);
     }
-    showIfChanged(element, [events, problem, state.alarms, state.showTests], () => {
+    showIfChanged(element, [events, problem, state.alarms, state.showTests, !events?.length && search], () => {
       if (problem) return h("p", { class: "problem body" }, problem);
       if (events?.length) return eventTable(events, state.alarms, Boolean(onPage));
-      const none = `${Object.keys(query()).length ? "No event matches" : "No events yet"}.${state.showTests ? "" : " Test events are hidden."}`;
-      return h("div", { class: "body" }, note(events ? none : "Reading…"));
+      return h("div", { class: "body" }, nothing(state.showTests));
     });
   }
 
   return { element, update, refresh: () => latest && update(latest) };
 }
 
+/** What `before` the page of newer events has: none if it is the first page, and null if there is no such page. */
+async function newerPage(search, firstId) {
+  const asked = new URLSearchParams(search);
+  if (!asked.has("before") || !firstId) return null;
+  asked.delete("before");
+  asked.set("after", firstId);
+  const newer = await get(`api/events?${asked}`);
+  return newer.length > PAGE ? newer[0].id : newer.length ? "" : null;
+}
+
 export function historyView(parameters) {
-  const text = h("input", { type: "search", value: parameters.get("text"), placeholder: "Date, line, reason or note" });
-  const kinds = [["", "All events"], ["alarms", "Alarms"], ...VERDICTS.map((verdict) => [verdict, capital(verdict)])];
+  const text = h("input", {
+    type: "search",
+    value: parameters.get("text"),
+    maxlength: 500,
+    placeholder: "Date, line, reason or note",
+  });
+  const shown = parameters.get("show") ?? "";
   const kind = h(
     "select",
     {},
-    kinds.map(([value, label]) => h("option", { value, selected: value === parameters.get("show") }, label)),
+    [...KINDS].map(([value, label]) => h("option", { value, selected: value === shown }, label)),
   );
-  let chosen = {},
-    pages = [],
-    lastId = null,
+  const damage = h("p", { class: "problem" }, !KINDS.has(shown) && "This link is damaged, so all events are shown.");
+  const paging = h("div", { class: "joined" });
+  let before = parameters.get("before"),
+    words = text.value.trim(),
     typing;
 
   function choose() {
-    const words = text.value.trim().replaceAll("–", "-");
-    chosen = {
-      ...(words && { text: words }),
-      ...(kind.value && (kind.value === "alarms" ? { alarmed: true } : { verdict: kind.value })),
-    };
-    // In the address, so that Back from an event returns to the same search.
-    history.replaceState(null, "", `#/events?${new URLSearchParams({ text: text.value, show: kind.value })}`);
-    turnTo([]);
-  }
-
-  function turnTo(next) {
-    pages = next;
+    [words, before] = [text.value.trim(), null];
+    amend({ text: text.value, show: kind.value, before });
+    show(damage);
     list.refresh();
   }
 
-  const newer = h("button", { disabled: true, onclick: () => turnTo(pages.slice(0, -1)) }, "Newer");
-  const older = h("button", { disabled: true, onclick: () => turnTo([...pages, lastId]) }, "Older");
+  function offerPages(newer, older) {
+    const button = (label, to) =>
+      h("button", { disabled: to == null, onclick: () => (location.hash = linkWith({ before: to, scroll: "" })) }, label);
+    showIfChanged(paging, [newer, older], () => [button("Newer", newer), button("Older", older)]);
+  }
+
   const list = eventList(PAGE, {
-    query: () => ({ ...chosen, ...(pages.length > 0 && { before: pages.at(-1) }) }),
-    onPage(events) {
-      lastId = events.at(-1)?.id;
-      [newer.disabled, older.disabled] = [!pages.length, events.length < PAGE];
-    },
+    query: () => ({
+      ...(words && { text: words }),
+      ...(kind.value && (kind.value === "alarms" ? { alarmed: true } : { verdict: kind.value })),
+      ...(before && { before }),
+    }),
+    onPage: async (events, hasOlder, search) =>
+      offerPages(await newerPage(search, events[0]?.id), hasOlder ? events.at(-1).id : null),
   });
   const soon = () => (clearTimeout(typing), (typing = setTimeout(() => form.isConnected && choose(), TYPING_MS)));
   const form = h(
@@ -120,9 +158,9 @@ export function historyView(parameters) {
     { class: "controls body", role: "search", oninput: soon, onsubmit: (submission) => submission.preventDefault() },
     h("label", { class: "field wide" }, "Search", text),
     h("label", { class: "field" }, "Show", kind),
+    damage,
   );
-  choose();
-  const paging = h("div", { class: "joined" }, newer, older);
+  offerPages(null, null);
   return {
     element: h(
       "div",

@@ -2,49 +2,26 @@
 
 import { get } from "./api.js";
 import { drawBanner } from "./banner.js";
-import { release } from "./charts.js";
-import { show } from "./dom.js";
 import { follow } from "./feed.js";
-import { historyView } from "./history.js";
-import { liveView } from "./live.js";
-import { storedEventView } from "./stored-event.js";
+import { router } from "./router.js";
 import { clock } from "./words.js";
 
 const [banner, main, tests] = ["banner", "view", "tests"].map((id) => document.getElementById(id));
 let state = { alarms: [], latest: [] },
   site = null,
-  siteFor,
-  view = null;
-
-function route() {
-  if (!site) return;
-  const [path, query] = location.hash.slice(2).split("?"),
-    [section, id] = path.split("/");
-  const inEvents = section === "events";
-  release(main);
-  view = !inEvents
-    ? liveView(site)
-    : id
-      ? storedEventView(site, decodeURIComponent(id))
-      : historyView(new URLSearchParams(query));
-  show(main, view.element);
-  document.body.classList.toggle("in-events", inEvents);
-  document.querySelectorAll("nav a").forEach((link, k) => (link.ariaCurrent = k === Number(inEvents) ? "page" : null));
-  draw();
-}
+  siteFor;
+const views = router(main, tests, draw);
 
 /** At the start, and when the daemon has changed its bundle. */
 async function readSite(bundle) {
   siteFor = bundle;
   try {
-    const next = await get("console/data/site");
-    if (!site) tests.checked ||= next.demo;
-    site = next;
+    site = await get("console/data/site");
   } catch {
     siteFor = undefined;
     return;
   }
-  route();
+  views.open(site);
 }
 
 function draw() {
@@ -60,15 +37,9 @@ function draw() {
     .join(" · ");
   document.getElementById("clock").textContent = `${clock(status.time)} UTC`;
   if (status.bundle !== siteFor) readSite(status.bundle);
-  view?.update(shown);
+  views.update(shown);
 }
 
-tests.addEventListener("change", draw);
-addEventListener("hashchange", () => {
-  route();
-  main.focus({ preventScroll: true });
-  scrollTo(0, 0);
-});
 draw();
 follow((next) => {
   state = next;
