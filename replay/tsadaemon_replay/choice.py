@@ -24,8 +24,8 @@ _UNTIMED = ("never-clears", "line-switching", "load-step")  # no clearing, so no
 _METAVARS = {"pmus": "N", "share": "SHARE", "time": "SECONDS", "whole": "N"}
 _SEQUENCES = (
     "In place of a plain line fault: ends-apart, reclose, good-reclose, second-fault, bus-fault, "
-    "stuck-breaker, never-clears, line-switching, load-step, two-lines, late-trip, unit-trip, load-loss "
-    "or controls-off."
+    "stuck-breaker, never-clears, line-switching, load-step, two-lines, late-trip, unit-trip, load-loss, "
+    "motors or controls-off."
 )
 
 
@@ -41,6 +41,8 @@ class Choice:
     position: Annotated[float, Option(metavar="SHARE", help="How far along the line it is, from A.")] = 0.5
     reactance: Annotated[float, Option(metavar="PU", help="Of the fault; 0 is bolted.")] = 0.0
     sequence: Annotated[str, Option(metavar="NAME", help=_SEQUENCES, show_default=False)] = "line-fault"
+    opens: options.Open = None
+    trips: options.Trip = None
     grid: options.Grid = None
     simplify: options.Simplify = None
     loads: options.Loads = None
@@ -55,9 +57,10 @@ class Choice:
 
         if not self.speed > 0:
             raise InputError(f"--speed is {self.speed:g}: give a number above 0, or inf")
-        if bool(self.files) == bool(self.line):
+        if bool(self.files) == bool(self.line or self.opens or self.trips):
             raise InputError(
-                "give either a recording, or a fault to simulate, like --line 16-17 --duration 0.1"
+                "give either a recording, or a fault to simulate, like --line 16-17 --duration 0.1, "
+                "or a switching, like --open 16-17@0.5"
             )
         if not self.files:
             return self._simulated(config, rng).degraded(self.knobs, rng, _option).as_of_now()
@@ -69,23 +72,32 @@ class Choice:
     def _simulated(self, config: "Config", rng: "np.random.Generator") -> "Source":
         from tsadaemon.cli.grids import chosen_grid
         from tsadaemon.grid.loads import parse_load_mix
-        from tsadaemon.grid.scenarios import named_fault
+        from tsadaemon.grid.scenarios import named_fault, own_point
+        from tsadaemon.grid.scripted import with_switchings
         from tsadaemon.grid.sequences import as_sequence
         from tsadaemon.grid.switching import BOLTED_PU
         from tsadaemon_replay.source import simulated
 
         timed = self.sequence not in _UNTIMED
-        if self.duration is None and timed:
+        if not self.line and (self.duration is not None or self.sequence != Choice.sequence):
+            raise InputError("--duration and --sequence describe a fault: name its line with --line")
+        if self.line and self.duration is None and timed:
             raise InputError("--line needs --duration: how long the fault lasts, in seconds")
         bundled = (None, None) if config.bundle == "none" else (self.config, self.bundle)
         site = chosen_grid(self.grid, self.simplify, *bundled)
         x_fault = max(_REACTANCE.read("--reactance", self.reactance), BOLTED_PU)
         duration_s = 0.1 if self.duration is None else self.duration
-        fault = named_fault(site.case, str(self.line), duration_s, self.position, x_fault)
-        scenario = as_sequence(site.case, fault.with_loads(parse_load_mix(self.loads)), self.sequence, rng)
-        what = "a fault" if self.sequence == "line-fault" else self.sequence
-        description = f"{what} on line {self.line}" + f" ({duration_s * 1e3:g} ms)" * timed
-        return simulated(description, site.placement, site.rate_fps, scenario, rng)
+        case, loads, parts = site.case, parse_load_mix(self.loads), []
+        scenario = own_point(case).with_loads(loads)
+        if self.line:
+            fault = named_fault(case, self.line, duration_s, self.position, x_fault)
+            scenario = as_sequence(case, fault.with_loads(loads), self.sequence, rng)
+            what = "a fault" if self.sequence == "line-fault" else self.sequence
+            parts.append(f"{what} on line {self.line}" + f" ({duration_s * 1e3:g} ms)" * timed)
+        scenario = with_switchings(case, scenario, self.opens, self.trips)
+        parts += [f"the opening of {one}" for one in self.opens or ()]
+        parts += [f"the trip of {one}" for one in self.trips or ()]
+        return simulated(" and ".join(parts), site.placement, site.rate_fps, scenario, rng)
 
 
 def takes_choice(command: Callable[..., None]) -> Callable[..., None]:

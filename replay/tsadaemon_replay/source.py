@@ -68,7 +68,10 @@ def simulated(
     case = placement.case
     times_s = scenario.switchings["time_s"]
     from_s, to_s = times_s.min() - _LEAD_IN_S, times_s.max() + HORIZON_S + _SETTLING_S
-    runs = simulate(case, scenario, placement, to_s, record_from_s=from_s, rate_fps=rate_fps)
+    horizon_s = float(np.ptp(times_s)) + HORIZON_S
+    runs = simulate(
+        case, scenario, placement, to_s, record_from_s=from_s, rate_fps=rate_fps, horizon_s=horizon_s
+    )
     recording = report(placement, runs.phasors[0], rng, EPOCH_NS + round(runs.frames_s[0, 0] * NS), rate_fps)
     return Source(description, iter([recording]), case.nominal_hz, truth_of(case, scenario, runs, 0))
 

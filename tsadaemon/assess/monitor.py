@@ -191,6 +191,7 @@ class Monitor:
         if told and not self._follower:
             self._follower = self._open(told[0].t_ns, told[0].t_ns)
             self._out_of_step.restart()
+            self.watch.skip(now_ns - 1)
         if not (follower := self._follower):
             return
         was_on, faults = follower.event.fault_on, _count_faults(follower.event)

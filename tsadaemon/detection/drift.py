@@ -14,7 +14,7 @@ from tsadaemon.frames.recording import NS
 
 SPAN_NS = 4 * NS
 _NOT_SLOWING = 0.8  # of its move in the second before
-_SINKING, _SUNK = 0.003, 0.03  # of the voltage's usual level: in each second, and in all
+_SINKING, SUNK = 0.003, 0.03  # of the voltage's usual level: in each second, and in all
 _SETTLED = 0.25  # of the rates that raise the warning: any less is no trend
 _RUNAWAY_DEG_PER_S, _RUNAWAY_SUNK = 20.0, 0.15
 
@@ -48,10 +48,12 @@ def drift_of(samples: Samples, voltages: Ints, least_deg_per_s: float) -> Drift:
         runs = (before > scale * least_deg_per_s) & (last > _NOT_SLOWING * before)
         return np.asarray(runs & (falls > scale * _SINKING).all(axis=0))
 
-    drifting = exceeds(1.0) & (first > 0) & (levels[2] < 1 - _SUNK) & (lately[1] > least_deg_per_s)
-    creeping = (
-        (last > _SETTLED * least_deg_per_s) & (falls[1] > _SETTLED * _SINKING) & (levels[2] < 1 - _SUNK)
+    apart = _against_the_rest(angles - means[0]) * sign
+    is_farthest = np.fmax.reduce(apart[-5:]) >= np.fmax.reduce(apart)  # a swing has been further before
+    drifting = (
+        exceeds(1.0) & (first > 0) & is_farthest & (levels[2] < 1 - SUNK) & (lately[1] > least_deg_per_s)
     )
+    creeping = (last > _SETTLED * least_deg_per_s) & (falls[1] > _SETTLED * _SINKING) & (levels[2] < 1 - SUNK)
     gathering = (lately[1] > _RUNAWAY_DEG_PER_S) & (lately[1] > 1.2 * lately[0]) & (lately[0] > last)
     running_away = drifting & gathering & (shares[-1] < 1 - _RUNAWAY_SUNK)
     return Drift(
@@ -68,10 +70,9 @@ def means_by_time(t_ns: Ints, values: Floats, span_ns: int, count: int) -> Float
 
 
 def _against_the_rest(moves: Floats) -> Floats:
-    """Of [span, machine]. With two machines, each is measured against the other."""
-    seen = np.isfinite(moves).all(axis=0)
-    if not seen.any():
-        return moves
-    return np.asarray(
-        (moves - np.median(moves[:, seen], axis=1, keepdims=True)) * (2 if seen.sum() == 2 else 1)
-    )
+    """Of [time, machine], against their median. With two machines, each is measured against the other."""
+    known = np.isfinite(moves)
+    seen = np.count_nonzero(known, axis=1)
+    ordered, rows = np.sort(moves, axis=1), np.arange(len(moves))  # NaN goes last
+    medians = (ordered[rows, (seen - 1) // 2] + ordered[rows, seen // 2]) / 2
+    return np.asarray((moves - medians[:, None]) * np.where(seen == 2, 2, 1)[:, None])

@@ -33,7 +33,7 @@ class HazardLimits(BaseModel):
 
     oscillation_deg: Annotated[float, Field(ge=0.5, le=180)] = 2.0
     oscillation_damping: Annotated[float, Field(ge=0, le=0.2)] = 0.03
-    oscillation_periods: Annotated[int, Field(ge=4, le=12)] = 6
+    oscillation_periods: Annotated[int, Field(ge=4, le=10)] = 6
     low_voltage_pu: Annotated[float, Field(ge=0, le=1)] = 0.9
     low_voltage_drop: Annotated[float, Field(ge=0.01, le=1)] = 0.05
     low_voltage_s: _Seconds = 3.0

@@ -53,6 +53,7 @@ class HazardWatch:
         self._limits = self._trends.limits = limits
 
     def update(self) -> None:
+        self.skip(self._trends.newest_ns)  # those worth a look have had it
         self._trends.update()
 
     def next_ns(self, event_is_open: bool) -> int | None:
@@ -188,7 +189,7 @@ class HazardWatch:
         }
         if not self._placement:
             return self._at(mode.nodes, "oscillation", **figures), self._mode_in_sight
-        machines = mode.nodes[mode.nodes < self._trends.nodes.machines]
+        machines = mode.nodes[np.isin(mode.nodes, np.flatnonzero(self._placement.case.has_rotor))]
         buses = self._trends.nodes.bus[machines if len(machines) else mode.nodes]
         numbers = list(dict.fromkeys(self._placement.case.bus_numbers[buses].tolist()))
         return Hazard("oscillation", numbers, **figures), self._mode_in_sight  # type: ignore[arg-type]
@@ -199,9 +200,12 @@ class HazardWatch:
 
     def _drift(self, now_ns: int) -> _Found:
         standing, self.running_away = self._creeping_ns > 0, []
+        if not (standing.any() or self.is_depressed(now_ns, drift.SUNK / 2)):
+            return None, True
         if not (self._placement and (found := self._drift_now(now_ns))):
             return next((hazard for hazard in self.hazards if hazard.kind == "drift"), None), False
-        raised = found.drifting & (self._mode is None)  # half of a slow oscillation looks the same
+        # Half of a slow oscillation looks the same.
+        raised = found.drifting & self._placement.case.has_rotor & (self._mode is None)
         self._creeping_ns[raised | (standing & (found.creeping | ~found.seen))] = now_ns
         self._creeping_ns[self._creeping_ns < now_ns - _CLEARS_NS] = 0
         if not (drifting := self._creeping_ns > 0).any():

@@ -20,7 +20,7 @@ _LEAST_LOAD = 0.05  # of a part's generation: less is a station's own supply, an
 _TURNING_NS = 2 * NS
 # How far the parts must turn against each other, by the least evidence that any tie between them is open:
 # nothing; one end is idle; the detector says so; both ends are idle; the detector and an idle end.
-_TURNED_DEG = np.array([np.inf, 180.0, 45.0, 10.0, 0.0])
+_TURNED_DEG = np.array([np.inf, 180.0, 45.0, 2.0, 0.0])
 _REJOINED_DEG, _REJOINED_NS = 2.0, 10 * NS  # parts that keep this still are joined, where no tie is measured
 
 

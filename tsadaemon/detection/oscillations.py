@@ -18,6 +18,7 @@ from tsadaemon.frames.recording import NS
 LOWEST_HZ, HIGHEST_HZ = 0.1, 2.0
 _TRIAL_HZ = np.geomspace(0.93 * LOWEST_HZ, 1.07 * HIGHEST_HZ, 48)
 _STEP_S = STEP_NS / NS
+_MARGIN = 1.75  # periods by which the window is longer, since its tapered ends count for little
 _MOST_NODES = 24  # those that move most are analysed
 _LEAST_SHARE = 0.3  # of the movement along its shape: a weaker mode is a harmonic, or the leak of another
 _MOST_SCATTER = 0.25  # of log c about its line; more, and it is no single steady mode
@@ -35,7 +36,7 @@ class Mode:
 
 def span_ns(limits: HazardLimits) -> int:
     """How much of the record the slowest mode needs."""
-    return round((limits.oscillation_periods + 1) / _TRIAL_HZ[0] * NS)
+    return round((limits.oscillation_periods + _MARGIN) / _TRIAL_HZ[0] * NS)
 
 
 def poorly_damped_mode(samples: Samples, limits: HazardLimits) -> Mode | None:
@@ -43,7 +44,7 @@ def poorly_damped_mode(samples: Samples, limits: HazardLimits) -> Mode | None:
     nodes, angles = _evenly_spaced(samples)
     if len(nodes) < 2:
         return None
-    periods = limits.oscillation_periods + 1  # the first and last averages reach half a period further
+    periods = limits.oscillation_periods + _MARGIN
     filters = _spectrum_filters(periods)
     has_record = periods / _TRIAL_HZ < len(angles) * _STEP_S
     angles = angles[-filters.shape[1] :]
@@ -100,7 +101,7 @@ def _demodulator(hz: float, count: int) -> Phasors:
 
 
 @lru_cache(maxsize=4)
-def _spectrum_filters(periods: int) -> Phasors:
+def _spectrum_filters(periods: float) -> Phasors:
     """[trial frequency, sample]: each reaches back its own number of periods."""
     counts = np.round(periods / _TRIAL_HZ / _STEP_S).astype(int)
     filters = np.zeros((len(counts), counts[0]), complex)
@@ -110,7 +111,7 @@ def _spectrum_filters(periods: int) -> Phasors:
 
 
 def _fitted(
-    angles: Floats, nodes: Ints, shape: Phasors, hz: float, periods: int, least_deg: float
+    angles: Floats, nodes: Ints, shape: Phasors, hz: float, periods: float, least_deg: float
 ) -> Mode | None:
     # The angle between the two nodes that swing most against each other carries the mode best.
     ahead, behind = divmod(int(abs(shape[:, None] - shape).argmax()), len(shape))

@@ -12,6 +12,7 @@ import numpy as np
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel, widened
 from tsadaemon.detection.disturbance import Disturbance, Findings
 from tsadaemon.detection.edges import time_step
+from tsadaemon.detection.rotor_angles import magnitude
 from tsadaemon.frames.recording import NS
 from tsadaemon.stream.ring import Ring
 
@@ -30,11 +31,12 @@ _LEVEL, _LAST, _AWAY_S = range(3)  # rows of the state by channel
 @kernel
 def _find_sag(t: Ints, z: Phasors, is_voltage: Flags, state: Floats, after_ns: int, until_ns: int) -> int:
     """Follow the levels, up to the first frame at which a voltage falls into a sag; or give 0."""
+    voltages = np.flatnonzero(is_voltage)
     for row in range(np.searchsorted(t, after_ns, side="right"), np.searchsorted(t, until_ns, side="right")):
         elapsed_s, found = (t[row] - t[max(row - 1, 0)]) / NS, False
         back = max(np.searchsorted(t, t[row] - EDGE_NS, side="right") - 1, 0)
-        for column in np.flatnonzero(is_voltage):
-            size, level, last = abs(z[row, column]), state[_LEVEL, column], state[_LAST, column]
+        for column in voltages:
+            size, level, last = magnitude(z[row, column]), state[_LEVEL, column], state[_LAST, column]
             if not size > 0:  # lost, or filled with zeros
                 continue
             if size < SAG * level:  # it has just crossed, or dropped again while it was low

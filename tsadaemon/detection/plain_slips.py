@@ -2,7 +2,8 @@
 
 As two groups of machines pass through 180°, the voltage between them dips smoothly, the current peaks, and
 the swing-centre voltage V cos φ changes sign. A stable swing dips too, but turns back the way it came. Far
-from the swing centre, or with no current, a slip shows as dips that are too deep or too fast for a swing.
+from the swing centre, or with no current, a slip shows as dips that are too deep or too fast for a swing, or
+as a whole turn between two PMUs from one dip to the next.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel, widened
 from tsadaemon.detection.out_of_step import PoleSlip
 from tsadaemon.detection.plain_sags import EDGE_NS, SUDDEN, changes_within_edge
+from tsadaemon.detection.rotor_angles import magnitude
 from tsadaemon.frames.recording import NS
 from tsadaemon.stream.ring import Ring
 
@@ -17,6 +19,7 @@ _DIP = 0.1  # of the level: the least fall and rebound that count
 _LEVEL_S = 10.0
 _NEAR_CENTRE, _TOO_DEEP = 0.6, 0.5  # of the level. At the swing centre, they are 106° and 120°
 _REVERSED = 0.2  # the least cos φ to each side of the dip
+_TURN_SLACK = np.radians(60.0)
 _FASTER = 0.85  # a slip's dips come ever faster; an oscillation keeps its period
 _FASTEST_SWING_NS, _SLOWEST_SLIP_NS = 4 * NS // 10, 3 * NS
 _LEVEL, _TOP, _BOTTOM = range(3)  # rows of the state by channel; the bottom is NaN while no dip is on
@@ -25,10 +28,11 @@ _LEVEL, _TOP, _BOTTOM = range(3)  # rows of the state by channel; the bottom is 
 @kernel
 def _find_dip(t: Ints, z: Phasors, is_voltage: Flags, state: Floats, done: Flags, span: Ints) -> bool:
     """Read on from `span[0]` to `span[1]`. Stop where voltages rebound from a dip, and mark them `done`."""
+    voltages = np.flatnonzero(is_voltage)
     for row in range(np.searchsorted(t, span[0], side="right"), np.searchsorted(t, span[1], side="right")):
         elapsed_s, span[0], found = (t[row] - t[max(row - 1, 0)]) / NS, t[row], False
-        for column in range(len(is_voltage)):
-            size, level = abs(z[row, column]) if is_voltage[column] else 0.0, state[_LEVEL, column]
+        for column in voltages:
+            size, level = magnitude(z[row, column]), state[_LEVEL, column]
             done[column] = False
             if not size > 0:
                 continue
@@ -109,11 +113,19 @@ class PlainOutOfStepDetector:
         dips = [dip for dip in self._dips.get(column, []) if t[bottom] - dip[0] < 2 * _SLOWEST_SLIP_NS]
         self._dips[column] = dips = [*dips[-3:], (int(t[bottom]), float(v[bottom]))]
         periods = np.diff([t_ns for t_ns, _ in dips])
-        if len(dips) >= 2 and max(dips[-1][1], dips[-2][1]) < _TOO_DEEP and periods[-1] < _SLOWEST_SLIP_NS:
-            return dips[-2][0]
+        if len(dips) >= 2 and periods[-1] < _SLOWEST_SLIP_NS:
+            (first_ns, first), (second_ns, second) = dips[-2:]
+            if max(first, second) < _TOO_DEEP or self._turned_once(first_ns, second_ns):
+                return first_ns
         if (
             len(dips) == 4
             and ((periods[1:] < _FASTER * periods[:-1]) | (periods[1:] < _FASTEST_SWING_NS)).all()
         ):
             return dips[0][0]
         return None
+
+    def _turned_once(self, from_ns: int, to_ns: int) -> bool:
+        """Whether any two voltages have turned a revolution against each other in that time."""
+        voltages = self._ring.between(from_ns, to_ns).phasors[:, self._ring.layout.is_voltage]
+        turns = [np.angle(v[1:] * v[:-1].conj()).sum() for v in (one[abs(one) > 0] for one in voltages.T)]
+        return bool(abs(np.ptp(turns) - 2 * np.pi) < _TURN_SLACK)

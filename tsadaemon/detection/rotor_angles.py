@@ -54,6 +54,7 @@ def angle_measurements(placement: Placement) -> AngleMeasurements:
     weights = np.zeros((len(columns), 2, 2, 2), np.complex128)
     for m, (machine, xd1) in enumerate(zip(case.machines, dynamics_of(case).values_of("xd1"), strict=True)):
         impedance = (machine.source_impedance if np.isnan(xd1) else 1j * xd1) / machine.rating
+        impedance *= machine.has_rotor  # an inverter plant is only watched as a bus is
         from_terminal = np.array([[1, impedance], [0, 1 / machine.rating]])
         if (MACHINE_CURRENT, m, 0) in column:
             columns[m, 0] = column[VOLTAGE, machine.bus, 0], column[MACHINE_CURRENT, m, 0]
@@ -82,6 +83,12 @@ def bus_angle_measurements(layout: Layout) -> AngleMeasurements:
 
 
 @kernel
+def magnitude(value: complex) -> float:
+    """Several times faster than `abs`."""
+    return float(np.sqrt(np.float64(value.real) ** 2 + np.float64(value.imag) ** 2))
+
+
+@kernel
 def measure_directions(
     now_ns: int,
     z: Phasors,
@@ -101,8 +108,8 @@ def measure_directions(
                 continue
             v, i = z[columns[node, source, 0]], z[columns[node, source, 1]]
             emf = weights[node, source, 0, 0] * v + weights[node, source, 0, 1] * i
-            size = np.sqrt(emf.real**2 + emf.imag**2)
-            v_pu = np.sqrt(v.real**2 + v.imag**2) * per_unit[columns[node, source, 0]]
+            size = magnitude(emf)
+            v_pu = magnitude(v) * per_unit[columns[node, source, 0]]
             if not (size > 0.3 and v_pu > 0.02):  # lost, dead, or too small to have an angle
                 continue
             if emf != state[_EMF, node]:  # a frozen PMU sees nothing
@@ -112,7 +119,7 @@ def measure_directions(
             if source == 0:
                 clocks[OWN_PMU, node] = now_ns
             current = weights[node, source, 1, 0] * v + weights[node, source, 1, 1] * i
-            loading = np.sqrt(current.real**2 + current.imag**2)
+            loading = magnitude(current)
             if node >= machines or loading > IDLE_PU:
                 clocks[LOADED, node], state[_DIRECTION, node] = now_ns, emf * (1 / size)
             dragged |= node < machines and loading > 0.5 and v_pu < 0.6

@@ -16,6 +16,7 @@ from tsadaemon.detection.rotor_angles import (
     add_turns,
     angle_measurements,
     bus_angle_measurements,
+    magnitude,
     measure_directions,
 )
 from tsadaemon.frames.recording import NS, Layout
@@ -23,7 +24,7 @@ from tsadaemon.grid.placement import Placement
 from tsadaemon.stream.ring import Ring
 
 STEP_NS = NS // 10
-KEPT = 1400  # samples: 14 periods of the slowest oscillation
+KEPT = 1400  # samples: enough for the slowest oscillation, and the most periods that a site may ask for
 _SPARE = 640  # more than the rows that are ever added at once
 _STAMP_SLACK_NS = 1_000_000  # stamps may be cut to milliseconds
 _SLOW_PMU_NS = NS // 2  # how far back a PMU's newest frame is looked for
@@ -84,7 +85,7 @@ def _sample_voltages(
                     rows[pmu_of[column]] = earlier
                     break
     for column in range(len(pmu_of)):
-        size = abs(z[rows[pmu_of[column]], column])
+        size = magnitude(z[rows[pmu_of[column]], column])
         state[_BEFORE, column], state[_SIZE, column] = state[_SIZE, column], size if size > 0 else np.nan
         if not is_voltage[column]:
             fed[pmu_of[column]] |= 1 if size < IDLE_PU * base[column] else 2
@@ -171,6 +172,7 @@ class Trends:
     def __init__(self, ring: Ring, placement: Placement | None, limits: HazardLimits) -> None:
         self._ring, self._placement, self.limits = ring, placement, limits
         self._count, self._due_ns, self._layout = 0, 0, Layout(())
+        self.newest_ns = 0  # of the samples
         self.nodes = angle_measurements(placement) if placement else bus_angle_measurements(self._layout)
         self._state, self._angle_state = np.zeros((8, 0)), self.nodes.blank_state()
         self._mean_deg = np.zeros(len(self.nodes.bus))
@@ -206,12 +208,13 @@ class Trends:
         )
         given = (rows.t_ns, rows.phasors, rows.freq, self._channels, nodes, marks)
         self._count = _sample(*given, memory, record, self._count)
-        steps = (self._t_ns.item(self._count - 1) + _STAMP_SLACK_NS) // STEP_NS
+        self.newest_ns = self._t_ns.item(self._count - 1)
+        steps = (self.newest_ns + _STAMP_SLACK_NS) // STEP_NS
         self._due_ns = (steps + 1) * STEP_NS - _STAMP_SLACK_NS
 
     def first_after(self, t_ns: int, abnormal_only: bool) -> int | None:
         """The time of the next sample, or of the next with anything abnormal in it, if that has come."""
-        if not self._count or t_ns >= self._t_ns.item(self._count - 1):
+        if t_ns >= self.newest_ns:
             return None
         first = int(self._t_ns[: self._count].searchsorted(t_ns, "right"))
         if abnormal_only:

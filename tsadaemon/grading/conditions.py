@@ -203,6 +203,7 @@ UNEXPECTED = (
     _surprise("late-trip", "a neighbouring line opens 150 to 400 ms after the clearing", 98),
     _surprise("unit-trip", "a nearby machine trips within 50 ms of the clearing", 95),
     _surprise("load-loss", "30 to 90% of two to five nearby loads drop off during the fault", 92),
+    _surprise("motors", "20 to 60% of each load is an induction motor", 80),
     _surprise("controls-off", "nearby machines have no stabiliser, and mostly a fixed field voltage too", 90),
     _surprise("far-dispatch", "each machine's share of the load is up to 40% off the case's", 98),
     _surprise("no-fault", "a line opens with no fault, in a heavily loaded grid", 95),

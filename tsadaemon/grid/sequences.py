@@ -121,6 +121,7 @@ SEQUENCES: dict[str, Rework] = {
     "late-trip": surprises.late_trip,
     "unit-trip": surprises.unit_trip,
     "load-loss": surprises.load_loss,
+    "motors": surprises.motors,
     "controls-off": surprises.controls_off,
 }
 
@@ -130,6 +131,7 @@ SURPRISES: dict[str, tuple[Callable[[Ranges], Ranges], Rework]] = {
         name: (surprises.severe, SEQUENCES[name])
         for name in ("two-lines", "late-trip", "unit-trip", "load-loss", "controls-off")
     },
+    "motors": (lambda ranges: ranges, SEQUENCES["motors"]),
     "far-dispatch": (surprises.far_dispatch, SEQUENCES["line-fault"]),
     "no-fault": (
         surprises.heavily_loaded,

@@ -1,4 +1,4 @@
-"""Events that the filed model does not expect: a further switching, lost load, controls that are off.
+"""Events that the filed model does not expect: a further switching, lost load, motors, controls that are off.
 
 Each takes scenarios with a line fault, and draws what else happens near that line.
 """
@@ -19,6 +19,7 @@ LATE_TRIP_S = (0.15, 0.4)  # after the clearing
 UNIT_TRIP_S = 0.05  # to either side of the clearing
 LOADS_LOST, LOST_SHARE = (2, 5), (0.3, 0.9)
 CONTROLS_OFF, MANUAL_SHARE = (1, 3), 0.7  # machines with no stabiliser; the share with a fixed field too
+MOTOR_SHARE = (0.2, 0.6)  # of each load
 FAR_DISPATCH = 0.4  # of each machine's share of the load
 
 # Logarithms of factors on filed values: a gain that is gone, and a lag so long that its output stands still.
@@ -66,6 +67,12 @@ def load_loss(case: Case, s: Scenarios, rng: np.random.Generator) -> Scenarios:
     dropped = admittance * rng.uniform(*LOST_SHARE, buses.shape) * (lost & (admittance.real > 0))
     time_s = rng.uniform(s.start_s, s.clear_s)
     return s.then(*(add_shunt(time_s, bus, -y) for bus, y in zip(buses.T, dropped.T, strict=True)))
+
+
+def motors(case: Case, s: Scenarios, rng: np.random.Generator) -> Scenarios:
+    mix = s.load_mix.copy()
+    mix[:, -1] = rng.uniform(*MOTOR_SHARE, len(s))
+    return s.with_loads(mix)
 
 
 def controls_off(case: Case, s: Scenarios, rng: np.random.Generator) -> Scenarios:
