@@ -63,6 +63,13 @@ def test_a_sag_in_stages_starts_at_half_its_depth_and_is_measured_from_before_th
     assert sags(feeder({0.5: 0.95, 0.7: 0.7, 1.1: 1})) == [pytest.approx((0.7, 1.1, 0.7), abs=0.005)]
 
 
+@pytest.mark.parametrize("amperes", [None, {0.51: 6, 0.57: 4, 1.56: 1}])
+@pytest.mark.parametrize(("deep", "stage"), [(0.55, 0.74), (0.2, 0.8), (0.7, 0.86)])
+def test_a_sag_is_not_over_at_a_stage_of_its_recovery(deep, stage, amperes):
+    found = sags(feeder({0.51: deep, 0.57: stage, 1.56: 0.99}, amperes))
+    assert found == [pytest.approx((0.51, 1.56, deep), abs=0.005)]
+
+
 def test_a_sag_that_recovers_slowly_ends_at_half_its_depth():
     recovery = {0.7 + 0.02 * step: 0.8 + 0.004 * step for step in range(51)}
     assert sags(feeder(recovery)) == [pytest.approx((0.7, 1.2, 0.8), abs=0.04)]

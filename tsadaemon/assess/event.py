@@ -57,8 +57,9 @@ class Episode:
 class Event:
     """Usually one episode. While a hazard keeps it open, later disturbances begin further ones."""
 
-    def __init__(self, stream: Ring, start_ns: int) -> None:
-        self.episode, self._stream = Episode(stream, start_ns), stream
+    def __init__(self, stream: Ring, start_ns: int, opened_ns: int) -> None:
+        """It is recorded from `start_ns`, which is before `opened_ns` where no disturbance opened it."""
+        self.episode, self._stream, self.opened_ns = Episode(stream, start_ns), stream, opened_ns
         self._earlier: list[Disturbance] = []
         self._first_frames: Recording | None = None  # of the first episode, once there is another
 

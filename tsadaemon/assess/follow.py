@@ -1,10 +1,6 @@
 """Follows one event: a verdict after each disturbance, the hazards as they come and go, and the outcome."""
 
-import logging
 from dataclasses import replace
-from typing import Protocol
-
-import msgspec
 
 from tsadaemon.assess.analyst import Analyst
 from tsadaemon.assess.bundle import Bundle
@@ -12,6 +8,7 @@ from tsadaemon.assess.event import LONGEST_EPISODE_NS, SAME_SWITCHING_NS, Event
 from tsadaemon.assess.message import Assessment, Outcome
 from tsadaemon.assess.outcome import Objection, Rollcall
 from tsadaemon.assess.revisions import NOT_ASSESSED, Reviser, Revision
+from tsadaemon.assess.verdicts import DataChecks, Verdicts
 from tsadaemon.assess.wording import cause, slip_sentence
 from tsadaemon.detection.disturbance import Findings
 from tsadaemon.detection.hazard_watch import HazardWatch
@@ -24,18 +21,11 @@ HORIZON_NS = 5 * NS  # from the start of the latest disturbance until the machin
 _MS = 1_000_000
 _LOOKS_AGAIN_NS = tuple(ms * _MS for ms in (100, 250, 500, 900, 1500, 2500, 3500))  # after the window
 _STUCK_STEP_NS, _DRIFT_STEP_NS = 50 * _MS, 500 * _MS  # between looks at a fault that stays on, and at a drift
+_USUAL_FAULT_NS = 600 * _MS  # a fault that lasts longer puts the horizon off by the rest
 _MOST_WINDOWS = 2.5  # that a verdict is put off while further switchings keep coming
+_LONGEST_WAIT_NS = 100 * _MS  # for the detector to explain an edge
 _PATIENCE_NS = 120 * NS  # for a grid to come to rest, when no hazard stands
-_STILL_DEPRESSED = 0.02  # a fault that no voltage shows by this share any more has gone unseen
-_UNSURE = 0.2  # about the share of faults that are unstable: bad data cannot show a smaller risk
-
-
-class Setting(Protocol):
-    """What a follower needs to know of the monitor that it works for."""
-
-    doubts: list[str]
-    refusal: str | None
-    watch: HazardWatch
+_STILL_DEPRESSED = 0.02  # a voltage this far under its level shows that a fault is still on
 
 
 class Follower:
@@ -43,39 +33,43 @@ class Follower:
 
     def __init__(
         self,
-        setting: Setting,
+        checks: DataChecks,
+        watch: HazardWatch,
         bundle: Bundle,
         analyst: Analyst,
         out_of_step: OutOfStepDetector,
         event: Event,
         reviser: Reviser,
     ) -> None:
-        self._setting, self._bundle, self._analyst, self._out_of_step = setting, bundle, analyst, out_of_step
-        self.event, self.reviser, self._watch = event, reviser, setting.watch
+        self._checks, self._bundle, self._analyst, self._out_of_step = checks, bundle, analyst, out_of_step
+        self.event, self.reviser, self._watch = event, reviser, watch
         self._window_ns = round(NS * bundle.window_s)
         self._longest_ns = round(NS * max(ranges.duration_s[1] for ranges in bundle.ranges))
         self._said = NOT_ASSESSED  # the verdict that stands
         self._slip: PoleSlip | None = None
         self._window_end_ns: int | None = None
+        self._is_split = False
         self._begin_episode()
 
     def _begin_episode(self) -> None:
-        self._assessor, self._prepares = self._analyst.assessor(), True
-        self._rollcall = Rollcall(self._bundle.case, self._out_of_step, self.event.episode.start_ns)
+        episode = self.event.episode
+        start_ns = max(episode.start_ns, self.event.opened_ns)
+        self._rollcall = Rollcall(self._bundle.case, self._out_of_step, start_ns)
+        self._verdicts = Verdicts(self._checks, self._analyst, episode, self._rollcall, self.reviser.id)
         self._verdict_ns = self._look_ns = NEVER  # when a new window's verdict is due, and the next look
         self._assessed_ns = 0  # the last switching that has had its whole window
         self._faults_assessed: list[
             bool
         ] = []  # for each fault behind the standing verdict, whether it was on
         self._is_stuck = False  # a fault has outlasted the usual, and that has been said
-        self._acted_ns = self._restless_ns = self.event.episode.start_ns
-        self._has_late_values = False  # from slow PMUs, which the assessor has not read
+        self._acted_ns, self._restless_ns = 0, start_ns
         self.is_settled = False  # the machines are seen to have held
 
     @property
     def due_ns(self) -> int:
         horizon_ns = self._horizon_ns()
-        return min(self._verdict_ns, self._look_ns, horizon_ns if horizon_ns > self._acted_ns else NEVER)
+        look_ns = max(min(self._verdict_ns, self._look_ns), self._acted_ns + 1)
+        return min(look_ns, horizon_ns if horizon_ns > self._acted_ns else NEVER)
 
     @property
     def verdict_due(self) -> bool:
@@ -109,24 +103,26 @@ class Follower:
             self._verdict_ns, self._look_ns = NEVER, now_ns if detected else NEVER
             self.event.episode.rename(None)
         self.is_settled &= not (fault or new_ns)
+        self._acted_ns = min(self._acted_ns, now_ns - 1)
 
     def fill(self, late: Recording) -> None:
-        self.event.episode.buffer.fill(late)
-        self._has_late_values = True
+        self._verdicts.fill(late)
 
     def prepare(self, now_ns: int) -> None:
         """While the window is open, use the time between frames for all that can be done already."""
-        if self._prepares and self.verdict_due and not self._setting.refusal:
-            try:
-                self._assessor.prepare(self.event.episode.recording(now_ns), self.event.episode.detected)
-            except Exception:  # it is tried again for the verdict, which then says what failed
-                self._prepares = False
+        if self.verdict_due:
+            self._verdicts.prepare(now_ns)
 
     def act(self, now_ns: int) -> Revision | None:
         self._acted_ns, said = now_ns, self._said
         self.event.episode.recording(now_ns)  # the stream's own ring is shorter than an episode
+        was_split, self._is_split = self._is_split, any(one.kind == "island" for one in self._watch.hazards)
+        if was_split and not self._is_split:
+            self._out_of_step.rejoin()
         is_news = False
-        if now_ns >= self._verdict_ns:
+        if now_ns >= min(self._verdict_ns, self._look_ns) and self._waits_for_edge(now_ns):
+            pass
+        elif now_ns >= self._verdict_ns:
             is_news = self._look_at_fault(now_ns) if self.event.fault_on else self._give_verdict(now_ns)
         elif now_ns >= self._look_ns:
             is_news = self._look_again(now_ns)
@@ -153,7 +149,7 @@ class Follower:
         """The last revision, when the data has stopped before the outcome could be known."""
         is_new = self._verdict_ns != NEVER
         if self.event.fault_on:
-            self._take(self._while_on(now_ns, ended=True))
+            self._take(self._verdicts.while_on(now_ns, ended=True))
         elif is_new:
             self._give_verdict(now_ns)
         if self._slip:
@@ -175,10 +171,15 @@ class Follower:
             for one in detected
             if one.kind != "branch-open" or all(abs(one.t_ns - t_ns) > self._window_ns for t_ns in cleared)
         ]
+        starts += [t_ns - _USUAL_FAULT_NS for t_ns in cleared]
         return max(starts) + HORIZON_NS if starts else 0
 
     def _subject(self) -> str:
         return "fault" if any(one.kind == "fault" for one in self.event.episode.detected) else "disturbance"
+
+    def _waits_for_edge(self, now_ns: int) -> bool:
+        """Whether to put off what is due, since a switching in the newest frames is not yet understood."""
+        return self._analyst.timing_edge and now_ns < min(self._verdict_ns, self._look_ns) + _LONGEST_WAIT_NS
 
     def _give_verdict(self, now_ns: int) -> bool:
         episode = self.event.episode
@@ -186,7 +187,7 @@ class Follower:
         frames_ns = episode.recording(now_ns).t_ns
         # Findings that came late are still assessed on their window, so that the verdict is the same.
         self._window_end_ns = int(frames_ns[min(frames_ns.searchsorted(ends_ns), len(frames_ns) - 1)])
-        self._take(self._assess(self._window_end_ns))
+        self._take(self._verdicts.assess(self._window_end_ns))
         if now_ns < ends_ns:
             self._verdict_ns, self._assessed_ns = ends_ns, episode.last_ns - 2 * SAME_SWITCHING_NS
         else:
@@ -208,9 +209,8 @@ class Follower:
         is_drifting = any(hazard.kind == "drift" for hazard in self._watch.hazards)
         if not is_corrected and (said.verdict == "unstable" or not (is_early or is_drifting)):
             return False
-        if self._has_late_values:
-            self._assessor, self._has_late_values = self._analyst.assessor(), False
-        found = self._assess(now_ns, renames=is_corrected)
+        self._verdicts.reread()
+        found = self._verdicts.assess(now_ns, renames=is_corrected)
         leans_unstable = said.verdict == "stable" and (found.p_unstable or 0.0) >= 0.5
         if found.verdict == "unstable" or leans_unstable:
             self.event.episode.rename(found.disturbances)
@@ -221,51 +221,11 @@ class Follower:
 
     def _look_at_fault(self, now_ns: int) -> bool:
         """A fault has outlasted the longest that the bundle knows."""
-        if self._analyst.timing_edge and now_ns < self._horizon_ns():
-            self._verdict_ns = now_ns + 1
-            return False
         self._verdict_ns = now_ns + _STUCK_STEP_NS - _MS if now_ns < self._horizon_ns() else NEVER
         said, was_stuck, self._is_stuck = self._said, self._is_stuck, True
         if said.verdict != "unstable":
-            self._take(self._while_on(now_ns, ended=False))
+            self._take(self._verdicts.while_on(now_ns, ended=False))
         return not was_stuck or self._said.verdict != said.verdict
-
-    def _while_on(self, now_ns: int, ended: bool) -> Assessment:
-        assert self.event.fault_on
-        on_ms = (now_ns - self.event.fault_on.t_ns) / _MS
-        state = (
-            f"The data ends {on_ms:.0f} ms into the fault"
-            if ended
-            else f"The fault is still on after {on_ms:.0f} ms"
-        )
-        found = self._assess(now_ns)
-        if found.verdict == "unstable":
-            who = name_machines(found.machines) if found.machines else "a machine"
-            return replace(found, reason=f"{state}, and {who} will slip even if it is cleared now.")
-        advice = "its clearing was not seen" if ended else "a breaker may be stuck"
-        return Assessment("unassessable", f"{state}: {advice}.", quality=found.quality)
-
-    def _assess(self, until_ns: int, renames: bool = True) -> Assessment:
-        episode = self.event.episode
-        if renames:
-            episode.rename(None)
-        if self._setting.refusal:
-            return Assessment("unassessable", self._setting.refusal)
-        try:
-            found = self._assessor.assess(episode.recording(until_ns), episode.detected)
-        except Exception as error:
-            logging.getLogger(__name__).exception("the assessment of %s failed", self.reviser.id)
-            return Assessment(
-                "unassessable", f"The assessment failed ({type(error).__name__}): check the grid."
-            )
-        self._rollcall.note(found)
-        doubts = list(self._setting.doubts)
-        if found.verdict == "stable" and any(one.in_gap for one in episode.detected):
-            doubts.append("The fault began or was cleared during a gap in the data.")
-        found = _doubted(found, doubts) if doubts else found
-        if renames:
-            episode.rename(found.disturbances)
-        return found
 
     def _take(self, found: Assessment) -> None:
         """A switching may save the machines, so its verdict replaces the last. A further fault cannot."""
@@ -290,8 +250,10 @@ class Follower:
             return self._unknown(now_ns, "the PMUs that showed the hazard have been silent for a minute")
         if self.event.fault_on:
             if watch.hazards or watch.is_depressed(now_ns, _STILL_DEPRESSED):
+                self._restless_ns = now_ns
+            if now_ns < self._restless_ns + _PATIENCE_NS:
                 return None
-            return self._unknown(now_ns, "the voltages are back, though the fault's clearing was not seen")
+            return self._unknown(now_ns, "no voltage shows the fault, though its clearing was not seen")
         rotors_moving = any(hazard.kind in ("island", "drift", "oscillation") for hazard in watch.hazards)
         if watch.hazards:
             self._restless_ns = now_ns
@@ -313,7 +275,7 @@ class Follower:
 
     def _objection(self) -> Objection | None:
         objection = self._rollcall.objection(self.event.episode.disturbances)
-        if (self._setting.refusal or self._setting.doubts) and not (objection and objection.is_trouble):
+        if (self._checks.refusal or self._checks.doubts) and not (objection and objection.is_trouble):
             return Objection("the data fails its checks", is_trouble=False)
         return objection
 
@@ -355,16 +317,3 @@ class Follower:
         # A slip sets off most hazards, and says more than any of them.
         hazards = [one for one in self._watch.hazards if outcome != "slipped" or one.kind == "island"]
         return self.reviser.revise(self._said, hazards, now_ns, self._window_end_ns, outcome)
-
-
-def _doubted(found: Assessment, doubts: list[str]) -> Assessment:
-    quality = msgspec.structs.replace(found.quality, doubts=[*found.quality.doubts, *doubts])
-    if found.verdict == "unassessable":
-        return replace(found, reason=f"The fault cannot be assessed: {doubts[0]}", quality=quality)
-    guess = f"it is only a guess that the grid is {found.verdict}"
-    result = "whether the grid is stable cannot be told" if found.verdict == "uncertain" else guess
-    reason = f"{doubts[0].removesuffix('.')}, so {result}."
-    if found.quality.doubts:  # nor does the model fit, so what it makes of the disturbances is a guess too
-        found = replace(found, disturbances=None)
-    p_unstable = min(max(found.p_unstable or 0.0, _UNSURE), 1 - _UNSURE)
-    return replace(found, verdict="uncertain", reason=reason, quality=quality, p_unstable=p_unstable)

@@ -46,8 +46,8 @@ class Monitor:
         self, bundle: Bundle | None, run: str | None = None, limits: HazardLimits = DEFAULT_LIMITS
     ) -> None:
         self.bundle, self._run = bundle, run
-        self.doubts: list[str] = []  # while there are any, no verdict is confident
-        self.refusal: str | None = None  # while set, every verdict is `unassessable` for this reason
+        self.doubts: list[str] = []  # these two are the `DataChecks`, which the pipeline sets
+        self.refusal: str | None = None
         self._ring = ring = Ring(bundle.placement.layout if bundle else Layout(()), KEPT_S)
         self.watch = HazardWatch(ring, bundle.placement if bundle else None, limits)
         self._detector = Analyst(bundle, ring, 0) if bundle else PlainSagDetector(ring, 0)
@@ -202,12 +202,12 @@ class Monitor:
             self._follower = None
 
     def _open(self, start_ns: int, named_ns: int) -> Follower | PlainFollower:
-        name, event = event_id(named_ns, self._run), Event(self._ring, start_ns)
+        name, event = event_id(named_ns, self._run), Event(self._ring, start_ns, named_ns)
         self._last_id = f"{self._last_id}b" if self._last_id.startswith(name) else name
         bundle, detector, out_of_step = self.bundle, self._detector, self._out_of_step
         reviser = Reviser(event, self._last_id, self._test, bundle.label if bundle else None)
         if bundle and isinstance(detector, Analyst) and isinstance(out_of_step, OutOfStepDetector):
-            return Follower(self, bundle, detector, out_of_step, event, reviser)
+            return Follower(self, self.watch, bundle, detector, out_of_step, event, reviser)
         return PlainFollower(self._ring, self.watch, event, reviser)
 
     def _keep(self, revision: Revision | None, revisions: list[Revision]) -> None:

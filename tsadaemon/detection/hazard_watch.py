@@ -92,8 +92,8 @@ class HazardWatch:
         return self._looked_ns - max(self._in_sight_ns.values(), default=self._looked_ns) > _OUT_OF_SIGHT_NS
 
     def is_depressed(self, now_ns: int, by: float) -> bool:
-        """Whether any live voltage is that share below its usual level."""
-        share = self._trends.between(now_ns, now_ns).share
+        """Whether any live voltage has been that share below its usual level, in the last half second."""
+        share = self._trends.between(now_ns - NS // 2, now_ns).share
         return bool(((share > 0) & (share < 1 - by)).any())
 
     def rotor_unrest(self, now_ns: int) -> str | None:

@@ -174,6 +174,11 @@ class OutOfStepDetector:
         """Take the present angles as the usual ones."""
         self._turned[:] = 0.0
 
+    def rejoin(self) -> None:
+        """An island has been joined to the rest again, so its machines count as before."""
+        self._clocks[ADRIFT_UNTIL], self._times[_WIDE] = 0, 0
+        self.restart()
+
     def forget_dips(self) -> None:
         """The low voltages so far were a fault's, and say nothing of a slip."""
         self._dips[:], self._beats[:] = np.inf, 0

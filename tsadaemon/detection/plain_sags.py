@@ -161,9 +161,11 @@ class PlainSagDetector:
         bottom = onset + int(np.argmax(v[onset:] <= min(half, SAG)))
         start = bottom - int(np.argmax(v[bottom::-1] > half)) + 1 if (v[:bottom] > half).any() else onset
         changes = changes_within_edge(t, v)
-        is_sudden = -changes[t <= t[bottom] + EDGE_NS][max(start - 1, 0) :].min() > SUDDEN * (
-            1 - min(v[bottom : bottom + 3].min(), SAG)
+        # A fault may sink on after its step. In a swinging grid, the step must be most of the whole sag.
+        first_depth = (
+            depth if self._onset_ns < self._swinging_until_ns else min(v[bottom : bottom + 3].min(), SAG)
         )
+        is_sudden = -changes[t <= t[bottom] + EDGE_NS][max(start - 1, 0) :].min() > SUDDEN * (1 - first_depth)
         start_ns = _crossing(t, v, start, half)
         start_ns = timed(start_ns, -1.0, self._floor_ns) if is_sudden else round(start_ns, -3)
         fault = Disturbance("fault", start_ns, depth_pu=depth)

@@ -20,7 +20,8 @@ _LEVEL_S = 10.0
 _NEAR_CENTRE, _TOO_DEEP = 0.6, 0.5  # of the level. At the swing centre, they are 106° and 120°
 _REVERSED = 0.2  # the least cos φ to each side of the dip
 _TURN_SLACK = np.radians(60.0)
-_FASTER = 0.85  # a slip's dips come ever faster; an oscillation keeps its period
+# A slip's dips come ever faster and stay as deep. A swing's keep their period, or grow shallower.
+_FASTER, _AS_DEEP, _DEEP_BEAT = 0.8, 0.9, 0.9
 _FASTEST_SWING_NS, _SLOWEST_SLIP_NS = 4 * NS // 10, 3 * NS
 _LEVEL, _TOP, _BOTTOM = range(3)  # rows of the state by channel; the bottom is NaN while no dip is on
 
@@ -111,17 +112,14 @@ class PlainOutOfStepDetector:
                 return int(t[bottom])
 
         dips = [dip for dip in self._dips.get(column, []) if t[bottom] - dip[0] < 2 * _SLOWEST_SLIP_NS]
-        self._dips[column] = dips = [*dips[-3:], (int(t[bottom]), float(v[bottom]))]
+        self._dips[column] = dips = [*dips[-2:], (int(t[bottom]), float(v[bottom]))]
         periods = np.diff([t_ns for t_ns, _ in dips])
         if len(dips) >= 2 and periods[-1] < _SLOWEST_SLIP_NS:
             (first_ns, first), (second_ns, second) = dips[-2:]
             if max(first, second) < _TOO_DEEP or self._turned_once(first_ns, second_ns):
                 return first_ns
-        if (
-            len(dips) == 4
-            and ((periods[1:] < _FASTER * periods[:-1]) | (periods[1:] < _FASTEST_SWING_NS)).all()
-        ):
-            return dips[0][0]
+        if len(dips) == 3 and 1 - dips[2][1] > _AS_DEEP * (1 - dips[0][1]) and dips[2][1] < _DEEP_BEAT:
+            return dips[0][0] if periods[1] < max(_FASTER * periods[0], _FASTEST_SWING_NS) else None
         return None
 
     def _turned_once(self, from_ns: int, to_ns: int) -> bool:

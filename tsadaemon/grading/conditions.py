@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from tsadaemon.errors import InputError
 from tsadaemon.frames.degrade import Degradation
 from tsadaemon.grading.summary import Marks
+from tsadaemon.grid.case import Case
 from tsadaemon.grid.loads import parse_load_mix
 from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.psse import read_case, shipped_case, shipped_files
 from tsadaemon.grid.scenarios import FIELD, Ranges, draw
 from tsadaemon.grid.sequences import SEQUENCES, SURPRISES, Rework
 
@@ -31,6 +33,7 @@ class Condition:
     rework: Rework = SEQUENCES["line-fault"]
     # Bad data that strikes at a time of its own in each event, given the event's first and last switching.
     strike: Callable[[float, float, np.random.Generator], Degradation] | None = None
+    true_grid: Callable[[Case], Case] = lambda case: case  # what is simulated, given the bundle's
     standing: bool = False  # the verdict that stands at the end is graded, and not the first
 
 
@@ -198,12 +201,26 @@ def _surprise(name: str, description: str, right: float) -> Condition:
     return Condition(name, description, marks, ranges, rework=rework, standing=True)
 
 
+@cache
+def _with_inverters(case: Case) -> Case:
+    shipped, (raw, dyr) = shipped_case(), shipped_files()
+    if case.branches != shipped.branches or case.machine_names != shipped.machine_names:
+        raise InputError("it is a variant of the New England 39-bus grid")
+    return read_case(raw, dyr.with_stem("ieee39_inverters"))
+
+
 UNEXPECTED = (
     _surprise("two-lines", "the faulted line and a neighbour open together", 98),
     _surprise("late-trip", "a neighbouring line opens 150 to 400 ms after the clearing", 98),
     _surprise("unit-trip", "a nearby machine trips within 50 ms of the clearing", 95),
     _surprise("load-loss", "30 to 90% of two to five nearby loads drop off during the fault", 92),
     _surprise("motors", "20 to 60% of each load is an induction motor", 80),
+    Condition(
+        "inverters",
+        "the plants at 34, 36 and 37 are inverters, whatever the bundle's files say",
+        true_grid=_with_inverters,
+        standing=True,
+    ),
     _surprise("controls-off", "nearby machines have no stabiliser, and mostly a fixed field voltage too", 90),
     _surprise("far-dispatch", "each machine's share of the load is up to 40% off the case's", 98),
     _surprise("no-fault", "a line opens with no fault, in a heavily loaded grid", 95),
@@ -313,6 +330,7 @@ def _obstacle(condition: Condition, placement: Placement, ranges: Ranges | None)
     if not condition.reporting(placement):
         return "it would leave none of this bundle's PMUs reporting"
     try:
+        condition.true_grid(placement.case)
         if ranges and (condition.standing or condition.ranges(ranges) != ranges):
             drawn = draw(placement.case, 32, 0, condition.ranges(ranges))
             condition.rework(placement.case, drawn, np.random.default_rng(0))

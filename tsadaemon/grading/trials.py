@@ -12,7 +12,7 @@ from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import MISSING, NS, Recording
 from tsadaemon.grading.conditions import Condition
 from tsadaemon.grading.truth import Truth, truth_of
-from tsadaemon.grid.placement import VOLTAGE
+from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.pmu import EPOCH_NS, report
 from tsadaemon.grid.scenarios import draw
 from tsadaemon.grid.simulator import simulate
@@ -45,7 +45,8 @@ def trials(
 
     Conditions that differ only in their PMUs get the same faults, so that they can be compared closely.
     """
-    placement, case = bundle.placement, bundle.placement.case
+    case = condition.true_grid(bundle.placement.case)
+    placement = bundle.placement if case is bundle.placement.case else Placement(case, bundle.placement.buses)
     ranges, degradation = condition.ranges(bundle.ranges[0]), condition.degradation(len(placement.buses))
     silent = ~np.isin(case.bus_numbers[placement.bus], condition.reporting(placement))
     for block in range(first // BLOCK, (first + count - 1) // BLOCK + 1):
