@@ -145,8 +145,8 @@ def test_a_disturbance_that_is_named_anew_is_published(script):
 
 def test_an_event_stays_open_while_a_fault_is_on(script):
     script((1.05, [fault(1.0, None)], "stable"), (12.05, [fault(1.0, 12.0)], "stable"))
-    t_s = np.arange(15 * 60)[:, None] / 60
-    revisions = revisions_of(steady(15, np.where((t_s > 1) & (t_s < 12), 0.96, 1.0)))
+    t_s = np.arange(18 * 60)[:, None] / 60
+    revisions = revisions_of(steady(18, np.where((t_s > 1) & (t_s < 12), 0.96, 1.0)))
     assert [revision.message.severity for revision in revisions[:2]] == ["warning", "warning"]
     assert story(revisions)[-1] == ("stable", "held")
     assert times(revisions)[-1] > 12

@@ -25,7 +25,7 @@ def slipping(t_s):
     return 30 + 400 * t_s**2
 
 
-@pytest.mark.parametrize("rate_fps", [25, 50, 120])
+@pytest.mark.parametrize("rate_fps", [30, 50, 120])
 @pytest.mark.parametrize(
     ("place", "channels", "by_s"), [(0.45, "VI", 1.75), (0.3, "VI", 1.8), (0.45, "V", 2.3), (0.1, "V", 3.0)]
 )

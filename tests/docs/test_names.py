@@ -10,7 +10,16 @@ from pydantic import BaseModel
 
 from tests.docs.manual import ROOT, code_in, names, read, rows, section
 from tsadaemon.assess import bundle
-from tsadaemon.assess.message import EventMessage, Outcome, Quality, Scores, Severity, Verdict
+from tsadaemon.assess.message import (
+    DisturbanceEntry,
+    EventMessage,
+    Outcome,
+    Quality,
+    Scores,
+    Severity,
+    Verdict,
+)
+from tsadaemon.detection.hazard import Hazard, HazardKind
 from tsadaemon.formats.decoder import FORMATS
 from tsadaemon.frames.channel_map import ChannelEntry, ChannelMap, PmuEntry, TopicEntry
 from tsadaemon.grading.conditions import CONDITIONS
@@ -56,6 +65,8 @@ TABLES = [
     ("streams", "JSON gateways", keys(TopicEntry)),
     ("streams", "What is reported", fields(PmuHealth)),
     ("messages", "Events", fields(EventMessage)),
+    ("messages", "Disturbances and hazards", fields(DisturbanceEntry) | fields(Hazard)),
+    ("events", "Hazards", get_args(HazardKind)),
     ("messages", "Status", fields(Status)),
     ("training", "The manifest", fields(bundle.Manifest)),
     (

@@ -7,14 +7,17 @@ import pytest
 
 from tests.brokers import Broker, Listener, needs_mosquitto, wait_until
 from tests.service.streams import LiveStream, fault
+from tsadaemon.errors import InputError
 from tsadaemon.formats import msgpack
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.delivery import Delivery
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.sequences import SEQUENCES
+from tsadaemon.service.config import Config
 from tsadaemon.service.host.addresses import free_port
 from tsadaemon_replay import link, live, stream
+from tsadaemon_replay.choice import Choice
 from tsadaemon_replay.pace import paced
 from tsadaemon_replay.source import recorded
 
@@ -180,3 +183,17 @@ def test_bad_input_is_named_before_any_broker_is_needed(tsa_replay, words, cause
     said = tsa_replay("stream", *words, "--broker", f"mqtt://127.0.0.1:{free_port()}")
     assert (said.status, said.out) == (2, "")
     assert cause in said.err
+
+
+def test_switchings_are_replayed_with_or_without_a_fault():
+    rng, config = np.random.default_rng(0), Config()
+    alone = Choice(opens=["16-19@0.5"], trips=["38@2"]).source(config, rng)
+    assert [(one.kind, one.buses) for one in alone.truth.disturbances] == [
+        ("branch-open", (16, 19)),
+        ("unit-trip", (38,)),
+    ]
+    assert len(next(alone.chunks)) == pytest.approx(8 * 60, abs=2)
+    after = Choice(line="26-29", duration=0.1, trips=["38@0.65"]).source(config, rng)
+    assert [one.kind for one in after.truth.disturbances] == ["fault", "branch-open", "unit-trip"]
+    with pytest.raises(InputError, match="name its line"):
+        Choice(opens=["16-19@0.5"], duration=0.1).source(config, rng)

@@ -205,7 +205,7 @@ class Monitor:
         name, event = event_id(named_ns, self._run), Event(self._ring, start_ns, named_ns)
         self._last_id = f"{self._last_id}b" if self._last_id.startswith(name) else name
         bundle, detector, out_of_step = self.bundle, self._detector, self._out_of_step
-        reviser = Reviser(event, self._last_id, self._test, bundle.label if bundle else None)
+        reviser = Reviser(event, self._last_id, self._test, bundle)
         if bundle and isinstance(detector, Analyst) and isinstance(out_of_step, OutOfStepDetector):
             return Follower(self, self.watch, bundle, detector, out_of_step, event, reviser)
         return PlainFollower(self._ring, self.watch, event, reviser)

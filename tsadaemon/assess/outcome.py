@@ -33,7 +33,7 @@ class Rollcall:
 
     def __init__(self, case: Case, detector: OutOfStepDetector, start_ns: int) -> None:
         self._case, self._detector, self._start_ns = case, detector, start_ns
-        self._running = case.has_rotor & ~detector.idle_before(start_ns)
+        self._running = case.in_spread & ~detector.idle_before(start_ns)
         self._at_risk: Flags | None = None  # with no prediction, all are
 
     def note(self, found: Assessment) -> None:

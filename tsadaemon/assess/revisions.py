@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.event import Event
 from tsadaemon.assess.message import (
     Assessment,
@@ -14,7 +15,7 @@ from tsadaemon.assess.message import (
     Verdict,
     iso_time,
 )
-from tsadaemon.assess.wording import hazard_sentence, hazards_ended
+from tsadaemon.assess.wording import hazard_sentence, hazards_ended, with_bus_names
 from tsadaemon.detection.disturbance import Disturbance
 from tsadaemon.detection.hazard import Hazard
 from tsadaemon.frames.recording import NS, Recording
@@ -40,9 +41,9 @@ class Revision:
 
 
 class Reviser:
-    """One for each event. `bundle` is the label of the bundle, if there is one."""
+    """One for each event."""
 
-    def __init__(self, event: Event, event_id: str, test: bool, bundle: str | None) -> None:
+    def __init__(self, event: Event, event_id: str, test: bool, bundle: Bundle | None) -> None:
         self._event, self.id, self._test, self._bundle = event, event_id, test, bundle
         self.last: EventMessage | None = None
         self._revised_ns, self._reason = 0, ""  # of the last message, and of the verdict in it
@@ -85,6 +86,7 @@ class Reviser:
         sentences = [verdict, *measured] if found.verdict == "unstable" else [*measured, verdict]
         if hazards and hazards[0].is_critical and outcome != "slipped":
             sentences = [*measured, verdict]
+        reason = " ".join(filter(None, [*sentences, "The alarm is withdrawn." * withdraws]))
         depths = [fault.depth_pu for fault in faults if fault.depth_pu is not None]
         self.last = EventMessage(
             id=self.id,
@@ -103,13 +105,13 @@ class Reviser:
             slip_time=_time(found.slip_ns),
             machines=found.machines,
             outcome=outcome,
-            reason=" ".join(filter(None, [*sentences, "The alarm is withdrawn." * withdraws])),
+            reason=with_bus_names(reason, self._bundle.case.bus_names) if self._bundle else reason,
             quality=found.quality,
             as_of=iso_time(now_ns),
             disturbances=[DisturbanceEntry.of(one) for one in disturbances],
             hazards=list(hazards),
             test=self._test,
-            bundle=self._bundle,
+            bundle=self._bundle.label if self._bundle else None,
         )
         self._revised_ns, self._reason = now_ns, found.reason
         self._names = _names(disturbances)

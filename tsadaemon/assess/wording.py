@@ -1,6 +1,7 @@
 """The sentences that tell an operator what has been measured."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from tsadaemon.detection.disturbance import Disturbance
 from tsadaemon.detection.hazard import Hazard
@@ -8,6 +9,28 @@ from tsadaemon.detection.out_of_step import PoleSlip
 from tsadaemon.words import MOST_NAMED, listed, name_machines
 
 _MOST_TOLD = 3  # disturbances in one sentence
+_MOST_WITH_NAMES = 3  # buses in one list; a longer one is easier to read as numbers
+_BRANCHES = re.compile(r"(?<![\w.-])(\d+)-(\d+)(:\w+)?(?![\w-]| \()")
+_BUSES = re.compile(
+    r"\b(machines?|units?|plants?|bus|buses) (\d+(?:, \d+)*(?: and \d+)?)(?![\w-]| more| \()", re.IGNORECASE
+)
+
+
+def with_bus_names(text: str, names: Mapping[int, str]) -> str:
+    """`machine 38` becomes `machine 38 (ELM)`, and `line 26-29` becomes `line 26-29 (OAK to 29)`."""
+
+    def branch(found: re.Match[str]) -> str:
+        start, end = (names.get(int(number)) for number in found.group(1, 2))
+        return found[0] + f" ({start or found[1]} to {end or found[2]})" * bool(start or end)
+
+    def bus(found: re.Match[str]) -> str:
+        return found[0] + (f" ({name})" if (name := names.get(int(found[0]))) else "")
+
+    def buses(found: re.Match[str]) -> str:
+        is_short = len(re.findall(r"\d+", found[2])) <= _MOST_WITH_NAMES
+        return f"{found[1]} {re.sub(r'[0-9]+', bus, found[2])}" if is_short else found[0]
+
+    return _BUSES.sub(buses, _BRANCHES.sub(branch, text)) if names else text
 
 
 def hazard_sentence(hazard: Hazard) -> str:

@@ -189,7 +189,7 @@ class HazardWatch:
         }
         if not self._placement:
             return self._at(mode.nodes, "oscillation", **figures), self._mode_in_sight
-        machines = mode.nodes[np.isin(mode.nodes, np.flatnonzero(self._placement.case.has_rotor))]
+        machines = mode.nodes[np.isin(mode.nodes, np.flatnonzero(self._placement.case.in_spread))]
         buses = self._trends.nodes.bus[machines if len(machines) else mode.nodes]
         numbers = list(dict.fromkeys(self._placement.case.bus_numbers[buses].tolist()))
         return Hazard("oscillation", numbers, **figures), self._mode_in_sight  # type: ignore[arg-type]
@@ -205,7 +205,7 @@ class HazardWatch:
         if not (self._placement and (found := self._drift_now(now_ns))):
             return next((hazard for hazard in self.hazards if hazard.kind == "drift"), None), False
         # Half of a slow oscillation looks the same.
-        raised = found.drifting & self._placement.case.has_rotor & (self._mode is None)
+        raised = found.drifting & self._placement.case.in_spread & (self._mode is None)
         self._creeping_ns[raised | (standing & (found.creeping | ~found.seen))] = now_ns
         self._creeping_ns[self._creeping_ns < now_ns - _CLEARS_NS] = 0
         if not (drifting := self._creeping_ns > 0).any():

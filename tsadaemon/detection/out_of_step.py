@@ -204,13 +204,13 @@ class OutOfStepDetector:
         )
 
     def _slip(self, now_ns: int, turned: Floats) -> PoleSlip:
-        has_rotor = self._placement.case.has_rotor
-        machines = np.where(has_rotor, turned[: self._nodes.machines], np.nan)
+        in_spread = self._placement.case.in_spread
+        machines = np.where(in_spread, turned[: self._nodes.machines], np.nan)
         ahead = machines > (np.nanmax(turned) + np.nanmin(turned)) / 2
         if np.fmax.reduce(machines) - np.fmin.reduce(machines) > _OPPOSED:
             ahead = ahead_of_largest_gap(machines)
         buses = self._placement.case.buses_of(ahead)
-        return PoleSlip(now_ns, int(self._times[_APART]), buses, not np.isnan(machines[has_rotor]).any())
+        return PoleSlip(now_ns, int(self._times[_APART]), buses, not np.isnan(machines[in_spread]).any())
 
     def _pieces(self, now_ns: int) -> Ints:
         idle, _ = idle_branches(self._placement, self._ring, now_ns)
