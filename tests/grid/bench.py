@@ -29,7 +29,7 @@ class Bench:
         given = {name: Signal("voltage", label=name) for name in self.rest}
         v, p, q = given["v"], given["p"], given["q"]
         unit = SimpleNamespace(**given, vd=0.0, vq=v, id=q / v, iq=p / v, torque=p, v_real=v, v_imag=0.0)
-        unit.bus_number, unit.nominal_hz = 1, 60.0
+        unit.bus_number, unit.nominal_hz, unit.v_regulated = 1, 60.0, v
         unit.efd_start, unit.pm_start = self.rest["field_current"], self.rest["p"]
         unit.efd, unit.pm, unit.vs = Wire(unit.efd_start), Wire(unit.pm_start), Wire(given["vs"])
         MODELS[model].equations(Parameters(values, values), unit)

@@ -163,10 +163,12 @@ def test_saturated_salient_poles_are_a_round_rotor_with_no_transient_in_its_q_ax
         assert ours[name] == pytest.approx(theirs[name], abs=1e-3)
 
 
-def test_the_large_grid_runs_with_all_its_models_and_stays_flat(shared):
-    files = (shared / f"samples/grids/ACTIVSg2000.{kind}" for kind in ("raw", "dyr"))
-    case = read_case(*files, {"MISSING": "load"})
-    run = simulate(case, own_point(case), record_s=4.9, rate_fps=10, detailed=True)
-    assert len(case.machines) == 334
-    assert np.ptp(run.details[0], axis=0).max() < 0.001
-    assert np.ptp(run.angles_deg[0], axis=0).max() < 0.05
+def test_a_compensated_exciter_holds_the_voltage_at_a_point_beyond_its_terminals():
+    case = with_values("IEEEVC", comp_r=0.03, comp_x=0.1)
+    run = signals_of(case, with_switchings(case, own_point(case), ["2-3:1@0.1"], []), 30)
+    v, power = run["BUS1.v"], run["GEN1.p"] + 1j * run["GEN1.q"]
+    compensated = abs(v + (0.03 + 0.1j) * power.conj() / v)
+    assert 120 * (compensated[0] - compensated[-1]) == pytest.approx(
+        run["GEN1.efd"][-1] - run["GEN1.efd"][0], abs=0.01
+    )
+    assert abs(v[-1] - v[0]) > 3 * abs(compensated[-1] - compensated[0])

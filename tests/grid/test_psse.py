@@ -247,3 +247,10 @@ def test_damaged_files_give_a_finite_case_or_a_message(read, version, damage):
         assert "small" in str(error)
     else:
         assert np.isfinite(imbalance(case)).all()
+
+
+def test_a_record_that_has_lost_its_last_line_ends_where_the_next_starts(read):
+    converter = "7 'REGCA1' 1 1 .02 10 .9 .4 1.22\n 1.2 .9 .5 -1.3 .02\n"
+    case = read(dyr=converter + "901 'GENCLS' 1 5.0 1.0 /")
+    assert [machine.devices[0].values[-5:] for machine in case.machines] == [(5, 1), (0.02, 0, 0, 0, 0)]
+    assert case.notes == ("REGCA1, 1 record: the values from KHV on are missing, and taken as zero",)

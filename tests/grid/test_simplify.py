@@ -20,19 +20,19 @@ ROUND_ROTOR = FILES["GENROU"][1].read_text()
 
 def test_unsupported_models_are_listed_by_name_and_bus_until_simplified(read):
     raw = adding(machine="40,'S',30,6\n40,'X',20,0")
-    dyr = DYR + "40 'WT3E1' S 0 /\n40 'WT3G1' S 0 /\n7 'USRMDL' 1 'MYGOV' 5 0 /\n40 'CLODBL' * 1 /"
+    dyr = DYR + "40 'WT2E1' S 0 /\n40 'WT2G1' S 0 /\n7 'USRMDL' 1 'MYGOV' 5 0 /\n40 'CLODBL' * 1 /"
     with pytest.raises(InputError) as refusal:
         read(raw, dyr)
     assert str(refusal.value).splitlines()[1:] == [
         "  Model    What                           Units   MW  At buses  Nearest",
         "  CLODBL   load model                         1  150  40        --simplify CLODBL=none",
         "  MYGOV    governor                           1   50  7         --simplify MYGOV=TGOV1",
-        "  WT3G1    plant                              1   30  40        --simplify WT3G1=load",
+        "  WT2G1    plant                              1   30  40        --simplify WT2G1=load",
         "  MISSING  unit with no generator record      1   20  40        --simplify MISSING=load",
         "Name a simplification for each, or take all of these with --simplify nearest",
     ]
-    case = read(raw, dyr, parse_simplify(["clodbl=NONE,missing=load", "MYGOV=none", "WT3G1=load", "X=none"]))
-    assert case.simplified == {"CLODBL": "none", "MISSING": "load", "MYGOV": "none", "WT3G1": "load"}
+    case = read(raw, dyr, parse_simplify(["clodbl=NONE,missing=load", "MYGOV=none", "WT2G1=load", "X=none"]))
+    assert case.simplified == {"CLODBL": "none", "MISSING": "load", "MYGOV": "none", "WT2G1": "load"}
     assert case.simplified_share == pytest.approx(100 / 200)
     assert case.load[2] == pytest.approx(1 + 0.24j)
 

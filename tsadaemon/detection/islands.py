@@ -99,5 +99,6 @@ class IslandDetector:
         load = np.bincount(pieces, np.maximum(case.load.real + case.shunt.real, 0))
         generation = np.bincount(pieces[case.machine_buses], abs(case.dispatch), len(load))
         viable = (generation > 0) & (load > _LEAST_LOAD * generation)
+        viable[pieces[case.ac_island > 0]] = False  # these are islands by design, beyond DC lines
         viable[np.argmax(load * viable)] = False
         return [pieces == piece for piece in np.flatnonzero(viable)]

@@ -76,6 +76,6 @@ def _instabilities(case: Case, ranges: Ranges, aim: Aim | None) -> tuple[Flags, 
     scenarios, weight = Variation(1.0, ranges).draw(case, count, [SeedUse.PILOT, 1], aim)
     runs = simulate(case, scenarios, strict=False)
     ahead = runs.ahead[runs.unstable]
-    share_ahead = ahead[:, case.has_rotor].mean(axis=1, keepdims=True)
+    share_ahead = ahead[:, case.in_spread].mean(axis=1, keepdims=True)
     separating = np.where(ahead, share_ahead <= 0.5, share_ahead >= 0.5)  # the smaller side, or both halves
-    return separating & case.has_rotor, scenarios.line[runs.unstable], weight[runs.unstable]
+    return separating & case.in_spread, scenarios.line[runs.unstable], weight[runs.unstable]

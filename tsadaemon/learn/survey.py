@@ -64,7 +64,7 @@ def survey_lines(placement: Placement) -> LineSurvey:
                 horizon_s=0,
                 strict=False,
             )
-            gained = (runs.angles_deg[:, -1] - runs.angles_deg[:, 0])[:, case.has_rotor]
+            gained = (runs.angles_deg[:, -1] - runs.angles_deg[:, 0])[:, case.in_spread]
             widest = np.fmax.reduce(gained, axis=1) - np.fmin.reduce(gained, axis=1)
             acceleration[some] = np.fmax(widest, _NEGLIGIBLE) * 2 / _TRIAL_S**2
         dips = 1 - abs(runs.phasors[:, -1, voltages] / runs.before[:, voltages])

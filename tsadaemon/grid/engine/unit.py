@@ -34,6 +34,7 @@ class Unit(Device):
         self.efd_start, self.pm_start = Wire(), Wire()
         # From the exciter, the governor and the stabiliser; constant without them.
         self.efd, self.pm, self.vs = Wire(self.efd_start), Wire(self.pm_start), Wire(0.0)
+        self.v_regulated = Wire(self.v)  # what the exciter holds, which a compensator may change
         self.field_voltage.connect(self.efd)
 
 
@@ -42,6 +43,7 @@ Role = Literal[
     "exciter",
     "governor",
     "stabiliser",
+    "compensator",
     "electrical control",
     "plant control",
     "drive train",

@@ -45,8 +45,9 @@ def reactive_share(power_factor: Value) -> Value:
 
 def _running(p: Parameters, v: Value, df: Value, v_break: Value, locked: Phasor) -> Phasor:
     def curve(u: Value, part: str) -> Value:
-        upper = getattr(p, f"k{part}1") * raised(maximum(u - v_break, 0.0), p, f"n{part}1")
-        return upper + getattr(p, f"k{part}2") * raised(maximum(v_break - u, 0.0), p, f"n{part}2")
+        upper: Value = getattr(p, f"k{part}1") * raised(maximum(u - v_break, 0.0), p, f"n{part}1")
+        lower: Value = getattr(p, f"k{part}2") * raised(maximum(v_break - u, 0.0), p, f"n{part}2")
+        return upper + lower
 
     loading = p.complf or 1.0
     active = loading + curve(v, "p") - at_start(curve(v, "p"))

@@ -122,6 +122,16 @@ def piecewise_linear(x: Value, points: Sequence[tuple[Value, Value]]) -> Value:
     return y
 
 
+def level_curve(x: Value, points: Sequence[tuple[Value, Value]]) -> Value:
+    """Straight lines through one or more points, and level beyond. Two at the same x make a step."""
+    rising = [points[0]]
+    for at, y in points[1:]:
+        rising.append((maximum(at, rising[-1][0] + 1e-3), y))
+    if len(rising) == 1:
+        return rising[0][1]
+    return piecewise_linear(minimum(maximum(x, rising[0][0]), rising[-1][0]), rising)
+
+
 def saturation(x: Value, x1: Value, s1: Value, x2: Value, s2: Value) -> Value:
     """x S(x) = B (x - A)^2, where S passes through (x1, s1) and (x2, s2). A zero among them means none."""
     if not (x1 and x2 and s1 and s2):

@@ -24,7 +24,7 @@ from tsadaemon.grid.engine.signals import (
     sqrt,
 )
 from tsadaemon.grid.engine.unit import Model, Parameters
-from tsadaemon.grid.models.blocks import lag, limit, piecewise_linear
+from tsadaemon.grid.models.blocks import lag, level_curve, limit
 from tsadaemon.grid.models.logic import below, lasted, ramp
 from tsadaemon.grid.models.phasor import Phasor, draw, voltage_of
 
@@ -51,9 +51,9 @@ class _Converter:
 
     def __init__(self, p: Parameters, end: str, bus: Terminal, vd_start: Value, least_deg: Value) -> None:
         self._bus, self._sign = bus, 1.0 if end == "r" else -1.0
-        cos_start, self._commutation, self._resistance = (
-            getattr(p, f"{name}_{end}") for name in ("cos", "commutation", "resistance")
-        )
+        cos_start: Value = getattr(p, f"cos_{end}")
+        self._commutation: Value = getattr(p, f"commutation_{end}")
+        self._resistance: Value = getattr(p, f"resistance_{end}")
         self.drop = self._commutation + self._sign * self._resistance  # Rc
         self._no_load = at_start((vd_start + self.drop) / (cos_start * bus.v)) * bus.v  # Vd0
         self._most_cos = maximum(cos_sin(least_deg * (math.pi / 180))[0], cos_start)
@@ -128,14 +128,9 @@ def _current_order(p: Parameters, vd: Value, current: Value, stopped: Value) -> 
         _switch(holds_current, maximum(below(vd, p.vcmod), stopped), measured - p.vcmod, p.tcmode)
         order = if_positive(holds_current, 1.0, at_start(at_end) / maximum(at_end, _LEAST_PU))
 
-    # The voltage-dependent current order limit (VDCOL) is level beyond its points.
-    points: list[tuple[Value, Value]] = []
-    for volts, amperes in ((getattr(p, f"v{k}"), getattr(p, f"c{k}")) for k in "123"):
-        if amperes:
-            points.append((maximum(volts, points[-1][0] + 1e-3) if points else volts, amperes))
-    most = points[0][1] if points else _NO_LIMIT
-    if len(points) > 1:
-        most = piecewise_linear(minimum(maximum(measured, points[0][0]), points[-1][0]), points)
+    # The voltage-dependent current order limit, VDCOL.
+    points = [(getattr(p, f"v{k}"), getattr(p, f"c{k}")) for k in "123" if getattr(p, f"c{k}")]
+    most = level_curve(measured, points) if points else _NO_LIMIT
     return maximum(limit(order, 0.0, most), minimum(p.c0, 1.0))
 
 

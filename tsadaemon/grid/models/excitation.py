@@ -24,7 +24,7 @@ from tsadaemon.grid.models.blocks import LEAST_LAG_S, lag, lead_lag, saturation,
 
 def voltage_error(unit: Unit, tr: Value, steady: Value, stabilised: bool = True) -> Value:
     """Vref - Vc + Vs, with the reference set so that it starts at `steady`."""
-    measured = lag(unit.v, tr) - (unit.vs if stabilised else 0.0)
+    measured = lag(unit.v_regulated, tr) - (unit.vs if stabilised else 0.0)
     return at_start(measured + steady) - measured
 
 

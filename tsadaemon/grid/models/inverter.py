@@ -43,7 +43,11 @@ class Inverter(Device):
         self.p_reference_start, self.q_reference_start = Wire(self.p_start), Wire(self.q_start)
         # From the plant control. With local voltage control, `q_reference` is a voltage.
         self.p_reference, self.q_reference = Wire(self.p_reference_start), Wire(self.q_reference_start)
-        self.generator_speed = Wire(1.0)  # a wind turbine's
+        # From a wind turbine's models; constant without them. Its torque control takes over `p_wanted`.
+        self.p_wanted, self.wind_power = Wire(self.p_reference), Wire(self.p_start)
+        self.speed_start, self.pitch_start = Wire(1.0), Wire(0.0)
+        self.generator_speed, self.turbine_speed = Wire(self.speed_start), Wire(self.speed_start)
+        self.speed_reference, self.pitch = Wire(self.speed_start), Wire(self.pitch_start)
 
     def drive(self, ip: Value, iq: Value) -> None:
         """Send these currents into the grid."""

@@ -6,7 +6,7 @@ files describe momentary cessation.
 
 from tsadaemon.grid.engine.signals import STEP_S, Held, Value, if_positive, maximum, minimum
 from tsadaemon.grid.engine.unit import Model, Parameters
-from tsadaemon.grid.models.blocks import piecewise_linear
+from tsadaemon.grid.models.blocks import level_curve
 from tsadaemon.grid.models.electrical_control import NO_LIMIT, ElectricalControl
 from tsadaemon.grid.models.inverter import Inverter
 
@@ -32,7 +32,7 @@ def equations(p: Parameters, plant: Inverter) -> None:
         return if_positive(control.dip, most, if_positive(p.thld2 - since_dip_s, in_dip, most))
 
     control.command(
-        plant.p_reference * (plant.generator_speed if p.in_file["pflag"] else 1.0),
+        plant.p_wanted * (plant.generator_speed if p.in_file["pflag"] else 1.0),
         if_positive(control.dip, control.support, after_dip),
         _voltage_dependent_limit(p, "q", control.v),
         ip_limit,
@@ -47,10 +47,10 @@ def _voltage_dependent_limit(p: Parameters, axis: str, v: Value) -> Value:
         volts, current = (getattr(p, name) for name in names)
         if points and not (volts or current):
             break
-        points.append((maximum(volts, points[-1][0] + 1e-3) if points else volts, current))
+        points.append((volts, current))
     if len(points) < 2:
         return points[0][1] or NO_LIMIT
-    return maximum(piecewise_linear(minimum(maximum(v, points[0][0]), points[-1][0]), points), 0.0)
+    return maximum(level_curve(v, points), 0.0)
 
 
 MODEL = Model(

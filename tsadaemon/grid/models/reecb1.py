@@ -7,7 +7,7 @@ from tsadaemon.grid.models.inverter import Inverter
 
 def equations(p: Parameters, plant: Inverter) -> None:
     control = ElectricalControl(p, plant)
-    control.command(plant.p_reference, control.support)
+    control.command(plant.p_wanted, control.support)
 
 
 MODEL = Model(

@@ -1,17 +1,15 @@
 """REGCA1: the converter of a wind, solar or battery plant (WECC's REGC_A)."""
 
-from tsadaemon.grid.engine.signals import State, Value, at_start, if_positive, maximum, minimum
+from tsadaemon.grid.engine.signals import State, at_start, if_positive, maximum, minimum
 from tsadaemon.grid.engine.unit import Model, Parameters
 from tsadaemon.grid.models.blocks import LEAST_LAG_S, lag, limit
 from tsadaemon.grid.models.inverter import Inverter
+from tsadaemon.grid.models.logic import ramp
 
 _NO_LIMIT = 999.0
 
 
 def equations(p: Parameters, plant: Inverter) -> None:
-    def ramp(v: Value, low: Value, high: Value) -> Value:
-        return minimum(maximum((v - low) / maximum(high - low, 1e-3), 0.0), 1.0)
-
     v, tg = plant.v, p.tg or LEAST_LAG_S
     # Low voltage takes active current away, and high voltage reactive current.
     active_share = ramp(v, p.lvpnt0, p.lvpnt1)
@@ -42,5 +40,6 @@ MODEL = Model(
     "lvplsw tg rrpwr brkpt zerox lvpl1 volim lvpnt1 lvpnt0 iolim tfltr khv iqrmax iqrmin accel",
     "tg, rrpwr",
     equations,
+    optional_from="khv",
     plant=Inverter,
 )

@@ -59,6 +59,19 @@ _USER_CODES = {
     "101": Kind.PLANT,
 }
 
+# Other names of supported models: with a U while they were still user-written, and REPCA1 for wind.
+_ALIASES = {
+    **{
+        f"{stem}U1": f"{stem}1"
+        for stem in ("REGCA", "REECA", "REECB", "REPCA", "WTDTA", "WTARA", "WTPTA", "WTTQA")
+    },
+    **dict.fromkeys(["REPCTA1", "REPCTAU1"], "REPCA1"),
+}
+
+
+def standard_name(model: str) -> str:
+    return _ALIASES.get(model, model)
+
 
 def model_of(record: Record) -> str:
     model = record.text("MODEL")

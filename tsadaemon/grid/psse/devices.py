@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tsadaemon.grid.case import Device
 from tsadaemon.grid.models import MODELS
-from tsadaemon.grid.psse.catalogue import Kind, kind_of, model_of, values_of
+from tsadaemon.grid.psse.catalogue import Kind, kind_of, model_of, standard_name, values_of
 from tsadaemon.grid.psse.nearest import stand_in_for
 from tsadaemon.grid.psse.records import Record
 from tsadaemon.grid.psse.simplify import AS_LOAD, EQUIPMENT, LEFT_OUT, NO_GENERATOR_MODEL, Simplifier
@@ -38,10 +38,11 @@ def devices_of(
     relays, simplified = [], False
     for record in records:
         name = _simulated_as(plant, record, simplifier)
-        simplified |= name != model_of(record)
+        is_as_filed = name == standard_name(model_of(record))
+        simplified |= not is_as_filed
         if name in MODELS:
             role = MODELS[name].role
-            device = (_as_filed if name == model_of(record) else _as_stand_in)(record, name, simplifier)
+            device = (_as_filed if is_as_filed else _as_stand_in)(record, name, simplifier)
             if role == "relay":
                 relays.append(device)
                 continue
@@ -58,8 +59,8 @@ def devices_of(
 
 def _simulated_as(plant: Plant, record: Record, simplifier: Simplifier) -> str | None:
     model, kind = model_of(record), kind_of(record)
-    if model in MODELS:
-        return simplifier.chosen(model) or model
+    if standard_name(model) in MODELS:
+        return simplifier.chosen(model) or standard_name(model)
     stand_in = stand_in_for(model, kind)
     nearest = stand_in.model if stand_in else AS_LOAD if kind == Kind.PLANT else LEFT_OUT
     return simplifier.replace(model, kind, nearest, [plant.bus_number], plant.mw)

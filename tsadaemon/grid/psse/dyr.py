@@ -63,21 +63,30 @@ def _machine_of(record: Record) -> MachineKey:
 
 
 def _records(path: Path) -> Iterator[Record]:
-    """Each runs from its bus number to a slash, over any number of lines."""
+    """Each runs from its bus number to a slash, or to the next record, over any number of lines."""
     where, fields = "", list[str]()
     for line in read_lines(path):
+        if len(fields) > 4 and _starts_record(line):  # the last one has lost its end
+            yield _record(where, fields)
+            fields = []
         if not fields:
             where = line.where
             if not any(line.fields) or line.fields[0].startswith(("#", "!")):
                 continue
         fields += [field for field in line.fields if field]
         if line.remark:
-            record = Record(where, tuple(fields)).named("IBUS MODEL ID USER_MODEL USER_CODE")
-            if len(fields) < 3 or not record.text("MODEL")[:1].isalpha():
-                raise record.error(
-                    "a DYR record starts with a bus, a model's name and an id; this one does not"
-                )
-            yield record
+            yield _record(where, fields)
             fields = []
     if fields:
         raise Record(where, ()).error("the record has no slash at its end: is this a whole DYR file?")
+
+
+def _starts_record(line: Record) -> bool:
+    return len(line.fields) > 1 and line.fields[0].isdecimal() and line.fields[1].upper() in MODELS
+
+
+def _record(where: str, fields: list[str]) -> Record:
+    record = Record(where, tuple(fields)).named("IBUS MODEL ID USER_MODEL USER_CODE")
+    if len(fields) < 3 or not record.text("MODEL")[:1].isalpha():
+        raise record.error("a DYR record starts with a bus, a model's name and an id; this one does not")
+    return record

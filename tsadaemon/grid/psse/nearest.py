@@ -75,6 +75,24 @@ _TPJ = StandIn(
     "td1 td2 tq1 tq2 h d xd xq xd1 xq1 xd2 xq2 xl s10 s12",
     lambda v: {} if v.tq1 else {"tq1": 1.0, "xq1": v.xq},  # salient poles
 )
+# WECC's usual values, for what the older and newer inverter models do not give.
+_CONVERTER = {
+    "tg": 0.02,
+    "rrpwr": 10.0,
+    "volim": 1.2,
+    "lvpnt1": 0.8,
+    "lvpnt0": 0.4,
+    "iolim": -1.3,
+    "khv": 0.7,
+}
+_SUPPORT = {"vdip": 0.9, "vup": 1.1, "trv": 0.02, "kqv": 2.0, "iqh1": 1.0, "iql1": -1.0, "imax": 1.1}
+_SUPPORT |= {"tiq": 0.02, "tpord": 0.02, "pmax": 1.0, "vmax": 1.1, "vmin": 0.9}
+_LOW_VOLTAGE_LOGIC = "zerox brkpt lvpl1 volim most_iq rrpwr tfltr"
+
+
+def _converter(layout: str, **fixed: float) -> StandIn:
+    return StandIn("REGCA1", layout, lambda v: _CONVERTER | vars(v) | fixed)
+
 
 STAND_INS = {
     # Supported models that earlier bundles may have replaced by a relative.
@@ -188,6 +206,31 @@ STAND_INS = {
         lambda v: {"r": v.r or 0.05, "t1": 0.5, "t2": 0, "t3": 0},
     ),
     "GAST2A": StandIn("TGOV1", "w", lambda v: {"r": 1 / v.w, "t1": 0.5, "vmax": 1.0}),
+    "COMP": StandIn("IEEEVC", "xe", lambda v: {"comp_x": -v.xe}),
+    # Inverter plants
+    **dict.fromkeys(
+        ["REGCB1", "REGCBU1"],
+        _converter("rate_flag pq_flag tg tfltr iqrmax iqrmin rrpwr", lvpnt1=0.1, lvpnt0=0),
+    ),
+    **dict.fromkeys(["WT4G1", "PVGU1"], _converter(f"tiq tg {_LOW_VOLTAGE_LOGIC}", lvplsw=1)),
+    "WT3G1": _converter(""),
+    "WT3G2": _converter(f"turbines tiq tg kpll kipll pllmax mw {_LOW_VOLTAGE_LOGIC}", lvplsw=1),
+    **dict.fromkeys(
+        ["REECC1", "REECCU1"],
+        StandIn(
+            "REECA1", f"{MODELS['REECB1'].parameters} {MODELS['REECA1'].parameters.partition('tpord')[2]}"
+        ),
+    ),
+    **dict.fromkeys(
+        ["REECD1", "REECDU1"],
+        StandIn(
+            "REECA1",
+            "pfflag vflag qflag pflag pqflag vcmpflag vdip vup trv dbd1 dbd2 kqv iqh1 iql1 vref0 iqfrz "
+            "iq_hold_s thld2 tp qmax qmin vmax vmin kqp kqi kvp kvi vbias tiq dpmax dpmin pmax pmin imax "
+            "tpord",
+        ),
+    ),
+    **dict.fromkeys(["WT3E1", "WT4E1", "PVEU1"], StandIn("REECA1", "", lambda _: _SUPPORT)),
     # These relays take the plant's whole bus off, and their stand-ins only the plant.
     "VTGDCAT": _same_as("VTGTPAT"),
     "FRQDCAT": _same_as("FRQTPAT"),
