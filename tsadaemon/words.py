@@ -1,5 +1,7 @@
 """Names in sentences."""
 
+import os
+import re
 from collections.abc import Sequence
 
 MOST_NAMED = 6  # machines in one sentence
@@ -21,3 +23,14 @@ def name_machines(buses: list[int]) -> str:
         return f"machines {listed(buses, MOST_NAMED)}"
     *others, last = map(str, buses)
     return f"machines {', '.join(others)} and {last}" if others else f"machine {last}"
+
+
+def in_plain_words(error: BaseException) -> str:
+    """What went wrong, without `[Errno 111]` or the place in OpenSSL's source. It may be empty."""
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing listens there"
+    if isinstance(error, OSError) and error.errno and type(error).__module__ == "builtins":
+        text = os.strerror(error.errno)  # asyncio's own text is `Connect call failed`, whatever the cause
+    else:
+        text = re.sub(r"\[(Errno|SSL)[^]]*\] | \(_ssl\.c:\d+\)", "", str(error))
+    return text[:1].lower() + text[1:] if text[1:2].islower() else text

@@ -38,8 +38,17 @@ def test_a_flicker_is_raised_once_and_held():
 
 
 def test_a_slow_oscillation_settles_too():
-    changes = [state for state, _ in groupby(states(".." + ("xxxx" + "." * 20) * 30))]
-    assert changes == ["r", "b", "r", "b", "r", "b"]
+    changes = "".join(state for state, _ in groupby(states(".." + ("xxxx" + "." * 20) * 30)))
+    assert changes.replace("bd", "b").rstrip("b") == "rbrbr"
+
+
+def test_a_problem_that_is_held_is_not_said_to_be_there():
+    problems = Problems()
+    for step, mark in enumerate(".." + ("xxxx" + "." * 20) * 5):
+        problems.update(BLIND if mark == "x" else {}, step / 2)
+        assert problems.state == "blind" or mark == "." or step < 72
+    assert problems.state == "degraded"
+    assert problems.raised["no-data"].text.startswith("This has cleared for now")
 
 
 def test_blindness_outranks_and_comes_first():

@@ -26,6 +26,7 @@ import mqtt5
 from tsadaemon.service.broker import packets
 from tsadaemon.service.broker.splitter import Inbox, PacketSplitter
 from tsadaemon.service.outputs.base import Refused, Unreachable
+from tsadaemon.words import in_plain_words
 
 KEEPALIVE_S = 10
 ANSWER_TIMEOUT_S = 60.0
@@ -166,7 +167,7 @@ class Connection(asyncio.BufferedProtocol):
         self._socket = transport.get_extra_info("socket")
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.abort("it closed the connection" if exc is None else str(exc) or repr(exc))
+        self.abort((exc and in_plain_words(exc)) or "it closed the connection")
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._buffer

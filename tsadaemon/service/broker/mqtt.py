@@ -17,6 +17,7 @@ from tsadaemon.service.config import BrokerSettings
 from tsadaemon.service.host.paths import read_secret
 from tsadaemon.service.host.tls import client_context
 from tsadaemon.service.outputs.base import Refused
+from tsadaemon.words import in_plain_words
 
 CONNECT_TIMEOUT_S = 5.0
 # How a broker may meet a version that it does not know. None is a hang-up, or silence.
@@ -115,9 +116,9 @@ async def _open(broker: BrokerSettings, tls: ssl.SSLContext | None, version_5: b
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, ConnectionRefusedError):
-        return "nothing listens there"
-    return str(error) or ("it does not answer" if isinstance(error, TimeoutError) else "it hung up")
+    return in_plain_words(error) or (
+        "it does not answer" if isinstance(error, TimeoutError) else "it hung up"
+    )
 
 
 def _refusal(broker: BrokerSettings, answer: Answer | None, hung_up: bool) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
+from http.client import responses
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ from tsadaemon.service.host.tls import client_context
 from tsadaemon.service.outputs.base import Output, OutputSettings, Refused, Unreachable
 from tsadaemon.service.outputs.entry import OutboxEntry
 from tsadaemon.service.section import Location
+from tsadaemon.words import in_plain_words
 
 TIMEOUT_S = 10.0
 LONGEST_RETRY_AFTER_S = 3600.0
@@ -89,14 +91,15 @@ class Webhook(Output):
         except TimeoutError:
             raise Unreachable(f"no answer in {TIMEOUT_S:.0f} s") from None
         except aiohttp.ClientConnectorError as error:
-            raise Unreachable(str(error.os_error)) from None
-        except aiohttp.ClientError as error:
-            raise Unreachable(type(error).__name__) from None  # its text may hold the URL
+            raise Unreachable(in_plain_words(error.os_error)) from None
+        except aiohttp.ClientError:  # its text may hold the URL
+            raise Unreachable("it hung up, or its answer is not HTTP") from None
         if 200 <= status < 300:
             return
+        answer = f"it answers '{responses.get(status, 'Error')}' (HTTP {status})"
         if wait_s:
-            raise Unreachable(f"HTTP {status}, with a Retry-After of {wait_s:.0f} s", wait_s)
-        raise Refused(f"HTTP {status}") if status in _ABOUT_THIS_MESSAGE else Unreachable(f"HTTP {status}")
+            raise Unreachable(f"{answer}, with a Retry-After of {wait_s:.0f} s", wait_s)
+        raise Refused(answer) if status in _ABOUT_THIS_MESSAGE else Unreachable(answer)
 
 
 def retry_after_s(headers: Mapping[str, str]) -> float:

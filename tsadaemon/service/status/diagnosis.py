@@ -16,7 +16,11 @@ def of_data(health: Health, age_s: float | None, intake: Intake, now_s: float) -
         causes = (intake.tally.recent_cause(reason, now_s) for reason in ("malformed", "oversized"))
         unreadable = next(filter(None, causes), None)
         hint = f" Messages arrive that cannot be read: {unreadable}" if unreadable else ""
-        yield "no-data", Problem(health.reason + hint, blind=True, urgent=not health.reporting)
+        back = "Usable frames arrive again, but have failed more than once in the last minutes"
+        yield (
+            "no-data",
+            Problem(health.reason + hint, blind=True, urgent=not health.reporting, when_gone=back),
+        )
     elif health.state == "degraded":
         yield "data", Problem(health.reason)
     if health.reporting and intake.live.pipeline.slipping:

@@ -16,6 +16,11 @@ class Problem:
     blind: bool = False
     firm: bool = False  # cannot flicker, so it is raised and cleared at once
     urgent: bool = False  # raised at once, but cleared only when it has stayed away
+    when_gone: str | None = None  # what is said while it is gone, but may well come back
+
+    @property
+    def gone(self) -> "Problem":
+        return Problem(self.when_gone or f"This has cleared for now, but keeps coming back: {self.text}")
 
 
 @dataclass
@@ -28,7 +33,10 @@ class _Record:
 
 
 class Problems:
-    """Each time a problem returns soon after clearing, it must then stay away twice as long."""
+    """Each time a problem returns soon after clearing, it must then stay away twice as long.
+
+    Past the first `CLEAR_AFTER_S` of that wait it no longer blinds, and says that it is gone for now.
+    """
 
     def __init__(self) -> None:
         self._records: dict[str, _Record] = {}
@@ -60,7 +68,12 @@ class Problems:
     @property
     def raised(self) -> dict[str, Problem]:
         """By kind, the blinding ones first."""
-        held = {kind: record.problem for kind, record in self._records.items() if record.raised}
+        gone_by_s = (self._updated_s or 0.0) - CLEAR_AFTER_S
+        held = {
+            kind: record.problem if record.seen_s > gone_by_s else record.problem.gone
+            for kind, record in self._records.items()
+            if record.raised
+        }
         every = self._firm | self._from_the_start | held
         return dict(sorted(every.items(), key=lambda item: not item[1].blind))
 

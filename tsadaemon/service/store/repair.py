@@ -12,6 +12,7 @@ from pathlib import Path
 from tsadaemon.errors import InputError
 from tsadaemon.service.store import changes
 from tsadaemon.service.store.database import FILE_NAME, is_damage, open_for_reading, open_for_writing
+from tsadaemon.words import in_plain_words
 
 RESERVE_BYTES = 8 << 20
 _RESERVE = "reserve"
@@ -140,4 +141,4 @@ def return_space(database: sqlite3.Connection) -> None:
 def cause_of(error: Exception, state_dir: Path) -> str:
     if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_IOERR:
         return f"the disk of {state_dir} is full or failing ({error})"
-    return str(error) if isinstance(error, InputError) else f"{error} (in {state_dir})"
+    return str(error) if isinstance(error, InputError) else f"{in_plain_words(error)} (in {state_dir})"
