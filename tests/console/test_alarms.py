@@ -3,11 +3,12 @@
 import msgspec
 
 from tests.service.receivers import message
+from tsadaemon.detection.hazard import Hazard
 from tsadaemon.service.web.console.alarms import MOST_ALARMS, Alarms
 
 
-def said(revision, severity, outcome=None, name="a", test=False):
-    changes = {"revision": revision, "severity": severity, "outcome": outcome, "test": test}
+def said(revision, severity, outcome=None, name="a", test=False, **more):
+    changes = more | {"revision": revision, "severity": severity, "outcome": outcome, "test": test}
     return msgspec.structs.replace(message(name), **changes)
 
 
@@ -56,4 +57,41 @@ def test_a_drill_cannot_push_out_a_live_alarm():
     for number in range(3 * MOST_ALARMS):
         alarms.take(said(1, "critical", name=f"drill{number}", test=True))
     assert len(states(alarms)) == MOST_ALARMS + 1
-    assert states(alarms)[-1] == ("warning", True, False)
+    assert states(alarms)[0] == ("warning", True, False)
+
+
+def test_what_nobody_has_seen_comes_first_and_then_what_goes_on():
+    alarms = Alarms()
+    for name, revisions in {
+        "active warning": [("warning", None)],
+        "critical, over": [("critical", "slipped")],
+        "warning, over": [("warning", "unknown")],
+        "acknowledged": [("critical", None)],
+        "withdrawn": [("critical", None), (None, None)],
+    }.items():
+        for number, (severity, outcome) in enumerate(revisions, 1):
+            alarms.take(said(number, severity, outcome, name))
+    alarms.take(said(1, "critical", name="drill", test=True))
+    alarms.acknowledge("acknowledged", 1)
+    order = [one["id"] for one in msgspec.json.decode(alarms.standing(False))]
+    assert order == [
+        "active warning",
+        "critical, over",
+        "warning, over",
+        "acknowledged",
+        "withdrawn",
+        "drill",
+    ]
+
+
+def test_an_acknowledged_alarm_does_not_cover_a_new_hazard_or_its_own_return():
+    alarms, island, low = Alarms(), Hazard("island", [38]), Hazard("low-voltage", [29])
+    alarms.take(said(1, "critical", verdict="stable", hazards=[island]))
+    alarms.acknowledge("a", 1)
+    alarms.take(said(2, "warning", verdict="stable", hazards=[low]))
+    assert states(alarms) == [("warning", True, False)]
+    alarms.acknowledge("a", 2)
+    alarms.take(said(3, None, verdict="stable"))
+    assert states(alarms) == []
+    alarms.take(said(4, "warning", verdict="stable", hazards=[low]))
+    assert states(alarms) == [("warning", True, False)]

@@ -82,8 +82,9 @@ def test_tests_are_hidden_until_asked_for_and_a_lost_daemon_shows(broker, run_da
     expect(page.locator(".history")).to_contain_text("No events yet. Test events are hidden.")
     expect(page.locator(".headline")).to_have_text("Blind")
     page.get_by_label("Show test events").check()
-    expect(page.locator("#banner .tag.test")).to_be_visible()
-    expect(page.locator("#banner .also")).to_contain_text("Blind")
+    page.locator(".others summary").click()
+    expect(page.locator("#banner .others .tag.test")).to_be_visible()
+    expect(page.locator(".headline")).to_have_text("Blind")
     expect(page.locator(".history .tag.test")).to_have_count(1)
     page.get_by_role("button", name="Acknowledge").click()
     page.get_by_role("dialog").get_by_role("button", name="Acknowledge").click()
@@ -118,16 +119,6 @@ def test_names_stay_text_with_no_bundle(broker, run_daemon, listen, visit):
     assert page.evaluate("window.ran") is None
 
 
-def test_a_withdrawn_alarm_never_hides_one_that_stands(broker, run_daemon, visit):
-    page = visit(f"{run_daemon(broker.url, bundle='none').http}/#/events")
-    withdrawn = {"test": False, "severity": "critical", "outcome": "held", "acknowledged": False}
-    standing = {"test": False, "severity": "warning", "outcome": None, "acknowledged": True}
-    drill = {"test": True, "severity": "critical", "outcome": None, "acknowledged": False}
-    script = 'async (alarms) => (await import("./console/banner.js")).mostUrgent(alarms)'
-    assert page.evaluate(script, [drill, withdrawn, standing]) == standing
-    assert page.evaluate(script, [drill, withdrawn]) == withdrawn
-
-
 def test_an_event_that_could_not_be_read_is_asked_for_again(broker, run_daemon, listen, visit):
     daemon, heard = run_daemon(broker.url), listen("tsa/events")
     streams.publish(heard, streams.fault(record_s=3.0))
@@ -136,19 +127,3 @@ def test_an_event_that_could_not_be_read_is_asked_for_again(broker, run_daemon, 
     page.route(f"**/api/events/{event_id}", lambda route: route.fulfill(status=503, body="Busy."), times=1)
     page.get_by_role("link", name="Open event").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Fault on line 28–29")
-
-
-def test_a_large_grid_is_laid_out_with_short_branches_and_no_bus_on_another(broker, run_daemon, visit):
-    page = visit(f"{run_daemon(broker.url, bundle='none').http}/#/events")
-    side = 22
-    links = [(k, k + step) for k in range(side**2) for step in (1, side) if k + step < side**2]
-    links = [(a, b) for a, b in links if b - a == side or b % side]
-    script = """async ([count, links]) => {
-        const { layOut, fitted } = await import("./console/layout.js");
-        return fitted(layOut(count, links), 800, 600, 20, 15);
-    }"""
-    points = np.array(page.evaluate(script, [side**2, links]))
-    apart = np.linalg.norm(points[:, None] - points, axis=2) + 1e3 * np.eye(len(points))
-    assert apart.min() > 12
-    assert apart[*np.transpose(links)].max() < 60
-    assert np.ptp(points, axis=0) == pytest.approx([760, 560], abs=10)

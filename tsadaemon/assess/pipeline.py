@@ -6,6 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from tsadaemon.arrays import Floats
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.data_checks.inspection import Inspection, inspect
 from tsadaemon.assess.data_checks.operating_range import adaptation_needed
@@ -65,6 +66,11 @@ class Pipeline:
     @property
     def slipping(self) -> bool:
         return self._monitor.slipping
+
+    @property
+    def usual_volts(self) -> Floats:
+        """By channel of `recent`. With no bundle, this stands in for 1 pu."""
+        return self._monitor.watch.usual_volts
 
     @property
     def is_waiting(self) -> bool:

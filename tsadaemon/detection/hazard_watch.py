@@ -52,6 +52,10 @@ class HazardWatch:
     def set_limits(self, limits: HazardLimits) -> None:
         self._limits = self._trends.limits = limits
 
+    @property
+    def usual_volts(self) -> Floats:
+        return self._trends.usual_volts
+
     def update(self) -> None:
         self.skip(self._trends.newest_ns)  # those worth a look have had it
         self._trends.update()

@@ -187,6 +187,11 @@ class Trends:
         known = self._placement.case.nominal_hz if self._placement else self._state[_NOMINAL, self.columns]
         return np.broadcast_to(known, len(self.columns))
 
+    @property
+    def usual_volts(self) -> Floats:
+        """Each channel's usual level; NaN for currents, and for voltages that have not yet been live."""
+        return widened(self._state[_LEVEL], len(self._ring.layout.channels))
+
     def update(self) -> None:
         ring = self._ring
         if ring.newest_ns < self._due_ns:

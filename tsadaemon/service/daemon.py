@@ -98,12 +98,12 @@ class Daemon:
             "undelivered messages": self.outbox.dropped,
         }
 
-    async def acknowledge(self, event_id: str, revision: int, note: str) -> bool:
+    async def acknowledge(self, event_id: str, revision: int, note: str, at: str | None = None) -> bool:
         """Record that an operator has seen a revision. False if there is none such; returns once on disk."""
         if len(note) > MAX_NOTE_CHARACTERS:
             raise InputError(f"a note may have at most {MAX_NOTE_CHARACTERS} characters")
-        now = iso_time(time.time_ns())
-        change = partial(changes.acknowledge, event_id=event_id, revision=revision, time=now, note=note)
+        at = at or iso_time(time.time_ns())
+        change = partial(changes.acknowledge, event_id=event_id, revision=revision, time=at, note=note)
         return await asyncio.wrap_future(self.store.submit(change))
 
     def reload(self) -> None:

@@ -48,3 +48,8 @@ class Topics:
 
     def probe(self, instance: str | None) -> str:
         return f"{self.prefix}/probe" + (f"/{instance}" if instance else "")
+
+    @property
+    def acknowledgements(self) -> str:
+        """Between redundant daemons. Below the probes, where access rules let only daemons write."""
+        return f"{self.probe(None)}/pair/acknowledgements"

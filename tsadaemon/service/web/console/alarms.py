@@ -5,28 +5,42 @@ They are held in memory, so that the banner does not depend on the disk.
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 
-from tsadaemon.assess.message import EventMessage
+from tsadaemon.assess.message import EventMessage, Severity
 from tsadaemon.service.store.history import History
 from tsadaemon.service.web.console.traces import Json
 
 MOST_ALARMS = 100  # of live ones, and again of tests; older ones stay in the history
-_RANK = {None: 0, "warning": 1, "critical": 2}
+
+
+def causes_of(message: EventMessage) -> set[str]:
+    """What a revision alarms about. An operator who has seen these has seen the alarm."""
+    if not message.severity:
+        return set()
+    faults = sum(one.kind == "fault" for one in message.disturbances)
+    return {
+        "warning",
+        message.severity,
+        *(["unstable"] if message.verdict == "unstable" else []),
+        *(hazard.kind for hazard in message.hazards),
+        *(f"fault {number}" for number in range(2, faults + 1)),
+    }
 
 
 @dataclass
 class _Alarm:
     latest: EventMessage
-    ranks: dict[int, int] = field(default_factory=dict)  # by revision, the worst severity up to it
-    acknowledged_rank: int = 0
+    worst: Severity  # since it was last acknowledged and raised again
+    raised_revision: int  # the last that brought a new cause
+    acknowledged_revision: int = 0
     followed: bool = True
 
     @property
-    def rank(self) -> int:
-        return max(self.ranks.values(), default=0)
+    def acknowledged(self) -> bool:
+        return self.acknowledged_revision >= self.raised_revision
 
 
 class Alarms:
@@ -44,19 +58,24 @@ class Alarms:
             self._alarms.pop(key, None)  # a test may be run again
         self._latest.pop(message.test, None)
         self._latest[message.test] = message
-        if key not in self._alarms and not message.severity:
+        if message.severity:
+            self._alarms.setdefault(key, _Alarm(message, message.severity, message.revision))
+        if not (alarm := self._alarms.get(key)):
             return
-        alarm = self._alarms.setdefault(key, _Alarm(message))
+        if message.severity and causes_of(message) - causes_of(alarm.latest):
+            alarm.worst = message.severity if alarm.acknowledged else alarm.worst
+            alarm.raised_revision = message.revision
+        if message.severity == "critical":
+            alarm.worst = "critical"
         alarm.latest, alarm.followed = message, message.outcome is None
-        alarm.ranks[message.revision] = max(alarm.rank, _RANK[message.severity])
         for old in [other for other in self._alarms if other[1] == message.test][:-MOST_ALARMS]:
             del self._alarms[old]
 
     def acknowledge(self, event_id: str, revision: int) -> None:
-        """It covers later revisions too, unless they are more severe than what the operator saw."""
+        """It covers later revisions too, unless they bring a new cause."""
         self.changes += 1
         if alarm := self._alarms.get((event_id, False)) or self._alarms.get((event_id, True)):
-            alarm.acknowledged_rank = max(alarm.acknowledged_rank, alarm.ranks.get(revision, 0))
+            alarm.acknowledged_revision = max(alarm.acknowledged_revision, revision)
 
     def restore(self, events: Iterable[Json]) -> None:
         """From `stored_alarms`. None is followed any longer, unless it has been heard of since the start."""
@@ -76,27 +95,42 @@ class Alarms:
         """The last live event and the last test since the start, alarms or not, the newer first."""
         return [_gist(message) for message in reversed(self._latest.values())]
 
+    @property
+    def unacknowledged(self) -> list[str]:
+        """Their events' ids."""
+        return [event_id for (event_id, _), alarm in self._alarms.items() if not alarm.acknowledged]
+
     def standing(self, slipping: bool) -> msgspec.Raw:
-        """Newest first. `slipping`: the slip that ended the last event is still going on."""
+        """The most urgent first. `slipping`: the slip that ended the last event is still going on."""
         if not self._encoded or self._encoded[0] != (self.changes, slipping):
             described = (self._described(alarm, slipping) for alarm in reversed(self._alarms.values()))
             listed = [alarm for alarm in described if alarm["active"] or not alarm["acknowledged"]]
+            listed.sort(key=_urgency, reverse=True)
             self._encoded = (self.changes, slipping), msgspec.Raw(msgspec.json.encode(listed))
         return self._encoded[1]
 
     def _described(self, alarm: _Alarm, slipping: bool) -> Json:
         latest = alarm.latest
         still_slipping = slipping and latest.outcome == "slipped" and latest is self._latest.get(latest.test)
+        active = bool(latest.severity and alarm.followed) or still_slipping
         return _gist(latest) | {
-            "severity": list(_RANK)[alarm.rank],
-            "active": alarm.followed or still_slipping,
-            "acknowledged": alarm.acknowledged_rank >= alarm.rank,
+            # An island that nobody has seen stays red, though only a low voltage is left of it.
+            "severity": latest.severity if active and alarm.acknowledged else alarm.worst,
+            "active": active,
+            "acknowledged": alarm.acknowledged,
+            "withdrawn": not latest.severity,
         }
 
 
+def _urgency(alarm: Json) -> tuple[bool, ...]:
+    """Live before tests, and the withdrawn last; then what nobody has seen, what goes on, what is worst."""
+    lesser = alarm["test"], alarm["withdrawn"], alarm["acknowledged"]
+    return *(not one for one in lesser), alarm["active"], alarm["severity"] == "critical"
+
+
 def _gist(message: EventMessage) -> Json:
-    said = ("id", "revision", "test", "verdict", "severity", "outcome", "reason")
-    placed = ("fault_time", "slip_time", "line", "circuit", "machines")
+    said = ("id", "revision", "test", "verdict", "severity", "outcome", "reason", "hazards")
+    placed = ("fault_time", "slip_time", "as_of", "disturbances", "line", "circuit", "machines")
     return {name: getattr(message, name) for name in (*said, *placed)}
 
 

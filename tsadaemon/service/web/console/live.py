@@ -17,18 +17,34 @@ from tsadaemon.service.web.console.traces import (
     listed,
     spread_over,
     traces_of,
-    usual_volts,
     voltage_columns,
 )
 from tsadaemon.service.web.console.worker import LONGEST_PAUSE_S
+from tsadaemon.stability.margins.message import Margin
 from tsadaemon.stream.health import PmuHealth
 
 SPAN_S = 20.0
 SAMPLE_EVERY_S = 0.25
 _STEP_NS = NS // 15
 _MOST_VALUES = 25_000  # in one sample, which is taken on the event loop
-_USUAL_FOLLOWS = 0.005  # a sample: with no bundle, 1 pu is about the last minute's voltage
 _LOSSY = 0.05
+_MOST_CONTINGENCIES = 50
+_FINDINGS = {
+    "clock_offset": "its angles are turned, as by a clock error",
+    "dead": "measures no voltage",
+    "delayed": "arrives late",
+    "flows": "its flows do not fit the grid",
+    "frozen": "repeats the same values",
+    "missing_channels": "lacks some channels",
+    "scale": "its voltage is off scale",
+    "slow_pmus": "reports more slowly than the rest",
+}
+_CLOCKS = {
+    "arrival": "stamped on arrival",
+    "failed": "its clock has failed",
+    "unlocked": "its clock is not locked",
+    "wrong": "its clock is wrong",
+}
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,6 @@ class Live:
 
     def _use(self, layout: Layout) -> None:
         self._layout, self._columns = layout, voltage_columns(layout)
-        self._usual: Floats = np.full(len(self._columns), np.nan)
         self._voltages: dict[str, float] = {}
         self._pieces.clear()
 
@@ -69,9 +84,12 @@ class Live:
         if recent.layout is not self._layout:
             self._use(recent.layout)
         if len(rows := self._new_rows(recent)) and len(self._columns):
-            self._add(traces_of(rows, self._columns, self._base_volts(rows)))
+            self._add(traces_of(rows, self._columns, self._base_volts()))
+        margins = daemon.margins.current
+        margins = msgspec.structs.replace(margins, contingencies=_worst(margins.contingencies))
         self._shared = {
             "status": msgspec.Raw(msgspec.json.encode(daemon.status.current)),
+            "margins": msgspec.Raw(msgspec.json.encode(margins)),
             "rate_fps": health.rate_fps,
             "test_data": recent.test,
             "pmus": msgspec.Raw(msgspec.json.encode(self._pmus(health))),
@@ -84,14 +102,9 @@ class Live:
         most_rows = max(_MOST_VALUES // max(len(self._columns), 1), 30)
         return recent[max(int(first), len(recent) - most_rows) :]
 
-    def _base_volts(self, rows: Recording) -> Floats:
-        bundle = self._daemon.intake.live.pipeline.bundle
-        if bundle:
-            return bundle.placement.base[self._columns]
-        now = usual_volts(rows, self._columns)
-        followed = self._usual + _USUAL_FOLLOWS * np.nan_to_num(now - self._usual)
-        self._usual = np.where(np.isnan(followed), now, followed)
-        return self._usual
+    def _base_volts(self) -> Floats:
+        pipeline = self._daemon.intake.live.pipeline
+        return (pipeline.bundle.placement.base if pipeline.bundle else pipeline.usual_volts)[self._columns]
 
     def _add(self, traces: Traces) -> None:
         thin = traces.thinned(_STEP_NS)
@@ -105,7 +118,7 @@ class Live:
 
     def _pmus(self, health: Health) -> list[tuple[str, float | None, bool, str | None]]:
         """Name, voltage, whether it reports, and what is wrong with it."""
-        found = {pmu: one.kind.replace("_", " ") for one in health.findings for pmu in one.pmus}
+        found = {pmu: _FINDINGS.get(one.kind, "is in doubt") for one in health.findings for pmu in one.pmus}
         return [
             (
                 name,
@@ -117,11 +130,16 @@ class Live:
         ]
 
 
+def _worst(contingencies: list[Margin]) -> list[Margin]:
+    """Those that split the grid go last, as they do not decide the state."""
+    return sorted(contingencies, key=lambda one: one.splits_grid)[:_MOST_CONTINGENCIES]
+
+
 def _ill(pmu: PmuHealth, finding: str | None) -> str | None:
     if pmu.bad_data:
         return "marks its data as bad"
     if pmu.clock != "locked":
-        return {"wrong": "wrong clock", "arrival": "stamped on arrival"}.get(pmu.clock, f"clock {pmu.clock}")
+        return _CLOCKS[pmu.clock]
     if not pmu.reporting:
         return "silent"
     return f"loses {pmu.loss:.0%} of frames" if pmu.loss > _LOSSY else finding

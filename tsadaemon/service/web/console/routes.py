@@ -17,6 +17,7 @@ from tsadaemon.service.web.api import DAEMON, json_response, read_store
 from tsadaemon.service.web.console import event_routes
 from tsadaemon.service.web.console.alarms import Alarms, stored_alarms
 from tsadaemon.service.web.console.live import Live
+from tsadaemon.service.web.console.pair import Pair
 from tsadaemon.service.web.console.view import grid_of
 from tsadaemon.service.web.console.worker import WORKER, Worker
 
@@ -25,6 +26,7 @@ DEMO_ROUTE = "demo"  # the page offers faults only where a route has this name
 
 _Body = TypeVar("_Body")
 _LIVE, _ALARMS = web.AppKey("live", Live), web.AppKey("alarms", Alarms)
+_PAIR = web.AppKey("pair", Pair)  # only where the daemon has an instance name, as each of a pair has
 _FILES = {path.name: path for path in STATIC.iterdir()}
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 # The hash is of no text at all: Plotly makes an empty style element, and adds its rules by script.
@@ -48,6 +50,8 @@ def attach(app: web.Application) -> None:
     daemon = app[DAEMON]
     app[_LIVE], app[_ALARMS] = Live(daemon), Alarms()
     app[WORKER] = Worker(lambda: daemon.intake.live.pipeline.verdict_due)
+    if daemon.config.instance:
+        app[_PAIR] = Pair(daemon, app[_ALARMS], daemon.config.instance)
     app.add_routes([*routes, *event_routes.routes])
     app.cleanup_ctx.append(_running)
 
@@ -64,14 +68,16 @@ async def read_body(request: web.Request, kind: type[_Body]) -> _Body:
 async def _running(app: web.Application) -> AsyncIterator[None]:
     daemon, alarms = app[DAEMON], app[_ALARMS]
 
-    async def restore() -> None:
+    async def restore_and_share() -> None:
         with contextlib.suppress(web.HTTPServiceUnavailable):  # the status says what is wrong with the store
             alarms.restore(await read_store(daemon, partial(stored_alarms, daemon.history)))
+        if _PAIR in app:
+            await app[_PAIR].run()
 
     daemon.observers.append(alarms.take)
-    restoring = asyncio.create_task(restore())
+    task = asyncio.create_task(restore_and_share())
     yield
-    restoring.cancel()
+    task.cancel()
     app[WORKER].close()
 
 
@@ -112,6 +118,8 @@ async def acknowledge(request: web.Request) -> web.Response:
     async def store() -> bool:
         if found := await request.app[DAEMON].acknowledge(event_id, body.revision, body.note):
             request.app[_ALARMS].acknowledge(event_id, body.revision)
+            if _PAIR in request.app:
+                request.app[_PAIR].tell(event_id)
         return found
 
     try:

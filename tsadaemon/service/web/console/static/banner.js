@@ -1,68 +1,61 @@
-// The banner: the one thing that matters most now, readable across a room.
+// The banner: the one thing that matters most now, readable across a room. All else that stands is under it.
 
 import { acknowledgeButton } from "./acknowledge.js";
+import { drawAlarmList } from "./alarm-list.js";
 import { h, showIfChanged } from "./dom.js";
-import { alarmTags, eventLink, sign, testTag, verdictChip } from "./signs.js";
-import { clock, count, lineName, moment, startOf } from "./words.js";
+import { aboutAlarm, chip, eventLink, sign, testTag, verdictChip } from "./signs.js";
+import { alarmName, clock, forOperator, lineName, moment, startOf } from "./words.js";
 
 const STATES = { running: ["normal", "Watching"], degraded: ["degraded", "Degraded"], blind: ["blind", "Blind"] };
+const NO_BUNDLE = "With no bundle, no fault is assessed: only a measured slip or hazard raises an alarm.";
 
-const urgency = (alarm) =>
-  8 * !alarm.test + 4 * (alarm.outcome !== "held") + 2 * (alarm.severity === "critical") + !alarm.acknowledged;
-export const mostUrgent = (alarms) => alarms.toSorted((a, b) => urgency(b) - urgency(a))[0];
-
-function headline({ outcome, verdict }) {
-  if (outcome === "slipped") return "Alarm: synchronism lost";
-  return outcome === "held" ? "Alarm withdrawn" : `Alarm: ${verdict}`;
+/** The daemon lists the most urgent first. Blindness outranks a test or a withdrawn one, unless a slip causes it. */
+function leadingAlarm({ status, alarms: [alarm] }) {
+  const isBlind = status.state === "blind" && !status.problems.slip;
+  return alarm && isBlind && (alarm.test || alarm.withdrawn) ? undefined : alarm;
 }
 
-function ofStatus({ state, reason }) {
+/** The event that the banner names, while there is something of it to show on the network. */
+export const namedEvent = (state) => leadingAlarm(state) ?? (state.latest?.outcome === null ? state.latest : null);
+
+function ofStatus({ state, reason, problems, bundle }) {
+  if (state === "running" && !bundle) return { kind: "neutral", title: "Measuring only", reason: NO_BUNDLE };
   const [kind, title] = STATES[state];
-  return { kind, title, reason };
+  // What follows the colon of an internal error is for its developers.
+  const told = problems.error ? reason.replace(problems.error, `${problems.error.split(":")[0]}.`) : reason;
+  return { kind, title, reason: forOperator(told) };
 }
 
-function content({ lostSince, status, alarms, latest }) {
-  if (lostSince) {
-    const reason = `No answer from the daemon since ${clock(lostSince)} UTC. Nothing here is current.`;
-    const stood = mostUrgent(alarms);
-    const also = stood && {
-      kind: stood.severity,
-      title: `${stood.test ? "Test alarm" : "Alarm"}, when last heard`,
-      reason: stood.reason,
-    };
-    return { kind: "disconnected", title: "Disconnected", reason, also };
-  }
+function whileLost({ lostSince, alarms }) {
+  const reason = `No answer from the daemon since ${clock(lostSince)} UTC. Nothing here is current.`;
+  const stood = alarms.find((one) => one.active && one.test === alarms[0].test) ?? alarms[0];
+  const also = stood && {
+    kind: stood.severity,
+    title: `${stood.test ? "Test alarm" : "Alarm"}, when last heard`,
+    reason: forOperator(stood.reason),
+  };
+  return { kind: "disconnected", title: "Disconnected", reason, also };
+}
+
+function content(state) {
+  const { lostSince, status, latest, margins } = state;
+  if (lostSince) return whileLost(state);
   if (!status) return { kind: "neutral", title: "Connecting", reason: "Waiting for the daemon." };
-  const alarm = mostUrgent(alarms);
-  if (!alarm) return { ...ofStatus(status), latest };
+  const alarm = leadingAlarm(state);
+  if (!alarm) return { ...ofStatus(status), latest, insecure: margins.state === "insecure" };
   // An alarm never hides that the daemon can no longer see.
   const also = status.state === "running" ? null : ofStatus(status);
-  const isOpen = location.hash === eventLink(alarm);
-  return {
-    kind: alarm.severity,
-    title: headline(alarm),
-    reason: alarm.reason,
-    alarm,
-    also,
-    others: alarms.length - 1,
-    isOpen,
-  };
+  const isOpen = location.hash.split("?")[0] === eventLink(alarm);
+  return { kind: alarm.severity, title: alarmName(alarm), reason: forOperator(alarm.reason), alarm, also, isOpen };
 }
-
-const aboutAlarm = (alarm, others) => [
-  testTag(alarm),
-  alarmTags(alarm),
-  h("span", {}, `${moment(startOf(alarm))} UTC`),
-  others > 0 && h("a", { href: "#/events?show=alarms" }, `and ${count(others, "other alarm")}`),
-];
 
 function aboutLatest(event) {
   const words = `Last event: ${moment(startOf(event))} UTC${event.line ? `, line ${lineName(event)}` : ""}`;
   return [h("a", { href: eventLink(event) }, words), verdictChip(event), testTag(event)];
 }
 
-function banner({ kind, title, reason, alarm, others, isOpen, latest }) {
-  const about = alarm ? aboutAlarm(alarm, others) : latest && aboutLatest(latest);
+function banner({ kind, title, reason, alarm, isOpen, latest, insecure }) {
+  const about = alarm ? aboutAlarm(alarm) : [insecure && chip("warning", "Insecure"), latest && aboutLatest(latest)];
   const actions = alarm && [
     !alarm.acknowledged && acknowledgeButton(alarm),
     !isOpen && h("a", { class: "button", href: eventLink(alarm) }, "Open event"),
@@ -72,21 +65,24 @@ function banner({ kind, title, reason, alarm, others, isOpen, latest }) {
     "div",
     { class: `banner ${kind} ${alarm ? (alarm.acknowledged ? "seen" : "unseen") : ""}` },
     sign(kind),
-    h("div", { class: "words" }, words, about && h("p", { class: "tags" }, about)),
+    h("div", { class: "words" }, words, h("p", { class: "tags" }, about)),
     actions && h("div", { class: "actions" }, actions),
   );
 }
 
 const strip = ({ kind, title, reason }) =>
-  h("p", { class: `also ${kind}` }, sign(kind), h("strong", {}, title), reason);
+  h("p", { class: `also ${kind}` }, sign(kind), h("strong", {}, title), h("span", {}, reason));
 
 export function drawBanner(element, state) {
   const { also, ...now } = content(state),
-    [main, beside, spoken] = element.children;
+    [main, beside, list, spoken] = element.children;
   document.title = `${now.alarm?.test ? "Test · " : ""}${now.title} · tsadaemon`;
   // Apart, so that a status that keeps changing neither takes a button from under a finger nor is read out.
   showIfChanged(main, now, () => banner(now));
   showIfChanged(beside, also, () => also && strip(also));
-  const words = [now.alarm?.test && "Test", now.title, now.alarm?.reason, also?.title].filter(Boolean).join(". ");
+  drawAlarmList(list, state.lostSince ? [] : state.alarms, now.alarm);
+  const words = [now.alarm?.test && "Test", now.title, now.alarm && now.reason, also?.title].filter(Boolean).join(". ");
   showIfChanged(spoken, words, () => words);
+  // So that whatever takes the focus is scrolled clear of the banner.
+  document.documentElement.style.scrollPaddingTop = `${element.offsetHeight + 8}px`;
 }

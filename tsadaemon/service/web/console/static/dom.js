@@ -22,9 +22,9 @@ export function show(element, ...children) {
 const identity = (control) =>
   `${control.tagName} ${control.dataset.key ?? control.getAttribute("href") ?? control.textContent}`;
 
-/** If a control that had the focus has been redrawn, the focus goes to its like under `parent`. */
+/** If a control has lost the focus by being redrawn, the focus goes to its like under `parent`. */
 export function refocus(parent, control) {
-  if (control.isConnected) return;
+  if (control === document.activeElement) return;
   const like = [...parent.querySelectorAll(control.tagName)].find((one) => identity(one) === identity(control));
   like?.focus({ preventScroll: true });
 }

@@ -26,6 +26,7 @@ export async function follow(onChange) {
       [after, failures, heardAt] = [now.last_piece, 0, new Date()];
       state = {
         status: now.status,
+        margins: now.margins,
         alarms: now.alarms,
         latest: now.latest,
         changes: now.changes,

@@ -5,7 +5,8 @@ import { h, svg } from "./dom.js";
 const LOW_PU = 0.9,
   HIGH_PU = 1.1;
 
-export const labelAt = ([x, y], radius) => [x * (radius + 17), y * (radius + 9)];
+export const labelAt = ([x, y], radius, withName) =>
+  withName ? [x * (radius + 38), y * (radius + 16)] : [x * (radius + 17), y * (radius + 9)];
 
 function symbol({ machine, pmu }, radius) {
   const kind = `body ${pmu ? "" : "unmeasured"}`;
@@ -23,7 +24,9 @@ function symbol({ machine, pmu }, radius) {
 const slash = (radius) =>
   svg("path", { class: "slash", d: `M${-radius * 1.1} ${radius * 1.1}L${radius * 1.1} ${-radius * 1.1}` });
 const badge = (radius) => svg("path", { class: "badge", d: `M${radius} ${-radius - 6}l6 10h-12z` });
-const ring = (radius) => svg("circle", { class: "ring", r: radius * 1.42 + 3 });
+const ring = (radius, kind) => svg("circle", { class: `ring ${kind}`, r: radius * 1.42 + 3 });
+export const band = (p, q) => svg("path", { class: "band", d: `M${p}L${q}` });
+export const bolt = (x, y) => svg("path", { class: "bolt", d: `M${x + 3} ${y - 10}l-9 12h5l-2 8l9-12h-5z` });
 export const cross = (x, y) => svg("path", { class: "cut", d: `M${x - 6} ${y - 6}l12 12m0-12l-12 12` });
 export const halo = (radius, push) =>
   svg("circle", {
@@ -31,26 +34,30 @@ export const halo = (radius, push) =>
     r: radius + 3 + (6 + radius) * Math.sqrt(Math.abs(push)),
   });
 
-export function glyph(bus, radius, { silent, ill, separating, abnormal }) {
+export function glyph(bus, radius, { silent, ill, separating, abnormal, tripped, hazardous, atRisk }) {
   const kinds = [silent && "silent", separating && "separating", abnormal && "abnormal"].filter(Boolean);
   return svg(
     "g",
     { class: kinds.join(" ") },
-    separating && ring(radius),
+    atRisk && ring(radius, "at-risk"),
+    separating ? ring(radius, "slipping") : hazardous && ring(radius, "hazardous"),
     symbol(bus, radius),
     silent && slash(radius),
     ill && !silent && badge(radius),
+    tripped && cross(radius, radius),
   );
 }
 
 /** Where buses are too small to hold their numbers, only those that stand out are named. */
-export function labels({ number }, radius, side, { text, separating, leading, abnormal }) {
+export function labels({ number, name }, radius, side, { text, separating, leading, abnormal, hazardous }, withName) {
   const kind = separating ? "name separating" : "name";
   if (!side) return Boolean(separating || leading) && svg("text", { class: `${kind} beside`, y: -radius - 14 }, number);
-  const [x, y] = labelAt(side, radius + (separating ? 8 : 0));
+  const [x, y] = labelAt(side, radius + (separating || hazardous ? 8 : 0), withName);
+  const apart = withName && name && text ? 6 : 0;
   return [
     svg("text", { class: kind, "font-size": number > 999 && (2.9 * radius) / `${number}`.length }, number),
-    text && svg("text", { class: abnormal || leading ? "value strong" : "value", x, y }, text),
+    withName && name && svg("text", { class: "value place", x, y: y - apart }, name),
+    text && svg("text", { class: abnormal || leading ? "value strong" : "value", x, y: y + apart }, text),
   ];
 }
 
@@ -62,7 +69,12 @@ const KEYS = {
   abnormal: [() => glyph(PMU, 6, { abnormal: true }), `▼▲ Outside ${LOW_PU} to ${HIGH_PU} pu`],
   silent: [() => glyph(PMU, 6, { silent: true }), "Silent PMU"],
   ill: [() => glyph(PMU, 5, { ill: true }), "Doubtful PMU"],
-  tripped: [() => cross(0, 0), "Tripped line"],
+  fault: [() => bolt(0, 0), "Fault"],
+  open: [() => cross(0, 0), "Tripped line"],
+  tripped: [() => glyph({ ...PMU, machine: true }, 4, { tripped: true }), "Tripped unit"],
+  hazardous: [() => glyph(PMU, 4, { hazardous: true }), "Hazard"],
+  chosen: [() => band([-6, 0], [6, 0]), "Contingency"],
+  atRisk: [() => glyph({ ...PMU, machine: true }, 4, { atRisk: true }), "At risk in it"],
   separating: [() => glyph({ ...PMU, machine: true }, 4, { separating: true }), "Separating machine"],
   raises: [() => halo(6, 1e-6), "+ Towards unstable"],
   lowers: [() => halo(6, -1e-6), "− Towards stable"],

@@ -1,7 +1,7 @@
 // Each state has a shape and a word of its own, so that colour never stands alone.
 
 import { h, svg } from "./dom.js";
-import { capital } from "./words.js";
+import { capital, moment, startOf } from "./words.js";
 
 const CIRCLE = "M12 2a10 10 0 1 0 0 20a10 10 0 0 0 0-20z";
 const SHAPES = {
@@ -29,6 +29,8 @@ export const alarmTags = ({ active, acknowledged }) => [
   h("span", { class: `tag ${active ? "strong" : ""}` }, active ? "Active" : "Over"),
   h("span", { class: `tag ${acknowledged ? "" : "strong"}` }, acknowledged ? "Acknowledged" : "Not acknowledged"),
 ];
+
+export const aboutAlarm = (alarm) => [testTag(alarm), alarmTags(alarm), h("span", {}, `${moment(startOf(alarm))} UTC`)];
 
 /** Of a stored event, or null if it never alarmed. The daemon lists every alarm that is not both. */
 export function alarmState(event, alarms) {

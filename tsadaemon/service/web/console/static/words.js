@@ -28,7 +28,27 @@ export const lineName = ({ line, circuit }) =>
 export const outcomeName = (outcome) => (outcome ? capital(outcome) : "Pending");
 
 /** The daemon's sentences are also for logs and terminals. An operator is spared the commands in them. */
-export const forOperator = (text) => text.replace(/ \(see [^)]*\)| Run `[^`]*`\./g, "").replaceAll("`", "");
+export const forOperator = (text) => text.replace(/ \((see [^)]*|\w+Error)\)| Run `[^`]*`\./g, "").replaceAll("`", "");
 
 /** `1001 ODESSA 2`, or the number alone where the grid's file has no name for it. */
 export const busName = ({ number, name }) => (number ? [number, name].filter(Boolean).join(" ") : "Internal bus");
+
+export const listed = (names, most = 6) =>
+  `${names.slice(0, most).join(", ")}${names.length > most ? ` and ${names.length - most} more` : ""}`;
+
+export const HAZARDS = {
+  island: "grid split",
+  oscillation: "oscillation",
+  "low-voltage": "low voltage",
+  frequency: "frequency",
+  drift: "machine drifting",
+};
+
+/** The gravest thing about a standing alarm, in a few words. */
+export function alarmName({ outcome, withdrawn, verdict, hazards: [hazard], disturbances }, prefix = "Alarm: ") {
+  if (withdrawn) return "Alarm withdrawn";
+  if (outcome === "slipped") return `${prefix}synchronism lost`;
+  if (verdict === "unstable" && hazard?.kind !== "island") return `${prefix}unstable`;
+  const faultIsOn = !outcome && disturbances.some(({ kind, clear_time }) => kind === "fault" && !clear_time);
+  return `${prefix}${faultIsOn && hazard?.kind !== "island" ? "fault not cleared" : (HAZARDS[hazard?.kind] ?? verdict)}`;
+}

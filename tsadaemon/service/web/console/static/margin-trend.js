@@ -1,0 +1,67 @@
+// The worst margin over the last hours. Stretches that were insecure, or unknown, are shaded.
+
+import { get } from "./api.js";
+import { INK, chart, curve, plot } from "./charts.js";
+import { h } from "./dom.js";
+
+const HOURS = 6,
+  SHORTEST_MS = 300e3;
+const REREAD_MS = 15e3;
+const OFF_AFTER_MS = 120e3; // a point is stored each minute, so over a longer gap the daemon was off
+const SHADES = { insecure: "#f5932455", unknown: "#69309a22" };
+
+/** Each point lasts until the next. Gives [from, to, state, margin in ms], with nothing left out. */
+function stretches(points, nowMs) {
+  return points.flatMap(({ time, state, cct_s, clearing_s }, k) => {
+    const [from, next] = [Date.parse(time), k + 1 < points.length ? Date.parse(points[k + 1].time) : nowMs];
+    const to = Math.min(next, from + OFF_AFTER_MS);
+    const margin = state === "unknown" || cct_s == null ? null : (cct_s - clearing_s) * 1e3;
+    return [[from, to, state, margin], ...(to < next ? [[to, next, "unknown", null]] : [])];
+  });
+}
+
+function figure(points, nowMs) {
+  const all = stretches(points, nowMs),
+    utc = (ms) => new Date(ms).toISOString().slice(0, -1);
+  const x = all.flatMap(([from, to]) => [utc(from), utc(to)]),
+    y = all.flatMap(([, , , margin]) => [margin, margin]);
+  const shade = (state) =>
+    curve(
+      x,
+      all.flatMap((one) => Array(2).fill(Number(one[2] === state))),
+      { width: 0 },
+      { yaxis: "y2", fill: "tozeroy", fillcolor: SHADES[state] },
+    );
+  const fromMs = Math.min(all[0]?.[0] ?? nowMs, nowMs - SHORTEST_MS);
+  const [low, high] = [Math.min(-10, ...y), Math.max(40, ...y)];
+  return [
+    [shade("unknown"), shade("insecure"), curve(x, y, { color: INK, width: 1.5 })],
+    {
+      xaxis: { type: "date", range: [utc(fromMs), utc(nowMs)], tickformat: "%H:%M", ticksuffix: "", nticks: 5 },
+      yaxis: { range: [1.2 * low, 1.2 * high], zeroline: true, nticks: 4, overlaying: "y2" },
+      yaxis2: { range: [0, 1], visible: false },
+    },
+  ];
+}
+
+export function marginTrend() {
+  const element = chart(`The worst margin, over up to ${HOURS} hours`);
+  const unit = h("span");
+  let dueMs = 0,
+    drawnFor = null;
+
+  async function update({ state, contingencies: [worst] }, time) {
+    if (document.hidden || dueMs === Infinity || (performance.now() < dueMs && state === drawnFor)) return;
+    [dueMs, drawnFor] = [Infinity, state];
+    try {
+      const points = await get(`api/margins/history?hours=${HOURS}`);
+      unit.textContent = "ms, by UTC";
+      await plot(element, ...figure([...points, { ...worst, state, time }], Date.parse(time) + 1e3), true);
+    } catch (error) {
+      unit.textContent = error.message;
+    }
+    dueMs = performance.now() + REREAD_MS;
+  }
+
+  return { element: h("figure", { class: "trend" }, h("figcaption", {}, "Worst margin", unit), element), update };
+}

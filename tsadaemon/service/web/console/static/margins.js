@@ -1,0 +1,91 @@
+// The margins: whether the grid would survive the next fault, the worst contingencies, and what to back off.
+
+import { h, note, panel, showIfChanged } from "./dom.js";
+import { marginTrend } from "./margin-trend.js";
+import { chip, testTag } from "./signs.js";
+import { NONE, capital, clock, forOperator, listed } from "./words.js";
+
+const STATES = { secure: "normal", insecure: "warning", unknown: "blind" };
+const HEADINGS = ["Contingency", "Critical, ms", "Margin, ms"];
+
+const inMs = (seconds) => Math.round(seconds * 1e3);
+
+function figures({ cct_s, clearing_s, holds, splits_grid }) {
+  if (splits_grid) return [NONE, "splits the grid"];
+  const margin = cct_s == null ? null : inMs(cct_s - clearing_s);
+  const text = margin == null ? (holds ? "holds" : "slips") : `${margin < 0 ? "−" : "+"}${Math.abs(margin)}`;
+  return [cct_s == null ? NONE : inMs(cct_s), holds ? text : chip("warning", text)];
+}
+
+function titleOf({ name, kind, line }, nameOf) {
+  const named = kind === "line" || kind === "transformer";
+  const ends = named && line.map(nameOf).join(" – ");
+  return [
+    named ? `${capital(kind)} ${name.replace("-", "–")}` : capital(name),
+    named && ends !== line.join(" – ") && h("small", {}, ends),
+  ];
+}
+
+function advice(contingency, nameOf) {
+  const { holds, splits_grid, machines, back_off, clearing_s, cct_s } = contingency;
+  const steps = back_off.map(({ bus, mw }) => `${mw} MW at bus ${nameOf(bus)}`);
+  const facts = [
+    cct_s != null && `Its protection clears in ${inMs(clearing_s)} ms.`,
+    machines?.length && `At risk: the machine${machines.length > 1 ? "s" : ""} at ${listed(machines.map(nameOf))}.`,
+    !holds && !splits_grid && !steps.length && "No back-off has been found for it.",
+  ];
+  return [
+    steps.length > 0 && h("p", { class: "back-off" }, `Back off ${steps.join(" and ")}`),
+    note(h("strong", {}, `${titleOf(contingency, nameOf)[0]}. `), facts.filter(Boolean).join(" ")),
+  ];
+}
+
+/** `nameOf(number)` names a bus. `onChoice` is called when the operator has chosen a contingency. */
+export function marginsPanel(nameOf, onChoice) {
+  const [aside, headline, advised, body] = [h("span"), h("div", { class: "state" }), h("div"), h("tbody")];
+  const headings = HEADINGS.map((heading) => h("th", { scope: "col" }, heading));
+  const list = h("div", { class: "contingencies" }, h("table", {}, h("thead", {}, h("tr", {}, headings)), body));
+  const trend = marginTrend();
+  let rows = new Map(),
+    chosenName = null;
+
+  /** A row outlives its figures, which change every second, so that a click on it is never lost. */
+  function newRow(contingency) {
+    const choose = () => {
+      chosenName = chosenName === contingency.name ? null : contingency.name;
+      onChoice();
+    };
+    const button = h("button", { "data-key": contingency.name }, titleOf(contingency, nameOf));
+    return h("tr", { onclick: choose }, h("td", {}, button), h("td"), h("td"));
+  }
+
+  /** Gives the contingency to mark: the one chosen, or else the worst. */
+  function update({ margins, status }) {
+    const { state, reason, as_of, screened, total, test } = margins;
+    const contingencies = state === "unknown" ? [] : margins.contingencies;
+    const chosen = contingencies.find(({ name }) => name === chosenName),
+      shown = chosen ?? contingencies[0];
+    const progress = `${screened < total ? `${screened} of ` : ""}${total} screened`;
+    const summary = state !== "unknown" && ` ${progress}, at ${clock(as_of)} UTC`;
+    showIfChanged(aside, [summary, test], () => [testTag({ test }), summary]);
+    showIfChanged(headline, [state, reason], () => [chip(STATES[state], capital(state)), note(forOperator(reason))]);
+    showIfChanged(advised, shown && { ...shown, as_of: null }, () => shown && advice(shown, nameOf));
+
+    rows = new Map(contingencies.map((one) => [one.name, rows.get(one.name) ?? newRow(one)]));
+    for (const one of contingencies) {
+      const [first, ...cells] = rows.get(one.name).cells;
+      first.firstChild.ariaPressed = one === shown;
+      cells.forEach((cell, k) => showIfChanged(cell, [one.cct_s, one.holds], () => figures(one)[k]));
+    }
+    showIfChanged(body, [...rows.keys()], () => [...rows.values()]);
+    list.classList.toggle("empty", !rows.size);
+    trend.update(margins, status.time);
+    return { chosen, worst: contingencies[0] };
+  }
+
+  return {
+    element: panel("margins", "Margins", aside, h("div", { class: "body" }, headline, advised), list, trend.element),
+    update,
+    forgetChoice: () => (chosenName = null),
+  };
+}
