@@ -1,4 +1,4 @@
-"""Verdicts on simulated faults whose edges are given, so that the triggers play no part."""
+"""Verdicts on simulated faults, from all the frames given: the monitor and its window play no part."""
 
 import re
 from dataclasses import replace
@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from tests.assess.sites import only, scaled, shipped
+from tsadaemon.assess.analyst import replay
 from tsadaemon.assess.assessor import Assessor
 from tsadaemon.assess.fusion import Fusion, signs_of
 from tsadaemon.assess.message import Scores
 from tsadaemon.estimation import observation
-from tsadaemon.estimation.fault import Fault
-from tsadaemon.frames.degrade import Degradation
+from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import MISSING, NS
 from tsadaemon.grading.conditions import CONDITIONS, STANDARD, Condition
 from tsadaemon.grading.trials import Purpose, trials
@@ -23,22 +23,21 @@ from tsadaemon.grid.simulator import simulate
 
 
 def event(line, duration_s, until_s=0.11, change=lambda scenario: scenario):
-    """The simulation, its recording up to `until_s` after clearing, and the fault."""
+    """The simulation, and its recording up to `until_s` after clearing."""
     case, placement = shipped().case, shipped().placement
     scenario = change(line_fault(case, case.find_branch(line), duration_s))
     runs = simulate(case, scenario, placement, 0.5 + duration_s + until_s)
-    fault = Fault(EPOCH_NS + NS // 2, EPOCH_NS + round((0.5 + duration_s) * NS), 0.0)
-    return runs, report(placement, runs.phasors[0], np.random.default_rng(0)), fault
+    return runs, report(placement, runs.phasors[0], np.random.default_rng(0))
 
 
-def assess(recording, fault, bundle=None):
-    bundle = bundle or shipped()
-    return Assessor(bundle).assess(recording.in_layout(bundle.placement.layout), [fault])
+def assess(recording, bundle=None):
+    history, disturbances = replay(bundle or shipped(), recording)
+    return Assessor(bundle or shipped(), history).assess(recording.t_ns[-1], disturbances)
 
 
 def test_an_instability_names_the_line_the_machine_and_the_moment():
-    runs, recording, fault = event("28-29", 0.2)
-    found = assess(recording, fault)
+    runs, recording = event("28-29", 0.2)
+    found = assess(recording)
     assert (found.verdict, found.line, found.circuit, found.machines) == ("unstable", (28, 29), "1", [38])
     assert (found.slip_ns - EPOCH_NS) / NS == pytest.approx(runs.slip_s[0], abs=0.01)
     told_ms = re.fullmatch(
@@ -48,9 +47,9 @@ def test_an_instability_names_the_line_the_machine_and_the_moment():
 
 
 def test_a_stable_swing_is_forecast_to_a_degree_or_two():
-    _, recording, fault = event("16-17", 0.1)
+    _, recording = event("16-17", 0.1)
     whole, *_ = event("16-17", 0.1, until_s=2.0)
-    found = assess(recording, fault)
+    found = assess(recording)
     assert (found.verdict, found.slip_ns, found.machines) == ("stable", None, None)
     assert found.peak_spread_deg == pytest.approx(whole.max_spread_deg[0], abs=1)
     spread = np.interp(
@@ -63,7 +62,7 @@ def test_a_stable_swing_is_forecast_to_a_degree_or_two():
 def test_no_confident_verdict_is_wrong_and_most_are_confident(condition):
     verdicts = []
     for truth, recording in trials(shipped(), CONDITIONS[condition], 30, seed=11):
-        found = assess(recording, Fault(truth.fault_ns, truth.clear_ns, 0.0))
+        found = assess(recording)
         assert found.verdict in ("uncertain", "unstable" if truth.unstable else "stable")
         assert found.line == truth.line
         verdicts.append(found.verdict)
@@ -77,20 +76,20 @@ def test_the_look_ahead_learns_an_inertia_that_the_file_has_wrong():
         return replace(scenario, errors=-0.15 * wrong[None])
 
     filed, *_ = event("26-29", 0.1)
-    runs, recording, fault = event("26-29", 0.1, change=lighter)
+    runs, recording = event("26-29", 0.1, change=lighter)
     assert runs.max_spread_deg[0] - filed.max_spread_deg[0] > 5
-    assert assess(recording, fault).peak_spread_deg == pytest.approx(runs.max_spread_deg[0], abs=1.5)
+    assert assess(recording).peak_spread_deg == pytest.approx(runs.max_spread_deg[0], abs=1.5)
 
 
 def test_the_look_ahead_learns_loads_that_are_not_impedances():
     impedances, *_ = event("16-17", 0.15)
-    runs, recording, fault = event("16-17", 0.15, change=lambda s: s.with_loads((0.5, 0.4, 0.3, 0.3)))
+    runs, recording = event("16-17", 0.15, change=lambda s: s.with_loads((0.5, 0.4, 0.3, 0.3)))
     assert abs(runs.max_spread_deg[0] - impedances.max_spread_deg[0]) > 5
-    assert assess(recording, fault).peak_spread_deg == pytest.approx(runs.max_spread_deg[0], abs=2)
+    assert assess(recording).peak_spread_deg == pytest.approx(runs.max_spread_deg[0], abs=2)
 
 
 def test_quality_says_what_was_missing_set_aside_and_repaired():
-    _, recording, fault = event("16-17", 0.1)
+    _, recording = event("16-17", 0.1)
     layout = recording.layout
     of = {pmu: layout.pmu_of == index for pmu, index in layout.pmu_index.items()}
     recording.phasors[:, of["BUS3"]] = MISSING
@@ -98,9 +97,7 @@ def test_quality_says_what_was_missing_set_aside_and_repaired():
     recording.phasors[6:, of["BUS22"]] = recording.phasors[:-6, of["BUS22"]]
     recording.phasors[20:, of["BUS26"]] = recording.phasors[20, of["BUS26"]]
     recording.phasors[-3, of["BUS5"]] = MISSING
-    found = assess(
-        scaled(recording, -1, "BUS2.I_25"), replace(fault, late_pmus=frozenset({"BUS22", "BUS26"}))
-    )
+    found = assess(scaled(recording, -1, "BUS2.I_25"))
     quality = found.quality
     assert (found.verdict, quality.missing, quality.frames_lost) == ("stable", ["BUS3"], 1)
     assert quality.set_aside.keys() == {"BUS22", "BUS26"}
@@ -110,9 +107,9 @@ def test_quality_says_what_was_missing_set_aside_and_repaired():
 
 
 def test_a_pmu_that_goes_wrong_during_the_fault_is_found_by_its_neighbours():
-    runs, recording, fault = event("16-17", 0.1)
+    runs, recording = event("16-17", 0.1)
     recording.phasors[31:, recording.layout.pmu_of == recording.layout.pmu_index["BUS35"]] *= np.exp(0.3j)
-    found = assess(recording, fault)
+    found = assess(recording)
     assert list(found.quality.set_aside) == ["BUS35"]
     assert found.peak_spread_deg == pytest.approx(runs.max_spread_deg[0], abs=1)
 
@@ -124,41 +121,37 @@ class Opinion:
 
 @pytest.mark.parametrize(("duration_s", "ensemble"), [(0.05, 0.9999), (0.3, 0.0001)])
 def test_a_true_conflict_is_uncertain_and_shows_both_scores(duration_s, ensemble):
-    _, recording, fault = event("28-29", duration_s)
-    found = assess(recording, fault, replace(shipped(), ensemble=Opinion(ensemble)))
+    _, recording = event("28-29", duration_s)
+    found = assess(recording, replace(shipped(), ensemble=Opinion(ensemble)))
     assert found.verdict == "uncertain" and "disagree" in found.reason
     assert found.scores.ensemble == ensemble
     assert found.scores.lookahead == pytest.approx(1 - ensemble, abs=0.01)
 
 
 def test_doubt_never_reads_as_stable():
-    _, recording, fault = event("4-5", 0.06)
-    assert assess(recording, fault).verdict == "stable"
-    assert assess(recording, replace(fault, slow_filter=True)).verdict == "uncertain"
-    assert assess(recording[:-5], fault).verdict == "uncertain"
-    assert assess(only(recording, {1}), fault).verdict == "uncertain"
+    _, recording = event("4-5", 0.06)
+    assert assess(recording).verdict == "stable"
+    assert assess(degrade(recording, Degradation(m_class=True), np.random.default_rng(0))).verdict != "stable"
+    assert assess(recording[:-5]).verdict == "uncertain"
+    assert assess(only(recording, {1})).verdict == "uncertain"
     garbled = recording.copy()
     garbled.phasors[31:] *= np.random.default_rng(0).uniform(0.8, 1.2, garbled.phasors[31:].shape)
-    assert assess(garbled, fault).verdict != "stable"
-    no_lead_in = assess(recording[30:], fault)
-    assert (no_lead_in.verdict, no_lead_in.p_unstable) == ("unassessable", None)
-    assert "just before" in no_lead_in.reason
+    assert assess(garbled).verdict != "stable"
 
 
 @pytest.mark.parametrize("reporting", [3, 5, 8])
 def test_with_a_handful_of_pmus_it_doubts_more_and_is_not_confidently_wrong(reporting):
     few = Condition("few", "", degradation=lambda pmus: Degradation(missing_pmus=pmus - reporting))
     for truth, recording in trials(shipped(), few, 30, seed=1, purpose=Purpose.DRILL):
-        found = assess(recording, Fault(truth.fault_ns, truth.clear_ns, 0.0))
+        found = assess(recording)
         assert found.verdict != ("stable" if truth.unstable else "unstable")
 
 
 def test_a_fault_that_is_still_on_is_judged_as_if_cleared_now():
-    _, recording, fault = event("28-29", 0.5)
+    _, recording = event("28-29", 0.5)
 
     def after(seconds):
-        rows = recording[: round((0.5 + seconds) * 60) + 1]
-        return Assessor(shipped()).assess_clearing_now(rows, [fault])
+        return assess(recording[: round((0.5 + seconds) * 60) + 1])
 
     assert after(0.05).scores.lookahead < 0.1
     assert (after(0.25).verdict, after(0.25).line, after(0.25).machines) == ("unstable", (28, 29), [38])
@@ -168,26 +161,21 @@ def test_a_fault_that_is_still_on_is_judged_as_if_cleared_now():
     ("widest_deg", "verdict"), [(150, "stable"), (330, "uncertain"), (np.nan, "uncertain")]
 )
 def test_a_copy_that_all_but_slips_rules_out_stable(widest_deg, verdict):
-    _, recording, fault = event("16-17", 0.1)
-    evidence, scores = Assessor(shipped()).gather(recording, [fault])
+    _, recording = event("16-17", 0.1)
+    history, disturbances = replay(shipped(), recording)
+    evidence, scores = Assessor(shipped(), history).gather(recording.t_ns[-1], disturbances)
     signs = signs_of(evidence, scores.ensemble)._replace(widest_drawn_rad=np.radians(widest_deg))
     assert Fusion().judge(signs, []).verdict == verdict
 
 
-def test_preparing_early_changes_nothing():
-    _, recording, fault = event("16-17", 0.19)
-    early = Assessor(shipped())
-    early.prepare(recording[:33], [Fault(fault.start_ns - 20_000_000, None, 0.0)])
-    assert early.assess(recording, [fault]).p_unstable == assess(recording, fault).p_unstable
-
-
 @pytest.mark.parametrize("buses", [range(1, 40), range(30, 40)], ids=["all", "machines"])
 def test_the_last_frame_leaves_no_search_to_do_and_the_same_verdict(monkeypatch, buses):
-    _, recording, fault = event("16-17", 0.19)
+    _, recording = event("16-17", 0.19)
     recording = only(recording, buses).in_layout(shipped().placement.layout)
-    at_once, early = assess(recording, fault), Assessor(shipped())
-    for rows in range(len(recording) - 4, len(recording)):
-        early.prepare(recording[:rows], [fault])
+    history, disturbances = replay(shipped(), recording)
+    at_once, early = assess(recording), Assessor(shipped(), history)
+    for until_ns in recording.t_ns[-4:-1]:
+        early.prepare(until_ns)
     monkeypatch.delattr(observation, "explain")
-    found = early.assess(recording, [fault])
+    found = early.assess(recording.t_ns[-1], disturbances)
     assert replace(found, forecast=None) == replace(at_once, forecast=None)

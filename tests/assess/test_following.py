@@ -39,8 +39,8 @@ def misjudge(monkeypatch):
     def patch(verdict, always=False, machines=None):
         real, calls = Assessor.assess, []
 
-        def assess(self, recording, faults):
-            found = real(self, recording, faults)
+        def assess(self, until_ns, disturbances):
+            found = real(self, until_ns, disturbances)
             calls.append(found)
             if always or len(calls) == 1:
                 return replace(
@@ -96,10 +96,12 @@ def test_a_slip_needs_no_fault_before_it():
     case = shipped().case
     openings = as_sequence(case, draw(case, 200, 1, replace(FIELD, load_level=(1.3, 1.3))), "line-switching")
     weakened = openings[np.flatnonzero(run_of(openings, 0).unstable)[:1]]
-    (revision,) = revisions_of(recorded(weakened, 8.0))
-    message = revision.message
-    assert (message.revision, message.severity, message.outcome) == (1, "critical", "slipped")
-    assert (message.fault_time, message.p_unstable) == (None, 1.0)
+    first, *_, last = revisions_of(recorded(weakened, 8.0))
+    assert (first.message.verdict, first.message.fault_time) == ("unstable", None)
+    assert first.message.line == case.branch_buses(weakened.line[0])
+    assert given_s(first) < weakened.last_s[0] + 0.12
+    message = last.message
+    assert (message.id, message.severity, message.outcome) == (first.message.id, "critical", "slipped")
     assert message.machines == case.bus_numbers[case.machine_buses[run_of(weakened, 0).ahead[0]]].tolist()
 
 
@@ -129,7 +131,7 @@ def test_half_a_second_of_quiet_data_arms_the_triggers_after_a_slip(slipping_s, 
 def test_triggers_that_have_failed_once_find_the_next_fault(monkeypatch):
     monitor, first = Monitor(shipped()), recorded(scenario(), 1.0)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("tsadaemon.detection.triggers.Sag", lambda *_: 1 / 0)
+        patch.setattr("tsadaemon.detection.detector.Episode", lambda *_: 1 / 0)
         monitor.push(first)
     later = recorded(scenario(0.2), 1.0)
     assert story(monitor.push(replace(later, t_ns=later.t_ns + 2 * NS))) == [("unstable", None)]
@@ -155,13 +157,9 @@ def frozen(recording, *buses):
         (lambda: silenced(recorded(scenario()), 29, 38), "machine 38 was not observed"),
         (lambda: silenced(recorded(scenario()), 29, 38, from_s=3.0), "machine 38 was not observed"),
         (lambda: frozen(recorded(scenario()), 29, 38), "machine 38 was not observed"),
-        (
-            lambda: recorded(switched(trip_machine(1.0, machine(38)), after=scenario())),
-            "machine 38 has tripped",
-        ),
         (lambda: recorded(scenario(), 4.0), "the data ended"),
     ],
-    ids=["unobserved", "drops-out", "frozen", "tripped", "cut-short"],
+    ids=["unobserved", "drops-out", "frozen", "cut-short"],
 )
 def test_an_alarm_stands_unless_the_machine_is_seen_connected_and_in_step(misjudge, spoiled, why):
     misjudge("unstable", machines=[38])
@@ -170,12 +168,17 @@ def test_an_alarm_stands_unless_the_machine_is_seen_connected_and_in_step(misjud
     assert why in last.reason
 
 
-def test_a_machine_that_trips_after_a_stable_verdict_raises_a_warning(misjudge):
-    misjudge("stable", always=True)
-    revisions = revisions_of(recorded(switched(trip_machine(1.0, machine(38)), after=scenario())))
-    assert story(revisions) == [("stable", None), ("uncertain", "unknown")]
-    assert revisions[1].alarm
-    assert "machine 38 has tripped" in revisions[1].message.reason
+def test_a_machine_that_trips_is_named_at_once_and_the_rest_are_judged():
+    revisions = revisions_of(recorded(switched(trip_machine(1.0, machine(37)), after=scenario()), 8.0))
+    assert story(revisions)[:2] == [("stable", None), ("stable", None)]
+    trip = revisions[1].message.disturbances[-1]
+    assert (trip.kind, list(trip.buses), given_s(revisions[1])) == (
+        "unit-trip",
+        [37],
+        pytest.approx(1.11, abs=0.01),
+    )
+    assert "line 28-29 and unit 37" in revisions[1].message.reason
+    assert story(revisions)[-1][0] == "stable"
 
 
 def test_a_machine_can_be_observed_from_the_next_bus_and_one_not_at_risk_need_not_be():
@@ -188,7 +191,8 @@ def test_a_machine_that_slips_unseen_behind_quiet_buses_has_not_held(misjudge):
     voltages = recording.phasors[:, recording.layout.is_voltage]
     angles_deg = np.angle(voltages * voltages[:, [15]].conj(), deg=True)
     assert (np.nanmax(angles_deg, axis=1) - np.nanmin(angles_deg, axis=1)).max() < 120
-    assert story(revisions_of(recording)) == [("unstable", None), ("unstable", "unknown")]
+    told = story(revisions_of(recording))
+    assert set(told[:-1]) == {("unstable", None)} and told[-1] == ("unstable", "unknown")
 
 
 def test_an_island_is_not_a_slip():
@@ -264,8 +268,7 @@ def test_a_breaker_stuck_at_an_end_that_no_pmu_watches_is_not_stable():
     ((truth, recording),) = trials(shipped(), condition, 1, 3, first=251)
     first = revisions_of(recording)[0].message
     assert truth.unstable
-    assert (first.verdict, first.severity) == ("uncertain", "warning")
-    assert "the fault may still be on" in first.reason
+    assert (first.verdict, first.severity, first.clear_time) == ("unassessable", "warning", None)
 
 
 def test_the_longest_trained_fault_is_not_a_stuck_breaker():

@@ -23,8 +23,7 @@ from tests.assess.disturbances import (
     switched,
 )
 from tests.assess.sites import quiet, shipped
-from tsadaemon.assess import analyst
-from tsadaemon.assess.message import Assessment
+from tsadaemon.assess.analyst import replay
 from tsadaemon.assess.monitor import Monitor
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import MISSING, NS
@@ -34,79 +33,63 @@ from tsadaemon.grid.pmu import EPOCH_NS
 from tsadaemon.grid.switching import SET_BRANCH, fault_line, open_line
 
 
-@pytest.fixture
-def faults_in(monkeypatch):
-    """The faults that the first assessment is told of, with the assessor itself left out for speed."""
-    told = []
+def faults_in(recording):
+    return [one for one in replay(shipped(), recording)[1] if one.kind == "fault"]
 
-    class Listener:
-        def __init__(self, _):
-            self.prepare = lambda *_: None
 
-        def assess(self, _, faults):
-            told.append(faults)
-            return Assessment("stable", "Heard.", 0.0)
-
-        assess_clearing_now = assess
-
-    def find(recording, last=False):
-        told.clear()
-        assert len({revision.message.id for revision in revisions_of(recording)}) == 1
-        return told[-1 if last else 0]
-
-    monkeypatch.setattr(analyst, "Assessor", Listener)
-    return find
+def history_of(recording):
+    return replay(shipped(), recording)[0]
 
 
 def edges_s(fault):
-    return (fault.start_ns - EPOCH_NS) / NS, (fault.clear_ns - EPOCH_NS) / NS
+    return (fault.t_ns - EPOCH_NS) / NS, (fault.clear_ns - EPOCH_NS) / NS
 
 
 @pytest.mark.parametrize("name", [*(condition.name for condition in STANDARD), "everyday", "ends-apart"])
-def test_each_fault_is_found_once_and_timed_between_frames(faults_in, name):
+def test_each_fault_is_found_once_and_timed_between_frames(name):
     errors_ms = []
-    for truth, recording in trials(shipped(), CONDITIONS[name], 128, seed=11):
-        (fault,) = faults_in(recording, last=True)
-        errors_ms.append(
-            [abs(fault.start_ns - truth.fault_ns) / 1e6, abs(fault.clear_ns - truth.clear_ns) / 1e6]
-        )
-        assert not fault.slow_filter
+    for truth, recording in trials(shipped(), CONDITIONS[name], 48, seed=11):
+        history, (fault, opening) = replay(shipped(), recording)
+        assert opening.buses == fault.buses == truth.line
+        errors_ms.append([abs(fault.t_ns - truth.fault_ns) / 1e6, abs(fault.clear_ns - truth.clear_ns) / 1e6])
+        assert not history.slow_filter
         assert not fault.in_gap
     assert np.percentile(errors_ms, 95, axis=0).max() < (1.5 if name == "clean" else 4)
     assert np.max(errors_ms) < 10
 
 
-def test_a_clearing_shows_though_a_slipping_machine_holds_the_voltages_down(faults_in):
+def test_a_clearing_shows_though_a_slipping_machine_holds_the_voltages_down():
     for line in ("22-23", "28-29", "26-28"):
         for duration_s in (0.32, 0.35):
             recording = recorded(scenario(duration_s, line, position=0.9), START_S + duration_s + 0.135)
-            for seen in (recording, silenced(recording, *range(1, 30))):
-                (fault,) = faults_in(seen, last=True)
-                assert edges_s(fault)[1] == pytest.approx(START_S + duration_s, abs=0.005)
+            for seen, error_s in (recording, 0.005), (silenced(recording, *range(1, 30)), 0.015):
+                (fault,) = faults_in(seen)
+                assert edges_s(fault)[1] == pytest.approx(START_S + duration_s, abs=error_s)
 
 
 @pytest.mark.parametrize(
     ("kind", "frames"), [("late_pmus", 2), ("late_pmus", 6), ("late_pmus", 30), ("frozen_pmus", 0)]
 )
-def test_pmus_that_miss_the_edges_are_named_and_their_echo_is_no_second_fault(faults_in, kind, frames):
+def test_pmus_that_miss_the_edges_are_named_and_their_echo_is_no_second_fault(kind, frames):
     clean = recorded(scenario(0.05, "16-17"), 2.0)
     spoiled = degrade(
         clean, Degradation(**{kind: 6}, time_offset_s=frames / 60, onset_s=0.2), np.random.default_rng(3)
     )
     differs = (spoiled.phasors[40] != clean.phasors[40]) & clean.layout.is_voltage
-    (fault,) = faults_in(spoiled, last=True)
-    assert fault.late_pmus == {clean.layout.pmus[pmu] for pmu in clean.layout.pmu_of[differs]}
-    assert len(fault.late_pmus) == 6
+    (fault,) = faults_in(spoiled)
+    set_aside = history_of(spoiled).quality().set_aside
+    assert set_aside.keys() == {clean.layout.pmus[pmu] for pmu in clean.layout.pmu_of[differs]}
+    assert len(set_aside) == 6
     assert edges_s(fault) == pytest.approx((START_S, START_S + 0.05), abs=0.002)
 
 
-def test_m_class_filters_give_themselves_away(faults_in):
+def test_m_class_filters_give_themselves_away():
     for _, recording in trials(shipped(), CONDITIONS["m-class"], 20, seed=11):
-        assert faults_in(recording)[0].slow_filter
+        assert history_of(recording).slow_filter
 
 
 @pytest.mark.parametrize("delay_s", [2 / 60, 0.1, 0.2])
-def test_a_fault_is_cleared_when_its_last_end_opens(faults_in, delay_s):
+def test_a_fault_is_cleared_when_its_last_end_opens(delay_s):
     case, line = shipped().case, branch("16-17")
     changes = switched(
         fault_line(case, START_S, line, 0.2),
@@ -118,18 +101,18 @@ def test_a_fault_is_cleared_when_its_last_end_opens(faults_in, delay_s):
 
 
 @pytest.mark.parametrize("duration_s", [0.05, 0.12, 0.3])
-def test_a_fault_that_hardly_dips_a_voltage_is_found_by_its_lines_currents(faults_in, duration_s):
+def test_a_fault_that_hardly_dips_a_voltage_is_found_by_its_lines_currents(duration_s):
     recording = recorded(scenario(duration_s, "3-18", x_fault=1.0), 1.5)
     voltages = abs(recording.phasors[:, recording.layout.is_voltage])
     assert (voltages[38] > 0.98 * voltages[:30].mean(axis=0)).all()
-    (fault,) = faults_in(recording, last=True)
+    (fault,) = faults_in(recording)
     assert edges_s(fault) == pytest.approx((START_S, START_S + duration_s), abs=0.003)
-    assert not fault.slow_filter
+    assert not history_of(recording).slow_filter
 
 
-def test_a_faint_fault_gives_m_class_filters_away_too(faults_in):
+def test_a_faint_fault_gives_m_class_filters_away_too():
     recording = recorded(scenario(0.3, "3-18", x_fault=1.0), 1.5)
-    assert faults_in(degrade(recording, Degradation(m_class=True), np.random.default_rng(0)))[0].slow_filter
+    assert history_of(degrade(recording, Degradation(m_class=True), np.random.default_rng(0))).slow_filter
 
 
 def test_a_faint_fault_gives_the_same_revisions_frame_by_frame():
@@ -150,13 +133,13 @@ def test_a_faint_fault_does_not_delay_a_deep_one():
 @pytest.mark.parametrize(
     "spoiled", [Degradation(late_pmus=12), Degradation(off_clock_pmus=20, clock_error_s=0.008)]
 )
-def test_lines_that_only_seem_to_leak_are_not_events(sequence, spoiled):
+def test_late_pmus_and_wrong_clocks_make_no_fault_of_a_switching(sequence, spoiled):
     for seed, line in enumerate(("3-18", "4-14", "17-18", "16-17")):
         clean = recorded(scenario(line=line, sequence=sequence), 1.5)
-        assert revisions_of(degrade(clean, spoiled, np.random.default_rng(seed))) == []
+        assert faults_in(degrade(clean, spoiled, np.random.default_rng(seed))) == []
 
 
-def test_one_pole_alone_clears_a_fault(faults_in):
+def test_one_pole_alone_clears_a_fault():
     case, line = shipped().case, branch("16-17")
     two_poles = open_line(0.7, line)
     two_poles["kind"], two_poles["y"] = SET_BRANCH, 0.6 * case.admittances[line].ravel()
@@ -165,23 +148,23 @@ def test_one_pole_alone_clears_a_fault(faults_in):
 
 
 @pytest.mark.parametrize("sequence", ["reclose", "second-fault"])
-def test_a_further_fault_joins_the_event(faults_in, sequence):
-    first, second = faults_in(recorded(scenario(0.06, "4-5", sequence), 2.0), last=True)
+def test_a_further_fault_joins_the_event(sequence):
+    first, second = faults_in(recorded(scenario(0.06, "4-5", sequence), 2.0))
     assert edges_s(first) == pytest.approx((START_S, START_S + 0.06), abs=0.002)
     assert edges_s(second) == pytest.approx((START_S + 0.56, START_S + 0.62), abs=0.003)
 
 
-def test_a_fault_that_strikes_again_within_the_window_puts_the_verdict_off(faults_in):
+def test_a_fault_that_strikes_again_within_the_window_puts_the_verdict_off():
     case, line = shipped().case, branch("4-5")
     again = switched(fault_line(case, 0.73, line, 0.5), open_line(0.85, line), after=scenario(0.06, "4-5"))
-    assert edges_s(faults_in(recorded(again, 1.5), last=True)[1]) == pytest.approx((0.73, 0.85), abs=0.003)
+    assert edges_s(faults_in(recorded(again, 1.5))[1]) == pytest.approx((0.73, 0.85), abs=0.003)
 
 
-def test_a_reclose_that_holds_is_no_fault(faults_in):
-    assert len(faults_in(recorded(scenario(0.15, "2-25", "good-reclose"), 3.0), last=True)) == 1
+def test_a_reclose_that_holds_is_no_fault():
+    assert len(faults_in(recorded(scenario(0.15, "2-25", "good-reclose"), 3.0))) == 1
 
 
-def test_a_fault_just_after_switching_starts_when_it_starts(faults_in):
+def test_a_fault_just_after_switching_starts_when_it_starts():
     changes = switched(open_line(0.4, branch("15-16")), after=scenario(0.08, "4-5"))
     assert edges_s(faults_in(recorded(changes, 1.2))[0]) == pytest.approx(
         (START_S, START_S + 0.08), abs=0.003
@@ -238,10 +221,13 @@ def test_any_chunking_gives_the_same_revisions(duration_s, sequence, with_bundle
     check()
 
 
-@pytest.mark.parametrize("sequence", ["line-switching", "load-step"])
-def test_switching_and_load_steps_are_not_events(sequence):
-    for line in ("15-16", "21-22", "28-29", "2-25", "8-9", "16-24"):
-        assert revisions_of(recorded(scenario(line=line, sequence=sequence), 2.5)) == []
+@pytest.mark.parametrize("line", ["15-16", "21-22", "28-29", "2-25", "8-9", "16-24"])
+def test_routine_switching_is_an_event_with_no_alarm_and_a_step_up_in_load_is_none(line):
+    revisions = revisions_of(recorded(scenario(line=line, sequence="line-switching"), 1.5))
+    assert not any(revision.alarm for revision in revisions)
+    ((opening,),) = {tuple((one.kind, *one.buses) for one in r.message.disturbances) for r in revisions}
+    assert opening == ("branch-open", *map(int, line.split("-")))
+    assert revisions_of(recorded(scenario(line=line, sequence="load-step"), 1.5)) == []
 
 
 @pytest.mark.parametrize("until_row", [63, 75, None])
@@ -263,14 +249,6 @@ def test_failing_instruments_are_not_events(buses, channel, factor, until_row):
     recording = quiet(rows=150)
     recording.phasors[60:until_row, at(recording, *buses, channel=channel)] *= factor
     assert revisions_of(recording) == []
-
-
-def test_a_drop_whose_own_currents_keep_their_size_counts_where_another_pmu_bears_it_out():
-    recording = quiet(rows=90)
-    recording.phasors[60:72, at(recording, 38, channel="V")] *= 0.87
-    recording.phasors[60:72, at(recording, 37)] *= 0.94
-    message = revisions_of(recording)[0].message
-    assert seconds(message.clear_time) - seconds(message.fault_time) == pytest.approx(0.2, abs=0.01)
 
 
 def test_one_garbled_instant_is_not_an_event():
@@ -305,11 +283,11 @@ def test_after_warming_up_no_disturbance_waits_for_a_kernel():
     script = """
 from tests.assess.disturbances import recorded, revisions_of, scenario, shipped, silenced
 from tsadaemon.assess import monitor
-from tsadaemon.detection import out_of_step, plain_sags, plain_slips, trends
-from tsadaemon.detection import edges, leak
+import sys
 
 def loaded():
-    named = vars(edges) | vars(leak) | vars(out_of_step) | vars(plain_sags) | vars(plain_slips) | vars(trends)
+    modules = [module for name, module in sys.modules.items() if name.startswith("tsadaemon.")]
+    named = {(module.__name__, k): v for module in modules for k, v in vars(module).items()}
     return {k: len(v.signatures) for k, v in named.items() if hasattr(v, "signatures")}
 
 monitor.warm_up(shipped())

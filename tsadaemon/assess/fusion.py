@@ -10,24 +10,24 @@ from tsadaemon.arrays import Floats
 from tsadaemon.assess.ensemble import probability_of
 from tsadaemon.assess.evidence import Evidence
 from tsadaemon.assess.message import Verdict
-from tsadaemon.stability.copies import LADDER
+from tsadaemon.stability.look_ahead import LADDER
 
 _ORDER = np.argsort(LADDER)
-_BETWEEN_RUNGS = np.convolve(LADDER[_ORDER], [0.5, 0.5], "valid")
+_BETWEEN_RUNS = np.convolve(LADDER[_ORDER], [0.5, 0.5], "valid")
 # Beyond the ladder's ends, the worst is assumed above and the best below.
-_CELL_EDGES = np.concatenate([[2 * LADDER.min()], _BETWEEN_RUNGS, [1.2 * LADDER.max()]])
+_CELL_EDGES = np.concatenate([[2 * LADDER.min()], _BETWEEN_RUNS, [1.2 * LADDER.max()]])
 _MOST_LOG_ODDS = 16.0
 _NEARLY_SLIPPED_RAD = np.radians(270.0)  # a slow slip gets this far, and is cut short only by the horizon
 _SURE = 0.995  # two opinions conflict when each is this sure of the opposite
-_NO_FIT = 4.0  # of `machine_misfit`: the copies say nothing about this event
+_NO_FIT = 4.0  # of `machine_misfit`: the runs say nothing about this event
 _POOR_FIT = 0.12  # of `Fusion.doubt`: here the look-ahead has half its say
 
 
 class Signs(NamedTuple):
     """What the fusion reads of one event; or of many, each field with a further, first axis."""
 
-    rungs: Floats  # 1 where the copy slips, from the smallest swing to the largest
-    drawn: Floats  # the share of the drawn copies that slip
+    ladder: Floats  # 1 where the run slips, from the smallest swing to the largest
+    drawn: Floats  # the share of the drawn runs that slip
     widest_drawn_rad: Floats
     # Reasons to doubt the look-ahead, each about 0 where all is well.
     parameter_error: Floats
@@ -83,7 +83,7 @@ class Fusion:
         """Of the look-ahead alone, and of both together."""
         doubt = self.doubt(signs)
         below = probability_of(_CELL_EDGES / doubt[..., None])
-        p = (np.diff(below) * signs.rungs).sum(axis=-1) + (1 - below[..., -1])
+        p = (np.diff(below) * signs.ladder).sum(axis=-1) + (1 - below[..., -1])
         lookahead = log_odds_of(p) + self.drawn_weight * (2 * signs.drawn - 1)
         trust = 1 / (1 + (doubt / _POOR_FIT) ** 4)
         trusting = self.lookahead_weight * lookahead + self.ensemble_weight * signs.ensemble
@@ -116,18 +116,19 @@ def log_odds_of(p: Floats | float) -> Floats:
 
 def signs_of(evidence: Evidence, ensemble: float | None) -> Signs:
     outlook, seen = evidence.outlook, evidence.observation
-    moved = outlook.angles_rad - outlook.angles_rad[0]
+    swinging = ~np.isnan(outlook.angles_rad[0])
+    moved = (outlook.angles_rad - outlook.angles_rad[0])[:, swinging]
     swings = abs(moved - moved.mean(axis=1, keepdims=True)).max(axis=0)
     return Signs(
-        outlook.rungs[_ORDER].astype(float),
+        outlook.ladder[_ORDER].astype(float),
         *np.array(
             [
                 outlook.drawn.mean(),
                 outlook.widest_drawn_rad,
                 evidence.fit.parameter_sigma,
                 max(evidence.fit.misfit - 1.5, 0.0),
-                max(np.sqrt(seen.misfit) - 1.0, 0.0),
-                np.max((1 - evidence.sight.clip(0, 1)) ** 6 * swings) / (swings.max() + 1e-6),
+                max(np.sqrt(evidence.misfit) - 1.0, 0.0),
+                np.max((1 - evidence.sight[swinging].clip(0, 1)) ** 6 * swings) / (swings.max() + 1e-6),
                 seen.explanation.blur_pu,
                 0.0 if ensemble is None else log_odds_of(ensemble),
             ]

@@ -1,4 +1,4 @@
-"""What a few frames of an event show of the network: its topology, its loads, and how well it is seen."""
+"""What a few frames of an event show: the loads' mix, and how well the network fits and is seen."""
 
 from dataclasses import dataclass
 
@@ -6,44 +6,59 @@ import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
 from tsadaemon.estimation import tracking
-from tsadaemon.estimation.load_mix import fit_load_mix
+from tsadaemon.estimation.load_model import fit_load_mix
 from tsadaemon.estimation.measurement_model import MeasurementModel
-from tsadaemon.estimation.steady import SteadyState
-from tsadaemon.estimation.topology import Snapshots, Topology, find_topology
+from tsadaemon.estimation.observability import observability
+from tsadaemon.estimation.topology import Topology
 from tsadaemon.estimation.tracking import Network
 
 _PLAUSIBLE_COST = 8.0
+_MOST_ROW_MISFIT = (
+    50.0  # a bad channel before the fault has been left out since, and must not condemn the model
+)
 
 
 @dataclass(frozen=True)
 class Explanation:
     topologies: list[Topology]  # the likeliest first
-    contradicting: list[int]  # PMUs that no topology could be squared with
-    networks: tuple[Network, Network]  # with the faults on, and as they leave it
+    networks: tuple[Network, Network]  # with everything that was disturbed freed, and as the event leaves it
     load_mix: Floats
     blur_pu: float  # the worst σ of a terminal voltage during the fault, wherever that may have been
-    misfit: float  # of the network before or through the event, in σ²
+    misfit: float  # J a frame, of the network before or through the event
+    load_misfit: float  # the same, with the measured loads held to `load_mix`
 
 
 def explain(
-    model: MeasurementModel, states: list[SteadyState], impedances: Phasors, faults: list[Snapshots]
+    model: MeasurementModel, impedances: Phasors, topologies: list[Topology], during: Phasors, after: Phasors
 ) -> Explanation:
-    topologies, contradicting = find_topology(model, states, impedances, faults)
-    best, last = topologies[0], faults[-1].without(np.isin(model.placement.layout.pmu_of, contradicting))
-    intact = tracking.network_of(model, best.before, impedances)
-    during = tracking.freed(model, intact, best.faulted_branches, best.faulted_buses)
-    final = Network(model.coefficients(best.in_service, best.before.loads, impedances), intact.weights)
-    frames = [(during, frame) for frame in last.during] + [(final, frame) for frame in last.after[-1:]]
-    load_mix, unexplained = fit_load_mix(model, best.before, impedances, frames)
-    # One bad channel before the fault has been left out since, and must not condemn the whole model.
-    misfit = max(np.sum(best.misfits) * unexplained, best.before.misfits.clip(max=50).sum() / 2)
-    blur_pu = _blur(model, topologies, during, last.during)
-    return Explanation(topologies, contradicting, (during, final), load_mix, blur_pu, float(misfit))
+    """From [frame, channel] phasors `during` the faults, and `after` the last switching."""
+    best, state = topologies[0], topologies[0].before
+    emfs, disturbed = state.emfs(model, impedances), best.disturbed()
+    intact = model.coefficients(state.in_service, state.loads, impedances, state.online)
+    final = best.coefficients(model, impedances)
+
+    def networks(weights: Floats) -> tuple[Network, Network]:
+        return tracking.freed(model, Network(intact, weights), *disturbed), Network(final, weights)
+
+    def frames_on(pair: tuple[Network, Network]) -> list[tuple[Network, Phasors]]:
+        return [(pair[0], frame) for frame in during] + [(pair[1], frame) for frame in after]
+
+    is_measured = observability(model, ~np.isnan(np.vstack([during, after])).all(axis=0)).loads
+    loose = networks(tracking.row_weights(model, state.loads, is_measured))
+    tight = frames_on(networks(tracking.row_weights(model, state.loads)))
+    load_mix, misfit = fit_load_mix(model, tight, emfs, best.loads, state.voltage)
+    misfits = [
+        tracking.misfits_of(model.rows, each, frame[None], emfs).sum() for each, frame in frames_on(loose)
+    ]
+    standing = float(state.misfits.clip(max=_MOST_ROW_MISFIT).sum() / 2)
+    least = min(misfit, float(sum(misfits)) / max(len(misfits), 1))
+    blur_pu = _blur(model, topologies, loose[0], during)
+    return Explanation(topologies, loose, load_mix, blur_pu, max(least, standing), max(misfit, standing))
 
 
 def _blur(model: MeasurementModel, topologies: list[Topology], during: Network, frames: Phasors) -> float:
     for rival in topologies[1:]:
         if rival.cost < topologies[0].cost + _PLAUSIBLE_COST:
-            during = tracking.freed(model, during, rival.faulted_branches, rival.faulted_buses)
+            during = tracking.freed(model, during, *rival.disturbed())
     sigmas = [tracking.terminal_sigmas(model.rows, during, frame, model.machines) for frame in frames]
     return float(np.max(sigmas, initial=0).clip(max=1))

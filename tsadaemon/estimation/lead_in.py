@@ -5,13 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
-from tsadaemon.estimation.fault import Fault
 from tsadaemon.frames.recording import MISSING, NS, Recording
 from tsadaemon.grid.placement import VOLTAGE, Placement
 
 SPAN_S = 0.3  # long enough to average the noise, and short beside an ambient oscillation
-_GAP_CYCLES = 1.5  # between the lead-in and the fault, which the filter shows a cycle early
-_SLOW_FILTER_GAP_S = 0.15
 _OUTLYING = 5.0  # times the median distance from the median
 
 
@@ -28,15 +25,6 @@ class LeadIn:
         """Seconds from the origin, and per-unit phasors with the drift taken out."""
         t_s = (recording.t_ns - self.origin_ns) / NS
         return t_s, recording.phasors * (np.exp(-1j * self.drift * t_s)[:, None] / placement.base)
-
-
-def lead_in_end_ns(recording: Recording, fault: Fault, nominal_hz: float) -> int:
-    """The time of the last row that the fault has not touched."""
-    latest = fault.start_ns - round(
-        (_SLOW_FILTER_GAP_S if fault.slow_filter else _GAP_CYCLES / nominal_hz) * NS
-    )
-    rows = np.searchsorted(recording.t_ns, latest, "right")
-    return int(recording.t_ns[rows - 1]) if rows else latest
 
 
 def lead_in(recording: Recording, placement: Placement, end_ns: int) -> LeadIn:

@@ -14,6 +14,7 @@ from tsadaemon.grid import sparse
 from tsadaemon.grid.placement import BRANCH_CURRENT, VOLTAGE, Placement
 
 NO_CURRENT_PU = 0.004  # well below any line's charging current
+_OFFLINE_PU = 100.0  # the impedance that stands for a machine's open breaker
 
 
 class Rows(NamedTuple):
@@ -74,38 +75,45 @@ class MeasurementModel:
         self._of_branch = [(places[branches == k], values[branches == k]) for k in range(len(case.branches))]
         self._load_terms = np.array([index[self.channels + bus, bus] for bus in range(self.buses)])
         self._impedance_terms = self.rows.first[self.machine_rows][1:] - 1
+        self.voltage_of = np.flatnonzero(placement.kind == VOLTAGE)[placement.layout.pmu_of]  # by channel
         self.branch_channels = placement.branch_columns
         self.is_line = np.array([branch.is_line for branch in case.branches])
 
+        self.charging = np.array([abs(each.charging) + sum(map(abs, each.shunts)) for each in case.branches])
+        self.bus_admittances = abs(self._intact[self._load_terms])
+
     def coefficients(
-        self, in_service: Flags, loads: Phasors | float = 0, impedances: Phasors | float = 0
+        self,
+        in_service: Flags,
+        loads: Phasors | float = 0,
+        impedances: Phasors | float = 0,
+        online: Flags | bool = True,
     ) -> Phasors:
         """Each term's. With the `loads`' admittances, a bus's row is the current that they do not explain."""
         values = self._intact.copy()
         values[self._load_terms] -= loads
-        values[self._impedance_terms] = impedances
+        values[self._impedance_terms] = np.where(online, impedances, _OFFLINE_PU)
         for branch in np.flatnonzero(~in_service):
             places, part = self._of_branch[branch]
             values[places] -= part
         return values
 
-    def without(self, coefficients: Phasors, branch: int) -> Phasors:
-        places, part = self._of_branch[branch]
-        values = coefficients.copy()
-        values[places] -= part
-        return values
+    def dead_ends(self, sizes: Floats) -> Flags:
+        """From the channels' magnitudes: the buses that are live, and at which no current flows."""
+        placement = self.placement
+        is_voltage = placement.kind == VOLTAGE
+        flowing = np.bincount(placement.bus, ~is_voltage & ~(sizes < NO_CURRENT_PU), self.buses)
+        live = np.bincount(placement.bus, is_voltage & (sizes > 0.1), self.buses)
+        return np.asarray((live > 0) & (flowing == 0))
 
     def at_ends(self, sizes: Floats) -> Floats:
         """What the channels' magnitudes say of each [branch, end]; NaN where they say nothing.
 
         At a live bus that only ends a line, no current flows whether that line is in or out.
         """
-        placement = self.placement
-        is_voltage = placement.kind == VOLTAGE
-        flowing = np.bincount(placement.bus, ~is_voltage & ~(sizes < NO_CURRENT_PU), self.buses)
-        live = np.bincount(placement.bus, is_voltage & (sizes > 0.1), self.buses)
-        dead_end = (live > 0) & (flowing == 0)
-        telling: Floats = np.append(np.where(dead_end[placement.bus], np.nan, sizes), np.nan)
+        telling: Floats = np.append(
+            np.where(self.dead_ends(sizes)[self.placement.bus], np.nan, sizes), np.nan
+        )
         return telling[self.branch_channels]
 
     def apply(self, coefficients: Phasors, unknowns: Phasors) -> Phasors:

@@ -1,158 +1,102 @@
-"""An event's measurements, cleaned and explained: what the look-ahead and the networks start from."""
+"""An event's frames so far, with the machines' terminals in each: what the look-ahead starts from."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
 from tsadaemon.estimation import tracking
 from tsadaemon.estimation.explanation import Explanation, explain
-from tsadaemon.estimation.fault import Fault
-from tsadaemon.estimation.measurement_model import MeasurementModel
-from tsadaemon.estimation.pre_fault import PreFaultState
-from tsadaemon.estimation.quality import Quality
-from tsadaemon.estimation.topology import Snapshots
+from tsadaemon.estimation.history import EDGE_CYCLES, EventHistory
+from tsadaemon.estimation.load_model import unexplained_currents
+from tsadaemon.estimation.observability import observability
 from tsadaemon.estimation.tracking import Tracker
-from tsadaemon.frames.recording import MISSING, Recording
-from tsadaemon.grid.placement import VOLTAGE
+from tsadaemon.frames.recording import NS
 
-_NOTABLE_OFFSET_RAD = np.radians(1.0)
-_EDGE_CYCLES = 1.1  # how far the filter smears an edge, with a little for not knowing it exactly
 _LAST_FRAMES_S = 0.1
-_CLEARLY_WORSE, _CHANCE_MISFIT = 1.5, 2.0  # one misfit against another, each with so many σ² added
+_CLEARLY_WORSE, _CHANCE_MISFIT = 1.5, 2.0  # one J against another, each with so much added
+_LEAST_SPARE = 5  # readings
 
 
 @dataclass(frozen=True)
 class Observation:
     t_s: Floats  # from the end of the lead-in, which is row 0
     phasors: Phasors  # [row, column], repaired; NaN where lost or set aside
-    edges_s: Floats  # each fault's start and clearing
+    edges_s: Floats  # each switching, and each fault's start and clearing
+    fault_on: bool
     is_smeared: Flags  # rows that the filter mixed from both sides of an edge
-    is_last: Flags  # the newest rows after the last clearing, where the network is as it will stay
+    is_last: Flags  # the newest rows after the last switching, where the network is as it will stay
     explanation: Explanation
     rows: Ints  # those with any reading
     voltages: Phasors  # these two for each of `rows`, as `Tracker.track` gives them
     currents: Phasors
-    quality: Quality
-    misfit: float  # the explanation's, for each redundant reading
+    spare: int  # how many more readings there are than machines
 
 
 class Observer:
     """For one event. It keeps what further frames leave unchanged, so that each look costs little more."""
 
-    def __init__(self, model: MeasurementModel, before: PreFaultState) -> None:
-        self._model, self._before = model, before
-        self._explained: tuple[list[bytes], Explanation] | None = None
-        self._tracker = Tracker(model)
+    def __init__(self, history: EventHistory) -> None:
+        self._history = history
+        self._explained: tuple[object, bytes, Explanation] | None = None
+        self._tracker = Tracker(history.model)
 
-    def observe(self, recording: Recording, faults: list[Fault]) -> Observation:
-        model, before = self._model, self._before
-        layout, lead_in = model.placement.layout, before.lead_in
-        event = recording[np.searchsorted(recording.t_ns, lead_in.origin_ns, "right") :]
-        t_s, raw = lead_in.steadied(event, model.placement)
-        t_s, phasors = np.concatenate([[0.0], t_s]), np.vstack([lead_in.phasors, raw]) * before.gains
-        spans = [
-            (
-                lead_in.seconds(each.start_ns),
-                np.inf if each.clear_ns is None else lead_in.seconds(each.clear_ns),
-            )
-            for each in faults
-        ]
-        edges_s = np.array([edge for span in spans for edge in span if edge < np.inf])
-        is_smeared = abs(t_s[:, None] - edges_s).min(axis=1) < _EDGE_CYCLES / model.case.nominal_hz
-        is_last = ~is_smeared & (t_s > max(spans[-1][1], t_s[-1] - _LAST_FRAMES_S))
-
-        set_aside = {}
-        for pmu in sorted(frozenset().union(*(fault.late_pmus for fault in faults))):
-            columns = layout.pmu_of == layout.pmu_index[pmu]
-            set_aside[pmu] = _why_late(phasors[:, columns])
-            phasors[:, columns] = MISSING
-        explanation = self._explain(_snapshots(t_s, is_smeared, phasors, spans))
-        for index in explanation.contradicting:
-            set_aside[layout.pmus[index]] = "its readings contradict its neighbours'"
-            phasors[:, layout.pmu_of == index] = MISSING
-
+    def observe(self, until_ns: int) -> Observation:
+        history = self._history
+        count, on_ns = history.t_ns.searchsorted(until_ns, "right"), history.fault_on_ns
+        t_s, phasors = history.t_s[:count], history.phasors[:count]
+        edges_s = (np.array([*history.edges_ns, *([on_ns] if on_ns else [])]) - history.t_ns[0]) / NS
+        is_smeared = abs(t_s[:, None] - edges_s).min(axis=1) < EDGE_CYCLES * history.cycle_ns / NS
+        is_last = ~is_smeared & (t_s > max(edges_s[-1], t_s[-1] - _LAST_FRAMES_S)) & (on_ns is None)
+        explanation = self._explain(until_ns)
         rows = np.flatnonzero(~np.isnan(phasors).all(axis=1))
         terminals = self._tracker.track(explanation.networks, is_last[rows], phasors[rows])
-        spare = np.count_nonzero(~np.isnan(phasors[0])) - model.machines
-        misfit = explanation.misfit / max(int(spare), 5)
-        quality = _quality(model, before, event, set_aside)
+        spare = max(int(np.count_nonzero(~np.isnan(phasors[0]))) - history.model.machines, _LEAST_SPARE)
         return Observation(
-            t_s, phasors, edges_s, is_smeared, is_last, explanation, rows, *terminals, quality, misfit
+            t_s, phasors, edges_s, bool(on_ns), is_smeared, is_last, explanation, rows, *terminals, spare
         )
 
-    def _explain(self, snapshots: list[Snapshots]) -> Explanation:
-        frames = [part.tobytes() for each in snapshots for part in (each.during, each.after)]
-        if not self._explained or self._explained[0] != frames:
-            before = self._before
-            self._explained = frames, explain(self._model, before.states, before.impedances, snapshots)
-        return self._explained[1]
+    def _explain(self, until_ns: int) -> Explanation:
+        history = self._history
+        topologies, seen = history.topologies, history.snapshots
+        if history.fault_on_ns:
+            topologies, on = history.if_cleared(until_ns)
+            seen = [*seen, on]
+        during, after = np.vstack([each.during for each in seen])[-2:], seen[-1].after[-1:]
+        if len(after) and until_ns > history.edges_ns[-1] + 2 * _LAST_FRAMES_S * NS:
+            newest = history.best_frames(until_ns - round(_LAST_FRAMES_S * NS), until_ns, 1, history.edges_ns)
+            after = newest if len(newest) else after
+        known = self._explained
+        if not known or known[0] is not topologies or known[1] != after.tobytes():
+            found = explain(history.model, history.before.impedances, topologies, during, after)
+            known = self._explained = topologies, after.tobytes(), found
+        return known[2]
 
 
-def looks_faulted(model: MeasurementModel, before: PreFaultState, seen: Observation) -> bool:
+def load_currents(history: EventHistory, seen: Observation) -> tuple[Phasors, Phasors, Flags]:
+    """As [frame, bus]: the voltage, what the load drew beyond its admittance, and whether that is known."""
+    model, best = history.model, seen.explanation.topologies[0]
+    emfs, (branches, buses, _) = best.before.emfs(model, history.before.impedances), best.disturbed()
+    is_undisturbed = ~np.isin(np.arange(model.buses), [*buses, *model.case.ends[list(branches)].flat])
+    currents, voltages, is_seen = [], [], []
+    for row in seen.rows.tolist():
+        is_after = bool(seen.t_s[row] > seen.edges_s[-1] and not (seen.is_smeared[row] or seen.fault_on))
+        current, voltage = unexplained_currents(
+            model, seen.explanation.networks[is_after], seen.phasors[row], emfs
+        )
+        is_measured = observability(model, ~np.isnan(seen.phasors[row])).loads
+        currents.append(current)
+        voltages.append(voltage)
+        is_seen.append(is_measured & (is_after | is_undisturbed) & ~seen.is_smeared[row])
+    return np.array(voltages, np.complex64), np.array(currents), np.array(is_seen)
+
+
+def looks_faulted(history: EventHistory, seen: Observation) -> bool:
     """Whether the last frames fit the network better with the fault still on it than with it cleared."""
-    frames = seen.phasors[seen.is_last][-2:]
-    emfs = seen.explanation.topologies[0].before.emfs(model, before.impedances)
+    model, frames, best = history.model, seen.phasors[seen.is_last][-2:], seen.explanation.topologies[0]
+    emfs = best.before.emfs(model, history.before.impedances)
     faulted, cleared = (
         tracking.misfits_of(model.rows, network, frames, emfs).sum() + _CHANCE_MISFIT * len(frames)
         for network in seen.explanation.networks
     )
-    return bool(cleared > _CLEARLY_WORSE * faulted)
-
-
-def _snapshots(
-    t_s: Floats, is_smeared: Flags, phasors: Phasors, spans: list[tuple[float, float]]
-) -> list[Snapshots]:
-    """For each fault, the best row during it, and the best three before the next one or the end."""
-    best_rows = partial(_best_rows, t_s, is_smeared, np.count_nonzero(~np.isnan(phasors), axis=1))
-    following = [start for start, _ in spans[1:]] + [np.inf]
-    return [
-        Snapshots(
-            phasors[best_rows(start, clear, 1)],
-            phasors[best_rows(max(clear, min(end, t_s[-1]) - _LAST_FRAMES_S), end, 3)],
-        )
-        for (start, clear), end in zip(spans, following, strict=True)
-    ]
-
-
-def _best_rows(t_s: Floats, is_smeared: Flags, seen: Ints, start_s: float, end_s: float, count: int) -> Ints:
-    """The rows between two times with the most channels. A smeared one only if there is no other."""
-    inside = np.flatnonzero((t_s > start_s) & (t_s < end_s) & (seen > 0))
-    sharp = inside[~is_smeared[inside]]
-    if not len(sharp):
-        return inside[np.argsort(abs(t_s[inside] - (start_s + min(end_s, t_s[-1] + 1)) / 2))[:1]]
-    return sharp[np.argsort(-seen[sharp], kind="stable")[:count]]
-
-
-def _why_late(phasors: Phasors) -> str:
-    sizes = abs(phasors)
-    moved = np.fmax.reduce(abs(sizes - sizes[0]) / (sizes[0] + 0.1), axis=None) > 0.01
-    return "its values are late" if moved else "its values are frozen: it never saw the fault"
-
-
-def _quality(
-    model: MeasurementModel, before: PreFaultState, event: Recording, set_aside: dict[str, str]
-) -> Quality:
-    placement, state = model.placement, before.states[0]
-    layout = placement.layout
-    came = ~np.isnan(event.phasors[:, placement.kind == VOLTAGE])
-    reporting = came.any(axis=0)
-    for index in np.flatnonzero(reporting & np.isnan(before.lead_in.phasors[placement.kind == VOLTAGE])):
-        set_aside[layout.pmus[index]] = "it sent nothing just before the fault"
-    repaired = {
-        layout.pmus[index]: f"its angles were {np.degrees(state.offsets_rad[index]):+.1f}° off"
-        for index in np.flatnonzero(abs(state.offsets_rad) > _NOTABLE_OFFSET_RAD)
-    }
-    for column in np.flatnonzero(state.bad):
-        pmu, channel = layout.channels[column]
-        if placement.kind[column] == VOLTAGE:
-            set_aside[pmu] = "its voltage does not fit the network"
-        else:
-            repaired[pmu] = f"{channel} does not fit the network, and was left out"
-    return Quality(
-        missing=[layout.pmus[index] for index in np.flatnonzero(~reporting)],
-        set_aside=set_aside,
-        repaired={pmu: what for pmu, what in repaired.items() if pmu not in set_aside},
-        frames_lost=int(np.count_nonzero(~came[:, reporting])),
-    )
+    return bool(cleared > _CLEARLY_WORSE * faulted) and len(history.snapshots[-1].during) > 0

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Phasors, kernel
+from tsadaemon.estimation import least_squares
 from tsadaemon.estimation.measurement_model import MeasurementModel, Rows
-from tsadaemon.estimation.steady import SteadyState
+from tsadaemon.estimation.noise import CHANNEL_FLOOR_PU, CHANNEL_SHARE, LOAD_FLOOR_PU, LOAD_SHARE
 from tsadaemon.grid import sparse
 
-_MEASURED_SIGMA, _SIGMA_FLOOR_PU = 0.002, 0.002
 # σ of a machine's EMF: before it is simulated, nothing is assumed of it.
 _ANY_EMF_PU, _MODELLED_EMF_PU = 2.0, 0.05
-_FREE = 1e-4  # the weight of a bus at which a fault may be
+_MEASURED_LOAD_SHARE = 0.5  # the σ of a load that the PMUs measure: it needs no model
+FREE = 1e-4  # the weight of a bus at which a fault may be
 
 
 class Network(NamedTuple):
@@ -27,31 +28,29 @@ class Network(NamedTuple):
     weights: Floats  # by row: 1 / σ², and for a channel 1 or 0, since its σ depends on its value
 
 
-def network_of(model: MeasurementModel, state: SteadyState, impedances: Phasors) -> Network:
-    loads = 1 / (0.02 * abs(state.loads) + 0.004) ** 2
-    weights = np.concatenate([np.ones(model.channels), loads, np.full(model.machines, _ANY_EMF_PU**-2)])
-    return Network(model.coefficients(state.in_service, state.loads, impedances), weights)
+def row_weights(model: MeasurementModel, loads: Phasors, is_measured: Flags | bool = False) -> Floats:
+    sigmas = np.where(is_measured, _MEASURED_LOAD_SHARE, LOAD_SHARE) * abs(loads) + LOAD_FLOOR_PU
+    return np.concatenate([np.ones(model.channels), sigmas**-2, np.full(model.machines, _ANY_EMF_PU**-2)])
 
 
 def freed(
-    model: MeasurementModel, network: Network, branches: Iterable[int], buses: Iterable[int] = ()
+    model: MeasurementModel,
+    network: Network,
+    branches: Iterable[int] = (),
+    buses: Iterable[int] = (),
+    machines: Iterable[int] = (),
 ) -> Network:
-    """With anything at all going on in these branches, and at these buses."""
+    """With anything at all going on in these branches, at these buses and in these machines."""
     weights = network.weights.copy()
     for branch in branches:
         for bus, channel in zip(model.case.ends[branch], model.branch_channels[branch], strict=True):
-            weights[model.channels + bus] = _FREE
+            weights[model.channels + bus] = FREE
             if channel >= 0:
                 weights[channel] = 0
     for bus in buses:
-        weights[model.channels + bus] = _FREE
-    return Network(network.coefficients, weights)
-
-
-def weighed_by(network: Network, frame: Phasors) -> Network:
-    """The network that gives readings of zero the weights that `frame`'s own have."""
-    weights = network.weights.copy()
-    weights[: len(frame)] /= 1 + np.nan_to_num(abs(frame) * _MEASURED_SIGMA / _SIGMA_FLOOR_PU) ** 2
+        weights[model.channels + bus] = FREE
+    for machine in machines:
+        weights[model.machine_rows.start + machine] = 0
     return Network(network.coefficients, weights)
 
 
@@ -84,80 +83,63 @@ class Tracker:
 
 
 @kernel
-def _weigh(network: Network, measured: Phasors, weights: Floats, targets: Phasors) -> None:
-    for row in range(len(weights)):
-        weights[row], targets[row] = network.weights[row], 0
-    for row in range(len(measured)):
-        value = measured[row]
+def _factored(rows: Rows, network: Network, frame: Phasors, modelled: int) -> tuple[Floats, Phasors, Phasors]:
+    """The weights, the gain matrix's factors and the targets. The last `modelled` EMFs are known."""
+    weights, targets = network.weights.copy(), np.zeros(len(network.weights), np.complex128)
+    for row, value in enumerate(frame):
         if np.isnan(value.real):
             weights[row] = 0
         else:
-            weights[row] /= _MEASURED_SIGMA**2 * (value.real**2 + value.imag**2) + _SIGMA_FLOOR_PU**2
+            weights[row] /= CHANNEL_SHARE**2 * (value.real**2 + value.imag**2) + CHANNEL_FLOOR_PU**2
             targets[row] = value
+    for row in range(len(weights) - modelled, len(weights)):
+        weights[row] = _MODELLED_EMF_PU**-2 if weights[row] else 0.0
+    factors = np.empty(rows.pattern.size, np.complex128)
+    least_squares.factor_gain(rows, network.coefficients, weights, factors)
+    return weights, factors, targets
 
 
 @kernel
-def _solve(
-    rows: Rows, coefficients: Phasors, weights: Floats, targets: Phasors, normal: Phasors, sides: Phasors
-) -> None:
-    """Column 0 of `sides` gets the estimate. Any further ones get its change with each machine's target."""
-    normal[:], sides[:], place = 0, 0, 0
-    normal[: len(sides)] = 1e-6
-    for row in range(len(weights)):
-        first, count = rows.first[row], rows.first[row + 1] - rows.first[row]
-        side = row - len(weights) + sides.shape[1]
-        for i in range(first, first + count if weights[row] else first):
-            weighted = weights[row] * np.conj(coefficients[i])
-            sides[rows.unknown[i], 0] += weighted * targets[row]
-            if side > 0:
-                sides[rows.unknown[i], side] += weighted
-            for j in range(count):
-                normal[rows.places[place + (i - first) * count + j]] += weighted * coefficients[first + j]
-        place += count * count
-    sparse.factor(rows.pattern, normal)
-    sparse.solve(rows.pattern, normal, sides)
+def residuals(
+    rows: Rows, network: Network, frame: Phasors, emfs: Phasors, injections: Phasors
+) -> tuple[Phasors, Phasors]:
+    """The weighted residuals [row, side] and the unknowns [unknown, side], given rough `emfs`.
 
-
-@kernel
-def residuals(rows: Rows, network: Network, frame: Phasors, others: Phasors) -> tuple[Phasors, Phasors]:
-    """Each row's residual over σ, and the unknowns. `others` are the last rows' targets; the rest have 0."""
-    count = len(network.weights)
-    weights, left = np.empty(count), np.empty(count, np.complex128)
-    _weigh(network, frame, weights, left)
-    left[count - len(others) :] = others
-    sides = np.empty((len(rows.pattern.order), 1), np.complex128)
-    _solve(rows, network.coefficients, weights, left, np.empty(rows.pattern.size, np.complex128), sides)
-    for row in range(count):
-        value = -left[row]
-        for term in range(rows.first[row], rows.first[row + 1]):
-            value += network.coefficients[term] * sides[rows.unknown[term], 0]
-        left[row] = value * np.sqrt(weights[row])
-    return left, sides.ravel()
+    Side 0 is the frame's. Each further side is the change that loads make which draw one column of
+    `injections` [bus, side] less.
+    """
+    weights, factors, targets = _factored(rows, network, frame, 0)
+    sides = np.zeros((len(weights), 1 + injections.shape[1]), np.complex128)
+    for row in range(len(frame)):
+        sides[row, 0] = targets[row]
+    for machine in range(len(emfs)):
+        sides[len(weights) - len(emfs) + machine, 0] = emfs[machine]
+    for bus in range(len(injections)):
+        for side in range(injections.shape[1]):
+            sides[len(frame) + bus, 1 + side] = -injections[bus, side]
+    return sides, least_squares.fit(rows, network.coefficients, weights, factors, sides)
 
 
 @kernel
 def misfits_of(rows: Rows, network: Network, frames: Phasors, emfs: Phasors) -> Floats:
-    """Each row's squared residual over σ², summed over `frames`, given rough `emfs` for the machines."""
-    misfits = np.zeros(len(network.weights))
+    """Each row's squared weighted residual, summed over `frames`."""
+    misfits, none = np.zeros(len(network.weights)), np.zeros((0, 0), np.complex128)
     for frame in frames:
-        for row, value in enumerate(residuals(rows, network, frame, emfs)[0]):
-            misfits[row] += value.real**2 + value.imag**2
+        left = residuals(rows, network, frame, emfs, none)[0]
+        for row in range(len(misfits)):
+            misfits[row] += left[row, 0].real ** 2 + left[row, 0].imag ** 2
     return misfits
 
 
 @kernel
 def terminal_sigmas(rows: Rows, network: Network, frame: Phasors, machines: int) -> Floats:
     """How far each machine's terminal voltage, as `Tracker` estimates it from this frame, may be wrong."""
-    count, unknowns = len(network.weights), len(rows.pattern.order)
-    weights, targets = np.empty(count), np.empty(count, np.complex128)
-    normal, sides = np.empty(rows.pattern.size, np.complex128), np.zeros((unknowns, machines), np.complex128)
-    _weigh(network, frame, weights, targets)
-    weights[count - machines :] = _MODELLED_EMF_PU**-2
-    _solve(rows, network.coefficients, weights, targets, normal, np.empty((unknowns, 1), np.complex128))
+    count, factors = len(network.weights), _factored(rows, network, frame, machines)[1]
+    sides = np.zeros((len(rows.pattern.order), machines), np.complex128)
     buses, sigmas = rows.unknown[rows.first[count - machines : count]], np.empty(machines)
     for machine, bus in enumerate(buses):
         sides[bus, machine] = 1
-    sparse.solve(rows.pattern, normal, sides)
+    sparse.solve(rows.pattern, factors, sides)
     for machine, bus in enumerate(buses):
         sigmas[machine] = np.sqrt(abs(sides[bus, machine]))
     return sigmas
@@ -168,18 +150,17 @@ def _track(
     rows: Rows, during: Network, after: Network, is_after: Flags, frames: Phasors, machines: int
 ) -> tuple[Phasors, Phasors]:
     count, unknowns = len(during.weights), len(rows.pattern.order)
-    weights, targets = np.empty(count), np.empty(count, np.complex128)
-    normal, sides = (
-        np.empty(rows.pattern.size, np.complex128),
-        np.empty((unknowns, 1 + machines), np.complex128),
-    )
+    targets = np.zeros((count, 1 + machines), np.complex128)
+    for machine in range(machines):
+        targets[count - machines + machine, 1 + machine] = 1
     voltages = np.empty((len(frames), 1 + machines, machines), np.complex64)
     currents = np.empty_like(voltages)
     for frame in range(len(frames)):
         network = after if is_after[frame] else during
-        _weigh(network, frames[frame], weights, targets)
-        weights[count - machines :] = _MODELLED_EMF_PU**-2
-        _solve(rows, network.coefficients, weights, targets, normal, sides)
+        weights, factors, measured = _factored(rows, network, frames[frame], machines)
+        for row in range(count):
+            targets[row, 0] = measured[row]
+        sides = least_squares.estimate(rows, network.coefficients, weights, factors, targets)
         for machine in range(machines):
             bus = rows.unknown[rows.first[count - machines + machine]]
             for side in range(1 + machines):

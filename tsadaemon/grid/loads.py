@@ -51,16 +51,25 @@ def as_mixes(mixes: LoadMix | Floats) -> Floats:
 
 
 def start_loads(
-    case: Case, voltage: Phasors, admittance: Phasors, mix: Floats, motor_errors: Floats | None = None
+    case: Case,
+    voltage: Phasors,
+    admittance: Phasors,
+    mix: Floats,
+    motor_errors: Floats | None = None,
+    motor_shares: Floats | None = None,
 ) -> tuple[Devices | None, Phasors]:
     """The loads' devices in their steady state, if there are any, and the admittances that they leave.
 
     `voltage` and the loads' whole `admittance` are [scenario, bus], and `mix` is [scenario, share].
     `motor_errors` [scenario, value] are the logarithms of the motors' true values over those of `MOTOR`.
+    `motor_shares` [scenario, bus] take the place of the mix's one share of motors.
     The mix is for the load that has no model in the files. Its devices come first, and then the files' own.
     """
     filed, plain = start_filed_loads(case, voltage, admittance.conj() * abs(voltage) ** 2)
-    mixed = _start_mixed(case, voltage, plain, as_mixes(mix), motor_errors)
+    mix = as_mixes(mix)
+    if motor_shares is None:
+        motor_shares = np.broadcast_to(mix[:, _ZIP_SHARES:], voltage.shape)
+    mixed = _start_mixed(case, voltage, plain, mix, motor_errors, motor_shares)
     devices = mixed.joined(filed) if mixed else filed
     if devices is None:
         return None, admittance
@@ -72,19 +81,23 @@ def start_loads(
 
 
 def _start_mixed(
-    case: Case, voltage: Phasors, power: Phasors, mix: Floats, motor_errors: Floats | None
+    case: Case,
+    voltage: Phasors,
+    power: Phasors,
+    mix: Floats,
+    motor_errors: Floats | None,
+    motor_shares: Floats,
 ) -> Devices | None:
-    if not mix.any() or not case.plain_load.any():
+    has_zip, has_motors = bool(mix[:, :_ZIP_SHARES].any()), bool(motor_shares.any())
+    if not (has_zip or has_motors) or not case.plain_load.any():
         return None
-    catalogue, is_motor = load_catalogue(
-        case, bool(mix[:, :_ZIP_SHARES].any()), bool(mix[:, _ZIP_SHARES].any())
-    )
+    catalogue, is_motor = load_catalogue(case, has_zip, has_motors)
     inputs = catalogue.inputs_for(len(mix), motor_errors)
     shares = catalogue.first_inputs[~is_motor, None] + 2 + np.arange(_ZIP_SHARES)
     inputs[:, shares] = mix[:, None, :_ZIP_SHARES]
 
     at, whole = voltage[:, catalogue.buses], power[:, catalogue.buses]
-    motors = mix[:, _ZIP_SHARES:] * (whole.real > 0)  # a negative load is a generator
+    motors = motor_shares[:, catalogue.buses] * (whole.real > 0)  # a negative load is a generator
     ratings = np.where(is_motor, motors * whole.real / _MOTOR_LOADING, (1 - motors) * abs(whole))
     own_power = np.where(is_motor, _MOTOR_LOADING, np.exp(1j * np.angle(whole)))
     return catalogue.start(inputs, at, -(own_power / at).conj(), ratings)

@@ -1,34 +1,57 @@
-"""Fits each machine's model to the currents that it really gave during the event.
+"""Fits each machine's model to the currents that it really gave during the event: Bayesian linear regression.
 
-Under playback the machines hardly affect one another, so one scenario can vary a parameter in all of them
-at once. The responses make a linear Gaussian model, whose posterior the look-ahead's copies are drawn from.
+Under playback the machines hardly affect one another, so one run can vary a parameter in all of them at once.
+With r the gap between a machine's simulated and measured EMF, and A its change with each parameter error θ,
+
+    θ = −(AᵀA + I / σ²)⁻¹ Aᵀ r
+
+The prior σ is the one under which the event is likeliest. The same is done with the stabiliser off, and with
+the voltage regulator in manual too, which gives each of those states of the controls a probability.
 """
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import lru_cache
 
 import numpy as np
 
 from tsadaemon.arrays import Floats, Ints, Phasors, kernel
 from tsadaemon.grid.engine.dynamics import Dynamics, Machines
+from tsadaemon.grid.scenarios import own_point
+from tsadaemon.grid.surprises import with_controls_off
 from tsadaemon.stability.playback import Course
 
+
+class Controls(IntEnum):
+    AS_FILED = 0
+    NO_STABILISER = 1
+    MANUAL = 2  # the field voltage is fixed
+
+
+_PENALTIES = np.array([0.0, 8.0, 8.0])  # −2 ln of the prior odds of each of `Controls`
+_TEMPER = 2.0  # errors are alike from frame to frame, so the evidence counts for less than it seems
 _FARTHEST = 0.5
 _PROBE = 0.03  # the relative change that each parameter is tried with
-# The rotor's angle (radians) and speed (per unit) at clearing are uncertain too: frames blur the edges.
+# The rotor's angle (radians) and speed (per unit) at the last switching are uncertain too: frames blur it.
 _KICKS = np.array([0.004, 1.5e-4])
 # How far true parameters may be from the file's. The event's own evidence picks among these.
 _SIGMAS = np.array([0.005, 0.012, 0.025, 0.05, 0.1, 0.2])
+_OTHER_CONTROLS = len(Controls) - 1
 
 
 @dataclass(frozen=True)
 class Fit:
     """The unknowns of each machine are its parameters' errors, padded to one width, then the two kicks."""
 
-    mean: Floats  # [machine, unknown]
+    mean: Floats  # [machine, controls, unknown]
     spread: Floats  # [machine, unknown, unknown], which turns standard normal draws into the posterior's
+    controls: Floats  # [machine, controls], probabilities
     parameter_sigma: float
-    misfit: float  # the worst machine's residual over the noise expected, after the fit
+    misfits: Floats  # by machine: its residual over the noise expected, after the fit
+
+    @property
+    def misfit(self) -> float:
+        return float(self.misfits.max())
 
 
 @lru_cache(maxsize=8)
@@ -38,12 +61,22 @@ def error_slots(dynamics: Dynamics) -> tuple[Ints, Ints]:
     return machines, np.arange(len(machines)) - np.searchsorted(machines, machines)
 
 
+@lru_cache(maxsize=8)
+def control_errors(dynamics: Dynamics) -> Floats:
+    """[controls, error]: the parameter errors that stand for each state of every machine's controls."""
+    case = dynamics.case
+    states = np.array(list(Controls))[:, None].repeat(len(case.machines), axis=1)
+    point = own_point(case)[np.zeros(len(Controls), np.int64)]
+    return with_controls_off(case, point, states != Controls.AS_FILED, states == Controls.MANUAL).errors
+
+
 def probes(dynamics: Dynamics, voltage: Phasors, current: Phasors) -> Machines:
-    """The machines as filed, then with each parameter changed in turn, then twice more for the kicks."""
+    """As filed, with each parameter changed in turn, twice for the kicks, and with the other controls."""
     _, slots = error_slots(dynamics)
-    count = slots.max() + 2 + len(_KICKS)
-    errors = _PROBE * (np.arange(count)[:, None] == slots + 1)
-    return dynamics.start(np.tile(voltage, (count, 1)), np.tile(current, (count, 1)), errors)
+    changed = _PROBE * (np.arange(slots.max() + 2 + len(_KICKS))[:, None] == slots + 1)
+    errors = np.vstack([changed, control_errors(dynamics)[1:]])
+    terminal = np.tile(voltage[dynamics.case.machine_buses], (len(errors), 1))
+    return dynamics.start(terminal, np.tile(current, (len(errors), 1)), errors, voltage)
 
 
 def fit_machines(
@@ -54,91 +87,105 @@ def fit_machines(
     `noise_pu` [frame, machine] is in terms of the EMF, and infinite where a frame says nothing.
     """
     kicks = np.zeros((2, *machines.admittance.shape), np.float32)
-    kicks[0, -2], kicks[1, -1] = _KICKS * coarseness
+    kicks[0, -2 - _OTHER_CONTROLS], kicks[1, -1 - _OTHER_CONTROLS] = _KICKS * coarseness
     before = course.play(machines, 0, kick_step)
     machines.nudge(*kicks)
     trace = np.concatenate([before[:, :-1], course.play(machines, kick_step)], axis=1)
     voltages = course.voltages[course.frame_steps]
-    normal, right, total, count = _responses(
-        trace, course.frame_steps, machines.admittance, voltages, currents, noise_pu
+    products, count = _responses(trace, course.frame_steps, machines.admittance, voltages, currents, noise_pu)
+    mean, spread, sigma, residuals = _posterior(products, _SIGMAS / _PROBE)
+    misfits = np.sqrt(residuals.clip(0) / (count[:, None] + 2))
+    costs = residuals / (_TEMPER * misfits.min(axis=1, keepdims=True).clip(1) ** 2) + _PENALTIES
+    odds = (
+        np.nan_to_num(np.exp((costs.min(axis=1, keepdims=True) - costs) / 2))
+        + np.eye(len(Controls))[0] * 1e-12
     )
-    mean, spread, sigma, residuals = _posterior(normal, right, total, _SIGMAS / _PROBE)
-    units = np.r_[np.full(machines.count - 3, _PROBE), _KICKS * coarseness]
-    misfit = float(np.sqrt(np.max(residuals / (count + 2))))
-    # The responses are linear only near the file's values; bad data must not drive the copies wild.
-    return Fit(np.clip(mean * units, -_FARTHEST, _FARTHEST), spread * units[:, None], sigma * _PROBE, misfit)
+    units = np.r_[np.full(mean.shape[2] - len(_KICKS), _PROBE), _KICKS * coarseness]
+    return Fit(
+        # The responses are linear only near the file's values; bad data must not drive the runs wild.
+        np.clip(mean * units, -_FARTHEST, _FARTHEST),
+        spread * units[:, None],
+        odds / odds.sum(axis=1, keepdims=True),
+        sigma * _PROBE,
+        misfits[np.arange(len(odds)), odds.argmax(axis=1)],
+    )
 
 
 @kernel
 def _responses(
     trace: Floats, steps: Ints, admittance: Phasors, voltages: Phasors, currents: Phasors, noise_pu: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each machine's normal equations, its sum of squared residuals, and how many numbers went into it."""
+) -> tuple[Floats, Floats]:
+    """Each machine's products of r (row 0) and A's columns, as a lower triangle; and the length of r."""
     scenarios, machines = admittance.shape
-    normal, right = np.zeros((machines, scenarios - 1, scenarios - 1)), np.zeros((machines, scenarios - 1))
-    total, count = np.zeros(machines), np.zeros(machines)
-    emf = np.empty((machines, scenarios), np.complex128)
+    sources = voltages.shape[1] - 1
+    products, count = np.zeros((machines, scenarios, scenarios)), np.zeros(machines)
     gap = np.empty(scenarios, np.complex128)
-    for frame in range(len(steps)):
-        for m in range(machines):
-            for k in range(scenarios):
-                emf[m, k] = complex(trace[k, steps[frame], m, 0], trace[k, steps[frame], m, 1])
+    for frame, step in enumerate(steps):
         for m in range(machines):
             if np.isinf(noise_pu[frame, m]):
                 continue
-            v, i = complex(voltages[frame, 0, m]), complex(currents[frame, 0, m])
-            for source in range(machines):
-                v += voltages[frame, 1 + source, m] * emf[source, 0]
-                i += currents[frame, 1 + source, m] * emf[source, 0]
-            # An estimate that leans on the machine's own model says that much less about it.
-            seen = 1 - (voltages[frame, 1 + m, m] + currents[frame, 1 + m, m] / admittance[0, m]).real
-            seen = min(max(seen, 0.0), 1.0)
+            v, i, seen = complex(voltages[frame, 0, m]), complex(currents[frame, 0, m]), 1.0
+            for source in range(sources):
+                emf = complex(trace[0, step, source, 0], trace[0, step, source, 1])
+                v += voltages[frame, 1 + source, m] * emf
+                i += currents[frame, 1 + source, m] * emf
+            if sources:  # an estimate that leans on the machine's own model says that much less about it
+                seen = 1 - (voltages[frame, 1 + m, m] + currents[frame, 1 + m, m] / admittance[0, m]).real
+                seen = min(max(seen, 0.0), 1.0)
             for k in range(scenarios):
-                gap[k] = (emf[m, k] - v - i / admittance[k, m]) / noise_pu[frame, m]
-            total[m] += gap[0].real ** 2 + gap[0].imag ** 2
+                emf = complex(trace[k, step, m, 0], trace[k, step, m, 1])
+                gap[k] = (emf - v - i / admittance[k, m]) / noise_pu[frame, m]
+                if k:
+                    gap[k] = (gap[k] - gap[0]) * seen
+                for other in range(k + 1):
+                    products[m, k, other] += gap[k].real * gap[other].real + gap[k].imag * gap[other].imag
             count[m] += 2 * seen
-            for a in range(1, scenarios):
-                slope = (gap[a] - gap[0]) * seen
-                right[m, a - 1] -= slope.real * gap[0].real + slope.imag * gap[0].imag
-                for b in range(1, a + 1):
-                    other = (gap[b] - gap[0]) * seen
-                    normal[m, a - 1, b - 1] += slope.real * other.real + slope.imag * other.imag
-    return normal, right, total, count
+    return products, count
 
 
 @kernel
-def _posterior(
-    normal: Floats, right: Floats, total: Floats, sigmas: Floats
-) -> tuple[Floats, Floats, float, Floats]:
-    """Under the prior that explains the event best. Only the lower triangles of `normal` are read."""
-    machines, width = right.shape
-    lower, half = np.zeros((len(sigmas), machines, width, width)), np.zeros((len(sigmas), machines, width))
-    costs = np.zeros(len(sigmas))
+def _posterior(products: Floats, sigmas: Floats) -> tuple[Floats, Floats, float, Floats]:
+    """Under the prior that explains the event best. Last, the squares left, as [machine, controls]."""
+    machines, modes, width = len(products), len(_PENALTIES), products.shape[1] - len(_PENALTIES)
+    lower = np.zeros((len(sigmas), machines, width, width))
+    half, left = np.zeros((len(sigmas), machines, modes, width)), np.zeros((len(sigmas), machines, modes))
+    best, least = 0, np.inf
     for s, sigma in enumerate(sigmas):
+        cost = 0.0
         for m in range(machines):
-            factor = lower[s, m]
-            for i in range(width):  # Cholesky's method, solving as it goes
+            factor, own, lowest = lower[s, m], products[m], np.inf
+            for i in range(width):  # Cholesky's method
                 prior = sigma if i < width - len(_KICKS) else 1.0
                 for j in range(i + 1):
-                    value = normal[m, i, j] + (i == j) / prior**2
+                    value = own[1 + i, 1 + j] + (i == j) / prior**2
                     for k in range(j):
                         value -= factor[i, k] * factor[j, k]
                     factor[i, j] = np.sqrt(value) if i == j else value / factor[j, j]
-                value = right[m, i]
-                for k in range(i):
-                    value -= factor[i, k] * half[s, m, k]
-                half[s, m, i] = value / factor[i, i]
-                costs[s] += 2 * np.log(factor[i, i] * prior) - half[s, m, i] ** 2
-    best = int(np.argmin(costs))
-    mean, spread, residuals = np.zeros((machines, width)), np.zeros((machines, width, width)), total.copy()
+                cost += 2 * np.log(factor[i, i] * prior)
+            for mode in range(modes):
+                row, total = width + mode, own[0, 0]
+                if mode:  # its own response is added to r
+                    total += 2 * own[row, 0] + own[row, row]
+                for i in range(width):
+                    value = -own[1 + i, 0] - (own[row, 1 + i] if mode else 0.0)
+                    for k in range(i):
+                        value -= factor[i, k] * half[s, m, mode, k]
+                    half[s, m, mode, i] = value / factor[i, i]
+                    total -= half[s, m, mode, i] ** 2
+                left[s, m, mode] = total
+                lowest = min(lowest, total + _TEMPER * _PENALTIES[mode])
+            cost += lowest
+        if cost < least:
+            best, least = s, cost
+    mean, spread = np.zeros((machines, modes, width)), np.zeros((machines, width, width))
     for m in range(machines):
         factor = lower[best, m]
         for j in range(width):
-            residuals[m] -= half[best, m, j] ** 2
             for i in range(j, -1, -1):
                 value = 1.0 * (i == j)
                 for k in range(i + 1, j + 1):
                     value -= factor[k, i] * spread[m, k, j]
                 spread[m, i, j] = value / factor[i, i]
-                mean[m, i] += spread[m, i, j] * half[best, m, j]
-    return mean, spread, sigmas[best], residuals
+                for mode in range(modes):
+                    mean[m, mode, i] += spread[m, i, j] * half[best, m, mode, j]
+    return mean, spread, sigmas[best], left[best]

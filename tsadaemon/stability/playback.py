@@ -17,10 +17,20 @@ class Course:
     frame_steps: Ints  # each frame's place in `times_s`
     voltages: Phasors  # [time, 1 + EMF, terminal], as `Tracker.track` gives them; or with no EMFs
 
-    def play(self, devices: Devices, first: int = 0, last: int | None = None) -> Floats:
-        """Advance between two of `times_s`. Returns [scenario, time, terminal, (EMF's parts, angle)]."""
+    def at(self, buses: Ints) -> "Course":
+        """Of a course with every bus's voltage, that of these terminals."""
+        return Course(self.times_s, self.frame_steps, np.ascontiguousarray(self.voltages[..., buses]))
+
+    def play(
+        self, devices: Devices, first: int = 0, last: int | None = None, traced: int | None = None
+    ) -> Floats:
+        """Advance between two of `times_s`.
+
+        Returns [scenario, time, terminal, (EMF's parts, angle)] for the first `traced` scenarios, or all.
+        """
         last = len(self.times_s) - 1 if last is None else last
-        trace = np.empty((devices.count, last - first + 1, self.voltages.shape[2], 3), np.float32)
+        count = devices.count if traced is None else traced
+        trace = np.empty((count, last - first + 1, self.voltages.shape[2], 3), np.float32)
         voltages, steps_s = self.voltages[first : last + 1], np.diff(self.times_s[first : last + 1])
         integrate.play(devices.table, devices.memory, devices.terminals, voltages, steps_s, trace)
         return trace

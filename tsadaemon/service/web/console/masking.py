@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
-from tsadaemon.assess.assessor import Assessor
+from tsadaemon.assess.analyst import evidence_in
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.message import time_ns
 from tsadaemon.errors import InputError
+from tsadaemon.estimation.pre_fault import TooLittleData
 from tsadaemon.frames.recording import MISSING
 from tsadaemon.service.web.console.traces import Json, listed
-from tsadaemon.service.web.console.view import Record, fault_of
+from tsadaemon.service.web.console.view import Record
 from tsadaemon.service.web.console.worker import Pause
 
 _VALUES_A_STEP = 20_000
@@ -36,12 +37,13 @@ def window_of(record: Record, bundle: Bundle | None) -> Window:
             f"The verdict came from {message.bundle}, which is no longer loaded. Download the recording, "
             "and give it to `tsadaemon explain` with that bundle."
         )
-    fault, recording = fault_of(message), record.recording
-    assert fault.clear_ns
+    recording = record.recording
     rows = recording[: recording.t_ns.searchsorted(time_ns(message.window_end) + _ROUNDING_NS)]
-    evidence, _ = Assessor(bundle).gather(rows, [fault])
-    seen = evidence.observation
-    after_s = seen.t_s - evidence.before.lead_in.seconds(fault.clear_ns)
+    try:
+        seen = evidence_in(bundle, rows).observation
+    except TooLittleData as lack:
+        raise InputError(f"The event cannot be explained: {lack}.") from None
+    after_s = seen.t_s - seen.edges_s[-1]
     return Window(after_s[after_s >= 0], seen.phasors[after_s >= 0])
 
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.arrays import Floats
-from tsadaemon.assess.assessor import Assessor
+from tsadaemon.assess.analyst import evidence_in
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.evidence import TooLittleData
 from tsadaemon.assess.message import EventMessage, Forecast, time_ns
-from tsadaemon.estimation.fault import Fault
+from tsadaemon.estimation.pre_fault import TooLittleData
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid.case import FIRST_INTERNAL_BUS
 from tsadaemon.grid.engine.dynamics import dynamics_of
@@ -46,13 +45,6 @@ class Record:
     def first_verdict(self) -> EventMessage | None:
         """The first revision that was made from a window after a clearing."""
         return next((one for one in self.revisions if one.clear_time and one.window_end), None)
-
-
-def fault_of(message: EventMessage) -> Fault:
-    assert message.fault_time
-    assert message.clear_time
-    times_ns = time_ns(message.fault_time), time_ns(message.clear_time)
-    return Fault(*times_ns, message.depth_pu or 0.0, frozenset(message.quality.set_aside))
 
 
 def grid_of(bundle: Bundle | None) -> Json | None:
@@ -136,10 +128,10 @@ def _played_back(record: Record, bundle: Bundle) -> tuple[Forecast, Floats] | No
 
     With it comes how far the PMUs show each machine, from 0 to 1.
     """
-    if not (message := record.first_verdict):
+    if not record.revisions[-1].disturbances and not record.first_verdict:
         return None
     try:
-        evidence, _ = Assessor(bundle).gather(record.recording, [fault_of(message)])
+        evidence = evidence_in(bundle, record.recording)
     except TooLittleData:
         return None
     t_ns = evidence.before.lead_in.origin_ns + (evidence.outlook.times_s * NS).astype(np.int64)
