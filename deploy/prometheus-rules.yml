@@ -26,6 +26,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has lost {{ $labels.reason }}"
+      - alert: TsaGridInsecure
+        expr: tsa_margins_state{state="insecure"} == 1
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "The grid of {{ $labels.instance }} would not survive a contingency; /api/margins says what to back off"
+      - alert: TsaMarginsUnknown
+        expr: tsa_margins_state{state="unknown"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot tell whether the grid is secure; /api/margins says why"
       - alert: TsaDegraded
         expr: tsa_problem == 1
         for: 5m

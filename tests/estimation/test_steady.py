@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from tests.assess.sites import shipped
-from tsadaemon.errors import InputError
 from tsadaemon.estimation.lead_in import lead_in
 from tsadaemon.estimation.measurement_model import measurement_model
 from tsadaemon.estimation.snapshot import snapshot_of
@@ -107,10 +106,3 @@ def test_a_snapshot_supplies_the_dispatch_and_the_outage_that_no_pmu_sees():
     told = estimate(phasors, snapshot_of(case, now))
     assert (told.in_service == scenario.in_service[0]).all()
     assert worst_error(told) < 0.1 < worst_error(estimate(phasors)) / 2
-
-
-def test_a_snapshot_of_a_grid_that_has_grown_is_refused():
-    case = shipped().case
-    grown = replace(case, branches=(*case.branches, replace(case.branches[0], circuit="2")))
-    with pytest.raises(InputError, match="adapt"):
-        snapshot_of(case, grown)

@@ -13,7 +13,7 @@ from tests.grid.validation.cases import CASES
 from tsadaemon.cli.main import build_app
 from tsadaemon.errors import InputError
 from tsadaemon.formats.recordings import read_recording
-from tsadaemon.grid import screening
+from tsadaemon.grid import critical_clearing, screening
 from tsadaemon.grid.batches import run_batches
 from tsadaemon.grid.dataset import Recipe, write_dataset
 from tsadaemon.grid.placement import Placement
@@ -88,7 +88,7 @@ def test_screen_gives_the_last_stable_millisecond(case39):
 def test_screen_finds_the_same_when_it_tries_every_duration(case39, monkeypatch):
     done = []
     quick = screening.screen(case39, advance=done.append)
-    monkeypatch.setattr(screening, "_CALM_DEG", 0)
+    monkeypatch.setattr(critical_clearing, "_CALM_DEG", 0)
     assert screening.screen(case39) == quick
     assert sum(done) == 34
 

@@ -61,7 +61,8 @@ def test_every_rule_fires_on_its_trouble_and_none_on_a_daemon_that_is_well(
         return daemon.wait_until(matching, wanted)
 
     with streams.LiveStream(pmus) as stream:
-        well = scraped([('state="running"', 1)])
+        well = scraped([('state="running"', 1), ('state="secure"', 1)])
+        daemon.reload(f"{daemon.config_path.read_text()}\n[margins]\nclearing_ms = 100")
         broker.stop()
         broker.start()
         daemon.wait_until(lambda: inside.intake.live_link.connections == 2, "it to reconnect")
@@ -82,6 +83,7 @@ def test_every_rule_fires_on_its_trouble_and_none_on_a_daemon_that_is_well(
             [
                 ('state="degraded"', 1),
                 ("tsa_ready", 1),
+                ('state="insecure"', 1),
                 ("malformed messages", 10),
                 ('kind="data"', 1),
                 ('loss_ratio{pmu="BUS2"', 0.25),
@@ -91,8 +93,8 @@ def test_every_rule_fires_on_its_trouble_and_none_on_a_daemon_that_is_well(
     every = set(re.findall(r"alert: (\w+)", RULES.read_text()))
     tests = [
         case(well, well, []),
-        case(well, troubled, every - {"TsaDown", "TsaBlind"}),
-        case(blind, blind, ["TsaBlind", "TsaDegraded"]),
+        case(well, troubled, every - {"TsaDown", "TsaBlind", "TsaMarginsUnknown"}),
+        case(blind, blind, ["TsaBlind", "TsaDegraded", "TsaMarginsUnknown"]),
         case({}, {}, ["TsaDown"]),
     ]
     (plan := tmp_path / "plan.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))

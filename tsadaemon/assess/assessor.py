@@ -55,7 +55,8 @@ class Assessor:
         """They know one fault and the branch that cleared it, seen just afterwards."""
         kinds = [one.kind for one in disturbances]
         is_plain = kinds in (["fault"], ["fault", "branch-open"]) and len(seen.edges_s) == 2
-        return is_plain and not seen.fault_on and seen.t_s[-1] - seen.edges_s[-1] < 2 * self._bundle.window_s
+        is_fresh = not seen.fault_on and seen.t_s[-1] - seen.edges_s[-1] < 2 * self._bundle.window_s
+        return is_plain and is_fresh and self._bundle.networks_fit
 
     def _decide(self, evidence: Evidence, scores: Scores, disturbances: Sequence[Disturbance]) -> Assessment:
         case, seen, outlook = self._bundle.case, evidence.observation, evidence.outlook
@@ -80,6 +81,8 @@ class Assessor:
         else:
             why = doubts[0] if doubts else "the swing is too close to the limit to call"
             reason = f"The machines may lose synchronism {after}: {why}."
+        if not self._bundle.networks_fit:
+            reason += " The look-ahead judges alone: the networks were not trained on this topology."
         opened = next((one.element for one in disturbances if one.kind == "branch-open"), None)
         line = topology.faulted_branch if seen.fault_on and opened is None else opened
         return Assessment(

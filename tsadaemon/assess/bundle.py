@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,7 @@ from tsadaemon.assess.ensemble import Ensemble
 from tsadaemon.assess.features import Features
 from tsadaemon.assess.normalisation import Normalisation
 from tsadaemon.errors import InputError
+from tsadaemon.estimation.reconfiguration import has_other_topology
 from tsadaemon.estimation.snapshot import Snapshot, own_snapshot
 from tsadaemon.files import write_atomically
 from tsadaemon.grid.case import Case
@@ -62,6 +64,16 @@ class Bundle:
     ranges: tuple[Ranges, ...]  # the conditions it was trained for; it is graded on the first
     fusion: dict[str, float]  # weights and thresholds of the verdict; defaults stand in for any it lacks
     snapshot: Snapshot | None = None  # the state estimator's latest word; not stored
+    trained: "Bundle | None" = None  # with a snapshot, whose grid may differ: the bundle as it was loaded
+
+    @property
+    def as_trained(self) -> "Bundle":
+        return self.trained or self
+
+    @cached_property
+    def networks_fit(self) -> bool:
+        """False where a snapshot has changed the busbars, or has equipment that the networks never saw."""
+        return not has_other_topology(self.case, self.as_trained.case)
 
     @property
     def name(self) -> str:
@@ -88,10 +100,13 @@ class Bundle:
         """Whether its networks learnt from equations that have since been corrected."""
         return self.manifest.equations < EQUATIONS
 
-    @property
+    @cached_property
     def prior(self) -> Snapshot:
         """What the grid is taken to be doing where no PMU sees it."""
-        return self.snapshot or own_snapshot(self.case, self.ranges[0].outages)
+        if self.snapshot and not (self.snapshot.is_old and self.networks_fit):
+            return self.snapshot  # even an old one, where nothing else describes this topology
+        own = own_snapshot(self.case, self.ranges[0].outages)
+        return replace(own, is_old=True) if self.snapshot else own
 
     @property
     def grid_files(self) -> tuple[Path, Path]:

@@ -31,7 +31,7 @@ def chosen_grid(
         from tsadaemon.cli.context import require_bundle, settings
 
         chosen = settings(config, bundle=bundle)
-        found, mapped = require_bundle(chosen), chosen.channel_map.changes_frames
+        found, mapped = require_bundle(chosen).as_trained, chosen.channel_map.changes_frames
         return Monitored(found.case, found.placement, found.rate_fps, found.ranges[0], mapped)
     case = read_case(*grid, parse_simplify(simplify)) if grid else shipped_case()
     for line in departures(case):

@@ -96,6 +96,8 @@ class Case:
     dc_lines: tuple[DcLine, ...] = ()
     # The AC islands that only DC lines join to the main grid: each one's buses, with its swing bus first.
     dc_islands: tuple[tuple[int, ...], ...] = ()
+    # By branch, the buses that it joined before a busbar was split or joined. It answers to that name too.
+    former_ends: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
 
     @cached_property
     def ends(self) -> Ints:
@@ -225,6 +227,8 @@ class Case:
         except ValueError:
             raise InputError(f"{name!r} is not a line: write two bus numbers, like 7-8 or 7-8:2") from None
         between = self.circuits_between(a, b)
+        if circuit or not between:
+            between += [k for k, ends in self.former_ends.items() if {*ends} == {a, b}]
         found = [k for k in between if not circuit or self.branches[k].circuit == circuit.strip().upper()]
         if len(found) == 1:
             return found[0]

@@ -17,18 +17,14 @@ class Placement:
     The arrays hold one entry for each column of `layout`.
     """
 
-    def __init__(self, case: Case, buses: Iterable[int] | None = None) -> None:
+    def __init__(
+        self, case: Case, buses: Iterable[int] | None = None, wiring: tuple[Layout, Ints] | None = None
+    ) -> None:
+        """`wiring` gives `layout` and `sources` instead, for PMUs on a grid that has been reconfigured."""
         self.case = case
         real = case.bus_numbers[case.bus_numbers < FIRST_INTERNAL_BUS]
         self.buses = tuple(sorted({int(number) for number in (real if buses is None else buses)}))
-        names, sources = [], []
-        for number in self.buses:
-            bus = case.bus_index(number)
-            for name, kind, element, end in _channels_at(case, bus):
-                names.append((f"BUS{number}", name))
-                sources.append((kind, bus, element, end))
-        self.layout = Layout(tuple(names))
-        self.sources = np.array(sources, np.int64)
+        self.layout, self.sources = wiring or _wiring(case, self.buses)
         # `element` is the index of the bus, branch or machine; `end` is 1 at a branch's far end.
         self.kind, self.bus, self.element, self.end = self.sources.T
         volts = case.base_kv[self.bus] * 1e3 / 3**0.5
@@ -37,6 +33,16 @@ class Placement:
         self.branch_columns: Ints = np.full(case.ends.shape, -1)
         flows = np.flatnonzero(self.kind == BRANCH_CURRENT)
         self.branch_columns[self.element[flows], self.end[flows]] = flows
+
+
+def _wiring(case: Case, buses: Iterable[int]) -> tuple[Layout, Ints]:
+    names, sources = [], []
+    for number in buses:
+        bus = case.bus_index(number)
+        for name, kind, element, end in _channels_at(case, bus):
+            names.append((f"BUS{number}", name))
+            sources.append((kind, bus, element, end))
+    return Layout(tuple(names)), np.array(sources, np.int64)
 
 
 def _channels_at(case: Case, bus: int) -> Iterable[tuple[str, int, int, int]]:

@@ -29,10 +29,22 @@ class PowerFlows:
 
 
 def solve_power_flows(
-    case: Case, load: Phasors, dispatch: Floats, in_service: Flags, online: Flags
+    case: Case,
+    load: Phasors,
+    dispatch: Floats,
+    in_service: Flags,
+    online: Flags,
+    like: PowerFlows | None = None,
 ) -> PowerFlows:
-    """The slack bus's machines, one of which must be online, make up the balance."""
-    return _solve(case, load, dispatch, in_service, online, _reactive_limits(case))
+    """The slack bus's machines, one of which must be online, make up the balance.
+
+    `like` is one solved point that takes the place of the file's: for the start, set-points and limits.
+    """
+    limits = _reactive_limits(case)
+    if like is not None:
+        needed = like.generation[0].imag
+        limits = np.array([np.minimum(limits[0], needed), np.maximum(limits[1], needed)])
+    return _solve(case, load, dispatch, in_service, online, limits, like)
 
 
 @lru_cache(maxsize=8)
@@ -49,21 +61,28 @@ def _reactive_limits(case: Case) -> Floats:
 
 
 def _solve(
-    case: Case, load: Phasors, dispatch: Floats, in_service: Flags, online: Flags, limits: Floats
+    case: Case,
+    load: Phasors,
+    dispatch: Floats,
+    in_service: Flags,
+    online: Flags,
+    limits: Floats,
+    like: PowerFlows | None = None,
 ) -> PowerFlows:
     def by_bus(by_machine: Floats) -> Floats:
         total = np.zeros(load.shape)
         np.add.at(total.T, case.machine_buses, by_machine.T)
         return total
 
-    stored_q = np.array([machine.power.imag for machine in case.machines]) * online
+    start = like.voltage[0] if like else case.voltage
+    stored_q = np.imag(like.generation[0] if like else [machine.power for machine in case.machines]) * online
     ratings = np.array([machine.rating for machine in case.machines]) * online
     low, high = limits[:, None] * online
     bus_ratings, bus_q, bus_low, bus_high = map(by_bus, (ratings, stored_q, low, high))
     regulated = case.regulated & (bus_ratings > 0)
     scheduled = by_bus(dispatch * online) + 1j * bus_q - load
 
-    voltage, set_point = np.tile(case.voltage.astype(complex), (len(load), 1)), abs(case.voltage)
+    voltage, set_point = np.tile(start.astype(complex), (len(load), 1)), abs(start)
     added = np.zeros(load.shape, complex)  # what the machines give beyond their schedule
     at_limit = np.zeros(load.shape, np.int8)  # 1 at the upper one, -1 at the lower
     converged, todo = np.zeros(len(load), bool), np.arange(len(load))

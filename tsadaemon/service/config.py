@@ -134,6 +134,15 @@ class StreamSettings(Section):
         return self.wait_ms / 1e3
 
 
+class MarginsSettings(Section):
+    enabled: Annotated[bool, Field(strict=True)] = True
+    clearing_ms: Annotated[Amount, Field(ge=1, le=900)] = 80.0
+    contingencies: Location | None = None
+    pick_up: Annotated[tuple[int | str, ...], Field(max_length=100)] = ()  # default: the swing bus
+    loads: str = "1:0:0"
+    nice: Annotated[int, Field(strict=True, ge=0, le=19)] = 10
+
+
 class Limits(Section):
     payload_kb: Annotated[Count, Field(le=4096)] = 4096
     pmus: Count = 4096
@@ -150,6 +159,7 @@ class Config(Section):
     instance: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")] | None = None
     bundle: Annotated[Literal["none"] | Path, PlainValidator(_bundle)] | None = None  # None: the shipped one
     snapshot: Location | None = None  # a state estimator's RAW file
+    snapshot_max_age_s: Amount = 1800.0
     state_dir: Location = Field(default_factory=default_state_dir)
     broker: BrokerSettings = Field(default_factory=BrokerSettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
@@ -157,6 +167,7 @@ class Config(Section):
     webhooks: Outputs[WebhookSettings] = ()
     stream: StreamSettings = Field(default_factory=StreamSettings)
     hazards: HazardLimits = Field(default_factory=HazardLimits)
+    margins: MarginsSettings = Field(default_factory=MarginsSettings)
     limits: Limits = Field(default_factory=Limits)
     log: LogSettings = Field(default_factory=LogSettings)
     channel_map: ChannelMap = Field(default_factory=ChannelMap)

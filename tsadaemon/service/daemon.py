@@ -22,7 +22,10 @@ from tsadaemon.service.guard import Guard
 from tsadaemon.service.host import systemd
 from tsadaemon.service.intake.intake import Intake
 from tsadaemon.service.intake.rehearsal import warm_bundle
+from tsadaemon.service.intake.snapshots import SnapshotWatch
 from tsadaemon.service.margins.publisher import Publisher
+from tsadaemon.service.margins.service import MarginsService
+from tsadaemon.service.model import site_of
 from tsadaemon.service.outputs.base import Output
 from tsadaemon.service.outputs.entry import aged
 from tsadaemon.service.reload import ReadConfig, without_restart
@@ -51,8 +54,13 @@ class Daemon:
         self.store = Writer(config.state_dir, config.store)
         self.intake.live.ids.load(self.history)
         self.outbox = Outbox(self.store, outputs)
-        self.margins = Publisher(config, self.intake.test_link, self.store)
-        self.margins.use(outputs)
+        publisher = Publisher(config, self.intake.test_link, self.store)
+        publisher.use(outputs)
+        self.margins = MarginsService(
+            self.intake, publisher, site_of(config, bundle), lambda: self.status.health
+        )
+        self._swapping = asyncio.Lock()
+        self._snapshots = SnapshotWatch(self.intake, self._swapping)
         topics = Topics(config.prefix)
         live_link.confirm_by_echo(topics.alarms)
         live_link.on_up = self._announce
@@ -69,6 +77,8 @@ class Daemon:
             "store": self.store.problem,
             "outbox": self.outbox.problem,
             "probe": self.probe.problem,
+            "margins": self.margins.problem,
+            "snapshot": self._snapshots.problem,
             "reload": lambda now_s: self._reload_problem,
         }
         self.status = StatusReporter(self.intake, self.outbox, others, self._dropped)
@@ -120,7 +130,12 @@ class Daemon:
         try:
             async with asyncio.TaskGroup() as group:
                 parts = [self.intake.keep_time(), self.status.run(), self.probe.run(), self._feed_watchdog()]
-                parts += [self._reload_when_asked(), self._check_store()]
+                parts += [
+                    self._reload_when_asked(),
+                    self._check_store(),
+                    self._snapshots.run(),
+                    self.margins.run(),
+                ]
                 tasks = [group.create_task(part) for part in parts]
                 links = [group.create_task(link.run()) for link in self._links]
                 await self._stop_wanted.wait()
@@ -142,6 +157,8 @@ class Daemon:
             self.outbox.post(message, revision.alarm, run, revision.forecast, revision.final)
         for (revision, _), message in zip(revisions, messages, strict=True):
             self._record(revision, message)
+            if run is None:
+                self.margins.observe(message)
 
     def _record(self, revision: Revision, message: EventMessage) -> None:
         recording = revision.recording
@@ -165,6 +182,7 @@ class Daemon:
 
     async def _resend(self) -> None:
         self.outbox.retry_now()
+        self.margins.publisher.repeat()
 
     async def _feed_watchdog(self) -> None:
         while period_s := systemd.watchdog_period_s():
@@ -183,7 +201,8 @@ class Daemon:
             self._reload_wanted.clear()
             systemd.notify_reloading()
             try:
-                await self._reload()
+                async with self._swapping:
+                    await self._reload()
             except Exception as error:  # the earlier settings stay in use
                 cause = str(error) if isinstance(error, InputError) else repr(error)
                 self._reload_problem = f"The reload failed, so the earlier settings are still in use: {cause}"
@@ -197,10 +216,12 @@ class Daemon:
         guard = await asyncio.to_thread(Guard, config.http)
         outputs = await asyncio.to_thread(self._outputs, config)
         bundle = await asyncio.to_thread(warm_bundle, config)
+        site = await asyncio.to_thread(site_of, config, bundle)
         logs.configure(config.log)
         self.guard, self.store.settings = guard, config.store
         self.outbox.use(outputs)
-        self.margins.use(outputs)
+        self.margins.publisher.use(outputs)
+        self.margins.site = site
         await self.intake.swap(config, bundle)
         self._reload_problem = f"A restart is needed to change {', '.join(held)}" if held else None
         log.info("reloaded", bundle=self.intake.bundle_label, needs_restart=held)
@@ -208,7 +229,12 @@ class Daemon:
     async def _wind_down(self) -> None:
         systemd.notify(stopping=1)
         self.intake.finish()
-        await self.outbox.close(_GRACE_S)
+        closing = (
+            self.outbox.close(_GRACE_S),
+            self.margins.publisher.close("The daemon was stopped.", _GRACE_S),
+        )
+        if (await asyncio.gather(*closing))[1]:
+            await self.intake.test_link.say_goodbye()
         self._unstored = await asyncio.to_thread(self.store.close)
         reason = "The daemon was stopped."
         if self._unstored:

@@ -1,4 +1,4 @@
-"""The bundle that a configuration names."""
+"""The bundle, the snapshot and the contingencies that a configuration names."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -10,6 +10,7 @@ from tsadaemon.service.config import Config
 
 if TYPE_CHECKING:
     from tsadaemon.assess.bundle import Bundle
+    from tsadaemon.stability.margins.site import Site
 
 
 def open_bundle(config: Config) -> "Bundle | None":
@@ -25,23 +26,45 @@ def require_bundle(config: Config) -> "Bundle":
     folder = config.bundle or SHIPPED
     stats = (file.stat() for file in sorted(folder.glob("*")) if file.is_file())
     bundle = _loaded(folder, tuple((one.st_ino, one.st_size, one.st_ctime_ns) for one in stats))
-    return _with_snapshot(bundle, config.snapshot) if config.snapshot else bundle
+    return with_snapshot(bundle, config.snapshot) if config.snapshot else bundle
 
 
 @lru_cache(maxsize=1)
 def _loaded(folder: Path, versions_of_files: object) -> "Bundle":
-    """A daemon that is reloaded every few minutes for its snapshot keeps one copy of an unchanged bundle."""
+    """A daemon that is reloaded keeps one copy of an unchanged bundle."""
     from tsadaemon.assess.bundle import load_bundle
 
     return load_bundle(folder)
 
 
-def _with_snapshot(bundle: "Bundle", raw: Path) -> "Bundle":
+def with_snapshot(bundle: "Bundle", raw: Path) -> "Bundle":
+    from tsadaemon.estimation.reconfiguration import reconfigured
     from tsadaemon.estimation.snapshot import snapshot_of
     from tsadaemon.grid.psse import read_case
 
     try:
-        latest = read_case(raw, bundle.grid_files[1], bundle.simplify)
-        return replace(bundle, snapshot=snapshot_of(bundle.case, latest))
+        written_s = raw.stat().st_mtime
+        placement, latest = reconfigured(
+            bundle.placement, read_case(raw, bundle.grid_files[1], bundle.simplify)
+        )
+        snapshot = replace(snapshot_of(placement.case, latest), written_s=written_s)
     except (InputError, OSError) as error:
         raise InputError(f"snapshot: {error}") from None
+    return replace(bundle, case=placement.case, placement=placement, snapshot=snapshot, trained=bundle)
+
+
+def site_of(config: Config, bundle: "Bundle | None") -> "Site":
+    """The settings of the margins, with the site's file read and checked against the bundle's grid."""
+    from tsadaemon.grid.loads import parse_load_mix
+    from tsadaemon.stability.margins.site import Site, read_entries
+
+    settings = config.margins
+    entries = read_entries(settings.contingencies) if settings.contingencies else ()
+    try:
+        loads = parse_load_mix(settings.loads)
+    except InputError as error:
+        raise InputError(f"margins.loads: {error}") from None
+    site = Site(round(settings.clearing_ms), entries, tuple(map(str, settings.pick_up)), loads)
+    if bundle:
+        site.check(bundle.as_trained.case)
+    return site

@@ -37,7 +37,8 @@ class FlowTests:
         self.currents = np.flatnonzero(kind != VOLTAGE)
         self.own_voltage = self.voltages[placement.layout.pmu_of]  # for each column
 
-        self.branches = np.flatnonzero((placement.branch_columns >= 0).all(axis=1))
+        at_home = placement.bus == placement.bus[self.own_voltage]  # false across a split busbar
+        self.branches = np.flatnonzero(np.append(at_home, False)[placement.branch_columns].all(axis=1))
         self.near, self.far = placement.branch_columns[self.branches].T
         self._y = case.admittances[self.branches]
         self._charging = np.array([abs(case.branches[branch].charging) for branch in self.branches])
@@ -52,6 +53,10 @@ class FlowTests:
         buses = placement.bus[self.voltages]
         self.case_load, self._shunt = case.load[buses], case.shunt[buses]
         self._inflow = np.select([kind == MACHINE_CURRENT, kind == BRANCH_CURRENT], [1.0, -1.0])
+        # Once a snapshot has reconfigured the grid, a PMU may no longer measure just the currents at its bus.
+        present = np.bincount(np.r_[case.ends.ravel(), case.machine_buses], minlength=len(case.load))[buses]
+        measured = np.add.reduceat((kind != VOLTAGE) * np.where(at_home, 1, np.nan), self.voltages)
+        self._balances = np.where(measured == present, 1.0, np.nan)
 
     def branch_fit(self, x: Phasors) -> BranchFit:
         v_near, v_far = x[..., self.own_voltage[self.near]], x[..., self.own_voltage[self.far]]
@@ -85,7 +90,7 @@ class FlowTests:
         """[..., PMU]: the power that Kirchhoff's law leaves for each bus's load."""
         v = x[..., self.voltages]
         drawn: Phasors = np.add.reduceat(x * self._inflow, self.voltages, axis=-1) - self._shunt * v
-        return v * drawn.conj()
+        return v * drawn.conj() * self._balances
 
     def bus_misfit(self, x: Phasors) -> Floats:
         """A load may be anything from nothing to twice the case's; a bus without one must balance."""

@@ -21,6 +21,9 @@ _CLEARLY_LOADED_PU = 10 * NO_CURRENT_PU
 
 def adaptation_needed(x: Phasors | None, bundle: Bundle) -> tuple[list[Finding], str | None]:
     """Why the bundle should be adapted, and one command that mends it all. `x` is the live grid, if known."""
+    if not bundle.networks_fit:
+        text = "The networks were not trained on the snapshot's topology, so the look-ahead judges alone."
+        return [Finding("range", f"{text} If it lasts, run `tsadaemon adapt --grid` on the snapshot.")], None
     change, options = _outside_range(x, bundle) if x is not None else ("", [])
     reasons = {
         "range": change and f"The grid has left the bundle's range: {change}.",

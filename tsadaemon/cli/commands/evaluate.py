@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -36,7 +35,7 @@ def command(
     if report:
         require_writable(report)
     # Every fault has an operating point of its own, which a snapshot of the real grid does not describe.
-    graded = replace(require_bundle(settings(config, bundle=bundle)), snapshot=None)
+    graded = require_bundle(settings(config, bundle=bundle)).as_trained
     chosen = conditions_named(condition or ["standard"], graded.placement, graded.ranges[0])
     names = [one.name for one in chosen]
     results = []

@@ -1,4 +1,7 @@
-import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from tsadaemon.cli import options
 
@@ -7,19 +10,34 @@ def command(
     grid: options.Grid = None,
     simplify: options.Simplify = None,
     loads: options.Loads = None,
+    margins: Annotated[
+        bool, Option("--margins", help="Screen the daemon's whole list against the protection, with advice.")
+    ] = False,
+    recording: Annotated[
+        Path | None, Option("--from", metavar="RECORDING", help="The margins at its last quiet moment.")
+    ] = None,
+    outage: Annotated[
+        list[str] | None, Option(metavar="A-B[:ID]", help="The margins with this branch out; repeatable.")
+    ] = None,
+    dispatch: Annotated[
+        list[str] | None, Option(metavar="BUS[:ID]=MW", help="The margins with this output; repeatable.")
+    ] = None,
+    scheduler: options.Scheduler = None,
     config: options.Config = None,
     bundle: options.RequiredBundle = None,
     as_json: options.Json = False,
 ) -> None:
     """Rank every line by the critical clearing time of a bolted fault on it, shortest first."""
-    from dataclasses import asdict
+    from tsadaemon.cli import screening
+    from tsadaemon.cli.context import settings
+    from tsadaemon.grid.redispatch import what_if
 
-    from tsadaemon.cli.grids import chosen_grid
-    from tsadaemon.cli.progress import progress
-    from tsadaemon.grid.loads import parse_load_mix
-    from tsadaemon.grid.screening import screen, table
-
-    case, mix = chosen_grid(grid, simplify, config, bundle).case, parse_load_mix(loads)
-    with progress("Screening lines", len(case.lines)) as advance:
-        ranked = screen(case, mix, advance)
-    print("\n".join(json.dumps(asdict(line)) for line in ranked) if as_json else table(ranked))
+    chosen = settings(config, bundle=bundle)
+    study = screening.study_of(grid, simplify, chosen, recording, loads)
+    if margins or recording or outage or dispatch:
+        study.site.check(study.case)
+        pick_up = study.site.pick_up_units(study.case)
+        point = what_if(study.case, study.point, outage or (), dispatch or (), pick_up)
+        screening.show_margins(study._replace(point=point), scheduler, as_json)
+    else:
+        screening.show_lines(study, scheduler, as_json)

@@ -5,7 +5,6 @@ Test runs have a connection of their own, so that no live frame queues behind a 
 
 import asyncio
 import time
-from dataclasses import replace
 
 import msgspec
 
@@ -52,6 +51,11 @@ class Intake:
     @property
     def bundle_label(self) -> str | None:
         return self.bundle.label if self.bundle else None
+
+    @property
+    def snapshot_age_s(self) -> float | None:
+        written_s = self.bundle.snapshot.written_s if self.bundle and self.bundle.snapshot else None
+        return None if written_s is None else round(time.time() - written_s, 1)
 
     def working(self, now_s: float) -> bool:
         """Whether the live pipeline is getting through its work. Having no data is not a failure."""
@@ -124,4 +128,4 @@ class Intake:
 
 def _for_tests(bundle: Bundle | None) -> Bundle | None:
     """Leave out the site's snapshot: a replayed fault has an operating point of its own."""
-    return replace(bundle, snapshot=None) if bundle and bundle.snapshot else bundle
+    return bundle.as_trained if bundle else None

@@ -73,24 +73,34 @@ class Publisher:
             report("margins", state=margins.state, why=margins.reason)
         payload = msgspec.json.encode(margins)
         # Only QoS 1 tells of a refusal. The rest go at 0, so as not to fill an absent subscriber's queue.
-        qos = int(is_news or not valid_s or self._stored is None or self._refusal is not None)
-        answer = self._link.publish(self._topic, payload, qos=qos, retain=True, expiry_s=valid_s)
-        unawaited(answer)
-        if qos:
-            answer.add_done_callback(self._answered)
+        answer = self._send(payload, int(is_news or not valid_s or self._refusal is not None), valid_s)
         for hook in self._hooks.values():
             hook.offer(margins, payload)
         self._keep(margins)
         return answer
 
+    def repeat(self) -> None:
+        """On connecting, since the last will may have taken the retained message's place."""
+        if until := self._latest.valid_until:
+            self._send(msgspec.json.encode(self._latest), 1, max((time_ns(until) - time.time_ns()) // NS, 1))
+
     def problem(self) -> str | None:
         return self._refusal or next(filter(None, (hook.problem for hook in self._hooks.values())), None)
 
-    async def close(self, reason: str, timeout_s: float) -> None:
+    async def close(self, reason: str, timeout_s: float) -> bool:
+        """Whether the broker has taken the last word, so that it can do without the will."""
         answer = self.publish(Margins(state="unknown", reason=reason), None)
         sending = [hook.sending for hook in self._hooks.values() if hook.sending]
         await asyncio.wait([answer, *sending], timeout=timeout_s)
         self.use([])
+        return answer.done() and not answer.exception()
+
+    def _send(self, payload: bytes, qos: int, expiry_s: int | None) -> asyncio.Future[None]:
+        answer = self._link.publish(self._topic, payload, qos=qos, retain=True, expiry_s=expiry_s)
+        unawaited(answer)
+        if qos:
+            answer.add_done_callback(self._answered)
+        return answer
 
     def _answered(self, answer: asyncio.Future[None]) -> None:
         error = None if answer.cancelled() else answer.exception()

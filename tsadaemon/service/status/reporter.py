@@ -43,6 +43,7 @@ class Status(msgspec.Struct, kw_only=True, frozen=True):
     pmus_reporting: int = 0
     pmus_missing: list[str] = []
     data_age_s: float | None = None
+    snapshot_age_s: float | None = None
     adapt_command: str | None = None
     dropped: dict[str, int] = {}
     bundle: str | None = None
@@ -128,6 +129,7 @@ class StatusReporter:
             pmus_reporting=len(health.reporting),
             pmus_missing=health.missing,
             data_age_s=age_s,
+            snapshot_age_s=self._intake.snapshot_age_s,
             adapt_command=health.adapt_command,
             dropped=self._dropped() | frames,
             bundle=self._intake.bundle_label,

@@ -9,6 +9,9 @@ from prometheus_client.registry import Collector
 
 from tsadaemon.assess.message import EventMessage, Severity, Verdict
 from tsadaemon.service.daemon import Daemon
+from tsadaemon.stability.margins.message import State
+
+_MOST_MARGINS = 10
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -79,6 +82,22 @@ class Metrics(Collector):
         yield _gauges("pmu_delay_seconds", "Arrival after most PMUs", "pmu", delays_s)
         locked = {n: p.clock == "locked" for n, p in pmus}
         yield _gauges("pmu_clock_locked", "1 if its clock is locked and agrees", "pmu", locked)
+        yield _gauge("snapshot_age_seconds", "Since its file was written", intake.snapshot_age_s)
+        yield from self._margins()
+
+    def _margins(self) -> Iterator[Metric]:
+        service = self._daemon.margins
+        margins, is_on = service.current, bool(self._daemon.bundle and self._daemon.config.margins.enabled)
+        states = {state: state == margins.state for state in get_args(State) if is_on}
+        yield _gauges("margins_state", "1 for the current state", "state", states)
+        rows = [row for row in margins.contingencies if not row.splits_grid]
+        spare_s = {row.name: row.margin_ms / 1e3 for row in rows[:_MOST_MARGINS] if row.margin_ms is not None}
+        yield _gauges(
+            "margin_seconds", "Critical clearing time less the protection's", "contingency", spare_s
+        )
+        failing = sum(not row.holds for row in rows) if margins.total else None
+        yield _gauge("margins_failing", "Contingencies that would not hold", failing)
+        yield _gauge("margins_step_seconds", "How long the last screening took", service.step_s)
 
 
 def _gauge(name: str, text: str, value: float | None) -> Metric:

@@ -1,0 +1,96 @@
+"""The work of `screen`: which operating point, and how to print what comes of it."""
+
+import json
+import sys
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from tsadaemon.assess.message import iso_time
+from tsadaemon.cli.context import require_bundle
+from tsadaemon.cli.grids import chosen_grid
+from tsadaemon.cli.progress import progress
+from tsadaemon.errors import InputError
+from tsadaemon.estimation.snapshot import point_of
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.loads import parse_load_mix
+from tsadaemon.grid.scenarios import Scenarios, own_point
+from tsadaemon.grid.screening import Criticality, screen, table
+from tsadaemon.service.config import Config
+from tsadaemon.service.model import site_of
+from tsadaemon.stability.margins import report
+from tsadaemon.stability.margins.message import Margin
+from tsadaemon.stability.margins.site import Site
+
+
+class Study(NamedTuple):
+    case: Case
+    point: Scenarios
+    site: Site
+    as_of: str | None = None
+    doubt: str | None = None  # of the estimate
+
+
+def study_of(
+    grid: tuple[Path, Path] | None,
+    simplify: list[str] | None,
+    config: Config,
+    recording: Path | None,
+    loads: str | None,
+) -> Study:
+    site = site_of(config, None)
+    site = replace(site, loads=parse_load_mix(loads)) if loads else site
+    if grid and recording:
+        raise InputError("--from needs the PMUs of a bundle, which --grid does not have")
+    if grid or simplify or not (config.bundle or config.snapshot or recording):
+        case = chosen_grid(grid, simplify, None, None).case
+        return Study(case, own_point(case), site)
+    bundle = require_bundle(config)
+    case = bundle.case
+    if bundle.snapshot:
+        age_s = time.time() - (bundle.snapshot.written_s or 0.0)
+        print(
+            f"Using the snapshot {config.snapshot}, written {age_s / 60:,.0f} minutes ago.", file=sys.stderr
+        )
+    if recording:
+        from tsadaemon.assess.quiet_moment import last_quiet_estimate
+        from tsadaemon.formats.recordings import read_recording
+
+        estimate, t_ns = last_quiet_estimate(
+            bundle, read_recording(recording, config.channel_map), str(recording)
+        )
+        return Study(case, estimate.point, site, iso_time(t_ns), report.doubt_of_rivals(case, estimate, site))
+    return Study(case, point_of(case, bundle.snapshot) if bundle.snapshot else own_point(case), site)
+
+
+def show_lines(study: Study, scheduler: str | None, as_json: bool) -> None:
+    case, point = study.case, study.point
+    with progress("Screening lines", int(point.in_service[0, case.lines].sum())) as advance:
+        ranked = screen(case, study.site.loads, advance, point, scheduler)
+    print("\n".join(json.dumps(asdict(line)) for line in ranked) if as_json else table(ranked))
+
+
+def show_margins(study: Study, scheduler: str | None, as_json: bool) -> None:
+    case, point, site = study[:3]
+    with progress("Screening contingencies", len(site.contingencies(case, point))) as advance:
+        found = report.margins_at(case, point, site, study.as_of, study.doubt, advance, scheduler)
+    rows = found.contingencies
+    summary = f"{found.state.upper()}{f' at {study.as_of}' if study.as_of else ''}. {found.reason}"
+    if as_json:
+        print("\n".join(json.dumps(msgspec.to_builtins(row)) for row in rows))
+        print(summary, file=sys.stderr)
+    else:
+        plain = [msgspec.convert(row, Criticality, from_attributes=True) for row in rows]
+        print(table(plain, [_remark(row) for row in rows], "Contingency"), summary, sep="\n\n")
+
+
+def _remark(row: Margin) -> str:
+    if row.holds:
+        return ""
+    advice = f"back off {report.in_words(row.back_off)}" if row.back_off else "no back-off was found"
+    return (
+        f"slips when cleared in {row.clearing_s * 1e3:.0f} ms; {advice}" if row.line else f"slips; {advice}"
+    )

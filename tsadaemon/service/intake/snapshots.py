@@ -1,0 +1,86 @@
+"""Follows the state estimator's file: takes up each new one, and stops trusting one that has grown old."""
+
+import asyncio
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import structlog
+
+from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.monitor import warm_up
+from tsadaemon.errors import InputError
+from tsadaemon.service.intake.intake import Intake
+from tsadaemon.service.model import with_snapshot
+
+LOOK_EVERY_S = 1.0
+
+log = structlog.get_logger()
+
+
+class SnapshotWatch:
+    """`swapping` is held by whoever else changes the bundle."""
+
+    def __init__(self, intake: Intake, swapping: asyncio.Lock) -> None:
+        self._intake, self._swapping = intake, swapping
+        self._failure: str | None = None
+
+    def problem(self, now_s: float) -> str | None:
+        bundle, most_s = self._intake.bundle, self._intake.config.snapshot_max_age_s
+        if not (bundle and bundle.snapshot):
+            return None
+        if self._failure:
+            return f"The new snapshot cannot be used, so the last one still is: {self._failure}"
+        return (
+            f"The snapshot is over {most_s:g} s old, and no longer trusted"
+            if bundle.snapshot.is_old
+            else None
+        )
+
+    async def run(self) -> None:
+        seen, taken = None, None
+        while True:
+            async with self._swapping:
+                path, bundle = self._intake.config.snapshot, self._intake.bundle
+                if path and bundle and bundle.snapshot:
+                    last, seen = seen, await asyncio.to_thread(_version, path)
+                    if last is None and seen and seen[0] == bundle.snapshot.written_s:
+                        taken = seen
+                    # A file that is still being written has changed again by the next look.
+                    if seen and seen == last != taken:
+                        taken, bundle = seen, await self._read(bundle, path)
+                    await self._use(bundle)
+            await asyncio.sleep(LOOK_EVERY_S)
+
+    async def _read(self, bundle: Bundle, path: Path) -> Bundle:
+        try:
+            new = await asyncio.to_thread(with_snapshot, bundle.as_trained, path)
+            if new.placement is not bundle.placement:
+                await asyncio.to_thread(warm_up, new)
+        except Exception as error:  # whatever is in the file, the daemon goes on with the last
+            self._failure = (
+                str(error).removeprefix("snapshot: ") if isinstance(error, InputError) else repr(error)
+            )
+            log.error("the snapshot was not taken up", cause=self._failure)
+            return bundle
+        self._failure = None
+        log.info("took up a snapshot", file=str(path), networks_fit=new.networks_fit)
+        return new
+
+    async def _use(self, bundle: Bundle) -> None:
+        assert bundle.snapshot
+        config = self._intake.config
+        # A file from the future would otherwise be trusted for as long as its date is wrong.
+        is_old = abs(time.time() - (bundle.snapshot.written_s or 0.0)) > config.snapshot_max_age_s
+        if is_old != bundle.snapshot.is_old:
+            bundle = replace(bundle, snapshot=replace(bundle.snapshot, is_old=is_old))
+        if bundle is not self._intake.bundle:
+            await self._intake.swap(config, bundle)
+
+
+def _version(path: Path) -> tuple[float, int, int] | None:
+    try:
+        found = path.stat()
+    except OSError:  # it may be between two versions; if it stays away, the last one grows old
+        return None
+    return found.st_mtime, found.st_ino, found.st_size

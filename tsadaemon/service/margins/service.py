@@ -1,0 +1,149 @@
+"""The live margins: has the quiet data screened, and says `unknown` whenever a result cannot stand."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from tsadaemon.assess.health import Health
+from tsadaemon.assess.message import EventMessage, iso_time, time_ns
+from tsadaemon.frames.recording import NS
+from tsadaemon.service import backoff
+from tsadaemon.service.intake.intake import Intake
+from tsadaemon.service.logs import Throttle
+from tsadaemon.service.margins.protocol import Answer, Job
+from tsadaemon.service.margins.publisher import Publisher
+from tsadaemon.service.margins.screener import Screener, ScreenerFailed
+from tsadaemon.service.margins.steadying import Steadying
+from tsadaemon.stability.margins.message import Margins
+from tsadaemon.stability.margins.operating_point import SPAN_S
+from tsadaemon.stability.margins.site import Site
+
+PERIOD_S = 1.0
+VALID_S = 10  # past the data's arrival; a grid whose steps take longer gets a few steps' time
+_STEPS_VALID, _LONGEST_VALID_S = 3, 60
+_REPEAT_UNKNOWN_S = 5.0
+_OLDEST_DATA_S = 10.0
+_SETTLING_NS = NS // 10  # after a switching, for the PMUs' filters
+
+
+class MarginsService:
+    def __init__(
+        self, intake: Intake, publisher: Publisher, site: Site, health: Callable[[], Health]
+    ) -> None:
+        self.site, self.publisher = site, publisher
+        self.screener = Screener(lambda: intake.live.pipeline.verdict_due)
+        self.step_s = 0.0  # how long the last screening took
+        self._intake, self._health = intake, health
+        self._steadying = Steadying()
+        self._disturbed_ns, self._is_disturbed = 0, False  # the last switching; and whether it is unscreened
+        self._said_s = self._stands_until_s = -math.inf
+        self._failures = 0
+        self._failure: str | None = None
+        self._log = Throttle("the screening failed")
+
+    @property
+    def current(self) -> Margins:
+        return self.publisher.current
+
+    def problem(self, now_s: float) -> str | None:
+        return self._failure or self.publisher.problem()
+
+    def observe(self, message: EventMessage) -> None:
+        """A switching on the live grid voids the margins, and any screening under way."""
+        when = message.last_switching_time
+        if when and message.disturbances and time_ns(when) != self._disturbed_ns:
+            self._disturbed_ns, self._is_disturbed = time_ns(when), True
+            if self.current.state != "unknown":
+                asyncio.get_running_loop().call_soon(self._say_unknown, "The grid has just been disturbed.")
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._keep_screening())
+                group.create_task(self._keep_watch())
+        finally:
+            await self.screener.close()
+
+    async def _keep_watch(self) -> None:
+        """A result must not outlast its data, however long the next takes."""
+        while True:
+            now_s, is_known = time.monotonic(), self.current.state != "unknown"
+            obstacle = self._obstacle()
+            if obstacle and (is_known or obstacle != self.current.reason):
+                self._say_unknown(obstacle)
+            elif now_s > self._stands_until_s and is_known:
+                self._say_unknown("The screening is not keeping up.")
+            elif now_s - self._said_s > _REPEAT_UNKNOWN_S and not is_known:
+                self._say_unknown(obstacle or self._failure or self.current.reason)
+            await asyncio.sleep(PERIOD_S / 2)
+
+    async def _keep_screening(self) -> None:
+        while True:
+            began_s = time.monotonic()
+            if not self._obstacle() and not self._intake.live.pipeline.verdict_due:
+                await self._screen(began_s)
+            elif not self._intake.config.margins.enabled:
+                await self.screener.close()
+            period_s = PERIOD_S / 4 if self.current.state == "unknown" and self._is_disturbed else PERIOD_S
+            await asyncio.sleep(max(began_s + period_s - time.monotonic(), PERIOD_S / 50))
+
+    def _obstacle(self) -> str | None:
+        """Why the live data gives no margins, whatever the screening might find."""
+        intake, health = self._intake, self._health()
+        inspection = intake.live.pipeline.inspection
+        if not intake.config.margins.enabled:
+            return "Margins are turned off: see `margins.enabled`."
+        if intake.bundle is None:
+            return "With no bundle there is no grid to screen."
+        if health.state == "blind" or health.newest_ns is None:
+            return health.reason
+        if intake.live.pipeline.slipping:
+            return "A machine has slipped."
+        if abs(time.time_ns() - health.newest_ns) > _OLDEST_DATA_S * NS:
+            return "The data is stale, or its clock or this host's is wrong."
+        return next(iter(inspection.doubts), None) if inspection else None
+
+    async def _screen(self, began_s: float) -> None:
+        intake, disturbed_ns, site = self._intake, self._disturbed_ns, self.site
+        bundle, recent = intake.bundle, intake.live.pipeline.recent(SPAN_S)
+        if bundle is None or not len(recent):
+            return
+        if disturbed_ns <= recent.t_ns[-1]:  # else the data's clock has gone back since
+            recent = recent[recent.t_ns >= min(disturbed_ns + _SETTLING_NS, recent.t_ns[-1])]
+        phasors = recent.in_layout(bundle.placement.layout).phasors.copy()
+        job = Job(recent.t_ns.copy(), phasors, iso_time(recent.t_ns[-1]), self._is_disturbed)
+        try:
+            answer = await self.screener.ask(bundle, site, intake.config.margins.nice, job)
+        except ScreenerFailed as error:
+            self._failures += 1
+            self._failure = f"The margins' screening process failed: {error}."
+            self._log.warn(cause=str(error))
+            self._say_unknown(self._failure)
+            await asyncio.sleep(backoff.delay_s(self._failures, PERIOD_S, 60))
+            return
+        self._failures, self._failure = 0, None
+        last_step_s, self.step_s = self.step_s, time.monotonic() - began_s
+        if disturbed_ns == self._disturbed_ns and site is self.site and not self._obstacle():
+            self._is_disturbed &= not answer.margins.total
+            lasts_s = min(max(VALID_S, _STEPS_VALID * max(self.step_s, last_step_s)), _LONGEST_VALID_S)
+            self._say(answer, began_s + lasts_s, recent.test)
+
+    def _say(self, answer: Answer, until_s: float, test: bool) -> None:
+        now_s = time.monotonic()
+        if until_s - now_s < 1:
+            self._say_unknown("The screening is not keeping up.")
+            return
+        margins = self._steadying.steadied(answer.margins, answer.is_doubt, now_s)
+        self._stands_until_s = until_s - PERIOD_S / 2
+        self._publish(msgspec.structs.replace(margins, test=test), math.ceil(until_s - now_s))
+
+    def _say_unknown(self, reason: str) -> None:
+        self._publish(Margins(state="unknown", reason=reason, test=self.current.test), VALID_S)
+
+    def _publish(self, margins: Margins, valid_s: int) -> None:
+        self._said_s = time.monotonic()
+        aged = msgspec.structs.replace(margins, snapshot_age_s=self._intake.snapshot_age_s)
+        self.publisher.publish(aged, valid_s)
