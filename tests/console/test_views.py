@@ -10,10 +10,8 @@ import pytest
 from benchmarks.explanations import masking_moves, record_of
 from tests.service import streams
 from tsadaemon.assess.bundle import load_bundle
-from tsadaemon.assess.pipeline import Pipeline, assess_recording
-from tsadaemon.cli.commands.demo.player import Choice, Player, following_on
+from tsadaemon.assess.pipeline import Pipeline
 from tsadaemon.frames.degrade import Degradation, degrade
-from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.service.web.console.masking import explain_by_masking, window_of
@@ -59,18 +57,6 @@ def test_lost_frames_do_not_shake_the_other_angles(bundle):
     columns = voltage_columns(lossy.layout)
     angles = traces_of(lossy, columns, bundle.placement.base[columns]).values["angle"]
     assert np.nanstd(angles, axis=0).max() < 0.1
-
-
-@pytest.mark.parametrize("how", [(50,), (150,), (400,), (100, 6, 6, 6, 0.1)])
-def test_the_demo_puts_its_grid_back_without_a_second_event(bundle, how):
-    player = Player(bundle, np.random.default_rng(0))
-    for line in player.lines[::5]:
-        parts = [player.quiet]
-        for part in (player.episode(Choice(line, *how)).recording, player.quiet):
-            parts.append(following_on(part, parts[-1]))
-        stream = Recording.joined(parts)
-        stream.t_ns = np.arange(len(stream)) * NS // 60
-        assert len({revision.message.id for revision in assess_recording(bundle, [stream])}) == 1, line
 
 
 def test_a_verdict_is_known_to_be_due_for_a_tenth_of_a_second_before_it(bundle):

@@ -13,7 +13,8 @@ from aiohttp import web
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.cli.commands.demo.faults import DemoFault, stable_and_unstable
-from tsadaemon.cli.commands.demo.player import LEAD_IN_S, LONGEST_FAULT_MS, Choice, Player
+from tsadaemon.cli.commands.demo.grid import LONGEST_FAULT_MS, Choice, DemoGrid
+from tsadaemon.cli.commands.demo.player import Player
 from tsadaemon.cli.context import require_bundle, settings
 from tsadaemon.cli.progress import busy
 from tsadaemon.errors import InputError
@@ -36,14 +37,15 @@ def run_console(given: Config) -> None:
     with busy("Starting a broker and the daemon"):
         bundle = warm_bundle(settings(None, bundle=str(require_bundle(given).folder)))
         assert bundle
-        player = Player(bundle, np.random.default_rng())
+        grid = DemoGrid(bundle, np.random.default_rng())
         _, suggested = stable_and_unstable(bundle.case)
     logs.configure(LogSettings(level="error"))
     with TemporaryDirectory(prefix="tsadaemon-demo-") as folder:
-        asyncio.run(_serve(bundle, Path(folder), player, suggested))
+        asyncio.run(_serve(bundle, Path(folder), grid, suggested))
 
 
-async def _serve(bundle: Bundle, state_dir: Path, player: Player, suggested: DemoFault) -> None:
+async def _serve(bundle: Bundle, state_dir: Path, grid: DemoGrid, suggested: DemoFault) -> None:
+    player = Player(grid, bundle.rate_fps)
     async with embedded_broker() as url:
         address = f"127.0.0.1:{free_port()}"  # not the usual port: a real console must never show a demo
         config = settings(None, bundle=str(bundle.folder), broker=url, state_dir=state_dir, http=address)
@@ -51,23 +53,27 @@ async def _serve(bundle: Bundle, state_dir: Path, player: Player, suggested: Dem
         for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(ending, daemon.stop)
         async with (
-            http.serving(daemon, _routes(bundle, player, suggested)),
+            http.serving(daemon, _routes(bundle, grid, player, suggested)),
             connected(config.broker) as client,
             asyncio.TaskGroup() as group,
         ):
             streaming = group.create_task(player.stream(client, f"{Topics(config.prefix).frames}/demo"))
-            print(f"Open http://{config.http.listen}/ and trip a line. Ctrl-C stops the demo.", flush=True)
+            print(f"Open http://{config.http.listen}/ and fault a line. Ctrl-C stops the demo.", flush=True)
             await daemon.run()
             await end(streaming)
 
 
-def _routes(bundle: Bundle, player: Player, suggested: DemoFault) -> list[web.RouteDef]:
+def _routes(bundle: Bundle, grid: DemoGrid, player: Player, suggested: DemoFault) -> list[web.RouteDef]:
+    machine = grid.slipping_in(suggested)
+
     async def choices(request: web.Request) -> web.Response:
         return json_response(
             {
-                "lines": player.lines,
+                "lines": grid.lines,
+                "outputs_mw": grid.outputs_mw,
                 "pmus": len(bundle.placement.buses),
                 "line": suggested.line,
+                "machine": machine,
                 "duration_ms": round(suggested.duration_s * 1e3),
                 "longest_ms": LONGEST_FAULT_MS,
             }
@@ -75,13 +81,18 @@ def _routes(bundle: Bundle, player: Player, suggested: DemoFault) -> list[web.Ro
 
     async def inject(request: web.Request) -> web.Response:
         try:
-            episode = await asyncio.to_thread(player.episode, await read_body(request, Choice))
+            episode = await asyncio.to_thread(grid.episode, await read_body(request, Choice))
         except InputError as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from None
         if player.busy:
-            raise web.HTTPConflict(text="Another fault is still playing: wait a few seconds.\n")
+            raise web.HTTPConflict(text="The last one is still playing: wait a few seconds.\n")
         player.start(episode)
-        lasts_s = len(episode.recording) / bundle.rate_fps
-        return json_response({"story": episode.story, "fault_in_s": LEAD_IN_S, "lasts_s": lasts_s})
+        return json_response(
+            {
+                "story": episode.story,
+                "begins_in_s": episode.begins_in_s,
+                "lasts_s": episode.pause_s + len(episode.recording) / bundle.rate_fps,
+            }
+        )
 
     return [web.get("/demo/faults", choices, name=DEMO_ROUTE), web.post("/demo/faults", inject)]
