@@ -82,7 +82,7 @@ def test_an_equivalent_on_which_no_fault_shows_is_never_faulted(case39, hz):
 def test_the_mixture_holds_each_surprise_with_its_window_at_the_last_switching(case39):
     mixture = with_variations(case39, (Variation(1.0, FIELD),))
     assert sum(count for _, count in batches_of(mixture, 9999, 512)) == 9999
-    by_kind = {variation.surprise: variation for variation in mixture}
-    assert {"two-lines", "unit-trip", "load-loss", "controls-off", "far-dispatch"} < by_kind.keys()
+    by_kind = {variation.name: variation for variation in mixture}
+    assert {"two-lines", "unit-trip", "load-loss", "motors", "far-dispatch"} < by_kind.keys()
     late, _ = by_kind["late-trip"].draw(case39, 32, [0], None)
     assert np.array_equal(late.clear_s, late.switchings["time_s"][:, 2])

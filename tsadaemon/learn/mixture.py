@@ -16,13 +16,13 @@ from tsadaemon.learn.aiming import Aim
 
 _LONGEST_FAULT_S = 0.6
 _LOAD_MIXES = tuple(map(parse_load_mix, ("1:0:0", "0:1:0", "0:0:1", "0:1:0,1:0:0")))
-_MOTOR_MIXES = tuple(map(parse_load_mix, ("90:0:0:10", "40:0:0:60")))
 # A control that is off hardly shows in the window, so more of those would only blur the labels.
 _SURPRISE_SHARES = {
     "two-lines": 0.03,
     "late-trip": 0.02,
     "unit-trip": 0.05,
     "load-loss": 0.05,
+    "motors": 0.06,
     "controls-off": 0.02,
     "far-dispatch": 0.04,
     "no-fault": 0.01,
@@ -42,7 +42,7 @@ class SeedUse(IntEnum):
 class Variation:
     share: float
     ranges: Ranges
-    surprise: str | None = None  # one of `SURPRISES`; else a line fault and its clearing
+    name: str = "plain"  # of one of `SURPRISES`; any other is a line fault and its clearing
 
     def draw(self, case: Case, count: int, seed: list[int], aim: Aim | None) -> tuple[Scenarios, Floats]:
         """Events and their weights. `clear_s` is the last switching, at which the networks' window starts."""
@@ -50,8 +50,8 @@ class Variation:
             scenarios, weight = aim.draw(case, count, seed, self.ranges)
         else:
             scenarios, weight = draw(case, count, seed, self.ranges), np.ones(count)
-        if self.surprise:
-            _, rework = SURPRISES[self.surprise]
+        if self.name in SURPRISES:
+            _, rework = SURPRISES[self.name]
             with suppress(InputError):  # a small grid may have no second line or machine to lose
                 scenarios = rework(case, scenarios, np.random.default_rng([*seed, 2]))
         return replace(scenarios, clear_s=scenarios.last_s), weight
@@ -66,16 +66,16 @@ def with_variations(case: Case, operating: Mixture) -> Mixture:
     for plain in operating:
         ranges = plain.ranges
         long_s = (ranges.duration_s[1], max(_LONGEST_FAULT_S, ranges.duration_s[1]))
+        everyday = replace(ranges, duration_s=(0.06, 0.12), bolted_share=0.1, x_fault=(0.005, 0.2))
         varied = [
-            Variation(0.12, replace(ranges, parameter_error=0.05)),
-            Variation(0.03, replace(ranges, duration_s=(0.06, 0.12), bolted_share=0.1, x_fault=(0.005, 0.2))),
-            Variation(0.03, replace(ranges, duration_s=long_s, x_fault=(0.005, 0.1))),
-            Variation(0.1, replace(ranges, load_mixes=_LOAD_MIXES)),
-            Variation(0.06, replace(ranges, load_mixes=_MOTOR_MIXES)),
+            Variation(0.12, replace(ranges, parameter_error=0.05), "wrong-model"),
+            Variation(0.03, everyday, "everyday"),
+            Variation(0.03, replace(ranges, duration_s=long_s, x_fault=(0.005, 0.1)), "long-fault"),
+            Variation(0.1, replace(ranges, load_mixes=_LOAD_MIXES), "zip-loads"),
         ]
         stressed = [
-            Variation(0.02, replace(ranges, outage_share=1.0, lines_out=2)),
-            Variation(0.02, replace(ranges, offline_share=1.0)),
+            Variation(0.02, replace(ranges, outage_share=1.0, lines_out=2), "two-lines-out"),
+            Variation(0.02, replace(ranges, offline_share=1.0), "machine-offline"),
             *(Variation(share, SURPRISES[kind][0](ranges), kind) for kind, share in _SURPRISE_SHARES.items()),
         ]
         operable = {ranges: _operable(case, ranges) for ranges in {one.ranges for one in stressed}}
