@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.grid.played_loads import played
 from tests.grid.small_case import DYR, V33, raw_text
@@ -206,3 +208,18 @@ def test_an_island_s_rotor_runs_away_when_the_line_blocks_and_that_is_no_slip(li
     assert case.in_spread.tolist() == [True, True, False]
     assert runs.angles_deg[0, -1, 2] > 720 + runs.angles_deg[0, -1, 0]
     assert not runs.unstable[0]
+
+
+@given(st.integers(0, 200), st.sampled_from(["", "0", "-1", "2", "90", "1e19", "1e-300", "nan", "'"]))
+@settings(max_examples=200)
+def test_damaged_records_give_a_finite_line_or_a_message(link, at, junk):
+    fields = f"{HEAD},\f,{CONVERTERS}".split(",")
+    fields[at % len(fields)] = junk
+    head, _, converters = ",".join(fields).partition(",\f,")
+    try:
+        case = link(head, converters)
+    except InputError as error:
+        assert "small" in str(error)
+    else:
+        assert np.isfinite(case.load).all()
+        assert all(np.isfinite(line.device.values).all() for line in case.dc_lines)
