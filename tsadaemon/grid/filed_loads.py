@@ -1,5 +1,6 @@
 """The load models and DC lines that a case's files give, as devices."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -47,12 +48,15 @@ def filed_catalogue(case: Case) -> Catalogue:
     """The load models, and then the DC lines."""
     placed = [(load.bus, load.device) for load in case.load_models]
     placed += [(line.ends[0], line.device) for line in case.dc_lines]
-    named = []
-    for bus, filed in placed:
-        device = Device(int(case.bus_numbers[bus]), case.nominal_hz)
-        wire_in(device, MODELS[filed.model], filed.values, {})
-        named.append((f"the models at bus {device.bus_number} ({filed.model})", device))
-    return Catalogue(case, named, draws_power=True)
+
+    def named() -> Iterator[tuple[str, Device]]:
+        """One at a time: a composite load's graph is large, and a grid may have thousands."""
+        for bus, filed in placed:
+            device = Device(int(case.bus_numbers[bus]), case.nominal_hz)
+            wire_in(device, MODELS[filed.model], filed.values, {})
+            yield f"the models at bus {device.bus_number} ({filed.model})", device
+
+    return Catalogue(case, named(), draws_power=True)
 
 
 def _dc_levels(case: Case, power: Phasors) -> Floats:
