@@ -25,12 +25,13 @@ def slipping(t_s):
     return 30 + 400 * t_s**2
 
 
-@pytest.mark.parametrize("rate_fps", [30, 50, 120])
+@pytest.mark.parametrize("rate_fps", [25, 30, 50, 120])
 @pytest.mark.parametrize(
     ("place", "channels", "by_s"), [(0.45, "VI", 1.75), (0.3, "VI", 1.8), (0.45, "V", 2.3), (0.1, "V", 3.0)]
 )
 def test_a_slip_is_one_critical_event(place, channels, by_s, rate_fps):
-    (revision,) = revisions_of(on_the_tie(slipping, place, channels, rate_fps, 3.2), with_bundle=False)
+    *sags, revision = revisions_of(on_the_tie(slipping, place, channels, rate_fps, 3.2), with_bundle=False)
+    assert len(sags) == ((rate_fps, place) == (25, 0.1))  # there, a fast and shallow dip looks like a fault
     message = revision.message
     assert (message.verdict, message.severity, message.outcome, revision.alarm) == (
         "unstable",

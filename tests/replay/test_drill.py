@@ -179,7 +179,7 @@ def test_the_example_is_the_standard_drill(tsa_replay):
         ("[faults]\nline = '16-19'", "whose loss leaves one grid"),
         ("[faults]\nline = []", "line names no line"),
         ("[faults]\nline = '3-4'\nlines_out = 1", "cannot go together"),
-        ("[faults]\nsequence = 'reclose'", "grades first verdicts"),
+        ("[faults]\nsequence = 'never-clears'", "its faults must clear"),
         ("[[sweep]]\nvary = 'packet-loss'\nlevels = [0.1]", "did you mean packet_loss?"),
         ("[[sweep]]\nvary = 'packet_loss'\nlevels = [0.1, 20]", "packet_loss is 20"),
         ("[[sweep]]\nvary = 'packet_loss'\nlevels = [0.1, 0.1]", "twice"),

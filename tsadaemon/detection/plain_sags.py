@@ -160,7 +160,7 @@ class PlainSagDetector:
         half = (1 + depth) / 2
         bottom = onset + int(np.argmax(v[onset:] <= min(half, SAG)))
         start = bottom - int(np.argmax(v[bottom::-1] > half)) + 1 if (v[:bottom] > half).any() else onset
-        changes = changes_within_edge(t, v)
+        changes = _changes_within_edge(t, v)
         # A fault may sink on after its step. In a swinging grid, the step must be most of the whole sag.
         first_depth = (
             depth if self._onset_ns < self._swinging_until_ns else min(v[bottom : bottom + 3].min(), SAG)
@@ -188,7 +188,7 @@ class PlainSagDetector:
         return _Sag(fault, bool(is_sudden), bool(is_certain), is_glitch or is_dead)
 
 
-def changes_within_edge(t: Ints, values: Floats) -> Floats:
+def _changes_within_edge(t: Ints, values: Floats) -> Floats:
     """Each value less the one an edge before it."""
     return np.asarray(values - values[np.maximum(t.searchsorted(t - EDGE_NS, "right") - 1, 0)])
 
@@ -211,13 +211,13 @@ def _end_of(t: Ints, v: Floats, onset: int, current: Floats | None, ended: bool)
         usual = np.fmin.reduce(current[: onset + 1])
         highest = np.fmax.accumulate(np.where(np.arange(len(v)) < onset, usual, current))
         stopped = settled & (current - usual < 0.25 * (highest - usual))
-        stopped &= -changes_within_edge(t, current) > SUDDEN / 2 * (highest - usual)
+        stopped &= -_changes_within_edge(t, current) > SUDDEN / 2 * (highest - usual)
         if stopped.any() and (back is None or t[back] > t[stopped.argmax()] + EDGE_NS):
             row = int(stopped.argmax())
-            if not (changes_within_edge(t, v)[row:][:3] > 0.3 * (1 - lowest[row])).any():
+            if not (_changes_within_edge(t, v)[row:][:3] > 0.3 * (1 - lowest[row])).any():
                 return _steepest(t, -current, row), "current"
 
-    rises = changes_within_edge(t, v) / np.maximum(1 - lowest, 1 - SAG)
+    rises = _changes_within_edge(t, v) / np.maximum(1 - lowest, 1 - SAG)
     if back is not None:
         near = np.flatnonzero(abs(t - t[back]) <= EDGE_NS)
         if (

@@ -10,7 +10,7 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel, widened
 from tsadaemon.detection.out_of_step import PoleSlip
-from tsadaemon.detection.plain_sags import EDGE_NS, SUDDEN, changes_within_edge
+from tsadaemon.detection.plain_sags import EDGE_NS, SUDDEN
 from tsadaemon.detection.rotor_angles import magnitude
 from tsadaemon.frames.recording import NS
 from tsadaemon.stream.ring import Ring
@@ -72,11 +72,12 @@ class PlainOutOfStepDetector:
         while _find_dip(ring.t_ns, ring.phasors, ring.layout.is_voltage, self._state, self._done, self._span):
             for column in np.flatnonzero(self._done).tolist():
                 if slipped_ns := self._judge(column, now_ns := int(self._span[0])):
+                    self._dips.clear()
                     return PoleSlip(now_ns, slipped_ns, [], False, ring.layout.channels[column][0])
         return None
 
     def restart(self) -> None:
-        self._dips.clear()
+        """The dips are kept: at a slow rate, a slip's first ones may have been told as faults."""
 
     def forget_dips(self) -> None:
         """A fault's dip is told by its edges, so there is nothing to forget."""
@@ -95,7 +96,9 @@ class PlainOutOfStepDetector:
         turned = np.flatnonzero(v[entry::-1] < np.maximum.accumulate(v[entry::-1]) - _DIP / 2)
         first = entry - int(turned[0]) if len(turned) else 0
         top = first + int(v[first : entry + 1].argmax())
-        steepest = -changes_within_edge(t[top:], v[top:]).min()
+        # A step that falls on a frame is shared between two, so slow rates look back a little further.
+        since_ns, back_ns = t[top:] - t[top], max(EDGE_NS, 1.35 * np.diff(t).min())
+        steepest = (np.interp(since_ns - back_ns, since_ns, v[top:]) - v[top:]).max()
         if steepest > SUDDEN * (v[top] - v[bottom]) or np.diff(t[entry:]).max() > 3 * EDGE_NS:
             self._dips.pop(column, None)
             return None
