@@ -11,7 +11,6 @@ from tsadaemon.errors import InputError
 from tsadaemon.formats.tables import blocks
 from tsadaemon.frames.recording import NS
 
-pytestmark = pytest.mark.usefixtures("either_parser")
 HEADER = "time,BUS1.V.mag,BUS1.V.deg,BUS1.I_2.mag,BUS1.I_2.deg,BUS1.freq,BUS1.stat"
 ROWS = [f"2026-01-31T08:15:00.{20 * n:03}Z,199{n:03}.5,-12.25,1234.5,170.125,49.98,2048" for n in range(12)]
 CLEAN = "\n".join([HEADER, *ROWS, ""])
@@ -65,6 +64,8 @@ SAVED_AS = {
     "a title": "Export of 31 January,,,,,,\nRate,50\n\n" + CLEAN,
     "a row of units": CLEAN.replace(HEADER, HEADER + "\nUTC,V,deg,A,deg,Hz,"),
     "empty rows": CLEAN.replace(ROWS[3], ROWS[3] + "\n\n  \n,,,,,,") + ",,,,,,\n",
+    "spare separators on the first rows": CLEAN.replace("2048\n", "2048,,\n", 5),
+    "a closing note in Latin-1": (CLEAN + "Tschüß\n").encode("latin-1"),
     "totals": CLEAN + "Total,1,2,3,4,5,6\n",
     "a last line cut short": CLEAN + ROWS[0][:33],
     "joined files": CLEAN.replace(ROWS[5], f"{ROWS[5]}\n{HEADER}"),

@@ -9,16 +9,9 @@ from hypothesis import strategies as st
 
 from tests.formats.sources import assert_same, column, random_recording, read
 from tsadaemon.formats.recordings import read_recording
-from tsadaemon.formats.tables import blocks, cells, sorting
+from tsadaemon.formats.tables import blocks, sorting
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import MISSING, NS, Layout
-
-
-@pytest.fixture(autouse=True, scope="module")
-def as_large_files_are_read():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cells, "_SMALL_BYTES", 0)
-        yield
 
 
 def test_files_merge_by_time(tmp_path, monkeypatch):

@@ -14,8 +14,6 @@ from tsadaemon.formats.tables import blocks
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import MISSING, Layout, Recording
 
-pytestmark = pytest.mark.usefixtures("either_parser")
-
 
 @given(seed=st.integers(0, 99), block=st.integers(400, 3000))
 def test_what_is_written_reads_back_in_any_blocks(tmp_path_factory, seed, block):

@@ -199,9 +199,11 @@ class Columns:
 
     def _phasors(self, values: Floats) -> Phasors:
         first, second = values[:, self._first], values[:, self._second]
-        angles = second * self._radians
+        # One tangent of the half angle costs far less than a sine and a cosine.
+        tangent = np.tan(second * (self._radians / 2))
+        twice = 2 * first / (1 + tangent**2)
         phasors = np.empty_like(first, np.complex64)
-        phasors.real, phasors.imag = first * np.cos(angles), first * np.sin(angles)
+        phasors.real, phasors.imag = twice - first, twice * tangent
         if (at := self._rectangular).any():
             phasors.real[:, at], phasors.imag[:, at] = first[:, at], second[:, at]
         phasors[~np.isfinite(phasors) | ((first < 0) & ~self._rectangular)] = MISSING

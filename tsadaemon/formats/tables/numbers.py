@@ -2,10 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import partial
 
-from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.asking import ask_for
 from tsadaemon.formats.meaning.columns import BAD_DATA
 
@@ -22,51 +21,19 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?\d{{1,3}}([{other}{_SPACES}]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
-_MOST_LOST_WORDS = 50
 # Words for a good status, or for none. Any other word marks the data as bad.
 _NOT_BAD = re.compile(r"(?i)good.*|ok|valid|normal|no ?error|nan|#?n/?a|null|none|-*")
 
 
-class NumberReader:
-    """Reads `columns` of a table's rows, of which `status` hold STAT words. `sample` is its first few."""
-
-    def __init__(
-        self,
-        headings: Sequence[str],
-        columns: Sequence[int],
-        status: Sequence[int],
-        sample: list[list[str]],
-        decimal_mark: str | None,
-    ) -> None:
-        self._headings, self._columns = headings, columns
-        cells = [row[at].strip() for row in sample for at in columns]
-        self.decimal_mark = decimal_mark or _evident_mark(cells)
-        words = [word for row in sample for at in status if (word := row[at].strip())]
-        four_digits = all(re.fullmatch(r"[\dA-Fa-f]{2} ?[\dA-Fa-f]{2}", word) for word in words)
-        hexadecimal = four_digits and any(word[0] == "0" or not word.isdigit() for word in words)
-        self.status = partial(_status_word, self.decimal_mark, hexadecimal)
-        self._status_columns = set(status)
-        self.lost_words = frozenset[str]()  # those that the file has had in place of a number
-
-    def of_row(self, line: int, cells: list[str]) -> list[float]:
-        numbers = []
-        for at in self._columns:
-            try:
-                number = (
-                    self.status(cells[at])
-                    if at in self._status_columns
-                    else _number(self.decimal_mark, cells[at])
-                )
-            except ValueError:
-                where = f"line {line}, column {self._headings[at]!r}"
-                raise InputError(f"{where}: {cells[at].strip()[:40]!r} is not a number") from None
-            if math.isnan(number) and len(self.lost_words) < _MOST_LOST_WORDS and len(cells[at]) < 40:
-                self.lost_words |= {cells[at]}
-            numbers.append(number)
-        return numbers
+def status_reader(sample: list[str], mark: str) -> Callable[[str], float]:
+    """`sample` is a file's first STAT words, which show whether they are hexadecimal."""
+    words = list(filter(None, sample))
+    four_digits = all(re.fullmatch(r"[\dA-Fa-f]{2} ?[\dA-Fa-f]{2}", word) for word in words)
+    return partial(_status_word, mark, four_digits and any(w[0] == "0" or not w.isdigit() for w in words))
 
 
-def _number(mark: str, text: str) -> float:
+def read_number(text: str, mark: str) -> float:
+    """`mark` is the decimal mark. A word is a lost value."""
     text = text.strip().replace("−", "-")
     try:
         if "_" not in text and (mark == "." or "." not in text):
@@ -82,18 +49,17 @@ def _number(mark: str, text: str) -> float:
     raise ValueError(text)
 
 
-@lru_cache(256)
 def _status_word(mark: str, hexadecimal: bool, text: str) -> float:
     text = text.strip()
     if _NOT_BAD.fullmatch(text):
         return 0
     if hexadecimal or text.lower().startswith("0x"):
         return min(int(text.replace(" ", ""), 16), 2**32)
-    word = _number(mark, text)
+    word = read_number(text, mark)
     return BAD_DATA if math.isnan(word) else word
 
 
-def _evident_mark(numbers: list[str]) -> str:
+def evident_decimal_mark(numbers: list[str]) -> str:
     with_comma = next((number for number in numbers if "," in number), None)
     if with_comma is None:
         return "."

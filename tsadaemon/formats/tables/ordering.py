@@ -10,9 +10,9 @@ from tsadaemon.arrays import Array, Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.formats.meaning.asking import ask_for_columns
 from tsadaemon.formats.merging import instants
+from tsadaemon.formats.tables.cells import Rows
 from tsadaemon.formats.tables.sorting import Sorter
 from tsadaemon.formats.tables.table import MAX_COLUMNS
-from tsadaemon.formats.tables.wanted import Rows
 from tsadaemon.frames.channel_map import folded
 
 _CHUNK_CELLS = 500_000
@@ -35,8 +35,7 @@ class Pivot:
             return number
 
         for rows in blocks:
-            keys, codes = _distinct_keys(rows)
-            owners = np.fromiter(map(owner, keys), np.int32)[codes]
+            owners = np.fromiter(map(owner, rows.keys), np.int32)[rows.key_of]
             if len(self.keys) * width > MAX_COLUMNS:
                 raise InputError(f"the rows name more than {MAX_COLUMNS:,} different series")
             self._sorter.add(rows.t_ns, owners, rows.values)
@@ -73,14 +72,3 @@ class Pivot:
                 {"ITS HEADING": "pmu"},
             )
         return values.reshape(len(values), -1)
-
-
-def _distinct_keys(rows: Rows) -> tuple[Iterable[tuple[str, ...]], Ints]:
-    """The keys in the order of their first rows, and each row's place among them."""
-    codes, first_rows = np.zeros(len(rows.t_ns), np.int64), np.zeros(1, np.int64)
-    for column in rows.keys:
-        combined = codes * len(column.spellings) + column.codes
-        _, first_rows, codes = np.unique(combined, return_index=True, return_inverse=True)
-    order = np.argsort(first_rows)
-    keys = zip(*(column.at(first_rows[order]) for column in rows.keys), strict=True) if rows.keys else [()]
-    return keys, np.argsort(order)[codes]

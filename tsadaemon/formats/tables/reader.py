@@ -23,11 +23,10 @@ from tsadaemon.formats.meaning.headings import (
 )
 from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.meaning.unused import report_unused
-from tsadaemon.formats.tables.cells import CellReader
+from tsadaemon.formats.tables.cells import CellReader, Rows, Wanted
 from tsadaemon.formats.tables.ordering import Pivot
 from tsadaemon.formats.tables.sorting import scratch_database
 from tsadaemon.formats.tables.table import Table
-from tsadaemon.formats.tables.wanted import Rows, Wanted
 from tsadaemon.formats.tables.writer import MAPPED
 from tsadaemon.frames.channel_map import ChannelMap, folded
 from tsadaemon.frames.recording import Recording
@@ -178,10 +177,10 @@ class _CsvFile:
         """Some historians give each series its own time column, so one row would mix several instants."""
         headings = self._table.headings
         repeats = [at for at, heading in enumerate(headings) if folded(heading) == folded(headings[time])]
-        for line, cells in self._table.rows(self._table.first_block) if len(repeats) > 1 else ():
+        for cells in self._table.sample:
             if len({cells[at].strip() for at in repeats if at < len(cells)} - {""}) > 1:
                 raise InputError(
-                    f"line {line}: the columns called {headings[time]!r} differ. Export the series "
+                    f"the columns called {headings[time]!r} differ. Export the series "
                     "against one time column, or with a row for each tag"
                 )
 
@@ -190,7 +189,7 @@ def _without_bad_values(rows: Rows) -> Rows:
     """The last column is each tag's status. A bad one loses that tag's value, not its whole PMU's."""
     status = rows.values[:, -1:]
     is_bad = (status >= BAD_DATA) & (status < 2 * BAD_DATA)
-    return replace(rows, values=np.where(is_bad, np.nan, rows.values[:, :-1]))
+    return rows._replace(values=np.where(is_bad, np.nan, rows.values[:, :-1]))
 
 
 def _named(keys: list[tuple[str, ...]], roles: list[str]) -> list[dict[str, str]]:

@@ -29,7 +29,7 @@ class Table:
         self._file, self._encoding = file, encoding
         self._rest = read_blocks(file, encoding)
         block = next(self._rest, Block(1, b""))
-        lines = list(block.lines(slice(_PREAMBLE_LINES)))
+        lines = block.lines(_PREAMBLE_LINES)
         if not any(line.strip() for line in lines):
             raise InputError("the file is empty")
         if "\0" in "".join(lines[:3]):
@@ -57,28 +57,25 @@ class Table:
     @cached_property
     def sample(self) -> list[list[str]]:
         """Some of the first rows: the wider the table, the fewer."""
-        lines = self.first_block.lines(slice(0, _SAMPLED_LINES, 1 + len(self.headings) // 8))
+        lines = self.first_block.lines(_SAMPLED_LINES)[:: 1 + len(self.headings) // 8]
         return [cells for _, cells in self._split(lines, self.first_block.first_line)]
 
     def blocks(self) -> Iterator[Block]:
         yield self.first_block
         yield from self._rest
 
-    def looking_ahead(self) -> Generator[Block, None, None]:
+    def look_ahead(self) -> Generator[Block, None, None]:
         """The data, before `blocks` gives it. A pipe cannot do that."""
         position = self._file.tell()
         self._file.seek(0)
         try:
-            for block in read_blocks(self._file, self._encoding, least_lines=1):
+            for block in read_blocks(self._file, self._encoding):
                 yield block.from_line(self.first_block.first_line)
         finally:
             self._file.seek(position)
 
-    def rows(self, block: Block) -> Iterator[_Row]:
-        """Each row that is not blank, or a remark."""
-        return self._split(block.lines(), block.first_line)
-
     def _split(self, lines: Iterable[str], first_line: int) -> Iterator[_Row]:
+        """The rows at the top differ in width, which pyarrow does not allow."""
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         try:
             for cells in reader:
