@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.assess.sites import quiet
-from tests.formats.sources import ABC, waves, write_comtrade
+from tests.formats.sources import ABC, read, waves, write_comtrade
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.checks.dead_voltages import DeadVoltages
 from tsadaemon.checks.survey import survey_of_file
@@ -78,6 +78,34 @@ def test_a_dead_bus_is_an_error(tmp_path, assess, level, said):
 def test_a_live_bus_does_not_speak_for_a_dead_one(tmp_path, assess, values, said):
     output = assess(table(tmp_path / "a.csv", A=2e5, B=values))
     assert "No fault." not in output and said in output
+
+
+@pytest.mark.parametrize(
+    "shares",
+    [
+        np.where(np.arange(50) < 30, 1, 0.5),
+        np.where(np.arange(50) < 15, 0.5, 1),
+        np.linspace(1, 0.5, 50),
+    ],
+    ids=["falls for good", "starts in a sag", "sinks"],
+)
+def test_a_voltage_that_leaves_its_level_is_never_passed_over(tmp_path, assess, shares):
+    output = assess(table(tmp_path / "a.csv", A=2e5 * shares))
+    assert "No fault." not in output and "not steady at A.V (down to 0.5" in output
+
+
+@pytest.mark.parametrize(("hertz", "is_wrong"), [(50, True), (100, True), (58, False)])
+def test_waveforms_far_from_the_stated_frequency_are_named(tmp_path, assess, hertz, is_wrong):
+    channels = [(f"U{phase}", phase, "kV") for phase in "abc"]
+    output = assess(write_comtrade(tmp_path / "a.cfg", channels, T_S, waves(T_S, 63 * ABC, hertz)))
+    assert (f"at {hertz} Hz, not 60 Hz" in output) == is_wrong
+
+
+@pytest.mark.parametrize("phases", ["R Y B", "R W B", "U V W", "Red Yellow Blue"])
+def test_each_country_s_phases_make_one_voltage(tmp_path, phases):
+    header = "time" + "".join(f",BAY_V{phase} Magnitude,BAY_V{phase} Angle" for phase in phases.split())
+    (tmp_path / "a.csv").write_text(f"{header}\n0.02,60,10,90,-110,120,130\n")
+    assert abs(read(tmp_path / "a.csv").phasors).tolist() == [[pytest.approx(90)]]
 
 
 def test_a_channel_in_an_unknown_unit_could_have_shown_a_fault(tmp_path, assess):

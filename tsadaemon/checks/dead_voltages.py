@@ -14,7 +14,7 @@ from tsadaemon.words import listed
 LONGEST_STEP_NS = 105_000_000  # a whole fault fits into a longer one
 _LEAST_VOLTS = 20.0  # a third of a voltage transformer's secondary
 _HIGHEST_PER_UNIT = 1.5
-_DEAD_SHARE = 0.1  # of a channel's own level
+_DEAD_SHARE, _STEADY_SHARE = 0.1, 0.85  # of a channel's own level
 # The magnitude of pure noise jumps by over a fifth in three steps of four.
 _JUMP, _NOISE_SHARE = 0.2, 0.4
 
@@ -23,6 +23,7 @@ _VOLTAGE = np.dtype(
     [
         ("is_expected", "?"),  # with a bundle, a channel counts from its first value
         ("level", "f8"),  # its highest, leaving out two spikes
+        ("lowest", "f8"),  # likewise
         ("live_ns", "i8"),  # when it was last live; at first, the start of the recording
         ("longest_dead_ns", "i8"),
         ("steps", "i8"),  # from one value to the next
@@ -61,6 +62,8 @@ class DeadVoltages:
         was_dead = (voltages["level"] < _DEAD_SHARE * level) & ((voltages["level"] > 0) | needs_every_value)
         voltages["live_ns"][was_dead] = self._start_ns
         voltages["level"] = np.maximum(voltages["level"], level)
+        lowest = np.sort(np.where(values > 0, values, np.inf), axis=0)[:3][-1]
+        voltages["lowest"] = np.minimum(voltages["lowest"], lowest)
         is_step = is_known[1:] & is_known[:-1]
         is_jump = abs(np.diff(values, axis=0)) > _JUMP * np.maximum(values[1:], values[:-1])
         voltages["steps"] += is_step.sum(axis=0)
@@ -80,7 +83,7 @@ class DeadVoltages:
         places = [self._places.setdefault(layout.channels[at], len(self._places)) for at in columns]
         self._layout, self._columns, self._at = layout, np.array(columns, int), np.array(places, int)
         new = np.zeros(len(self._places) - len(self._voltages), _VOLTAGE)
-        new["live_ns"] = since_ns
+        new["live_ns"], new["lowest"] = since_ns, np.inf
         self._voltages = np.concatenate([self._voltages, new])
 
     @property
@@ -107,6 +110,15 @@ class DeadVoltages:
             if dead_ns[place] > LONGEST_STEP_NS and not self._is_doubtful(channel)
         ]
         return f"The voltage is dead or lost at {listed(named)}." if named else ""
+
+    def excursions(self) -> str:
+        """A sentence about the channels that leave their level, which takes an event to explain."""
+        named = [
+            f"{'.'.join(channel)} (down to {lowest / level:.2f} of its highest)"
+            for channel, place in self._expected().items()
+            if (lowest := self._voltages["lowest"][place]) < _STEADY_SHARE * (level := self._level(channel))
+        ]
+        return f"The voltage is not steady at {listed(named)}." if named else ""
 
     def _expected(self) -> dict[Channel, int]:
         return dict(compress(self._places.items(), self._voltages["is_expected"]))

@@ -53,8 +53,9 @@ class Playback:
         if is_quiet and dead and self._voltages.all_are_dead:
             raise InputError(f"{self.label}: {dead.text}")
         blind_spots = _blind_spots(health, self._coverage) + ([dead.text] if dead else [])
-        if is_quiet and not blind_spots and (interruptions := self._voltages.interruptions()):
-            blind_spots.append(interruptions)  # beside an event, they may be the event itself
+        unsteady = self._voltages.interruptions() or self._voltages.excursions()
+        if is_quiet and unsteady and not blind_spots:
+            blind_spots.append(unsteady)  # beside an event, it may be the event itself
         has_unknown_voltages = any(map(_could_hold_a_voltage, health.unknown))
         self.could_miss_faults = bool(blind_spots) or self._left_something_out or has_unknown_voltages
         for warning in (*_remarks(health), *blind_spots):

@@ -12,7 +12,7 @@ from tsadaemon.errors import InputError
 from tsadaemon.formats.comtrade.cfg import MAX_BYTES, Cfg, parse
 from tsadaemon.formats.comtrade.channels import Channels
 from tsadaemon.formats.comtrade.dat import read_samples
-from tsadaemon.formats.comtrade.waveforms import LEAST_SAMPLES_A_CYCLE, each_cycle
+from tsadaemon.formats.comtrade.waveforms import LEAST_SAMPLES_A_CYCLE, each_cycle, main_frequency_hz
 from tsadaemon.formats.meaning.asking import ask_for
 from tsadaemon.formats.meaning.mapping import Mapping, Reading
 from tsadaemon.frames.channel_map import KEEP_BYTES
@@ -21,6 +21,7 @@ from tsadaemon.words import listed
 
 _SECTION = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?--- *file type: *(\w+)[^\r\n]*---[ \t]*\r?\n")
 _FASTEST_PMU_FPS = 250
+_OFF_NOMINAL = 0.1  # the filter is wrong by 3% here
 
 
 def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
@@ -72,6 +73,10 @@ def _chunks(path: Path, cfg: Cfg, file: BinaryIO, reading: Reading) -> Iterator[
     if channels.waveforms or step_s < 1 / _FASTEST_PMU_FPS:
         if not nominal_hz:
             raise ask_for("the record gives no line frequency", "nominal_hz = 50  # or 60")
+        voltages = [at for at, one in zip(channels.waveforms, channels.site, strict=False) if one.is_voltage]
+        if abs((hertz := main_frequency_hz(first, voltages, nominal_hz)) / nominal_hz - 1) > _OFF_NOMINAL:
+            text = f"its voltages are at {hertz:.0f} Hz, not {nominal_hz:g} Hz, so their phasors are wrong"
+            reading.omit(f"{text}: check its line frequency and its sample rate", could_hide_fault=True)
         frames = each_cycle(chain([first], blocks), channels.waveforms, nominal_hz, cfg.start_ns % NS / NS)
     else:
         frames = ((block, np.empty((len(block.t_s), 0), complex)) for block in chain([first], blocks))

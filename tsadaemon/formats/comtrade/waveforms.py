@@ -9,6 +9,21 @@ from tsadaemon.formats.comtrade.dat import Samples
 from tsadaemon.frames.recording import MISSING
 
 LEAST_SAMPLES_A_CYCLE = 3.9
+_CYCLES_MEASURED = 8
+
+
+def main_frequency_hz(samples: Samples, columns: list[int], nominal_hz: float) -> float:
+    """Of the first cycles of some waveforms; `nominal_hz` unless one frequency holds most of their energy."""
+    t_s = samples.t_s[samples.t_s < samples.t_s[0] + _CYCLES_MEASURED / nominal_hz]
+    if not columns or np.ptp(t_s) * nominal_hz < _CYCLES_MEASURED - 1:
+        return nominal_hz
+    even_s = np.linspace(t_s[0], t_s[-1], len(t_s))
+    waves = np.array([np.interp(even_s, t_s, np.nan_to_num(samples.analog[: len(t_s), c])) for c in columns])
+    energy = (abs(np.fft.rfft(waves - waves.mean(axis=1, keepdims=True), 16 * len(t_s))) ** 2).sum(axis=0)
+    hertz = np.fft.rfftfreq(16 * len(t_s), even_s[1] - even_s[0])
+    peak_hz = float(hertz[energy.argmax()])
+    is_near = abs(hertz - peak_hz) < nominal_hz / _CYCLES_MEASURED
+    return peak_hz if 2 * energy[is_near].sum() > energy.sum() else nominal_hz
 
 
 def each_cycle(

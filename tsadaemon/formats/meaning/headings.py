@@ -25,7 +25,7 @@ PMU_PARTS = ("freq", "rocof", "stat")
 _NATIVE_PHASOR = re.compile(r"(?is)(.+)\.([^.]+)\.(mag|deg|rad)")
 _NATIVE_SCALAR = re.compile(r"(?is)(.+)\.(freq|rocof|stat)")
 # openPDC's tags: `MILL-PM1:V` and `MILL-PA1:VH` are the first phasor of MILL. `:ABBV` adds a vendor.
-_GPA_PHASOR = re.compile(r"(?i)(.+)[-_ ]P([MA])(\d+)(?::(?:[A-Z]{3})?([VI])H?)?")
+_GPA_PHASOR = re.compile(r"(?i)(.+)[-_ :]P([MA])(\d+)(?::(?:[A-Z]{3})?([VI])H?)?")
 _GPA_ANGLE = re.compile(r"(.+:)([VI])H")
 _GPA_SCALAR = re.compile(r"(.+)(?:-(FQ|DF|SF)(?::[A-Z]{1,5})?|:(DF|S))")
 _GPA_PARTS = {"FQ": "freq", "DF": "rocof", "SF": "stat", "S": "stat"}
@@ -56,8 +56,8 @@ _PART_PATTERNS = {part: re.compile(f"{_WORD_START}(?i:{words}){_WORD_END}") for 
 # For headings with no break between words, such as VOLTAGEMAG.
 _RUN_TOGETHER = {"mag": re.compile(r"(?i)mag(nitude)?$"), "angle": re.compile(r"(?i)ang(le)?$")}
 _SUFFIX = r"_?([abc]{1,2}[ng]?|[ngxop+]|pos|neg|l?\d+|gen)?(lpm)?(?![a-z])"
-# Phases R, S, T or R, Y, B. These count only at the end of a name, since `US` and `IT` may also be words.
-_RSTY = r"_?([rsty]|ry|yb|br|rs|st|tr)n?(_?ph(ase)?)?$"
+# Phases other than A, B, C count only at the end of a name, since `US` and `IT` may also be words.
+_RSTY = r"_?([rstuvwy]|ry|yb|br|rs|st|tr|red|yellow|white|blue)n?(_?ph(ase)?)?$"
 _VOLTAGE = re.compile(rf"(?i)volt|(?<![a-z])[vu]({_SUFFIX}|{_RSTY})")
 _CURRENT = re.compile(rf"(?i)curr|(?<![a-z])(amps?(?![a-z])|3?i({_SUFFIX}|{_RSTY}))")
 _PHASE_WORD = re.compile(r"(?i)(?<![a-z])(phase|pos(itive)?|neg(ative)?|zero|l[123])(?![a-z\d])")

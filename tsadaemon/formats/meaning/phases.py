@@ -19,7 +19,8 @@ OPEN_DELTA_WEIGHTS = (1 / 3, -(_A**2) / 3)  # of AB and BC: CA is minus their su
 # `I_1`, `I_2` and `I_3` are the lines to three buses, so a name of this shape is never read as a phase.
 NATIVE_NAME = re.compile(r"V|I_([1-9]\d*|GEN)(_\w+)?")
 
-_PHASE_MARKS = (("a", "b", "c"), ("r", "s", "t"), ("r", "y", "b"), ("1", "2", "3"))
+_COLOURS = (("red", "yellow", "blue"), ("red", "white", "blue"))
+_PHASE_MARKS = (*_COLOURS, *map(tuple, ("abc", "rst", "ryb", "rwb", "uvw", "123")))
 _LINE_MARKS = (
     ("ab", "bc", "ca"),
     ("rs", "st", "tr"),
