@@ -79,7 +79,10 @@ def test_a_scenario_does_not_depend_on_its_batch(case39):
     assert together.max_spread_deg[550] == alone.max_spread_deg[0]
 
 
-def test_the_sparse_and_the_reduced_network_agree(case39, monkeypatch):
+@pytest.mark.parametrize("shift", [0, 0.05])  # a phase shifter makes the matrix unsymmetric
+def test_the_sparse_and_the_reduced_network_agree(case39, monkeypatch, shift):
+    shifter = replace(case39.branches[3], tap=np.exp(1j * shift), is_line=False)
+    case39 = replace(case39, branches=(*case39.branches[:3], shifter, *case39.branches[4:]))
     faults, placement = draw(case39, 40, 3, Ranges(offline_share=0.3)), Placement(case39)
     faults = replace(faults, switchings=timeline(*faults.switchings.T, trip_machine(1.0, 6)))
     reduced = simulate(case39, faults, placement, 1.2)

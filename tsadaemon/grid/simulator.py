@@ -13,7 +13,8 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.engine import integrate
 from tsadaemon.grid.engine.devices import Devices
 from tsadaemon.grid.engine.dynamics import dynamics_of
-from tsadaemon.grid.engine.sparse_network import REDUCED, SparseNetwork, order_of_use
+from tsadaemon.grid.engine.lanes import aligned
+from tsadaemon.grid.engine.sparse_network import REDUCED, SparseNetwork, entries_of
 from tsadaemon.grid.engine.vector_code import LANES
 from tsadaemon.grid.loads import start_loads
 from tsadaemon.grid.network import NO_CHANNELS, Networks, admittance_pattern, factorise
@@ -132,7 +133,8 @@ def swing(
     peak, slip_s, angles = np.zeros(count), np.full(count, np.nan), np.full((count, machines), np.nan)
     course = (np.ascontiguousarray(networks), np.ascontiguousarray(connected), bounds_s, step_s, keep_s)
     results = (times, trace, peak, slip_s, angles)
-    integrate.run(devices.table, devices.memory, devices.terminals, grid, *course, *results)
+    room = aligned((networks.shape[3], networks.shape[2], 2, LANES))
+    integrate.run(devices.table, devices.memory, devices.terminals, grid, room, *course, *results)
     ahead = np.zeros(angles.shape, bool) if np.isnan(slip_s).all() else ahead_of_largest_gap(angles)
     return Swings(peak, slip_s, ahead, times, trace)
 
@@ -154,9 +156,10 @@ def for_stepping(networks: Networks) -> tuple[SparseNetwork, Phasors]:
     pattern, terminals = admittance_pattern(networks.case)[0], len(networks.buses)
     if is_reduced(networks.case, terminals):
         return REDUCED, networks.transfers()
-    entries = np.concatenate([networks.factors, networks.sources], -1, dtype=np.complex64)
+    admittances = networks.case.admittances
+    is_symmetric = np.array_equal(admittances[:, 0, 1], admittances[:, 1, 0])
     grid = SparseNetwork(*pattern[:3], networks.buses, np.flatnonzero(networks.case.has_rotor))
-    return grid, entries.take(order_of_use(pattern, terminals), -1)[:, :, None]
+    return grid, entries_of(pattern, networks.factors, networks.sources, is_symmetric)[:, :, None]
 
 
 def _simulate_batch(

@@ -39,6 +39,7 @@ def analyse(count: int, pairs: Iterable[Iterable[int]]) -> tuple[Pattern, dict[t
             for k in later[pivot]:
                 neighbours[k] = (neighbours[k] | neighbours[pivot]) - {k, pivot}
                 heapq.heappush(heap, (len(neighbours[k]), k))
+    later = {pivot: later[pivot] for pivot in _depth_first(later)}
     place = {(k, k): k for k in range(count)}
     for pivot, others in later.items():
         for k in others:
@@ -52,6 +53,19 @@ def analyse(count: int, pairs: Iterable[Iterable[int]]) -> tuple[Pattern, dict[t
         len(place),
     )
     return pattern, place
+
+
+def _depth_first(later: dict[int, list[int]]) -> list[int]:
+    """A postorder of the elimination tree. It fills the same entries, and keeps neighbours in the cache."""
+    rank = {pivot: step for step, pivot in enumerate(later)}
+    children: dict[int, list[int]] = {pivot: [] for pivot in (*later, -1)}
+    for pivot, others in later.items():
+        children[min(others, key=rank.__getitem__, default=-1)].append(pivot)
+    order, waiting = [], children[-1]
+    while waiting:
+        order.append(waiting.pop())
+        waiting += children[order[-1]]
+    return order[::-1]
 
 
 @kernel

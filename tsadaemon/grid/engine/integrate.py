@@ -180,6 +180,7 @@ def run(
     memory: Floats,
     terminals: Floats,
     grid: SparseNetwork,
+    network: Floats,
     networks: Phasors,
     connected: Flags,
     bounds_s: Floats,
@@ -196,10 +197,9 @@ def run(
     Between bounds k and k + 1 it has `connected[k]` and `networks[k]`: [source, terminal], or for a sparse
     `grid` [1, entry]. Steps end exactly on the bounds. They go into `times` and `trace`, as for `play`, for
     as many scenarios and steps as those have room for. `peak` is the largest spread of the rotor angles, or
-    NaN where the run failed numerically.
+    NaN where the run failed numerically. `network` is room for one block's present networks.
     """
     width, height = networks.shape[2:]
-    network = lane_zeros(height * width * 2).reshape(height, width, 2, LANES)
     voltages = lane_zeros(len(grid.order) * 2).reshape(len(grid.order), 2, LANES)
     followers, last = _following_voltage(table), bounds_s.shape[1] - 1
     # What follows the voltage jumps at a switching, so a step of no length keeps its value from just before.
