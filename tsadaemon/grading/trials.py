@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import MISSING, NS, Recording
 from tsadaemon.grading.conditions import Condition
 from tsadaemon.grading.truth import Truth, truth_of
+from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.pmu import EPOCH_NS, report
-from tsadaemon.grid.scenarios import draw
+from tsadaemon.grid.scenarios import Ranges, Scenarios, draw
 from tsadaemon.grid.simulator import simulate
 
 BLOCK = 128  # faults are drawn this many at a time, so that the nth is the same whatever the count
@@ -51,7 +53,7 @@ def trials(
     silent = ~np.isin(case.bus_numbers[placement.bus], condition.reporting(placement))
     for block in range(first // BLOCK, (first + count - 1) // BLOCK + 1):
         numbers = range(max(first, block * BLOCK), min(first + count, (block + 1) * BLOCK))
-        drawn = draw(case, BLOCK, [seed, block, 0, purpose], ranges)
+        drawn = _drawn(case, (seed, block, 0, purpose), ranges)
         drawn = condition.rework(case, drawn, np.random.default_rng([seed, block, 2, purpose]))
         scenarios = drawn[np.array(numbers) % BLOCK]
         first_s, last_s = scenarios.switchings["time_s"][:, 0], scenarios.last_s
@@ -72,6 +74,12 @@ def trials(
             last_ns = EPOCH_NS + round((last_s[row] + after_s) * NS)
             start, stop = np.searchsorted(recording.t_ns, [EPOCH_NS - 1, last_ns], "right")
             yield truth, recording[start:stop]
+
+
+@lru_cache(maxsize=2)
+def _drawn(case: Case, seed: tuple[int, ...], ranges: Ranges) -> Scenarios:
+    """Kept, since a large grid's power flows are slow and its blocks are graded a few faults at a time."""
+    return draw(case, BLOCK, list(seed), ranges)
 
 
 def _degraded(

@@ -1,5 +1,6 @@
 """Operating points, and the faults to try on them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,7 +18,8 @@ from tsadaemon.grid.powerflow import solve_power_flows
 from tsadaemon.grid.switching import BOLTED_PU, add_shunt, fault_line, open_line, timeline
 
 LEAD_IN_S = 0.6  # enough quiet data to arm the triggers
-_MOST_REDRAWS = 50
+_MOST_REDRAWS, _TRIAL_POINTS = 50, 32
+_NARROWINGS = (1, 0.75, 0.5, 0.25, 0.1, 0)
 
 
 @dataclass(frozen=True)
@@ -181,20 +183,29 @@ def draw(
 
 
 def solvable_ranges(case: Case, ranges: Ranges = FIELD) -> Ranges:
-    """`ranges`, with load level and scatter narrowed until most operating points have a power flow."""
-    low, high = ranges.load_level
-    middle = (low + high) / 2
-    for share in (1, 0.5, 0.25, 0.1, 0.05, 0):
-        level = (round(middle + (low - middle) * share, 9), round(middle + (high - middle) * share, 9))
-        narrowed = replace(ranges, load_level=level, scatter=ranges.scatter * share)
-        if mostly_solvable(case, narrowed):
-            return narrowed
-    return ranges
+    """`ranges`, with the scatter and each end of the load level narrowed until it mostly has a power flow."""
+    middle = sum(ranges.load_level) / 2
+
+    def first_solvable(trials: Iterable[tuple[float, float]]) -> tuple[float, float]:
+        for level, scatter in trials:
+            if mostly_solvable(case, replace(ranges, load_level=(level, level), scatter=scatter)):
+                break
+        return level, scatter
+
+    _, scatter = first_solvable((middle, ranges.scatter * share) for share in _NARROWINGS)
+    (low, _), (high, _) = (
+        first_solvable((round(middle + (end - middle) * share, 9), scatter) for share in _NARROWINGS)
+        for end in ranges.load_level
+    )
+    return replace(ranges, load_level=(low, high), scatter=scatter)
 
 
 def mostly_solvable(case: Case, ranges: Ranges) -> bool:
     """Whether most of its operating points have a power flow, and a line to lose."""
-    return len(_draw_solvable(case, 64, np.random.default_rng(0), ranges, LEAD_IN_S)) >= 32
+    return (
+        2 * len(_draw_solvable(case, _TRIAL_POINTS, np.random.default_rng(0), ranges, LEAD_IN_S))
+        >= _TRIAL_POINTS
+    )
 
 
 def draw_faults(
@@ -220,7 +231,7 @@ def _draw_solvable(
         return rng.uniform(1 - by, 1 + by, (count, width))
 
     level = rng.uniform(*ranges.load_level, count)
-    load = (case.load - case.dc_load) * level[:, None] * scattered(len(case.load)) + case.dc_load
+    load = _loads_at(case, level[:, None]) * scattered(len(case.load)) + case.dc_load
     online = np.ones((count, len(case.machines)), bool)
     if len(spare := np.flatnonzero(~case.is_swing_bus[case.machine_buses])):
         online[np.arange(count), rng.choice(spare, count)] = rng.random(count) >= ranges.offline_share
@@ -241,6 +252,19 @@ def _draw_solvable(
     # Newton's method can also land on a collapsed solution that no grid is operated at.
     normal = (abs(points.voltage) > 0.7 * abs(own_point(case).voltage)).all(axis=1)
     return scenarios[converged & normal & (line >= 0)]
+
+
+def _loads_at(case: Case, level: Floats) -> Phasors:
+    """[scenario, bus], without the DC terminals.
+
+    Capacitor banks are switched as the load moves, so the part of the reactive load that they supply does
+    not change. A negative load is a plant, and does not follow the level either.
+    """
+    filed = case.load - case.dc_load
+    reactive, capacitors = filed.imag.clip(0).sum(), case.shunt.imag.clip(0).sum()
+    compensated = min(capacitors / reactive, 1.0) if reactive else 0.0
+    drawn = filed * level - 1j * filed.imag * compensated * (level - 1)
+    return np.where(filed.real < 0, filed, drawn)
 
 
 def _balanced(case: Case, shares: Floats, load: Phasors) -> Floats:
