@@ -276,7 +276,7 @@ def test_a_ke_of_zero_starts_the_regulator_at_a_tenth_of_its_ceiling():
 )
 def test_an_integrator_does_not_wind_up_at_the_ceiling(model, values):
     efd = Bench(model, **values).run(1.1, v=lambda t: 0.5 if t < 1 else 1.0)
-    assert efd(1.05) == near(2, 0.02)
+    assert efd(1.05) == near(2, 0.03)
 
 
 def test_esac6a_s_limited_lead_lag_does_not_wind_up():

@@ -195,20 +195,17 @@ def test_a_control_of_the_other_kind_of_plant_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("dyr", "results", "columns", "share"),
+    ("dyr", "results", "columns"),
     [
-        ("DEFAULT_FLAG", "DEFAULT_FLAGS", ["GEN103.p", "GEN103.q", "BUS103.v"], 0.02),
-        ("NOFREQFLAG_with_REF_FLAG", "NOFREQ_REF_FLAG", ["BUS103.deg"], 0.02),
-        # This loop rings at 5 Hz, where PSS/E's own 5 ms step shows.
-        ("NOFREQFLAG_with_REF_FLAG", "NOFREQ_REF_FLAG", [None, "BUS103.v"], 0.023),
+        ("DEFAULT_FLAG", "DEFAULT_FLAGS", ["GEN103.p", "GEN103.q", "BUS103.v"]),
+        ("NOFREQFLAG_with_REF_FLAG", "NOFREQ_REF_FLAG", ["BUS103.deg", "BUS103.v"]),
     ],
 )
-def test_a_solar_plant_follows_psse(shared, dyr, results, columns, share):
+def test_a_solar_plant_follows_psse(shared, dyr, results, columns):
     folder = shared / "samples/psse/RENA"
     case = read_case(folder / "ThreeBusRenewable.raw", folder / f"ThreeBus_REN_A_{dyr}.dyr")
     times, *theirs = np.genfromtxt(folder / f"TEST_RENA_{results}.csv", delimiter=",", skip_header=1).T
     ours = signals_of(case, with_switchings(case, own_point(case), ["101-103@1"], []), times[-1])
     for name, values in zip(columns, theirs, strict=False):
-        if name:
-            errors = abs(np.interp(times, ours["time"], ours[name]) - values)[abs(times - 1) > 0.04]
-            assert errors.max() < share * np.ptp(values)
+        errors = abs(np.interp(times, ours["time"], ours[name]) - values)[abs(times - 1) > 0.04]
+        assert errors.max() < 0.02 * np.ptp(values)

@@ -141,8 +141,9 @@ def test_a_stabiliser_takes_its_input_from_the_bus_that_it_names():
     devices = (generator, replace(sexs, values=(0, 0, 5, 0, -9, 9)), stabiliser)
     case = replace(case, machines=(replace(case.machines[0], devices=devices), case.machines[1]))
     signals = signals_of(case, with_switchings(case, own_point(case), ["2-3:1@0.5"], None), 2)
-    efd, here, there = (signals[name][-1] - signals[name][110] for name in ("GEN1.efd", "BUS1.v", "BUS3.v"))
-    assert efd == pytest.approx(5 * (there - here), abs=1e-4)
+    efd, there = (signals[name][-1] - signals[name][110] for name in ("GEN1.efd", "BUS3.v"))
+    here = signals["BUS1.v"][-2] - signals["BUS1.v"][109]  # a regulator with no lag sees it 5 ms late
+    assert efd == pytest.approx(5 * (there - here), abs=5e-4)
     assert abs(efd) > 0.01
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lsim
 
 from tests.grid.bench import Bench
 from tests.grid.validation.trajectories import HERE, NEGLIGIBLE_PU, TRAJECTORIES, errors, recorded
@@ -29,8 +30,8 @@ def test_a_governor_fed_the_recorded_speed_gives_the_recorded_power(shared, mode
 
 
 @pytest.mark.parametrize(("by_speed", "matches"), [(0, True), (1, False)])
-def test_the_classical_machine_s_miss_is_the_error_of_psse_s_steps(shared, by_speed, matches):
-    """GENCLS's equation, with no division by the speed, in PSS/E's Adams-Bashforth steps of 5 ms."""
+def test_psse_s_classical_machine_has_no_division_by_the_speed(shared, by_speed, matches):
+    """GENCLS's equation in PSS/E's Adams-Bashforth steps of 5 ms."""
     times, theirs = recorded("psse/GENCLS", shared / "samples")
     terminal = 1.04 * np.exp(1j * np.arcsin(0.5 * 0.05 / 1.04 / 1.05))
     emf = terminal + 0.2995 / 0.05 * (terminal - 1.05)
@@ -44,3 +45,14 @@ def test_the_classical_machine_s_miss_is_the_error_of_psse_s_steps(shared, by_sp
         states.append(states[-1] + 0.005 * (1.5 * rates(*states[-1]) - 0.5 * rates(*states[-2:][0])))
     angles = np.interp(1 + 0.005 * np.arange(1801), times, theirs[1])
     assert (abs(np.degrees(states)[:, 0] - angles).max() < 0.005 * np.ptp(theirs[1])) == matches
+
+
+@pytest.mark.parametrize(("held", "matches"), [(True, True), (False, False)])
+def test_exst1_s_miss_is_the_error_of_psse_s_steps(shared, held, matches):
+    """Its transfer function gives PSS/E's field voltage, if PSS/E's voltage is held through each step."""
+    times, theirs = recorded("psse/EXST1", shared / "samples")
+    voltage, efd = (theirs[column][times > 0.9999] for column in (2, 6))
+    error = voltage[0] - np.r_[voltage[1], voltage[1:]]  # the first row is from before the switching
+    regulator = ([2000, 200], np.polymul(np.polymul([20, 1], [0.1, 1]), [0.01, 1]))
+    ours = efd[0] + lsim(regulator, error, 0.005 * np.arange(len(error)), interp=not held)[1]
+    assert (abs(ours - efd)[ours < 5.6].max() < 0.005 * np.ptp(efd)) == matches  # below its ceiling

@@ -11,7 +11,9 @@ from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.simulator import simulate
 
 ROWS_PER_S = 200
-_FINER = 4  # than the usual step, so that fast controls can be compared with another simulator's
+# Any step makes swings run a little fast. At this one they do so by as much as at PSS/E's usual 5 ms, so the
+# two can be laid over each other: this method's error is 0.31 (ωh)², and that of Adams-Bashforth 5/12 (ωh)².
+_STEP_S = 1 / 170
 _INSTANT_S = 1e-6  # a filter this narrow is none
 _MOST_VALUES = 2e8
 
@@ -25,7 +27,7 @@ def signals_of(case: Case, scenario: Scenarios, until_s: float) -> dict[str, Flo
     channels[:, 0] = np.repeat([VOLTAGE, MACHINE_CURRENT], [buses, plants])
     channels[:, 1] = np.r_[np.arange(buses), case.machine_buses]
     channels[buses:, 2] = np.arange(plants)
-    step_s = dynamics_of(case).step_s / _FINER
+    step_s = min(dynamics_of(case).step_s, _STEP_S)
     how = {"rate_fps": ROWS_PER_S, "filter_s": _INSTANT_S, "step_s": step_s, "horizon_s": 0.0}
     run = simulate(case, scenario, channels, until_s, detailed=True, **how)  # type: ignore[arg-type]
 

@@ -3,14 +3,15 @@
 from tsadaemon.grid.engine.signals import Feedback, at_start, maximum
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
 from tsadaemon.grid.models.blocks import LEAST_LAG_S, lag, lead_lag, limit
-from tsadaemon.grid.models.excitation import rate_feedback, voltage_error
+from tsadaemon.grid.models.excitation import least_lag, rate_feedback, voltage_error
 
 
 def equations(p: Parameters, unit: Unit) -> None:
     stabiliser_is_last = p.in_file["vos"] == 2
     added = (unit.vs if stabiliser_is_last else 0.0) - maximum(p.klr * (unit.field_current - p.ilr), 0.0)
     damping = Feedback(0.0)
-    error = voltage_error(unit, p.tr, at_start(unit.efd_start - added) / p.ka, not stabiliser_is_last)
+    tr = p.tr or least_lag(p.ta, p.kf)
+    error = voltage_error(unit, tr, at_start(unit.efd_start - added) / p.ka, not stabiliser_is_last)
     shaped = lead_lag(lead_lag(limit(error - damping, p.vimin, p.vimax), p.tc, p.tb), p.tc1, p.tb1)
     demand = lag(p.ka * shaped, p.ta or (LEAST_LAG_S if p.kf else 0.0), (p.vamin, p.vamax)) + added
     damping.connect(rate_feedback(p, demand))

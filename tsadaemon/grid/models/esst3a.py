@@ -3,7 +3,7 @@
 from tsadaemon.grid.engine.signals import Feedback, at_start, minimum
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
 from tsadaemon.grid.models.blocks import LEAST_LAG_S, lag, lead_lag, limit
-from tsadaemon.grid.models.excitation import compound_source, rectified, voltage_error
+from tsadaemon.grid.models.excitation import compound_source, least_lag, rectified, voltage_error
 
 
 def equations(p: Parameters, unit: Unit) -> None:
@@ -12,7 +12,8 @@ def equations(p: Parameters, unit: Unit) -> None:
 
     efd = Feedback(unit.efd_start)
     field_feedback = minimum(p.kg * efd, p.vgmax)
-    error = voltage_error(unit, p.tr, at_start(unit.efd_start / supply / p.km + field_feedback) / p.ka)
+    tr = p.tr or least_lag(p.ta, p.tm, p.kg)
+    error = voltage_error(unit, tr, at_start(unit.efd_start / supply / p.km + field_feedback) / p.ka)
     outer = lag(p.ka * lead_lag(limit(error, p.vimin, p.vimax), p.tc, p.tb), p.ta, (p.vrmin, p.vrmax))
     inner = lag(p.km * (outer - field_feedback), p.tm or (LEAST_LAG_S if p.kg else 0.0), (p.vmmin, p.vmmax))
     efd.connect(inner * supply)

@@ -3,7 +3,7 @@
 from tsadaemon.grid.engine.signals import State, Value, at_start, minimum
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
 from tsadaemon.grid.models.blocks import held_at_limit, lag, limit, pi_regulator
-from tsadaemon.grid.models.excitation import compound_source, rectified, voltage_error
+from tsadaemon.grid.models.excitation import compound_source, least_lag, rectified, voltage_error
 
 
 def equations(p: Parameters, unit: Unit) -> None:
@@ -11,7 +11,8 @@ def equations(p: Parameters, unit: Unit) -> None:
     vb = minimum(rectified(source, p.kc * unit.field_current), p.vbmax)
     vm_start = at_start(unit.efd_start / vb)
     vr_start = p.kg * unit.efd_start + (0.0 if p.kim else vm_start / p.kpm)
-    vr = pi_regulator(voltage_error(unit, p.tr, 0.0), p.kpr, p.kir, vr_start, (p.vrmin, p.vrmax))
+    error = voltage_error(unit, p.tr or least_lag(p.ta), 0.0)
+    vr = pi_regulator(error, p.kpr, p.kir, vr_start, (p.vrmin, p.vrmax))
     unit.efd.connect(vb * _field_regulator(p, lag(vr, p.ta), vb, vm_start))
 
 

@@ -28,6 +28,11 @@ def voltage_error(unit: Unit, tr: Value, steady: Value, stabilised: bool = True)
     return at_start(measured + steady) - measured
 
 
+def least_lag(*others: Value) -> Value:
+    """The lag of the measurement, where the regulator has no other: PSS/E then acts one step late."""
+    return 0.0 if any(others) else LEAST_LAG_S
+
+
 def rate_feedback(p: Parameters, signal: Value) -> Value:
     """s KF / (1 + sTF)."""
     return washout(signal, p.kf, p.tf) if p.kf else 0.0

@@ -2,11 +2,11 @@
 
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
 from tsadaemon.grid.models.blocks import lag, lead_lag
-from tsadaemon.grid.models.excitation import voltage_error
+from tsadaemon.grid.models.excitation import least_lag, voltage_error
 
 
 def equations(p: Parameters, unit: Unit) -> None:
-    error = voltage_error(unit, 0.0, unit.efd_start / p.k)
+    error = voltage_error(unit, least_lag(p.te), unit.efd_start / p.k)
     unit.efd.connect(lag(p.k * lead_lag(error, p.ta_tb * p.tb, p.tb), p.te, (p.emin, p.emax)))
 
 
