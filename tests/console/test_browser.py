@@ -36,7 +36,7 @@ def test_a_fault_from_banner_to_event_view_to_acknowledgement(broker, run_daemon
     expect(page.get_by_role("heading", level=1)).to_have_text("Fault on line 28–29")
     expect(page.locator(".frame .name.separating")).to_have_text(["38"])
     expect(page.locator(".swing .js-line")).to_have_count(20)  # ten machines, predicted and measured
-    expect(page.locator(".thirds .shapelayer path")).to_have_count(9)  # fault, clearing and window, on three
+    expect(page.locator(".swing .shapelayer path")).to_have_count(5)  # fault, clearing, window, two slips
     page.get_by_role("button", name="Explain the verdict").click()
     expect(page.locator(".pushes")).to_contain_text("BUS38")
     expect(page.locator(".frame .halo").first).to_be_visible()
@@ -107,9 +107,9 @@ def test_names_stay_text_with_no_bundle(broker, run_daemon, listen, visit):
 
     page.locator(".when").click()
     expect(page.locator(".event .tiles")).to_contain_text(MARKUP)
-    expect(page.locator(".thirds .js-line").first).to_be_attached()
+    expect(page.locator(".traces .js-line").first).to_be_attached()
     hover = """() => {
-        const chart = document.querySelector(".thirds .chart");
+        const chart = document.querySelector(".traces .chart");
         const curveNumber = chart.data.findIndex(one => one.name.includes("img"));
         Plotly.Fx.hover(chart, [{curveNumber, pointNumber: 55}]);
     }"""
@@ -124,6 +124,6 @@ def test_an_event_that_could_not_be_read_is_asked_for_again(broker, run_daemon, 
     streams.publish(heard, streams.fault(record_s=3.0))
     event_id = heard.wait_for("tsa/events", lambda message: message["outcome"])["id"]
     page = visit(daemon.http)
-    page.route(f"**/api/events/{event_id}", lambda route: route.fulfill(status=503, body="Busy."), times=1)
+    page.route(f"**/events/{event_id}/story", lambda route: route.fulfill(status=503, body="Busy."), times=1)
     page.get_by_role("link", name="Open event").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Fault on line 28–29")

@@ -3,11 +3,12 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from tests.grading.pages import opened
+from tests.grading.pages import opened, printed
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.cli.main import build_app
 from tsadaemon.errors import InputError
 from tsadaemon.grading import evaluate as evaluation
+from tsadaemon.grading.conditions import conditions_named
 
 
 def run(*words):
@@ -39,10 +40,16 @@ def test_json_has_a_line_for_each_condition():
 def test_the_table_and_the_report_agree(tmp_path):
     table = run("--count", 12, "--condition", "clean", "--report", tmp_path / "report.html").stdout
     cells = next(line for line in table.splitlines() if line.startswith("clean")).split()
+    bundle = load_bundle()
+    target = conditions_named(["clean"], bundle.placement, bundle.ranges[0])[0].marks.accuracy
     with opened(tmp_path / "report.html") as page:
-        assert page.locator("tbody tr").first.inner_text().split()[:5] == cells[:5]
+        assert page.locator("tbody tr").first.inner_text().split()[:4] == cells[:4]
+        assert page.locator("tbody td .target").first.inner_text() == f"≥ {target:g}%"
         assert page.locator(".chart .scatterlayer").count() == 2
         assert page.locator(".chart .point").count() >= 4
+        on_paper = printed(page)
+    for words in f"≥ {target:g}%", "slip ms p50", "The tripped line named rightly.", "networks alone":
+        assert words in on_paper
 
 
 def test_a_report_that_cannot_be_written_is_refused_before_the_work(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.brokers import Listener
-from tests.grading.pages import opened
+from tests.grading.pages import opened, printed
 from tests.service.streams import ending_now, fault, payloads
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.assess.pipeline import assess_recording
@@ -81,6 +81,9 @@ def test_a_failed_drill_lists_each_wrong_answer_with_its_command(served, drill, 
         assert page.locator("h1").inner_text() == hostile
         assert page.locator("code.command").all_inner_texts() == commands
         assert page.locator(".chart .xtick").all_text_contents() == ["baseline", "3", "100%"]
+        on_paper = printed(page)
+    assert on_paper.count("--replay") == len(commands)
+    assert "least accuracy" in on_paper
 
 
 def test_recorded_events_are_drilled_against_their_known_outcomes(served, drill, tsa_replay, tmp_path):

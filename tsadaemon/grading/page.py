@@ -75,7 +75,7 @@ def chart(series: Sequence[Json], x_title: str, y_title: str, **layout: Any) -> 
     defaults = {
         "xaxis": axis("xaxis", x_title),
         "yaxis": axis("yaxis", y_title),
-        "height": 320,
+        "height": 260,
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "colorway": PALETTE,

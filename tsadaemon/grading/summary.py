@@ -77,6 +77,12 @@ class Marks(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
             f"{column} {_limit(column, mark)}" for column, mark in msgspec.to_builtins(self).items()
         )
 
+    def in_symbols(self, column: str) -> str:
+        """One column's limit, or nothing where it has none."""
+        if (mark := getattr(self, column, None)) is None:
+            return ""
+        return f"{'≥' if column in _MORE_IS_BETTER else '≤'} {_amount(column, mark)}"
+
     def unmet(self, summary: Summary) -> dict[str, str]:
         """Column: how it falls short."""
         shortfalls = {}

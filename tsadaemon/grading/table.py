@@ -38,6 +38,11 @@ class Column:
     form: str
     meaning: str
 
+    @property
+    def of_details(self) -> bool:
+        """Whether it grades what a message says besides its verdict. Pages give those their own table."""
+        return self.key in ("clear_ms_p95", "named", "line", "machines", "slip_ms_p50")
+
     def text(self, summary: Summary) -> str:
         value = getattr(summary, self.key)
         return "–" if value is None else self.form.format(value).replace("100.00", "100")

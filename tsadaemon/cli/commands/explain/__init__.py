@@ -19,6 +19,7 @@ def command(
     from tsadaemon.errors import InputError
     from tsadaemon.grading.page import require_writable, write_page
     from tsadaemon.service.web.console.report import report_page
+    from tsadaemon.service.web.console.story import decisive
     from tsadaemon.words import printable
 
     require_writable(out)
@@ -31,8 +32,14 @@ def command(
         explained = [(record, explanation_of(record, model)) for record in records]
         write_page(out, report_page(printable(file.name), model, explained))
     for record, explanation in explained:
-        first = record.revisions[0]
-        print(printable(f"{first.id}  {first.verdict}  {first.reason}"))
+        deciding, last = decisive(record.revisions), record.revisions[-1]
+        print(printable(f"{deciding.id}  {deciding.verdict}  {deciding.reason}"))
+        if deciding.severity:
+            print(f"  That is revision {deciding.revision} of {last.revision}, which raised the alarm.")
+        if last is not deciding:
+            print(printable(f"  In the end: {last.reason}"))
+        if refusal := explanation.get("refusal"):
+            print(f"  {refusal}")
         if drivers := [pmu for pmu, _ in explanation.get("pushes", ())][:5]:
             print(f"  The PMUs that counted most: {', '.join(drivers)}.")
     print(f"Wrote {out}.")

@@ -19,6 +19,7 @@ from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.store.history import History
 from tsadaemon.service.web.api import DAEMON, json_response, read_store
 from tsadaemon.service.web.console.masking import explain_by_masking, window_of
+from tsadaemon.service.web.console.story import story_of
 from tsadaemon.service.web.console.traces import Json
 from tsadaemon.service.web.console.view import Record, event_view
 from tsadaemon.service.web.console.worker import WORKER, Pause
@@ -27,6 +28,13 @@ _CSV_VALUES_A_STEP = 4000
 _SENT_BYTES = 256 << 10
 
 routes = web.RouteTableDef()
+
+
+@routes.get("/console/data/events/{id}/story")
+async def story(request: web.Request) -> web.Response:
+    event = await _stored(request.app[DAEMON], request.match_info["id"])
+    revisions = msgspec.convert(event["revisions"], list[EventMessage])  # fills in what old ones lack
+    return json_response(event | {"revisions": revisions, "story": story_of(revisions)})
 
 
 @routes.get("/console/data/events/{id}")
@@ -69,7 +77,7 @@ async def recording(request: web.Request) -> web.StreamResponse:
 
 async def _stored(daemon: Daemon, event_id: str) -> Json:
     if not (event := await read_store(daemon, partial(daemon.history.event, event_id))):
-        raise web.HTTPNotFound(text="No such event.\n")
+        raise web.HTTPNotFound(text="There is no such event: it has been deleted, or the link is damaged.\n")
     return event
 
 

@@ -11,6 +11,7 @@ from tsadaemon.assess.message import time_ns
 from tsadaemon.errors import InputError
 from tsadaemon.estimation.pre_fault import TooLittleData
 from tsadaemon.frames.recording import MISSING
+from tsadaemon.service.web.console.story import beyond_the_networks, decisive
 from tsadaemon.service.web.console.traces import Json, listed
 from tsadaemon.service.web.console.view import Record
 from tsadaemon.service.web.console.worker import Pause
@@ -28,10 +29,10 @@ class Window:
 
 
 def window_of(record: Record, bundle: Bundle | None) -> Window:
-    """Raises `InputError` with the reason where there is nothing to explain."""
-    message = record.first_verdict
-    if not message or not message.window_end or message.scores.ensemble is None:
-        raise InputError("The networks gave no score for this event, so there is nothing to explain.")
+    """The decisive revision's. Raises `InputError` with the reason where the networks had no part in it."""
+    message, instead = decisive(record.revisions), beyond_the_networks(record.revisions)
+    if instead or not message.window_end:
+        raise InputError(instead or "The networks gave no score for this event.")
     if not bundle or bundle.label != message.bundle:
         raise InputError(
             f"The verdict came from {message.bundle}, which is no longer loaded. Download the recording, "

@@ -8,6 +8,7 @@ import msgspec
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.grading.page import render
 from tsadaemon.service.web.console.routes import STATIC
+from tsadaemon.service.web.console.story import story_of
 from tsadaemon.service.web.console.traces import Json
 from tsadaemon.service.web.console.view import Record, event_view, grid_of
 
@@ -16,7 +17,8 @@ def report_page(source: str, bundle: Bundle | None, explained: Sequence[tuple[Re
     """Each record comes with its explanation."""
     events = [
         {
-            "event": msgspec.structs.asdict(record.revisions[-1]) | {"revisions": record.revisions},
+            "event": msgspec.structs.asdict(record.revisions[-1])
+            | {"revisions": record.revisions, "story": story_of(record.revisions)},
             "view": event_view(record, bundle),
             "explanation": explanation,
         }

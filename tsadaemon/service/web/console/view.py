@@ -13,6 +13,8 @@ from tsadaemon.estimation.pre_fault import TooLittleData
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid.case import FIRST_INTERNAL_BUS
 from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.service.web.console.losses import losses_in
+from tsadaemon.service.web.console.story import decisive, origin_of
 from tsadaemon.service.web.console.traces import (
     MOST_CURVES,
     Json,
@@ -37,14 +39,7 @@ class Record:
 
     @property
     def origin_ns(self) -> int:
-        first = self.revisions[0]
-        start = first.start_time
-        return time_ns(start) if start else int(self.recording.t_ns[0])
-
-    @property
-    def first_verdict(self) -> EventMessage | None:
-        """The first revision that was made from a window after a clearing."""
-        return next((one for one in self.revisions if one.clear_time and one.window_end), None)
+        return time_ns(origin_of(self.revisions))
 
 
 def grid_of(bundle: Bundle | None) -> Json | None:
@@ -74,11 +69,10 @@ def grid_of(bundle: Bundle | None) -> Json | None:
     }
 
 
-def event_view(record: Record, bundle: Bundle | None, pause: Pause = lambda: None) -> Json:
-    """Times are seconds from the fault's start. A bundle for other PMUs than the record's is not used."""
+def event_view(record: Record, loaded: Bundle | None, pause: Pause = lambda: None) -> Json:
+    """Times are seconds from the story's origin. A bundle for other PMUs than the record's is not used."""
     recording = record.recording
-    if bundle and bundle.placement.layout != recording.layout:
-        bundle = None
+    bundle = loaded if loaded and loaded.placement.layout == recording.layout else None
     columns = voltage_columns(recording.layout)
     base = bundle.placement.base[columns] if bundle else usual_volts(recording, columns)
     traces = traces_of(recording, columns, base)
@@ -88,21 +82,39 @@ def event_view(record: Record, bundle: Bundle | None, pause: Pause = lambda: Non
     pause()
     view = {
         "on_grid": bundle is not None,
+        "notice": _notice(record.revisions[-1].bundle, loaded, bundle is not None),
+        "losses": losses_in(recording, record.origin_ns),
         "t_s": listed((traces.t_ns - record.origin_ns) / NS, 4),
         "traces": traces.curves(np.sort(np.argsort(depths)[:MOST_CURVES])),
         "lowest_pu": list(zip(traces.pmus, listed(depths, 3), strict=True)),
     }
     pause()
-    return view | {"swing": _swing(record, bundle, pause) if bundle and record.forecasts else None}
+    return view | {"swing": _swing(record, bundle, pause) if bundle else None}
 
 
-def _swing(record: Record, bundle: Bundle, pause: Pause) -> Json:
-    """The first prediction, and the rotor angles that follow from the voltages measured afterwards."""
-    revision, inertia = min(record.forecasts), dynamics_of(bundle.case).inertia
-    swings = {"predicted": _about_centre(record.forecasts[revision], inertia)}
+def _notice(assessed_with: str | None, loaded: Bundle | None, is_used: bool) -> str | None:
+    if assessed_with == (loaded.label if loaded else None):
+        return None
+    then = f"This event was assessed with {f'bundle {assessed_with}' if assessed_with else 'no bundle'}"
+    if loaded and is_used:
+        return f"{then}. The network and the measured rotor angles are drawn from {loaded.label}, loaded now."
+    now = f"{loaded.label}, which is loaded now, has other PMUs" if loaded else "None is loaded now"
+    return f"{then}. {now}, so the network and the rotor angles are not drawn."
+
+
+def _swing(record: Record, bundle: Bundle, pause: Pause) -> Json | None:
+    """The prediction behind the decisive revision, and the rotor angles that the measurements imply."""
+    inertia, swings = dynamics_of(bundle.case).inertia, {}
+    made = sorted(k for k, one in record.forecasts.items() if one.angles_deg.shape[1] == len(inertia))
+    deciding = decisive(record.revisions).revision
+    revision = max((k for k in made if k <= deciding), default=min(made, default=None))
+    if revision:
+        swings["predicted"] = _about_centre(record.forecasts[revision], inertia)
     if played := _played_back(record, bundle):
         swings["measured"] = measured = _about_centre(played[0], inertia)
         measured.angles_deg[:, played[1] < _LEAST_SIGHT] = np.nan  # that is the model alone
+    if not swings:
+        return None
     pause()
     moves = [np.fmax.reduce(abs(one.angles_deg - one.angles_deg[0])) for one in swings.values()]
     widest_first = np.argsort(-np.nan_to_num(np.fmax.reduce(moves)))[:MOST_CURVES]
@@ -128,7 +140,7 @@ def _played_back(record: Record, bundle: Bundle) -> tuple[Forecast, Floats] | No
 
     With it comes how far the PMUs show each machine, from 0 to 1.
     """
-    if not record.revisions[-1].disturbances and not record.first_verdict:
+    if not (record.revisions[-1].disturbances or record.revisions[-1].fault_time):
         return None
     try:
         evidence = evidence_in(bundle, record.recording)

@@ -1,54 +1,41 @@
 // The event view. The console and the report file both show it.
 
-import { h, note, panel, show, table } from "./dom.js";
-import { eventCharts } from "./event-charts.js";
+import { h, note, panel, show } from "./dom.js";
+import { timeAxis } from "./event-charts.js";
+import { quality, qualityOf, sequence } from "./event-tables.js";
+import { at, clearing, title } from "./event-words.js";
 import { bar, heatMap, pushList, pushMarks } from "./explanation.js";
 import { voltageMark } from "./glyphs.js";
 import { network } from "./network.js";
-import { chip, testTag, verdictChip } from "./signs.js";
+import { testTag, verdictChip } from "./signs.js";
 import { tiles } from "./tiles.js";
-import {
-  NONE,
-  amount,
-  count,
-  duration,
-  lineName,
-  moment,
-  outcomeName,
-  percent,
-  secondsBetween,
-  startOf,
-} from "./words.js";
+import { NONE, amount, forOperator, moment, outcomeName, percent } from "./words.js";
 
 const SCORES = { fl_cnn: "FL-CNN", tcn_gru: "TCN-GRU", ensemble: "Ensemble of both", lookahead: "Physical look-ahead" };
 const body = (...children) => h("div", { class: "body" }, children);
 
-function title(event) {
-  if (!event.fault_time) return "Slip with no fault before it";
-  return event.line ? `Fault on line ${lineName(event)}` : "Fault";
+/** The revision that raised the alarm, or else gave the last verdict, with its place in the story. */
+function decisive({ revisions, story }) {
+  const index = revisions.findIndex((one) => one.revision === story.decisive);
+  return { ...revisions[index], ...story.revisions[index] };
 }
 
 function facts(event) {
-  const [first] = event.revisions,
-    foreseen = event.revisions.find((one) => one.slip_time && !one.outcome);
-  const slipOf = (message) => {
-    const slipS = secondsBetween(message?.clear_time, message?.slip_time);
-    return slipS == null ? NONE : `${duration(Math.abs(slipS))} ${slipS < 0 ? "before" : "after"} clearing`;
-  };
+  const { story } = event,
+    deciding = decisive(event),
+    faults = story.disturbances.filter(({ kind }) => kind === "fault");
+  const when = deciding.t_s == null ? `in revision ${deciding.revision}` : `at ${at(deciding.t_s)}`;
   const all = [
-    ["First verdict", `${first.verdict}${first.p_unstable == null ? "" : `, P ${percent(first.p_unstable)}`}`],
+    [deciding.severity ? "Alarm" : "Verdict", `${deciding.severity ?? deciding.verdict} ${when}`],
     ["Outcome", outcomeName(event.outcome).toLowerCase()],
-    [
-      "Cleared after",
-      duration(secondsBetween(first.fault_time, event.revisions.find((one) => one.clear_time)?.clear_time)),
-    ],
+    ["Fault", faults.length === 1 ? clearing(faults[0]) : NONE],
     ["Lowest voltage", amount(event.depth_pu, 2, " pu")],
-    foreseen
-      ? ["360° apart, as predicted", slipOf(foreseen)]
-      : ["Predicted spread", amount(first.peak_spread_deg, 0, "°")],
-    ["Slip seen", slipOf(event.outcome === "slipped" ? event : null)],
+    story.predicted_slip_s == null
+      ? ["Predicted spread", amount(deciding.peak_spread_deg, 0, "°")]
+      : ["Slip predicted for", at(story.predicted_slip_s)],
+    ["Slip measured at", at(story.measured_slip_s)],
     ["Separating machines", event.machines?.join(", ") ?? NONE],
-    ["Verdict took", amount(first.latency_ms, 1, " ms")],
+    ["Verdict took", amount(deciding.latency_ms, 1, " ms")],
   ];
   return h(
     "dl",
@@ -59,96 +46,54 @@ function facts(event) {
   );
 }
 
-function scores(revisions) {
-  const scored = revisions.find((one) => one.scores.lookahead != null || one.scores.ensemble != null);
-  if (!scored) return null;
+function why(event, explained) {
+  const { revision, severity, verdict, reason, scores, scored_in, p_unstable } = decisive(event);
   const row = (name, p, kind) =>
-    h(
-      "li",
-      { class: kind },
-      h("span", {}, name),
-      bar(p >= 0.5 ? "high" : "", 0, p ?? 0),
-      h("b", {}, p == null ? "did not run" : percent(p)),
-    );
-  const rows = [
-    ...Object.entries(SCORES).map(([key, name]) => row(name, scored.scores[key])),
-    row("Combined", scored.p_unstable, "total"),
-  ];
+    h("li", { class: kind }, h("span", {}, name), bar(p >= 0.5 ? "high" : "", 0, p), h("b", {}, percent(p)));
+  const rows = Object.entries(scored_in === revision ? SCORES : {})
+    .filter(([key]) => scores[key] != null)
+    .map(([key, name]) => row(name, scores[key]));
+  const hasScores = rows.length > 0 && p_unstable != null;
   return panel(
-    "",
-    "Scores",
-    h("span", {}, `P(unstable) in revision ${scored.revision}`),
-    body(h("ul", { class: "bars" }, rows)),
+    "why",
+    `Why revision ${revision} ${severity ? "raised the alarm" : `says ${verdict}`}`,
+    hasScores && h("span", {}, "P(unstable)"),
+    body(
+      h("p", {}, forOperator(reason)),
+      hasScores && h("ul", { class: "bars" }, rows, row("Combined", p_unstable, "total")),
+    ),
+    event.story.beyond_the_networks ? body(note(event.story.beyond_the_networks)) : explained,
   );
 }
 
-function quality({ quality: { missing, set_aside, repaired, frames_lost, doubts }, verdict }) {
-  const clean =
-    verdict === "unassessable"
-      ? "Not examined, since the event was not assessed."
-      : "No PMU was missing, set aside or repaired, and no frame was lost.";
-  const each = (kind, label, reasons) =>
-    Object.entries(reasons).map(([pmu, why]) => h("li", {}, chip(kind, label), `${pmu}: ${why}`));
-  const found = [
-    doubts.map((doubt) => h("li", {}, chip("warning", "Doubt"), doubt)),
-    missing.length ? [h("li", {}, chip("blind", "Silent"), missing.join(", "))] : [],
-    each("degraded", "Set aside", set_aside),
-    each("neutral", "Repaired", repaired),
-    frames_lost ? [h("li", {}, chip("neutral", "Lost"), count(frames_lost, "frame"))] : [],
-  ].flat();
-  return panel("", "Data quality", null, body(found.length ? h("ul", { class: "ailing" }, found) : note(clean)));
-}
-
-function revisions(event) {
-  const row = (one) => [
-    one.revision,
-    verdictChip(one),
-    percent(one.p_unstable),
-    outcomeName(one.outcome),
-    h("span", { class: "prose" }, one.reason),
-  ];
-  return panel(
-    "events",
-    "Revisions",
-    null,
-    table(["Revision", "Verdict", "P(unstable)", "Outcome", "Reason"], event.revisions.map(row)),
-  );
-}
-
-/** The network with the event on it, and the panel that explains the ensemble. */
+/** The network with the event on it, and what explains the ensemble, which also draws on the network. */
 function onNetwork(event, view, grid, { explanation, explain }) {
   const drawing = grid && view.on_grid ? network(grid) : tiles(),
     lowest = new Map(view.lowest_pu);
-  const {
-    line,
-    circuit,
-    machines,
-    quality: { missing, set_aside },
-  } = event;
+  const { missing, setAside } = qualityOf(event);
+  const silent = new Set([...missing, ...view.losses.silences.flatMap((one) => (one.until_s == null ? one.pmus : []))]);
+  const hazards = [...new Map(event.revisions.flatMap((one) => one.hazards).map((one) => [one.kind, one])).values()];
   const caption = h("span"),
     explained = body();
 
   function mark(pushes) {
     const value = (pmu) =>
       pushes ? pushes.get(pmu) : { text: voltageMark(lowest.get(pmu)).text?.replace(/^[▼▲]/, "") };
-    const of = (pmu) => ({
-      ...value(pmu),
-      silent: missing.includes(pmu),
-      ill: Object.hasOwn(set_aside, pmu) && set_aside[pmu],
-    });
-    drawing.mark({ of, pmus: [...lowest.keys()], line, circuit, machines });
+    const of = (pmu) => ({ ...value(pmu), silent: silent.has(pmu), ill: setAside.get(pmu) });
+    const { machines, story } = event;
+    drawing.mark({ of, pmus: [...lowest.keys()], machines, disturbances: story.disturbances, hazards });
     show(caption, pushes ? "each PMU's push on the ensemble" : "lowest voltage, pu");
   }
 
   function tell(found) {
-    show(explained, found.refusal ? note(found.refusal) : pushList(found));
+    show(explained, found.refusal ? note(found.refusal) : [h("h3", {}, "What drove the ensemble"), pushList(found)]);
     if (!found.refusal) mark(pushMarks(found));
   }
 
   async function ask({ currentTarget: button }) {
     button.disabled = true;
     await explain().then(tell, (error) => {
-      show(explained, h("p", { class: "problem", role: "alert" }, error.message), button);
+      show(explained, h("p", { class: "problem", role: "alert" }, forOperator(error.message)), button);
       button.disabled = false;
     });
   }
@@ -158,22 +103,21 @@ function onNetwork(event, view, grid, { explanation, explain }) {
   else
     show(
       explained,
-      note("Masks each PMU in turn, scores the event again, and draws the result on the network."),
+      h("p", { class: "note unprinted" }, "Masks each PMU in turn, scores again, and draws the result on the network."),
       h("button", { onclick: ask }, "Explain the verdict"),
     );
-  return [
-    panel("map", view.on_grid ? "Network" : "PMUs", caption, drawing.element),
-    event.revisions.some((one) => one.scores.ensemble != null) && panel("", "What drove the ensemble", null, explained),
-  ];
+  return [panel("map", view.on_grid ? "Network" : "PMUs", caption, drawing.element), explained];
 }
 
-/** `view` is null where there is no recording. `how` has `explanation` or `explain`, and any `actions` and `alarm`. */
+/**
+ * `event` has its `story`. `view` is null where there is no recording, and `how.absent` then says why.
+ * `how` also has `explanation` or `explain`, and any `actions` and `alarm`.
+ */
 export function eventView(event, view, grid, how) {
-  const charts = view && eventCharts(event, view),
-    [map, drivers] = view ? onNetwork(event, view, grid, how) : [];
+  const [map, explained] = view ? onNetwork(event, view, grid, how) : [];
   const heat = how.explanation?.heat;
-  const heatPanel = heat && panel("", "Guided Grad-CAM", h("span", {}, "by channel and instant"), body(heatMap(heat)));
-  const element = h(
+  const origin = [`${moment(event.story.origin)} UTC`, `event ${event.id}`, event.instance, event.bundle];
+  return h(
     "article",
     { class: "event" },
     h(
@@ -182,29 +126,24 @@ export function eventView(event, view, grid, how) {
       h(
         "div",
         { class: "heading" },
-        h("h1", {}, title(event)),
+        h("h1", {}, title(event.story)),
         verdictChip(event),
         testTag(event),
         h("div", { class: "actions" }, how.actions),
       ),
-      note(
-        [`${moment(startOf(event))} UTC`, `event ${event.id}`, event.instance, event.bundle]
-          .filter(Boolean)
-          .join(" · "),
-      ),
-      h("p", { class: "reason" }, event.reason),
+      note(origin.filter(Boolean).join(" · ")),
+      h("p", { class: "reason" }, forOperator(event.reason)),
       facts(event),
+      (view ? view.notice : how.absent) && h("p", { class: "caveat" }, view ? view.notice : how.absent),
       how.alarm,
     ),
-    view ? h("div", { class: "halves" }, charts.swing, map) : h("section", { class: "panel body" }, note(how.absent)),
     h(
       "div",
-      { class: "halves" },
-      h("div", { class: "stack" }, scores(event.revisions), quality(event), heatPanel && drivers),
-      heatPanel || drivers,
+      { class: "told" },
+      timeAxis(event, view),
+      h("div", { class: "stack" }, map, why(event, explained), quality(event, view?.losses)),
     ),
-    charts?.traces,
-    revisions(event),
+    sequence(event),
+    heat && panel("", "Guided Grad-CAM", h("span", {}, "by channel and instant"), body(heatMap(heat))),
   );
-  return { element, draw: () => charts?.draw() };
 }

@@ -3,8 +3,5 @@
 import { eventView } from "./event.js";
 
 const { grid, events } = JSON.parse(document.getElementById("data").textContent);
-for (const { event, view, explanation } of events) {
-  const drawn = eventView(event, view, grid, { explanation });
-  document.getElementById("view").append(drawn.element);
-  drawn.draw();
-}
+for (const { event, view, explanation } of events)
+  document.getElementById("view").append(eventView(event, view, grid, { explanation }));

@@ -29,7 +29,7 @@ function viewOf(site) {
 }
 
 /** Returns what to call for a new view. A view fills in later, so the scrolling goes on until it arrives. */
-function keptScroll(main) {
+function keptScroll() {
   let wanted = null,
     resting;
   const keep = () => wanted == null && amend({ scroll: Math.round(scrollY) });
@@ -39,7 +39,7 @@ function keptScroll(main) {
     if (Math.abs(scrollY - wanted) < 1) wanted = null;
   }
   history.scrollRestoration = "manual";
-  new ResizeObserver(approach).observe(main);
+  new ResizeObserver(approach).observe(document.body);
   for (const act of ["wheel", "pointerdown", "keydown"]) addEventListener(act, () => (wanted = null), true);
   addEventListener("scroll", () => (clearTimeout(resting), (resting = setTimeout(keep, SCROLLED_MS))));
   addEventListener("click", keep, true);
@@ -80,7 +80,7 @@ export function router(main, tests, redraw) {
     open(next) {
       const isFirst = !site;
       site = next;
-      restoreScroll ??= keptScroll(main);
+      restoreScroll ??= keptScroll();
       route(isFirst);
     },
     update: (state) => view?.update(state),

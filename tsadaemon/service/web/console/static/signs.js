@@ -1,7 +1,7 @@
 // Each state has a shape and a word of its own, so that colour never stands alone.
 
 import { h, svg } from "./dom.js";
-import { capital, moment, startOf } from "./words.js";
+import { HAZARDS, capital, moment, startOf } from "./words.js";
 
 const CIRCLE = "M12 2a10 10 0 1 0 0 20a10 10 0 0 0 0-20z";
 const SHAPES = {
@@ -19,8 +19,11 @@ export const sign = (kind) =>
 
 export const chip = (kind, text) => h("span", { class: `chip ${kind}` }, sign(kind), text);
 
-export const verdictChip = ({ verdict, severity }) =>
-  chip(severity ?? (verdict === "stable" ? "normal" : "neutral"), capital(verdict));
+/** Where the colour is a hazard's, so is the word. */
+export function verdictChip({ verdict, severity, hazards = [] }) {
+  const hazard = verdict !== "unstable" && severity && (hazards.find(({ kind }) => kind === "island") ?? hazards[0]);
+  return chip(severity ?? (verdict === "stable" ? "normal" : "neutral"), capital(hazard ? HAZARDS[hazard.kind] : verdict));
+}
 
 export const testTag = (event) => event.test && h("span", { class: "tag test" }, "Test");
 

@@ -3,7 +3,7 @@
 import { acknowledgeButton } from "./acknowledge.js";
 import { eventPath, get } from "./api.js";
 import { release } from "./charts.js";
-import { h, note, show, showIfChanged } from "./dom.js";
+import { h, note, refocus, show, showIfChanged } from "./dom.js";
 import { eventView } from "./event.js";
 import { alarmState, alarmTags } from "./signs.js";
 import { moment } from "./words.js";
@@ -31,6 +31,7 @@ const alarmLines = (event, alarm) => [
 export function storedEventView({ grid }, id) {
   const element = h("div", {}, h("section", { class: "panel body" }, note("Reading the event…")));
   const alarm = h("div", { class: "alarm" });
+  const dataPath = `console/data/events/${encodeURIComponent(id)}`;
   let event = null,
     view = null,
     explanation = null,
@@ -42,19 +43,20 @@ export function storedEventView({ grid }, id) {
     const actions =
       view &&
       h("a", { class: "button", href: `${eventPath(id)}/recording.csv`, download: "" }, "Download the recording");
-    const drawn = eventView(event, view, grid, { explanation, explain, actions, alarm, absent });
+    const focused = document.activeElement;
     release(element);
-    show(element, drawn.element);
-    drawn.draw();
+    show(element, eventView(event, view, grid, { explanation, explain, actions, alarm, absent }));
+    refocus(element, focused);
   }
 
   async function read() {
     const before = event;
-    event = await get(eventPath(id));
+    event = await get(`${dataPath}/story`);
+    if (event.story.decisive !== before?.story.decisive) explanation = null;
     if (view && event.revision === before.revision) return;
     if (!view) draw("Reading the recording…");
     try {
-      view = await get(`console/data/events/${encodeURIComponent(id)}`);
+      view = await get(dataPath);
       draw();
     } catch (error) {
       view = null;

@@ -1,0 +1,75 @@
+"""The history in a browser: search, its pages, and the links to them."""
+
+import re
+
+import pytest
+
+from tests.service.receivers import message
+from tests.service.test_search import store
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+
+def held(event_id, revision, line, **changed):
+    said = {"verdict": "stable", "severity": None, "outcome": "held", "slip_time": None, "machines": None}
+    reason = "In step after the loss of line {}-{}.".format(*line)
+    return message(event_id, revision, **said | {"line": line, "reason": reason} | changed)
+
+
+@pytest.fixture
+def console(broker, run_daemon, tmp_path):
+    """With exactly two pages of events, and a test event."""
+    warning = {"verdict": "uncertain", "severity": "warning", "outcome": None, "reason": "Güstrow may slip."}
+    events = [
+        held("withdrawn", 1, (26, 29), **warning),
+        held("withdrawn", 2, (26, 29)),
+        message("slip", line=(1, 2), outcome="slipped", reason="Machine 30 has lost synchronism."),
+        *(held(f"e{k}", 1, (21, 22)) for k in range(98)),
+        held("drill", 1, (16, 17), test=True),
+    ]
+    store(tmp_path / "daemon" / "state", *events)
+    return run_daemon(broker.url, bundle="none").http
+
+
+def test_a_search_shows_what_matched(console, visit):
+    page = visit(f"{console}/#/events")
+    rows = page.locator(".history tbody tr")
+    for words, marked in (
+        ("2–1", "1-2:1"),
+        ("29-26", "26-29"),
+        ("GUSTROW", "Güstrow"),
+        ("unstable", "unstable"),
+    ):
+        page.get_by_role("searchbox").fill(words)
+        expect(rows.locator("mark").first).to_have_text(marked)
+        expect(rows).to_have_count(1)
+    page.get_by_role("searchbox").fill("gustrow stable")
+    expect(rows).to_contain_text("Revision 1, reason: Güstrow may slip.")
+    page.get_by_role("searchbox").fill("1-1")  # as in every date
+    expect(page.locator(".history")).to_contain_text("No event matches.")
+
+
+def test_back_and_reload_keep_the_place_and_a_damaged_link_gets_a_message(console, visit):
+    page = visit(f"{console}/#/events")
+    rows, older = page.locator(".history tbody tr"), page.get_by_role("button", name="Older")
+    older.click()
+    expect(rows.last).to_contain_text("26–29")
+    expect(rows).to_have_count(50)
+    expect(older).to_be_disabled()
+
+    page.get_by_label("Show test events").check()
+    rows.last.locator(".when").scroll_into_view_if_needed()
+    scrolled = page.evaluate("scrollY")
+    assert scrolled > 500
+    rows.last.locator(".when").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("26–29")
+    for act in page.go_back, page.reload:
+        act()
+        expect(rows.last).to_contain_text("26–29")
+        expect(page.get_by_label("Show test events")).to_be_checked()
+        expect(rows.last).to_be_in_viewport()
+
+    for link in "#/events?before=gone", "#/events/gone", "#/events/%E0%A4", "#/evnts", "#/events?show=x":
+        page.goto(f"{console}/#/")
+        page.goto(f"{console}/{link}")
+        expect(page.locator("main .problem:visible")).to_have_text(re.compile("link.* is damaged"))
