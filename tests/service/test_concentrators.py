@@ -104,8 +104,8 @@ def test_a_backlog_from_before_the_fault_ends_in_a_critical_alarm(cut_s, outage_
     ]
 
 
-@pytest.mark.parametrize("after_s", [1.7, 2.2])
-@pytest.mark.parametrize("change", ["leap second", "reload"])
+@pytest.mark.parametrize("after_s", [1.7, 2.2, 2.6])
+@pytest.mark.parametrize("change", ["leap second", "skipped second", "reload"])
 def test_a_slip_stays_one_event(change, after_s):
     instants = list(frames_of(fault(0.105, start_s=1.0, until_s=4.0)))  # a slow slip, complete at 2.1 s
     site = Site().play(live(instants, 0, after_s))
@@ -113,7 +113,7 @@ def test_a_slip_stays_one_event(change, after_s):
         site.feeder.swap(Config(), replace(shipped(), hash="other"))
     else:
         for frame in (frame for _, frames in live(instants, after_s) for frame in frames):
-            frame.t -= NS
+            frame.t += NS if change == "skipped second" else -NS
     site.play(live(instants, after_s))
     assert [one["outcome"] for one in standing(site.messages).values()] == ["slipped"]
 

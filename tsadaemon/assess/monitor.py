@@ -231,10 +231,14 @@ class Monitor:
             if self._slips_again(now_ns):
                 self._slipped_ns = now_ns
             rested_ns = now_ns - self._slipped_ns
-            if (
-                is_calm(self._ring, now_ns, _STILL_NS, 0.02)  # as it also is at the first frame after a gap
-                or (rested_ns >= NS and is_calm(self._ring, now_ns, NS // 2, 0.05))
-                or rested_ns > _LONGEST_REST_NS
+            # The first frames after a gap are too few to show a swing.
+            is_seen = (self._ring.first_from(now_ns - _STILL_NS) or 0) < now_ns - _STILL_NS + _CALM_STEP_NS
+            if rested_ns > _LONGEST_REST_NS or (
+                is_seen
+                and (
+                    is_calm(self._ring, now_ns, _STILL_NS, 0.02)
+                    or (rested_ns >= NS and is_calm(self._ring, now_ns, NS // 2, 0.05))
+                )
             ):
                 self._arm(now_ns)
                 self._out_of_step.restart()
