@@ -1,33 +1,31 @@
-"""Which buses hang together, and by which lines. SciPy's graph module would cost the daemon 7 MB for this."""
+"""Which buses hang together, and by which lines."""
 
-from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tsadaemon.arrays import Flags, Ints
 from tsadaemon.grid.case import Case
 
 
-def pieces(count: int, links: Iterable[Sequence[int]]) -> Ints:
+def _adjacency(count: int, links: ArrayLike) -> object:
+    from scipy.sparse import csr_array  # late, since it is slow to load and `--bundle none` has no graph
+
+    starts, ends = np.asarray(links, np.int32).reshape(-1, 2).T
+    return csr_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
+
+
+def pieces(count: int, links: ArrayLike) -> Ints:
     """For each of `count` buses, the number of its piece. The first bus is in piece 0."""
-    leader = list(range(count))
+    from scipy.sparse.csgraph import connected_components
 
-    def root(bus: int) -> int:
-        while leader[bus] != bus:
-            leader[bus] = leader[leader[bus]]
-            bus = leader[bus]
-        return bus
-
-    for a, b in links:
-        low, high = sorted((root(a), root(b)))
-        leader[high] = low
-    return np.unique([root(bus) for bus in range(count)], return_inverse=True)[1]
+    return np.asarray(connected_components(_adjacency(count, links), directed=False)[1], np.int64)
 
 
 def islands(case: Case, in_service: Flags) -> Ints:
     """For each bus, the number of the piece of the grid that it is in."""
-    return pieces(len(case.bus_numbers), case.ends[in_service].tolist())
+    return pieces(len(case.bus_numbers), case.ends[in_service])
 
 
 @lru_cache(maxsize=4096)
@@ -55,10 +53,8 @@ def losable_lines(case: Case, out: frozenset[int] = frozenset()) -> Ints:
 @lru_cache(maxsize=256)
 def hops_from(case: Case, buses: tuple[int, ...]) -> Ints:
     """For each bus, how many branches lie between it and the nearest of `buses`."""
-    hops = dict.fromkeys(buses, 0)
-    for bus in (queue := list(buses)):
-        for far, _ in case.links[bus]:
-            if far not in hops:
-                hops[far] = hops[bus] + 1
-                queue.append(far)
-    return np.array([hops.get(bus, len(case.links)) for bus in range(len(case.links))])
+    from scipy.sparse.csgraph import dijkstra
+
+    count = len(case.bus_numbers)
+    hops = dijkstra(_adjacency(count, case.ends), False, list(buses), unweighted=True, min_only=True)
+    return np.asarray(np.minimum(hops, count), np.int64)
