@@ -132,7 +132,7 @@ class PlainSagDetector:
 
     def _examine(self, ended: bool) -> _Sag:
         ring, layout, width = self._ring, self._ring.layout, len(self._level)
-        frame_ns = self._onset_ns - int(ring.t_ns[max(ring.t_ns.searchsorted(self._onset_ns) - 1, 0)])
+        frame_ns = self._onset_ns - int(ring.t_ns[max(int(ring.t_ns.searchsorted(self._onset_ns)) - 1, 0)])
         rows = ring.between(
             max(self._onset_ns - NS, min(self._floor_ns, self._onset_ns) - frame_ns), self.now_ns
         )

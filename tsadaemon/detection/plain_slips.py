@@ -60,9 +60,7 @@ class PlainOutOfStepDetector:
     def __init__(self, ring: Ring) -> None:
         self._ring, self._span = ring, np.zeros(2, np.int64)
         self._state, self._done = np.zeros((3, 0)), np.zeros(0, bool)
-        self._dips: dict[
-            int, list[tuple[int, float]]
-        ] = {}  # by channel, the last smooth ones: time and depth
+        self._dips = dict[int, list[tuple[int, float]]]()  # by channel, the last smooth ones: time and depth
 
     def advance(self, until_ns: int, following: bool, fault_on: bool) -> PoleSlip | None:
         """Read the rows up to `until_ns`, stopping at a slip."""
@@ -118,8 +116,8 @@ class PlainOutOfStepDetector:
         self._dips[column] = dips = [*dips[-2:], (int(t[bottom]), float(v[bottom]))]
         periods = np.diff([t_ns for t_ns, _ in dips])
         if len(dips) >= 2 and periods[-1] < _SLOWEST_SLIP_NS:
-            (first_ns, first), (second_ns, second) = dips[-2:]
-            if max(first, second) < _TOO_DEEP or self._turned_once(first_ns, second_ns):
+            (first_ns, first_pu), (second_ns, second_pu) = dips[-2:]
+            if max(first_pu, second_pu) < _TOO_DEEP or self._turned_once(first_ns, second_ns):
                 return first_ns
         if len(dips) == 3 and 1 - dips[2][1] > _AS_DEEP * (1 - dips[0][1]) and dips[2][1] < _DEEP_BEAT:
             return dips[0][0] if periods[1] < max(_FASTER * periods[0], _FASTEST_SWING_NS) else None

@@ -105,7 +105,7 @@ def predict(network: nn.Module, inputs: Array, batch: int = 2048) -> Floats:
 def _has_bfloat16(device: torch.device) -> bool:
     """Without the instructions it is emulated, and far slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(False)
+        return bool(torch.cuda.is_bf16_supported(False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

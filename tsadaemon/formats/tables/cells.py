@@ -175,7 +175,12 @@ class CellReader:
     def _text_cells(self, block: Block) -> tuple[Any, Ints]:
         """The rows that have a cell for every heading, and their lines. Others join the footer."""
         odd, trimmed, separator = list[Any](), dict[int, str](), self._table.separator
-        cells = self._parse(block.data, self._width, self._as_text, lambda row: odd.append(row) or "skip")
+
+        def set_aside(row: Any) -> str:
+            odd.append(row)
+            return "skip"
+
+        cells = self._parse(block.data, self._width, self._as_text, set_aside)
         for row in odd:
             text, *spare = row.text.rsplit(separator, max(row.actual_columns - self._width, 0))
             is_remark = row.actual_columns == 1 and text.lstrip().startswith(("#", "```"))
@@ -202,7 +207,8 @@ class CellReader:
         # The rows of one instant share their stamp, which is read once.
         codes = [column.dictionary_encode().indices.to_numpy() for column in columns]
         starts = np.flatnonzero(np.diff(codes, prepend=-1).any(axis=0))
-        counts, stamps, unreadable = np.diff(starts, append=len(cells)), list[int](), {}
+        counts, stamps = np.diff(starts, append=len(cells)), list[int]()
+        unreadable: dict[int, tuple[str, str]] = {}
         for texts in zip(*(column.take(starts).to_pylist() for column in columns), strict=True):
             try:
                 stamps.append(self._stamp(texts))

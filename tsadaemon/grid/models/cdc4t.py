@@ -60,7 +60,8 @@ class _Converter:
 
     def ceiling(self, current: Value) -> Value:
         """The DC voltage at its least angle."""
-        return self._no_load * self._most_cos - self.drop * current
+        ceiling: Value = self._no_load * self._most_cos - self.drop * current
+        return ceiling
 
     def convert(self, vd: Value, current: Value) -> None:
         no_load = maximum(self._no_load, _LEAST_PU)
