@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import itertools
 import json
 import os
 import shutil
@@ -17,11 +18,21 @@ import urllib.request
 import paho.mqtt.client as paho
 import pytest
 
-from tsadaemon.service.host.addresses import free_port
-
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 PATIENCE_S = 120  # a first start compiles the kernels
 needs_mosquitto = pytest.mark.skipif(not MOSQUITTO, reason="Mosquitto is not installed")
+
+
+_PORTS = itertools.cycle(range(10_000 + os.getpid() % 200 * 100, 10_100 + os.getpid() % 200 * 100))
+
+
+def free_port():
+    """From a range of this process's own, which the kernel gives to no other while a server restarts."""
+    for port in itertools.islice(_PORTS, 100):
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no port is free")
 
 
 def wait_until(condition, what="a condition", timeout_s=PATIENCE_S):

@@ -2,6 +2,6 @@
 
 from tsadaemon.service import process  # noqa: F401
 from tsadaemon.service.config import Config
-from tsadaemon.service.intake.rehearsal import warm_bundle
+from tsadaemon.service.intake.warm_up import warm_bundle
 
 warm_bundle(Config())

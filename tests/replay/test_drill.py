@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.brokers import Listener
+from tests.brokers import Listener, free_port
 from tests.grading.pages import opened, printed
 from tests.service.streams import ending_now, fault, payloads
 from tsadaemon.assess.bundle import load_bundle
@@ -16,7 +16,6 @@ from tsadaemon.assess.pipeline import assess_recording
 from tsadaemon.errors import InputError
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.channel_map import ChannelMap
-from tsadaemon.service.host.addresses import free_port
 from tsadaemon_replay import link
 from tsadaemon_replay.drill import runner
 from tsadaemon_replay.drill.plan import read_plan

@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from tests.brokers import Broker, Listener, needs_mosquitto, wait_until
+from tests.brokers import Broker, Listener, free_port, needs_mosquitto, wait_until
 from tests.service.streams import LiveStream, fault
 from tsadaemon.errors import InputError
 from tsadaemon.formats import msgpack
@@ -15,7 +15,6 @@ from tsadaemon.frames.delivery import Delivery
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.sequences import SEQUENCES
 from tsadaemon.service.config import Config
-from tsadaemon.service.host.addresses import free_port
 from tsadaemon_replay import link, live, stream
 from tsadaemon_replay.choice import Choice
 from tsadaemon_replay.pace import paced

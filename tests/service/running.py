@@ -6,7 +6,7 @@ import threading
 from tests.brokers import Daemon, wait_until
 from tsadaemon.cli.context import settings
 from tsadaemon.service import daemon
-from tsadaemon.service.intake.rehearsal import warm_bundle
+from tsadaemon.service.intake.warm_up import warm_bundle
 from tsadaemon.service.web import http
 
 

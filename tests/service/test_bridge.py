@@ -10,7 +10,7 @@ import msgspec
 import paho.mqtt.client as paho
 import pytest
 
-from tests.brokers import PATIENCE_S, Process, needs_mosquitto, wait_until
+from tests.brokers import PATIENCE_S, Process, free_port, needs_mosquitto, wait_until
 from tests.formats import wireshark
 from tests.formats.sources import (
     assert_same,
@@ -28,7 +28,6 @@ from tsadaemon.formats.decoder import Decoder
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Recording
 from tsadaemon.service.bridge import Device
-from tsadaemon.service.host.addresses import free_port
 from tsadaemon_replay.concentrator import serve
 
 RECORDING = random_recording(["BUS1.V", "BUS2.V", "BUS2.I_1"], rows=20, rate_fps=50, nominal_hz=50)

@@ -12,8 +12,8 @@ from tests.service.streams import FAULT_S, STABLE_S, UNSTABLE_S, substance
 from tsadaemon.formats.msgpack import encode, frames_of
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.service.config import Config
-from tsadaemon.service.intake.feeder import Feeder
-from tsadaemon.service.intake.tally import Tally
+from tsadaemon.service.intake.counts import MessageCounts
+from tsadaemon.service.intake.processor import StreamProcessor
 
 SLOW = {"BUS38", "BUS29", "BUS28", "BUS5"}  # all that see machine 38, which the fault puts at risk
 
@@ -40,7 +40,7 @@ def at_once(when_s, messages):
 class Site:
     def __init__(self, config=None):
         self.revisions, self.when_s, self.now_s = [], [], 0.0
-        self.feeder = Feeder(config or Config(), shipped(), None, Tally(), self._note)
+        self.processor = StreamProcessor(config or Config(), shipped(), None, MessageCounts(), self._note)
 
     def _note(self, revisions, run):
         self.revisions += [revision for revision, _ in revisions]
@@ -49,14 +49,14 @@ class Site:
     def play(self, *feeds):
         for when_s, frames in sorted((one for feed in feeds for one in feed), key=lambda one: one[0]):
             self.wait_until(when_s)
-            self.feeder.receive("tsa/frames/pdc", encode(frames), False, when_s)
-        assert not self.feeder._tally.dropped["error"]
+            self.processor.receive("tsa/frames/pdc", encode(frames), False, when_s)
+        assert not self.processor._counts.dropped["error"]
         return self
 
     def wait_until(self, when_s):
         while self.now_s + 0.1 < when_s:
             self.now_s += 0.1
-            self.feeder.tick(self.now_s)
+            self.processor.tick(self.now_s)
         self.now_s = when_s
         return self
 
@@ -110,7 +110,7 @@ def test_a_slip_stays_one_event(change, after_s):
     instants = list(frames_of(fault(0.105, start_s=1.0, until_s=4.0)))  # a slow slip, complete at 2.1 s
     site = Site().play(live(instants, 0, after_s))
     if change == "reload":
-        site.feeder.swap(Config(), replace(shipped(), hash="other"))
+        site.processor.swap(Config(), replace(shipped(), hash="other"))
     else:
         for frame in (frame for _, frames in live(instants, after_s) for frame in frames):
             frame.t += NS if change == "skipped second" else -NS
@@ -157,7 +157,7 @@ def test_a_slow_pmus_garbled_frame_is_dropped_like_any_other():
     instants = instants_of(STABLE_S, 1.0)
     garbled = next(frame for frame in instants[30] if frame.pmu == "BUS29")
     garbled.phasors = {name: (1000 * size, angle) for name, (size, angle) in garbled.phasors.items()}
-    recent = Site().play(*with_slow_pmus(instants, 0.2)).wait_until(1.5).feeder.pipeline.recent(2)
+    recent = Site().play(*with_slow_pmus(instants, 0.2)).wait_until(1.5).processor.pipeline.recent(2)
     assert np.flatnonzero(np.isnan(recent.phasors[:, recent.layout.column["BUS29", "V"]])).tolist() == [30]
 
 
@@ -165,14 +165,14 @@ def test_a_slow_pmus_garbled_frame_is_dropped_like_any_other():
 def test_slow_pmus_are_called_slow_until_the_site_waits_for_them(delay_ms):
     prompt, slow = with_slow_pmus(list(frames_of(streams.quiet(9))), delay_ms / 1e3)
     site = Site().play(prompt[:180], [one for one in slow if one[0] < 3])
-    health = site.feeder.health(site.now_s)
+    health = site.processor.health(site.now_s)
     assert (health.state, health.missing) == ("degraded", [])
     assert [(one.kind, set(one.pmus)) for one in health.findings] == [("delayed", SLOW)]
     assert f"BUS38 ({delay_ms} ms behind)" in health.reason
 
-    site.feeder.swap(Config(stream={"wait_ms": 450}), shipped())
+    site.processor.swap(Config(stream={"wait_ms": 450}), shipped())
     site.play(prompt[180:], [one for one in slow if 3 <= one[0] < 9])
-    assert site.feeder.health(site.now_s).state == "running"
+    assert site.processor.health(site.now_s).state == "running"
 
 
 def test_through_a_broker_live_frames_win_and_a_restart_reuses_no_number(broker, run_daemon, listen):

@@ -10,7 +10,7 @@ from tests.service import streams
 from tests.service.receivers import Receiver
 from tsadaemon.assess.bundle import SHIPPED
 from tsadaemon.assess.pipeline import Pipeline
-from tsadaemon.service.intake import feeder, intake, runs
+from tsadaemon.service.intake import intake, processor, runs
 from tsadaemon.service.status import problems
 
 
@@ -238,7 +238,7 @@ def test_namesakes_are_noticed_and_the_survivor_restores_the_status(broker, run_
 
 
 def test_a_failing_pipeline_shows_in_the_health_check(broker, run_daemon, listen, monkeypatch):
-    monkeypatch.setattr(feeder, "FAILING_AFTER_S", 0.2)
+    monkeypatch.setattr(processor, "FAILING_AFTER_S", 0.2)
     daemon = run_daemon(broker.url, bundle="none")
     assert daemon.get("/healthz")[0] == 200
     monkeypatch.setattr(Pipeline, "push", lambda *arguments: 1 / 0)

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.brokers import Broker, needs_mosquitto
+from tests.brokers import Broker, free_port, needs_mosquitto
 from tsadaemon.errors import InputError
 from tsadaemon.service.broker import mqtt
 from tsadaemon.service.broker.connection import Connection
@@ -10,7 +10,6 @@ from tsadaemon.service.broker.embedded import embedded_broker
 from tsadaemon.service.broker.mqtt import connected
 from tsadaemon.service.broker.splitter import Inbox
 from tsadaemon.service.config import BrokerSettings
-from tsadaemon.service.host.addresses import free_port
 
 
 async def round_trip(url):

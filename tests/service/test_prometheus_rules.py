@@ -75,7 +75,7 @@ def test_every_rule_fires_on_its_trouble_and_none_on_a_daemon_that_is_well(
         daemon.loop.call_soon_threadsafe(inside.outbox.post, slow, True, None, None, False)
         for observe in inside.observers:
             daemon.loop.call_soon_threadsafe(observe, slow)
-        daemon.loop.call_soon_threadsafe(inside.intake.tally.drop, "error", "a bug")
+        daemon.loop.call_soon_threadsafe(inside.intake.counts.drop, "error", "a bug")
         daemon.wait_for_status(lambda status: status["broker"]["connected"])
         for _ in range(10):
             pmus.publish("tsa/frames/x", b"junk")

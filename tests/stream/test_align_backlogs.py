@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.stream.feeds import PMUS, Feed, frame, layout_of, stamp
 from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import NS, Recording
-from tsadaemon.stream import jumps, timeline
+from tsadaemon.stream import clock_steps, timeline
 from tsadaemon.stream.align import Aligner, StepBack
 
 
@@ -157,7 +157,7 @@ def test_a_second_that_a_file_has_twice_is_left_out():
 @pytest.mark.parametrize("step_ns", [0, NS // 10], ids=["stuck", "running fast"])
 @pytest.mark.parametrize(("channels", "name_length"), [(2000, 8), (2, 200_000)])
 def test_frames_held_aside_are_bounded_in_bytes(monkeypatch, step_ns, channels, name_length):
-    monkeypatch.setattr(jumps, "MAX_HELD_BYTES", 2 << 20)
+    monkeypatch.setattr(clock_steps, "MAX_HELD_BYTES", 2 << 20)
     monkeypatch.setattr(timeline, "MAX_PENDING_BYTES", 2 << 20)
     feed = Feed().run(range(60))
     tracemalloc.start()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import tomli_w
 
-from tsadaemon.checks.rewiring import Fix
+from tsadaemon.checks.wiring import Fix
 from tsadaemon.frames.channel_map import ChannelEntry, ChannelMap, PmuEntry, folded
 
 

@@ -16,7 +16,7 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.data_checks.inspection import median_of, steady_phasors
 from tsadaemon.assess.health import Finding
 from tsadaemon.checks.map_edits import with_fixes, with_pmu_names
-from tsadaemon.checks.rewiring import Fix, Rewiring
+from tsadaemon.checks.wiring import Fix, WiringSearch
 from tsadaemon.errors import InputError
 from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Layout, Recording
@@ -36,22 +36,22 @@ class Proposal:
         self._use(channel_map)
         self._name_pmus()
         self._name_channels()
-        self._rewiring = self._rewire(self._rows)
+        self._wiring = self._search_wiring(self._rows)
         self._choose_angle_unit()
         self._choose_unit("V", 1e3, "Voltages are in kV.", voltage_unit="kV")
         self._choose_unit("V", 3**-0.5, "Voltages are line to line.", line_to_line=True)
         self._choose_unit("I", 1e3, "Currents are in kA.", current_unit="kA")
         self._choose_frequency_unit()
-        if fixes := self._rewiring.fixes:
+        if fixes := self._wiring.fixes:
             self.findings += _explained(fixes, self._layout)
             self._use(with_fixes(self.channel_map, fixes))
 
     def _use(self, channel_map: ChannelMap) -> None:
-        self.channel_map = _fresh(channel_map)
+        self.channel_map = _revalidated(channel_map)
         self._rows = self._read(self.channel_map)
 
     def _name_pmus(self) -> None:
-        """By a number in the name that only one absent PMU has, and no other stranger claims."""
+        """By a number in the name that only one absent PMU has, and no other unknown PMU claims."""
         arriving = self._rows.layout
         absent = {pmu.removeprefix("BUS"): pmu for pmu in self._layout.pmus if pmu not in arriving.pmu_index}
         names = {}
@@ -67,8 +67,8 @@ class Proposal:
                 Finding("name", f"Guessed from their numbers: {listed(pairs)}.", tuple(names.values()))
             )
         # With an entry of its own, a PMU's three phases are combined, and its channels' names are tidied.
-        strange = {pmu for pmu, _ in set(arriving.channels) - set(self._layout.channels)}
-        names = {pmu: pmu for pmu in self._layout.pmus if pmu in strange} | names
+        with_unknown_channels = {pmu for pmu, _ in set(arriving.channels) - set(self._layout.channels)}
+        names = {pmu: pmu for pmu in self._layout.pmus if pmu in with_unknown_channels} | names
         if names:
             self._use(with_pmu_names(self.channel_map, names))
 
@@ -76,10 +76,10 @@ class Proposal:
         """A PMU's only voltage, and currents named after the far bus. The flows settle the rest."""
         arriving, fixes = self._rows.layout, []
         for pmu in self._layout.pmus:
-            strangers = [
+            unknown = [
                 name for at, name in arriving.channels if at == pmu and (at, name) not in self._layout.column
             ]
-            guesses = {name: _likely_channel(name, pmu) for name in strangers}
+            guesses = {name: _likely_channel(name, pmu) for name in unknown}
             claims = Counter(guesses.values())
             fixes += [
                 Fix(pmu, channel, name, 1)
@@ -93,7 +93,7 @@ class Proposal:
             self.findings.append(Finding("name", f"Guessed from their names: {listed(pairs)}.", _pmus(fixes)))
             self._use(with_fixes(self.channel_map, fixes))
 
-    def _rewire(self, rows: Recording) -> Rewiring:
+    def _search_wiring(self, rows: Recording) -> WiringSearch:
         placement = self._bundle.placement
         x = steady_phasors(rows.in_layout(self._layout), placement)
         spare = {}
@@ -108,39 +108,37 @@ class Proposal:
                 spare[pmu, name] = (
                     complex(median_of(ratios.real), median_of(ratios.imag)) * x[own] * placement.base[own]
                 )
-        return Rewiring(x, spare, placement)
+        return WiringSearch(x, spare, placement)
 
-    def _try(self, is_better: Callable[[Rewiring], bool], finding: Finding, **keys: Any) -> None:
-        trial = _fresh(self.channel_map.model_copy(update=keys))
+    def _try(self, is_better: Callable[[WiringSearch], bool], finding: Finding, **keys: Any) -> None:
+        trial = _revalidated(self.channel_map.model_copy(update=keys))
         try:
             rows = self._read(trial)
         except InputError:
             return
-        if is_better(rewiring := self._rewire(rows)):
-            self.channel_map, self._rows, self._rewiring = trial, rows, rewiring
+        if is_better(wiring := self._search_wiring(rows)):
+            self.channel_map, self._rows, self._wiring = trial, rows, wiring
             self.findings.append(finding)
 
     def _choose_angle_unit(self) -> None:
         for unit, words in (("deg", "degrees"), ("rad", "radians")):
             finding = Finding("angle_unit", f"Angles are in {words}.")
-            self._try(lambda trial: trial.cost < self._rewiring.cost - 2, finding, angle_unit=unit)
+            self._try(lambda trial: trial.cost < self._wiring.cost - 2, finding, angle_unit=unit)
 
     def _choose_unit(self, letter: str, factor: float, text: str, **keys: Any) -> None:
         """A site-wide unit, where it does for most channels what a scale on each would."""
 
-        def distance(rewiring: Rewiring, factor: float = 1) -> float:
-            scales = {(fix.pmu, fix.channel): abs(fix.factor) for fix in rewiring.fixes}
+        def distance(wiring: WiringSearch, factor: float = 1) -> float:
+            scales = {(fix.pmu, fix.channel): abs(fix.factor) for fix in wiring.fixes}
             present = [
-                c
-                for c, value in zip(self._layout.channels, rewiring.x, strict=True)
-                if not cmath.isnan(value)
+                c for c, value in zip(self._layout.channels, wiring.x, strict=True) if not cmath.isnan(value)
             ]
             return median_of(
                 np.array([abs(math.log(scales.get(c, 1) / factor)) for c in present if c[1][0] == letter])
             )
 
-        closer, no_worse = distance(self._rewiring) - 0.1, self._rewiring.cost + 1
-        if distance(self._rewiring, factor) < closer:
+        closer, no_worse = distance(self._wiring) - 0.1, self._wiring.cost + 1
+        if distance(self._wiring, factor) < closer:
             finding = Finding("scale", text)
             self._try(lambda trial: distance(trial) < closer and trial.cost < no_worse, finding, **keys)
 
@@ -150,7 +148,7 @@ class Proposal:
         nominal_hz = round(self._bundle.case.nominal_hz)
         if median_of(freq) < 45 and nominal_hz in (50, 60) and self.channel_map.frequency_unit is None:
             unit = "mHz-deviation" if np.nanmax(freq) > 0.5 else "Hz-deviation"
-            trial = _fresh(
+            trial = _revalidated(
                 self.channel_map.model_copy(update={"frequency_unit": unit, "nominal_hz": nominal_hz})
             )
             if abs(median_of(self._read(trial).freq) - nominal_hz) < 0.5:
@@ -158,7 +156,7 @@ class Proposal:
                 self.findings.append(Finding("frequency_unit", f"Frequency is a {unit.replace('-', ' ')}."))
 
 
-def _fresh(channel_map: ChannelMap) -> ChannelMap:
+def _revalidated(channel_map: ChannelMap) -> ChannelMap:
     """Validated anew, and without what the map that it was copied from had cached."""
     return ChannelMap.model_validate(channel_map.model_dump(by_alias=True, exclude_defaults=True))
 

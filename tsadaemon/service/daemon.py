@@ -21,8 +21,8 @@ from tsadaemon.service.delivery.outbox import Outbox
 from tsadaemon.service.guard import Guard
 from tsadaemon.service.host import systemd
 from tsadaemon.service.intake.intake import Intake
-from tsadaemon.service.intake.rehearsal import warm_bundle
 from tsadaemon.service.intake.snapshots import SnapshotWatch
+from tsadaemon.service.intake.warm_up import warm_bundle
 from tsadaemon.service.margins.publisher import Publisher
 from tsadaemon.service.margins.service import MarginsService
 from tsadaemon.service.model import site_of
@@ -103,7 +103,7 @@ class Daemon:
     def _dropped(self) -> dict[str, int]:
         """How many messages and store changes were dropped since the start, by reason."""
         return {
-            **{f"{reason} messages": count for reason, count in self.intake.tally.dropped.items()},
+            **{f"{reason} messages": count for reason, count in self.intake.counts.dropped.items()},
             "unstored changes": self.store.dropped,
             "undelivered messages": self.outbox.dropped,
         }

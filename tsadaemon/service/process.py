@@ -15,7 +15,7 @@ from tsadaemon.service.broker.mqtt import read_login
 from tsadaemon.service.config import Config
 from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.host import systemd
-from tsadaemon.service.intake.rehearsal import warm_bundle
+from tsadaemon.service.intake.warm_up import warm_bundle
 from tsadaemon.service.reload import ReadConfig
 from tsadaemon.service.store.repair import sole_use
 from tsadaemon.service.web import http

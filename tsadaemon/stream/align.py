@@ -14,9 +14,9 @@ from tsadaemon.arrays import Flags, Ints
 from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import Layout, Recording
 from tsadaemon.stream import rows
-from tsadaemon.stream.cadence import MEMORY
 from tsadaemon.stream.instants import DROP_REASONS, SAME_INSTANT_NS, FrameBatch
 from tsadaemon.stream.roster import MAX_PMUS, Roster, as_bits
+from tsadaemon.stream.row_rate import MEMORY
 from tsadaemon.stream.sequencer import LATEST_NS, Aligned, LateValues, Sequencer, StepBack
 from tsadaemon.stream.timeline import LONGEST_STEP_NS, Timeline
 
@@ -144,19 +144,19 @@ class Aligner:
         t_ns = block.t_ns[chosen]
         steps = np.diff(t_ns) if timeline.newest_ns is None else np.diff(t_ns, prepend=timeline.newest_ns)
         heard = as_bits(present.max(axis=0))
-        crowd = heard | timeline.cadence.crowd
+        recent_pmus = heard | timeline.row_rate.recent_pmus
         for instant in timeline.pending:
-            crowd |= instant.pmus
+            recent_pmus |= instant.pmus
         is_regular = steps.min() > 2 * SAME_INSTANT_NS and steps.max() <= LONGEST_STEP_NS
-        is_attended = 2 * present.sum(axis=1).min() > crowd.bit_count()
-        if not (is_regular and is_attended and 0 <= t_ns[0] < t_ns[-1] < LATEST_NS):
+        is_from_most = 2 * present.sum(axis=1).min() > recent_pmus.bit_count()
+        if not (is_regular and is_from_most and 0 <= t_ns[0] < t_ns[-1] < LATEST_NS):
             return 0
         self.sequencer.flush()
         timeline.live |= heard
         # The last row stays open if the next chunk could add to it.
         count = len(chosen) - (as_bits(present[-1]) != timeline.live)
         last = slice(count - MEMORY, count)
-        timeline.cadence.note_rows(t_ns[last].tolist(), [as_bits(row) for row in present[last]])
+        timeline.row_rate.note_rows(t_ns[last].tolist(), [as_bits(row) for row in present[last]])
         timeline.released_ns = int(t_ns[count - 1])
         taken = block[:count] if len(chosen) == len(block) else block[chosen[:count]]
         self.sequencer.give(rows.screened(rows.conformed(taken, self.roster), self.dropped))

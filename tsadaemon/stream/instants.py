@@ -33,7 +33,7 @@ DROP_REASONS = (
 )
 
 
-def is_most(some: int, everyone: int) -> bool:
+def is_majority(some: int, everyone: int) -> bool:
     return 2 * (some & everyone).bit_count() > everyone.bit_count()
 
 
@@ -50,7 +50,7 @@ class FrameBatch:
 
     t_ns: int
     pmus: int
-    told: int  # `pmus`, and those that their concentrator has reported as missing
+    answered: int  # `pmus`, and those that their concentrator reports as missing
     content: list[Frame] | Recording
     arrived_s: float
     columns: Sequence[int] = ()  # of its frames' channels
@@ -69,7 +69,7 @@ class FrameBatch:
 class Instant:
     t_ns: int
     pmus: int = 0
-    told: int = 0
+    answered: int = 0  # need not be waited for, as in `FrameBatch`
     passed: int = 0  # have sent something later
     lent: int = 0  # gave their frame to a neighbouring instant
     quorum_s: float | None = None  # when most PMUs had got this far, which starts the wait for the rest
@@ -89,6 +89,6 @@ class Instant:
         arrived = 0
         for pmus, arrived_s in self.arrivals:
             arrived |= pmus
-            if is_most(arrived, everyone):
+            if is_majority(arrived, everyone):
                 return arrived_s
         return None

@@ -18,8 +18,8 @@ import numpy as np
 
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream import rows
-from tsadaemon.stream.instants import SAME_INSTANT_NS, SLOWEST_NS, SLOWEST_S, FrameBatch, Instant, is_most
-from tsadaemon.stream.jumps import LONGEST_PAUSE_S, ClockStepCandidate, ClockStepCandidates
+from tsadaemon.stream.clock_steps import LONGEST_PAUSE_S, ClockStepCandidate, ClockStepCandidates
+from tsadaemon.stream.instants import SAME_INSTANT_NS, SLOWEST_NS, SLOWEST_S, FrameBatch, Instant, is_majority
 from tsadaemon.stream.released import ReleasedRows, is_resent
 from tsadaemon.stream.roster import Roster
 from tsadaemon.stream.timeline import LONGEST_STEP_NS, MAX_PENDING, Timeline
@@ -129,7 +129,7 @@ class Sequencer:
         if self._candidates.open:
             for row in released:
                 live_until_ns = 0 if self._is_file else self._latest_live_ns(row.closed_s)
-                self._candidates.timeline_moved(row.told, row.t_ns, live_until_ns, row.closed_s)
+                self._candidates.timeline_moved(row.answered, row.t_ns, live_until_ns, row.closed_s)
 
     def _latest_live_ns(self, now_s: float) -> float:
         """The latest stamp that the timeline's own clock could give at `now_s`."""
@@ -161,7 +161,7 @@ class Sequencer:
         candidate.stepped |= timeline.has_just_heard(batch.pmus, batch.arrived_s)
         if not candidate.advances:
             return
-        if not is_most(candidate.thrice, timeline.live | candidate.thrice):
+        if not is_majority(candidate.thrice, timeline.live | candidate.thrice):
             still_s = min(candidate.lasted_s, batch.arrived_s - timeline.released_s)
             needed_s = timeline.stall_s if ahead else LONGEST_PAUSE_S
             has_lasted = len(candidate.held) > MAX_PENDING if self._is_file else still_s >= needed_s
@@ -197,13 +197,13 @@ class Sequencer:
             absent_s = max(candidate.lasted_s, batch.arrived_s - self.timeline.released_s)
             is_returning = any(
                 other.ahead
-                and is_most(other.once, candidate.thrice)
+                and is_majority(other.once, candidate.thrice)
                 and batch.arrived_s - other.heard_s < LONGEST_PAUSE_S
                 for other in self._candidates.open
             )
             return has_lasted and absent_s >= LONGEST_PAUSE_S and not is_returning
         live = self.timeline.live
-        outnumber_live = is_most(candidate.thrice & ~live, candidate.thrice | live)
+        outnumber_live = is_majority(candidate.thrice & ~live, candidate.thrice | live)
         return has_lasted or outnumber_live or self._is_leap_second(candidate)
 
     def _is_backlog(self, candidate: ClockStepCandidate) -> bool:
@@ -213,10 +213,10 @@ class Sequencer:
 
     def _is_leap_second(self, candidate: ClockStepCandidate) -> bool:
         timeline = self.timeline
-        if not is_most(candidate.thrice, timeline.live) or self._is_backlog(candidate):
+        if not is_majority(candidate.thrice, timeline.live) or self._is_backlog(candidate):
             return False
         first_ns = min((batch.t_ns for batch, _ in candidate.held if batch.pmus & timeline.live), default=0)
-        latest_ns = (timeline.newest_ns or 0) + 3.5 * timeline.cadence.period_ns
+        latest_ns = (timeline.newest_ns or 0) + 3.5 * timeline.row_rate.period_ns
         return (timeline.released_ns or 0) - SAME_INSTANT_NS < first_ns + NS < latest_ns
 
     def _distances(self, batch: FrameBatch) -> tuple[float, float]:

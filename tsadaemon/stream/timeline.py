@@ -5,8 +5,8 @@ from collections import Counter
 from operator import attrgetter
 
 from tsadaemon.frames.recording import NS
-from tsadaemon.stream.cadence import Cadence, LowRatePmus
-from tsadaemon.stream.instants import SAME_INSTANT_NS, SLOWEST_NS, SLOWEST_S, FrameBatch, Instant, is_most
+from tsadaemon.stream.instants import SAME_INSTANT_NS, SLOWEST_NS, SLOWEST_S, FrameBatch, Instant, is_majority
+from tsadaemon.stream.row_rate import LowRatePmus, RowRate
 
 LONGEST_STEP_NS = NS // 4  # a longer step is a jump, and is followed only if most PMUs make it
 STALL_S = 0.4  # when most PMUs fall silent, the rest go on after the wait and this much more
@@ -30,7 +30,7 @@ class Timeline:
         self.live = 0  # the PMUs that are waited for
         self.pending: list[Instant] = []
         self.history: list[Instant] = []  # the latest rows
-        self.cadence = Cadence(dropped)
+        self.row_rate = RowRate(dropped)
         self.released_ns: int | None = None
         self.released_s = float("-inf")
         self.lead_s: float | None = None  # stamp less arrival, for the rows that came soonest
@@ -84,11 +84,11 @@ class Timeline:
         instant.batches.append(batch)
         instant.arrivals.append((batch.pmus, batch.arrived_s))
         instant.pmus |= batch.pmus
-        instant.told |= batch.told
+        instant.answered |= batch.answered
         self.live |= batch.pmus
         self._heard_s = batch.arrived_s
         if instant is not self.pending[0]:
-            self._pass_earlier(instant, batch.told)
+            self._pass_earlier(instant, batch.answered)
             if len(self.pending) > _UNWEIGHED:
                 size = batch.size_bytes()
                 instant.size_bytes += size
@@ -100,12 +100,14 @@ class Timeline:
         if self.pending or self.released_ns is None or batch.pmus != self.live:
             return False
         is_next = 2 * SAME_INSTANT_NS < batch.t_ns - self.released_ns <= LONGEST_STEP_NS
-        if not is_next or not self.cadence.admits_as_usual(batch.t_ns, batch.pmus):
+        if not is_next or not self.row_rate.admits_as_usual(batch.t_ns, batch.pmus):
             return False
         self.released_ns, arrived_s = batch.t_ns, batch.arrived_s
         self.released_s = self._heard_s = arrived_s
         arrivals = [(batch.pmus, arrived_s)]
-        self._remember(Instant(batch.t_ns, batch.pmus, batch.told, 0, 0, arrived_s, arrived_s, [], arrivals))
+        self._remember(
+            Instant(batch.t_ns, batch.pmus, batch.answered, 0, 0, arrived_s, arrived_s, [], arrivals)
+        )
         return True
 
     def _instant_near(self, t_ns: int, after_gap: bool) -> Instant | None:
@@ -123,7 +125,7 @@ class Timeline:
             if at == 0 and self.released_ns is None and t_ns < following.t_ns - LONGEST_STEP_NS:
                 return None
             overtakes = following.t_ns - t_ns > self._disorder_ns
-            instant.passed = following.passed | (following.told if overtakes else 0)
+            instant.passed = following.passed | (following.answered if overtakes else 0)
         if at > 0 and self.is_full:
             return None
         self.pending.insert(at, instant)
@@ -151,7 +153,7 @@ class Timeline:
         if self._waits_for_slow:
             self._extended_wait_s = SLOWEST_S
             self.live |= batch.pmus
-        if is_most(self._late, self.live | self._late):  # most are not slow: the others are early
+        if is_majority(self._late, self.live | self._late):  # most are not slow: the others are early
             self.live |= self._late
             self.released_s = batch.arrived_s  # or waiting for them would count as a stall
         return row
@@ -170,7 +172,7 @@ class Timeline:
             instant.pmus |= batch.pmus
             instant.arrivals.append((batch.pmus, batch.arrived_s))
         if instant.quorum_s is not None and batch.arrived_s - instant.quorum_s <= self.wait_s:
-            if batch.pmus & (instant.passed if is_its_own else instant.told):
+            if batch.pmus & (instant.passed if is_its_own else instant.answered):
                 overtaken_ns = (self.newest_ns or 0) - batch.t_ns + SAME_INSTANT_NS
                 self._disorder_ns = min(max(self._disorder_ns, overtaken_ns), round(self.wait_s * NS))
                 self._disordered_ns = batch.t_ns
@@ -185,7 +187,7 @@ class Timeline:
     def release(self, now_s: float | None) -> list[Instant]:
         """The rows that are ready. With no clock, input is in time order, and nothing earlier is to come."""
         rows: list[Instant] = []
-        if len(self.pending) == 1 and self.live & ~(self.pending[0].told | self._low_rate.pmus):
+        if len(self.pending) == 1 and self.live & ~(self.pending[0].answered | self._low_rate.pmus):
             # As for most frames: the one open instant is still filling, and no wait can have run out.
             waited_s = (now_s or 0.0) - self.pending[0].arrivals[0][1]
             if waited_s < self.wait_s:
@@ -199,18 +201,18 @@ class Timeline:
         rows: list[Instant] = []
         while self.pending:
             self._release_first(rows)
-        self.cadence.drop_strays()
+        self.row_rate.drop_strays()
         return rows
 
     def discard_unless_from_most(self, everyone: int) -> None:
         """Forget the newest instants, where they come from a few PMUs that the rest have not followed."""
-        while self.pending and not is_most(self.pending[-1].told, everyone):
+        while self.pending and not is_majority(self.pending[-1].answered, everyone):
             instant = self._by_stamp.pop(self.pending.pop().t_ns)
             self._pending_bytes -= instant.size_bytes
             self._dropped["wrong_time"] += (instant.pmus & ~instant.lent).bit_count()
 
     def _is_ready(self, instant: Instant, now_s: float | None) -> bool:
-        accounted = instant.told | instant.passed
+        accounted = instant.answered | instant.passed
         awaited = self.live & ~accounted
         # At the start, the first PMU to arrive would otherwise look like all of them.
         starting = self.released_ns is None and self.live != self.expected
@@ -220,22 +222,24 @@ class Timeline:
         if now_s is None:
             return self._is_left_behind(instant)
         if instant.quorum_s is None:
-            if not is_most(accounted, self.live):
+            if not is_majority(accounted, self.live):
                 return self._ends_stall(instant, now_s)
             most_s = instant.most_arrived_s(self.live)
             instant.quorum_s = now_s if most_s is None else most_s
-        outrun = len(self.pending) > _LONGEST_LAG and is_most(self.pending[_LONGEST_LAG].passed, self.live)
+        outrun = len(self.pending) > _LONGEST_LAG and is_majority(
+            self.pending[_LONGEST_LAG].passed, self.live
+        )
         is_within_wait = now_s - instant.quorum_s < max(self.wait_s, self._extended_wait_s)
         if is_within_wait and not outrun and not self.is_full:
             return False
         later = self.pending[1 : _REVIEW_ROWS + 1]
         for other in later:  # a PMU whose frames come out of order may have sent only later ones
-            accounted |= other.told
+            accounted |= other.answered
         self.live &= accounted
         return True
 
     def _is_left_behind(self, instant: Instant) -> bool:
-        return self.pending[-1].t_ns - instant.t_ns >= self.cadence.period_ns // 2
+        return self.pending[-1].t_ns - instant.t_ns >= self.row_rate.period_ns // 2
 
     def _ends_stall(self, instant: Instant, now_s: float) -> bool:
         """Most PMUs have not got this far. Either they have died, or the whole stream has stopped."""
@@ -246,7 +250,7 @@ class Timeline:
         others_go_on = self._heard_s - since_s >= stall_s and len(self.pending) > 2
         if not others_go_on and len(self.pending) <= MAX_PENDING:
             return False
-        self.live &= instant.told | instant.passed
+        self.live &= instant.answered | instant.passed
         return True
 
     def _release_first(self, rows: list[Instant]) -> None:
@@ -258,7 +262,7 @@ class Timeline:
         instant.closed_s = instant.arrivals[-1][1]
         if instant.quorum_s is None:
             instant.quorum_s = instant.arrivals[len(instant.arrivals) // 2][1]
-        if self.cadence.admit(instant, self.pending[:4]):
+        if self.row_rate.admit(instant, self.pending[:4]):
             rows.append(instant)
             self._remember(instant)
 

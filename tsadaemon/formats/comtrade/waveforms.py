@@ -1,4 +1,8 @@
-"""Turn waveforms into phasors, one a cycle, as a P-class PMU would."""
+"""Turn waveforms into phasors, one a cycle, as the P-class reference model of IEEE C37.118.1 does.
+
+The phasor X minimises Σ w(t) (x(t) − √2 Re(X exp(jωt)) − c)², where w is a triangle over two nominal cycles.
+With even sampling, that is the windowed Fourier transform at the nominal frequency.
+"""
 
 from collections.abc import Iterable, Iterator
 

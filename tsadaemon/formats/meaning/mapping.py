@@ -61,26 +61,26 @@ class Mapping:
             by_pmu.setdefault(channel.pmu, []).append(column)
         first_values = sample[np.isfinite(sample).argmax(axis=0), np.arange(len(channels))].tolist()
         self.terms: dict[tuple[str, str], Terms] = {}
-        feeders: dict[str, dict[int, None]] = {}
+        sites_of: dict[str, dict[int, None]] = {}
         for site, (pmu, columns) in enumerate(by_pmu.items()):
             if len(columns) > MAX_CHANNELS:
                 raise InputError(f"{pmu[:40]!r} has more than {MAX_CHANNELS:,} phasor channels")
             plan = _PmuPlan([channels[c] for c in columns], [first_values[c] for c in columns], reading)
             for target, terms in plan.targets().items():
                 if target in self.terms:
-                    other = list(by_pmu)[next(iter(feeders[target[0]]))]
+                    other = list(by_pmu)[next(iter(sites_of[target[0]]))]
                     raise InputError(
                         f"{other!r} and {pmu!r} both give {'.'.join(target)}: rename one in the channel map, "
                         "or list it under `ignore`"
                     )
                 self.terms[target] = tuple((columns[index], weight) for index, weight in terms)
-                feeders.setdefault(target[0], {})[site] = None
+                sites_of.setdefault(target[0], {})[site] = None
                 if reading.file and channels[columns[terms[0][0]]].states_unit:
                     reading.in_volts.add(target)
         self.layout = Layout(tuple(self.terms))
-        self._compile(list(self.terms.values()), [list(feeders[pmu]) for pmu in self.layout.pmus])
+        self._compile(list(self.terms.values()), [list(sites_of[pmu]) for pmu in self.layout.pmus])
 
-    def _compile(self, sums: list[Terms], feeders: list[list[int]]) -> None:
+    def _compile(self, sums: list[Terms], sites_of: list[list[int]]) -> None:
         self._columns = np.array([terms[0][0] for terms in sums], np.intp)
         weights = np.array([terms[0][1] for terms in sums], np.complex64)
         self._weights = weights if (weights != 1).any() else None
@@ -91,8 +91,8 @@ class Mapping:
             self._further_terms.append(
                 (np.array(targets), np.array(columns), np.array(factors, np.complex64))
             )
-        self._sites = np.array([sites[0] for sites in feeders], np.intp)
-        self._further_sites = [(pmu, site) for pmu, sites in enumerate(feeders) for site in sites[1:]]
+        self._sites = np.array([sites[0] for sites in sites_of], np.intp)
+        self._further_sites = [(pmu, site) for pmu, sites in enumerate(sites_of) for site in sites[1:]]
         in_place = all(np.array_equal(at, np.arange(len(at))) for at in (self._columns, self._sites))
         self._only_renames = (
             in_place and self._weights is None and not (self._further_terms or self._further_sites)

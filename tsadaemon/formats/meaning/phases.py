@@ -1,4 +1,8 @@
-"""Which of a PMU's channels are phases of one circuit, and how they make its positive sequence."""
+"""Which of a PMU's channels are phases of one circuit, and how they make its positive sequence.
+
+By symmetrical components (Fortescue), V1 = (Va + a Vb + a² Vc) / 3, with a = exp(j 120°). From line-to-line
+voltages, the same sum is divided by 1 − a².
+"""
 
 import cmath
 import math

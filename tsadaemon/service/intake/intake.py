@@ -13,12 +13,12 @@ from tsadaemon.formats.decoder import subscriptions
 from tsadaemon.service.broker.link import Link, unawaited
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
-from tsadaemon.service.intake.feeder import Feeder, OnRevisions
+from tsadaemon.service.intake.counts import MessageCounts
+from tsadaemon.service.intake.processor import OnRevisions, StreamProcessor
 from tsadaemon.service.intake.runs import Runs
-from tsadaemon.service.intake.tally import Tally
 
 TICK_S = 0.1  # only matters when frames stop, since each frame also checks the waits
-_DOZE_S = 1.0  # between ticks while nothing is waited for, since a tick costs as much as an instant
+_IDLE_TICK_S = 1.0  # between ticks while nothing is waited for, since a tick costs as much as an instant
 BEHIND_AFTER_S = 0.5
 _BACKLOG_BYTES = 32 << 10
 _MOST_TICKS_PUT_OFF = 5
@@ -28,13 +28,13 @@ _STALLED_AFTER_S = 5.0
 class Intake:
     def __init__(self, config: Config, bundle: Bundle | None, on_revisions: OnRevisions) -> None:
         self.config, self.bundle = config, bundle
-        self.tally = Tally()
-        self.live = Feeder(config, bundle, None, self.tally, on_revisions)
+        self.counts = MessageCounts()
+        self.live = StreamProcessor(config, bundle, None, self.counts, on_revisions)
         self.runs = Runs(
             config.prefix,
             config.limits.test_runs,
-            self.tally,
-            lambda run: Feeder(self.config, _for_tests(self.bundle), run, self.tally, on_revisions),
+            self.counts,
+            lambda run: StreamProcessor(self.config, _for_tests(self.bundle), run, self.counts, on_revisions),
             self._answer_mark,
         )
         filters = subscriptions(config.channel_map, config.prefix)
@@ -45,8 +45,8 @@ class Intake:
         )
         self.behind_s = 0.0  # for how long live frames have been arriving faster than they are taken
         self._progress_s = time.monotonic()
-        self._dozing = False
-        self._roused = asyncio.Event()
+        self._is_idle = False
+        self._woken = asyncio.Event()
 
     @property
     def bundle_label(self) -> str | None:
@@ -74,15 +74,15 @@ class Intake:
         put_off = {self.live_link: 0, self.test_link: 0}
         while True:
             if not (self.live.pipeline.is_waiting or len(self.runs) or self.behind_s):
-                await self._doze()
+                await self._idle()
                 caught_up_s = time.monotonic()
             await asyncio.sleep(TICK_S)
             now_s = time.monotonic()
             unread = self.live_link.unread_bytes()
             if unread < _BACKLOG_BYTES:
                 caught_up_s = now_s
-            if unread < _BACKLOG_BYTES or self.tally.messages > messages:
-                self._progress_s, messages = now_s, self.tally.messages
+            if unread < _BACKLOG_BYTES or self.counts.messages > messages:
+                self._progress_s, messages = now_s, self.counts.messages
             self.behind_s = now_s - caught_up_s
             self.runs.shedding = self.behind_s > BEHIND_AFTER_S
             # A frame that has arrived but is still unread is not late, even if this process was frozen.
@@ -96,29 +96,29 @@ class Intake:
         self.live.finish()
         self.runs.finish()
 
-    async def _doze(self) -> None:
-        self._dozing = True
-        self._roused.clear()
-        alarm_clock = asyncio.get_running_loop().call_later(_DOZE_S, self._rouse)
-        await self._roused.wait()
-        alarm_clock.cancel()
+    async def _idle(self) -> None:
+        self._is_idle = True
+        self._woken.clear()
+        timer = asyncio.get_running_loop().call_later(_IDLE_TICK_S, self._wake)
+        await self._woken.wait()
+        timer.cancel()
 
-    def _rouse(self) -> None:
-        self._dozing = False
-        self._roused.set()
+    def _wake(self) -> None:
+        self._is_idle = False
+        self._woken.set()
 
     def _receive_live(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
         self.live.receive(topic, payload, retained, now_s)
-        if self._dozing and self.live.pipeline.is_waiting:
-            self._rouse()
+        if self._is_idle and self.live.pipeline.is_waiting:
+            self._wake()
 
     def _receive_test(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
-        self._rouse()
+        self._wake()
         self.runs.receive(topic, payload, retained, now_s)
 
     def _oversized(self, size: int) -> None:
         limit = self.config.limits.payload_kb
-        self.tally.drop("oversized", f"a payload of {size >> 10} kB is over limits.payload_kb ({limit})")
+        self.counts.drop("oversized", f"a payload of {size >> 10} kB is over limits.payload_kb ({limit})")
 
     def _answer_mark(self, run: str, answer: dict[str, object]) -> None:
         answer |= {"instance": self.config.instance, "bundle": self.bundle_label}

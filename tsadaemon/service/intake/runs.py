@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import msgspec
 
 from tsadaemon.bounded import remember
-from tsadaemon.service.intake.feeder import Feeder
-from tsadaemon.service.intake.tally import Tally
+from tsadaemon.service.intake.counts import MessageCounts
+from tsadaemon.service.intake.processor import StreamProcessor
 
 IDLE_S = 5.0  # a run that is silent for this long has ended
 IDLE_WHEN_FULL_S = 1.0
@@ -24,7 +24,7 @@ class Mark(msgspec.Struct):
 
 @dataclass
 class _Run:
-    feeder: Feeder
+    processor: StreamProcessor
     heard_s: float
 
 
@@ -33,14 +33,14 @@ class Runs:
         self,
         prefix: str,
         limit: int,
-        tally: Tally,
-        new_feeder: Callable[[str], Feeder],
+        counts: MessageCounts,
+        new_processor: Callable[[str], StreamProcessor],
         answer: Callable[[str, dict[str, object]], None],
     ) -> None:
         self.limit = limit
         self.shedding = False
         self._below = f"{prefix}/test/"
-        self._tally, self._new_feeder, self._answer = tally, new_feeder, answer
+        self._counts, self._new_processor, self._answer = counts, new_processor, answer
         self._open: dict[str, _Run] = {}
         self._shed: dict[str, tuple[int, str]] = {}  # by run: how many messages, and why
 
@@ -54,7 +54,7 @@ class Runs:
     def receive(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
         name, _, rest = topic.removeprefix(self._below).partition("/")
         if name not in self._open and not _NAME.fullmatch(name):
-            self._tally.drop("malformed", "a test run's name has 1 to 64 printable characters", topic=topic)
+            self._counts.drop("malformed", "a test run's name has 1 to 64 printable characters", topic=topic)
         elif rest == "mark":
             if not retained:
                 self._marked(name, payload)
@@ -62,14 +62,14 @@ class Runs:
             self._drop(name, "the daemon is overloaded, and the live stream comes first")
         elif run := self._open.get(name) or self._begin(name, now_s):
             run.heard_s = now_s
-            run.feeder.receive(topic, payload, retained, now_s)
+            run.processor.receive(topic, payload, retained, now_s)
 
     def tick(self, now_s: float) -> None:
         for name, run in list(self._open.items()):
             if now_s - run.heard_s > IDLE_S:
                 self._end(name)
             else:
-                run.feeder.tick(now_s)
+                run.processor.tick(now_s)
 
     def finish(self) -> None:
         for name in list(self._open):
@@ -82,22 +82,22 @@ class Runs:
                 self._drop(name, f"more than {self.limit} test runs at once (limits.test_runs)")
                 return None
             self._end(idlest)
-        run = self._open[name] = _Run(self._new_feeder(name), now_s)
+        run = self._open[name] = _Run(self._new_processor(name), now_s)
         return run
 
     def _end(self, name: str) -> None:
         if run := self._open.pop(name, None):
-            run.feeder.finish()
+            run.processor.finish()
 
     def _drop(self, name: str, why: str) -> None:
-        self._tally.drop("shed", why, run=name)
+        self._counts.drop("shed", why, run=name)
         remember(self._shed, name, (self._shed.get(name, (0, why))[0] + 1, why))
 
     def _marked(self, name: str, payload: bytes) -> None:
         try:
             mark = msgspec.json.decode(payload, type=Mark)
         except (ValueError, RecursionError) as error:
-            self._tally.drop("malformed", f"not a mark: {error}", run=name)
+            self._counts.drop("malformed", f"not a mark: {error}", run=name)
             return
         answer: dict[str, object] = {"n": mark.n, "end": mark.end}
         if name in self._shed:

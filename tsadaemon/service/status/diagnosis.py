@@ -13,7 +13,7 @@ Found = Iterator[tuple[str, Problem]]
 
 def of_data(health: Health, age_s: float | None, intake: Intake, now_s: float) -> Found:
     if health.state == "blind":
-        causes = (intake.tally.recent_cause(reason, now_s) for reason in ("malformed", "oversized"))
+        causes = (intake.counts.recent_cause(reason, now_s) for reason in ("malformed", "oversized"))
         unreadable = next(filter(None, causes), None)
         hint = f" Messages arrive that cannot be read: {unreadable}" if unreadable else ""
         back = "Usable frames arrive again, but have failed more than once in the last minutes"
@@ -44,9 +44,9 @@ def of_intake(intake: Intake, now_s: float) -> Found:
         yield "broker-limits", Problem(cause, firm=True)
     if intake.runs.shedding:
         yield "backlog", Problem("The data is backlogged: it arrives faster than the daemon can take it")
-    if cause := intake.tally.recent_cause("shed", now_s):
+    if cause := intake.counts.recent_cause("shed", now_s):
         yield "shedding", Problem(f"Test frames are being dropped: {cause}")
-    if cause := intake.tally.recent_cause("error", now_s):
+    if cause := intake.counts.recent_cause("error", now_s):
         text = f"An internal error may have cost a verdict; the log has the details: {cause}"
         yield "error", Problem(text, blind=not intake.working(now_s), firm=True)
 

@@ -102,7 +102,7 @@ async def status(request: web.Request) -> web.Response:
             for name, queue in daemon.outbox.queues.items()
         },
         "test_runs": len(daemon.intake.runs),
-        "messages": daemon.intake.tally.messages,
+        "messages": daemon.intake.counts.messages,
         "frames": health.frames,
         "findings": health.findings,
         "unknown": health.unknown,

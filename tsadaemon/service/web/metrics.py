@@ -64,7 +64,7 @@ class Metrics(Collector):
         yield _gauge("broker_round_trip_seconds", "Of the last probe", daemon.probe.round_trip_s)
         yield _gauge("data_age_seconds", "Host time less the newest instant's", status.data_age_s)
         yield _gauge("behind_seconds", "How long live frames have been queueing", intake.behind_s)
-        yield _counter("messages", "MQTT messages taken in, test runs included", intake.tally.messages)
+        yield _counter("messages", "MQTT messages taken in, test runs included", intake.counts.messages)
         yield _counter("frames", "Live frames taken in", health.frames)
         yield _counter("instants", "Live instants aligned", health.instants)
         yield _counters("dropped", "What was dropped, by reason", "reason", status.dropped)

@@ -25,7 +25,7 @@ from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config, LogSettings
 from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.host.addresses import free_port
-from tsadaemon.service.intake.rehearsal import warm_bundle
+from tsadaemon.service.intake.warm_up import warm_bundle
 from tsadaemon.service.tasks import end
 from tsadaemon.service.web import http
 from tsadaemon.service.web.api import json_response

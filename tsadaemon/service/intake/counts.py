@@ -7,7 +7,7 @@ from tsadaemon.service.logs import Throttle
 RECENT_S = 10.0
 
 
-class Tally:
+class MessageCounts:
     def __init__(self) -> None:
         self.messages = 0
         self.dropped = dict.fromkeys(("malformed", "oversized", "retained", "shed", "error"), 0)

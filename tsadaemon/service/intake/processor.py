@@ -15,8 +15,8 @@ from tsadaemon.formats import msgpack
 from tsadaemon.formats.decoder import Decoder, is_configuration
 from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
+from tsadaemon.service.intake.counts import MessageCounts
 from tsadaemon.service.intake.event_ids import UniqueEventIds
-from tsadaemon.service.intake.tally import Tally
 
 # The revisions that one step gave, each with the arrival of the frame behind it, and their test run.
 OnRevisions = Callable[[list[tuple[Revision, float | None]], str | None], None]
@@ -25,26 +25,31 @@ _ERRORS_APART_S = 2.0
 FAILING_AFTER_S = 5.0
 
 
-class Feeder:
+class StreamProcessor:
     def __init__(
-        self, config: Config, bundle: Bundle | None, run: str | None, tally: Tally, on_revisions: OnRevisions
+        self,
+        config: Config,
+        bundle: Bundle | None,
+        run: str | None,
+        counts: MessageCounts,
+        on_revisions: OnRevisions,
     ) -> None:
         self.pipeline = Pipeline(bundle, run, config.stream.wait_s, config.limits.pmus, config.hazards)
         self.ids = UniqueEventIds()
-        self._skipped = partial(tally.drop, "malformed")
+        self._skipped = partial(counts.drop, "malformed")
         self._decoder = Decoder(config.channel_map, config.prefix, self._skipped)
         self._channel_map = config.channel_map
         self._configurations: dict[str, bytes] = {}  # of concentrators, by topic
-        self._run, self._tally, self._on_revisions = run, tally, on_revisions
+        self._run, self._counts, self._on_revisions = run, counts, on_revisions
         self._not_frames = Topics(config.prefix).not_live_frames if run is None else ()
         self._first_error_s = self._last_error_s = -float("inf")
 
     def receive(self, topic: str, payload: bytes, retained: bool, now_s: float) -> None:
         if topic.startswith(self._not_frames):  # a wide filter in the channel map takes these in too
             return
-        self._tally.messages += 1
+        self._counts.messages += 1
         if retained and not is_configuration(payload):
-            self._tally.drop("retained", "a retained frame is from the past", topic=topic)
+            self._counts.drop("retained", "a retained frame is from the past", topic=topic)
         elif len(payload) > msgpack.LONG_BYTES:
             for piece in msgpack.in_pieces(payload):
                 self._take(topic, piece, retained, now_s)
@@ -59,7 +64,7 @@ class Feeder:
             elif is_configuration(payload):
                 remember(self._configurations, topic, payload)
         except InputError as error:
-            self._tally.drop("malformed", str(error), topic=topic)
+            self._counts.drop("malformed", str(error), topic=topic)
         except Exception as error:
             self._failed(error)
 
@@ -109,4 +114,4 @@ class Feeder:
         if now_s - self._last_error_s >= _ERRORS_APART_S:
             self._first_error_s = now_s
         self._last_error_s = now_s
-        self._tally.drop("error", repr(error), run=self._run, exc_info=error)
+        self._counts.drop("error", repr(error), run=self._run, exc_info=error)

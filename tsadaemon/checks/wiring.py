@@ -1,4 +1,8 @@
-"""Finds the wiring mistakes that explain why measurements fail the network's equations, by trying each."""
+"""Finds the wiring mistakes that explain why measurements fail the network's equations, by trying each.
+
+A greedy search: the cost is Σ min(r² / 2, 1) over the residuals r of Ohm's and Kirchhoff's laws, in units of
+their tolerances. A change of scale, polarity, phase or order is kept if it clearly lowers that most.
+"""
 
 import cmath
 import math
@@ -36,7 +40,7 @@ class Fix:
     factor: complex
 
 
-class Rewiring:
+class WiringSearch:
     """`x` is per unit, in the placement's layout. `spare` holds, in amperes, currents with unknown names."""
 
     def __init__(self, x: Phasors, spare: Mapping[tuple[str, str], complex], placement: Placement) -> None:

@@ -15,7 +15,7 @@ _USUAL_PERIOD_NS = 16_666_667
 _TIE_NS = 500_000  # a frame midway between two instants belongs to neither
 
 
-class Cadence:
+class RowRate:
     """Decides which complete instants become rows.
 
     An instant that few PMUs have, and that comes too soon after the last row, is a stray: from a faster PMU,
@@ -26,11 +26,11 @@ class Cadence:
         self.last_row_ns: int | None = None
         self._dropped = dropped
         self._recent: deque[int] = deque(maxlen=MEMORY)
-        self._well_attended_ns: deque[int] = deque(maxlen=4)
+        self._majority_rows_ns: deque[int] = deque(maxlen=4)
         self._strays: list[Instant] = []
 
     @property
-    def crowd(self) -> int:
+    def recent_pmus(self) -> int:
         """The PMUs heard in the last few instants."""
         return reduce(operator.or_, self._recent, 0)
 
@@ -38,23 +38,27 @@ class Cadence:
     def period_ns(self) -> int:
         """The shortest of the last few steps, since the longer ones are gaps."""
         return min(
-            [_LONGEST_PERIOD_NS, *(later - earlier for earlier, later in pairwise(self._well_attended_ns))]
+            [_LONGEST_PERIOD_NS, *(later - earlier for earlier, later in pairwise(self._majority_rows_ns))]
         )
 
     def admit(self, instant: Instant, following: Sequence[Instant]) -> bool:
         """Whether `instant` becomes a row. If so, it is given the frames that strays can lend it."""
         self._recent.append(instant.pmus)
-        crowd = self.crowd
+        recent_pmus = self.recent_pmus
         if self.last_row_ns is None:  # there is no past to tell who is there
-            crowd = reduce(operator.or_, (later.pmus for later in following), crowd)
+            recent_pmus = reduce(operator.or_, (later.pmus for later in following), recent_pmus)
         since_ns = _LONGEST_PERIOD_NS if self.last_row_ns is None else instant.t_ns - self.last_row_ns
         # However many they are, PMUs that are all absent from this instant may only have stamped it later.
-        reach_ns = self._reach_ns() if instant.pmus != crowd else 0
+        reach_ns = self._reach_ns() if instant.pmus != recent_pmus else 0
         near = [later for later in following if later.t_ns - instant.t_ns <= reach_ns]
-        near = [later for later in near if _is_few(later.pmus, crowd) or not later.pmus & instant.pmus]
-        few = _is_few(reduce(operator.or_, (later.pmus for later in near), instant.pmus), crowd)
+        near = [
+            later for later in near if _is_minority(later.pmus, recent_pmus) or not later.pmus & instant.pmus
+        ]
+        few = _is_minority(reduce(operator.or_, (later.pmus for later in near), instant.pmus), recent_pmus)
         too_soon = since_ns <= SAME_INSTANT_NS or (few and since_ns < self.period_ns - SAME_INSTANT_NS)
-        outnumbered = _is_few(instant.pmus, crowd) and not all(_is_few(later.pmus, crowd) for later in near)
+        outnumbered = _is_minority(instant.pmus, recent_pmus) and not all(
+            _is_minority(later.pmus, recent_pmus) for later in near
+        )
         if too_soon or outnumbered or instant.lent:
             self._strays.append(instant)
             return False
@@ -63,7 +67,7 @@ class Cadence:
                 instant, near + [stray for stray in self._strays if instant.t_ns - stray.t_ns <= reach_ns]
             )
         if not few:
-            self._well_attended_ns.append(instant.t_ns)
+            self._majority_rows_ns.append(instant.t_ns)
         self.last_row_ns = instant.t_ns
         self.drop_strays()
         return True
@@ -72,14 +76,14 @@ class Cadence:
         """Take in a row from just the PMUs that all the last ones came from. False for any other."""
         if self._strays or self._recent.count(pmus) != MEMORY:
             return False
-        self._well_attended_ns.append(t_ns)
+        self._majority_rows_ns.append(t_ns)
         self.last_row_ns = t_ns
         return True
 
     def note_rows(self, t_ns: Sequence[int], pmus: Sequence[int]) -> None:
-        """Take in the last `MEMORY` of some well-attended rows that needed no aligning."""
+        """Take in the last `MEMORY` of some rows that most PMUs are in, and that needed no aligning."""
         self._recent.extend(pmus)
-        self._well_attended_ns.extend(t_ns)
+        self._majority_rows_ns.extend(t_ns)
         self.last_row_ns = t_ns[-1]
         self.drop_strays()
 
@@ -89,7 +93,7 @@ class Cadence:
             self._dropped["surplus"] += (stray.pmus & ~stray.lent).bit_count()
 
     def _reach_ns(self) -> int:
-        return (self.period_ns if len(self._well_attended_ns) > 1 else _USUAL_PERIOD_NS) // 2 - _TIE_NS
+        return (self.period_ns if len(self._majority_rows_ns) > 1 else _USUAL_PERIOD_NS) // 2 - _TIE_NS
 
 
 def _borrow(instant: Instant, neighbours: list[Instant]) -> None:
@@ -100,8 +104,8 @@ def _borrow(instant: Instant, neighbours: list[Instant]) -> None:
             other.lent |= wanted
 
 
-def _is_few(some: int, crowd: int) -> bool:
-    return 2 * some.bit_count() < crowd.bit_count()
+def _is_minority(some: int, recent_pmus: int) -> bool:
+    return 2 * some.bit_count() < recent_pmus.bit_count()
 
 
 class LowRatePmus:

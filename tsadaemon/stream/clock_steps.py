@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from tsadaemon.frames.recording import NS
-from tsadaemon.stream.instants import SAME_INSTANT_NS, FrameBatch, is_most
+from tsadaemon.stream.instants import SAME_INSTANT_NS, FrameBatch, is_majority
 
 MAX_HELD_BYTES = 64 << 20  # of all candidates together
 LONGEST_PAUSE_S = 2.0  # a stream that sends nothing for this long has stopped
@@ -27,7 +27,7 @@ class ClockStepCandidate:
     last_ns: int
     heard_s: float
     since_s: float | None = None  # from when all its PMUs have sent this time and not the timeline's
-    once: int = 0
+    once: int = 0  # the PMUs that have sent one frame of this time, or two, or three
     twice: int = 0
     thrice: int = 0
     stepped: int = 0  # PMUs that were sending the timeline's time a moment before
@@ -61,7 +61,7 @@ class ClockStepCandidates:
             self.dismiss(max(self.open, key=lambda candidate: candidate.held_bytes))
         candidate, size = self._near(batch, ahead), batch.size_bytes()
         has_paused = batch.arrived_s - candidate.heard_s > LONGEST_PAUSE_S
-        if candidate.since_s is None or has_paused or batch.told & ~candidate.once:
+        if candidate.since_s is None or has_paused or batch.answered & ~candidate.once:
             candidate.since_s = batch.arrived_s
         candidate.earliest_ns = min(candidate.earliest_ns, batch.t_ns) if candidate.held else batch.t_ns
         candidate.held.append((batch, reason))
@@ -69,15 +69,15 @@ class ClockStepCandidates:
         self.held_bytes += size
         candidate.heard_s = batch.arrived_s
         candidate.first_ns, candidate.last_ns = min(candidate.first_ns, batch.t_ns), batch.t_ns
-        candidate.thrice |= candidate.twice & batch.told
-        candidate.twice |= candidate.once & batch.told
-        candidate.once |= batch.told
+        candidate.thrice |= candidate.twice & batch.answered
+        candidate.twice |= candidate.once & batch.answered
+        candidate.once |= batch.answered
         return candidate
 
     def left_standing(self, live: int, since_s: float) -> ClockStepCandidate | None:
         """The time that most PMUs last sent, if nothing at all has come after `since_s`."""
         last = self.open[-1] if self.open else None
-        if not (last and last.held and last.advances and is_most(last.thrice, live | last.thrice)):
+        if not (last and last.held and last.advances and is_majority(last.thrice, live | last.thrice)):
             return None
         return last if last.heard_s <= since_s else None
 
@@ -95,7 +95,7 @@ class ClockStepCandidates:
                 and to_ns < candidate.last_ns <= live_until_ns
                 and now_s - candidate.held[0][0].arrived_s < _LIVE_KEPT_S
             )
-            if is_most(by_pmus, candidate.once):
+            if is_majority(by_pmus, candidate.once):
                 candidate.since_s = None
             if not may_be_live:
                 self.dismiss(candidate)

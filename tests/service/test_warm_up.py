@@ -17,7 +17,7 @@ from tsadaemon.formats import msgpack
 from tsadaemon.formats.recordings import read_recording
 from tsadaemon.frames.recording import Recording
 from tsadaemon.service.config import Config
-from tsadaemon.service.intake.rehearsal import warm_bundle
+from tsadaemon.service.intake.warm_up import warm_bundle
 
 def loaded():
     kernels = (one for one in gc.get_objects() if isinstance(one, Dispatcher))
