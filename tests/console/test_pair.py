@@ -4,6 +4,7 @@ import pytest
 
 from tests.console.events import raise_alarm, slipped
 from tests.console.test_routes import alarms, post
+from tests.service import streams
 from tsadaemon.service.web.console import pair
 
 WARNING = {"verdict": "uncertain", "severity": "warning"}
@@ -63,3 +64,14 @@ def test_it_covers_only_what_the_operator_saw(start):
     west.wait_until(lambda: len(alarms(west)) == 1, "the slip to go")
     assert [(one["id"], one["acknowledged"]) for one in alarms(west)] == [("differs", False)]
     assert notes(west, "differs") + notes(west, "agrees") == [(1, "Only a warning"), (2, "The slip")]
+
+
+def test_one_operator_sees_what_the_other_has_acknowledged(start, listen, visit):
+    expect = pytest.importorskip("playwright.sync_api").expect
+    east, west = (visit(start(name).http) for name in ("east", "west"))
+    streams.publish(listen(), streams.fault(record_s=3.0))
+    for page in east, west:
+        expect(page.locator(".headline")).to_have_text("Alarm: synchronism lost")
+    east.get_by_role("button", name="Acknowledge").click()
+    east.get_by_role("dialog").get_by_role("button", name="Acknowledge").click()
+    expect(west.locator(".banner .tag")).to_have_text(["Active", "Acknowledged"])

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from tsadaemon.arrays import Flags
 from tsadaemon.assess.analyst import Analyst
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.event import SAME_SWITCHING_NS, Event, event_id
@@ -75,6 +76,11 @@ class Monitor:
     def slipping(self) -> bool:
         """A slip was measured, and the grid has not been calm since."""
         return self._calm_due_ns != NEVER
+
+    @property
+    def in_service(self) -> Flags | None:
+        """By branch, as the measurements show it."""
+        return self._detector.in_service
 
     def push(self, aligned: Recording) -> list[Revision]:
         """Take rows that are later than all before them."""

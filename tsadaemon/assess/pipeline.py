@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from tsadaemon.arrays import Floats
+from tsadaemon.arrays import Flags, Floats
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.data_checks.inspection import Inspection, inspect
 from tsadaemon.assess.data_checks.operating_range import adaptation_needed
@@ -66,6 +66,10 @@ class Pipeline:
     @property
     def slipping(self) -> bool:
         return self._monitor.slipping
+
+    @property
+    def in_service(self) -> Flags | None:
+        return self._monitor.in_service
 
     @property
     def usual_volts(self) -> Floats:

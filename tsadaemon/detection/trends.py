@@ -32,6 +32,7 @@ _LIVE = 0.3  # of 1 pu: a bus below this is dead
 _RISES_S, _FALLS_S, _MEAN_ANGLE_S = 60.0, 600.0, 2.0
 _STEP, _NOTICED = 0.05, 0.01  # a sudden change of a voltage, and the least by which another PMU bears it out
 _ABSURD = 1.5  # times its level: bad data, unless it stays for a second
+_RESTORED = 1.08  # likewise, after a step that nothing else noticed: a transformer that read low is mended
 
 # Rows of the state by channel: its newest magnitude and the one before, its usual level, the factor that
 # undoes a failed transformer's error, its count of absurd samples, its angle, its frame's age in seconds,
@@ -103,11 +104,18 @@ def _sample_voltages(
         if fed[pmu] == 1 or size < _LIVE * (base[column] if base[column] > 0 else level):
             out[_V_PU, k] = out[_SHARE, k] = 0.0
             continue
-        state[_ABSURD_FOR, column] = 0 if size <= _ABSURD * level else state[_ABSURD_FOR, column] + 1
+        is_absurd = not size <= _ABSURD * level or (
+            size > _RESTORED * level
+            and (
+                state[_ABSURD_FOR, column] > 0
+                or (step > 1 + _STEP and not _is_witnessed(column, pmu_of, is_voltage, state))
+            )
+        )
+        state[_ABSURD_FOR, column] = state[_ABSURD_FOR, column] + 1 if is_absurd else 0
         if state[_ABSURD_FOR, column]:
             if not (abs(step - 1) < _STEP and (level != level or state[_ABSURD_FOR, column] > 10)):
                 continue
-            level = size
+            level, state[_ABSURD_FOR, column] = size, 0
         if size > (1 - _STEP) * level:
             state[_GAIN, column] = 1.0
         elif abs(step - 1) > _STEP and not _is_witnessed(column, pmu_of, is_voltage, state):
@@ -189,8 +197,9 @@ class Trends:
 
     @property
     def usual_volts(self) -> Floats:
-        """Each channel's usual level; NaN for currents, and for voltages that have not yet been live."""
-        return widened(self._state[_LEVEL], len(self._ring.layout.channels))
+        """Each channel's usual level; NaN for currents, and for voltages not yet live or far above it."""
+        level, absurd_for = self._state[[_LEVEL, _ABSURD_FOR]]
+        return widened(np.where(absurd_for > 0, np.nan, level), len(self._ring.layout.channels))
 
     def update(self) -> None:
         ring = self._ring

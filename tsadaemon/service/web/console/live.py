@@ -90,10 +90,18 @@ class Live:
         self._shared = {
             "status": msgspec.Raw(msgspec.json.encode(daemon.status.current)),
             "margins": msgspec.Raw(msgspec.json.encode(margins)),
+            "branches_out": self._branches_out(),
             "rate_fps": health.rate_fps,
             "test_data": recent.test,
             "pmus": msgspec.Raw(msgspec.json.encode(self._pmus(health))),
         }
+
+    def _branches_out(self) -> list[Json]:
+        pipeline = self._daemon.intake.live.pipeline
+        if pipeline.bundle is None or pipeline.in_service is None:
+            return []
+        case, out = pipeline.bundle.case, np.flatnonzero(~pipeline.in_service).tolist()
+        return [{"buses": case.branch_buses(k), "circuit": case.branches[k].circuit} for k in out]
 
     def _new_rows(self, recent: Recording) -> Recording:
         if self._pieces and len(recent) and recent.t_ns[-1] < self._pieces[-1].end_ns:

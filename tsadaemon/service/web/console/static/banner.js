@@ -18,12 +18,18 @@ function leadingAlarm({ status, alarms: [alarm] }) {
 /** The event that the banner names, while there is something of it to show on the network. */
 export const namedEvent = (state) => leadingAlarm(state) ?? (state.latest?.outcome === null ? state.latest : null);
 
-function ofStatus({ state, reason, problems, bundle }) {
+function ofStatus({ state, reason, bundle }) {
   if (state === "running" && !bundle) return { kind: "neutral", title: "Measuring only", reason: NO_BUNDLE };
   const [kind, title] = STATES[state];
-  // What follows the colon of an internal error is for its developers.
-  const told = problems.error ? reason.replace(problems.error, `${problems.error.split(":")[0]}.`) : reason;
-  return { kind, title, reason: forOperator(told) };
+  return { kind, title: bundle || state === "blind" ? title : `${title}, measuring only`, reason: forOperator(reason) };
+}
+
+/** An insecure grid is no alarm, but must not read as "all is well" across a room. */
+function withNoAlarm({ status, latest, margins, showTests }) {
+  const security = (margins.test && !showTests) || status.state === "blind" ? "unknown" : margins.state;
+  if (security !== "insecure") return { ...ofStatus(status), latest, isSecure: security === "secure" };
+  const also = status.state === "running" ? null : ofStatus(status);
+  return { kind: "warning", title: "Insecure", reason: forOperator(margins.reason), test: margins.test, latest, also };
 }
 
 function whileLost({ lostSince, alarms }) {
@@ -38,15 +44,15 @@ function whileLost({ lostSince, alarms }) {
 }
 
 function content(state) {
-  const { lostSince, status, latest, margins } = state;
+  const { lostSince, status } = state;
   if (lostSince) return whileLost(state);
   if (!status) return { kind: "neutral", title: "Connecting", reason: "Waiting for the daemon." };
   const alarm = leadingAlarm(state);
-  if (!alarm) return { ...ofStatus(status), latest, insecure: margins.state === "insecure" };
+  if (!alarm) return withNoAlarm(state);
   // An alarm never hides that the daemon can no longer see.
   const also = status.state === "running" ? null : ofStatus(status);
   const isOpen = location.hash.split("?")[0] === eventLink(alarm);
-  return { kind: alarm.severity, title: alarmName(alarm), reason: forOperator(alarm.reason), alarm, also, isOpen };
+  return { kind: alarm.severity, title: alarmName(alarm), reason: forOperator(alarm.reason), alarm, test: alarm.test, also, isOpen };
 }
 
 function aboutLatest(event) {
@@ -54,8 +60,11 @@ function aboutLatest(event) {
   return [h("a", { href: eventLink(event) }, words), verdictChip(event), testTag(event)];
 }
 
-function banner({ kind, title, reason, alarm, isOpen, latest, insecure }) {
-  const about = alarm ? aboutAlarm(alarm) : [insecure && chip("warning", "Insecure"), latest && aboutLatest(latest)];
+function banner({ kind, title, reason, alarm, test, isOpen, latest, isSecure }) {
+  const about = alarm
+    ? aboutAlarm(alarm)
+    : [testTag({ test }), isSecure && chip("normal", "Secure"), latest && aboutLatest(latest)];
+  const look = alarm ? (alarm.acknowledged ? "outlined" : "unseen") : kind === "warning" ? "outlined" : "";
   const actions = alarm && [
     !alarm.acknowledged && acknowledgeButton(alarm),
     !isOpen && h("a", { class: "button", href: eventLink(alarm) }, "Open event"),
@@ -63,7 +72,7 @@ function banner({ kind, title, reason, alarm, isOpen, latest, insecure }) {
   const words = [h("p", { class: "headline" }, title), h("p", { class: "reason" }, reason)];
   return h(
     "div",
-    { class: `banner ${kind} ${alarm ? (alarm.acknowledged ? "seen" : "unseen") : ""}` },
+    { class: `banner ${kind} ${look}` },
     sign(kind),
     h("div", { class: "words" }, words, h("p", { class: "tags" }, about)),
     actions && h("div", { class: "actions" }, actions),
@@ -76,13 +85,15 @@ const strip = ({ kind, title, reason }) =>
 export function drawBanner(element, state) {
   const { also, ...now } = content(state),
     [main, beside, list, spoken] = element.children;
-  document.title = `${now.alarm?.test ? "Test · " : ""}${now.title} · tsadaemon`;
+  document.title = `${now.test ? "Test · " : ""}${now.title} · tsadaemon`;
   // Apart, so that a status that keeps changing neither takes a button from under a finger nor is read out.
   showIfChanged(main, now, () => banner(now));
   showIfChanged(beside, also, () => also && strip(also));
   drawAlarmList(list, state.lostSince ? [] : state.alarms, now.alarm);
-  const words = [now.alarm?.test && "Test", now.title, now.alarm && now.reason, also?.title].filter(Boolean).join(". ");
+  const unseen = state.alarms.filter((one) => one !== now.alarm && one.active && !one.acknowledged);
+  const besides = unseen.map((one) => `Also ${one.test ? "a test, " : ""}${alarmName(one, "")}`);
+  const said = [now.test && "Test", now.title, now.alarm && now.reason.replace(/\.$/, ""), also?.title, ...besides];
+  const words = `${said.filter(Boolean).join(". ")}.`;
   showIfChanged(spoken, words, () => words);
-  // So that whatever takes the focus is scrolled clear of the banner.
-  document.documentElement.style.scrollPaddingTop = `${element.offsetHeight + 8}px`;
+  document.documentElement.style.setProperty("--banner", `${element.offsetHeight}px`);
 }

@@ -136,17 +136,18 @@ export function drawing(grid, legend, onBus) {
     const { radius, points, under, over } = drawn;
     const keys = new Set(["bus", "machine"]),
       halos = paintBuses(keys);
-    const open = places.open.map(courseOf).filter(Boolean),
+    const [open, out] = [places.open, places.out].map((lines) => lines.map(courseOf).filter(Boolean)),
       chosen = places.line && courseOf(places.line);
     const faults = places.faults
       .map((buses) => buses.map((number) => points[indices.get(number)]))
       .filter((ends) => ends.length && ends.every(Boolean))
       .map((ends) => (ends.length > 1 ? middle(ends) : ends[0].map((at) => at - radius)));
-    for (const [key, some] of Object.entries({ open: open.length, fault: faults.length, chosen })) if (some) keys.add(key);
-    showIfChanged(under, [halos, open, chosen], () => [
+    for (const [key, some] of Object.entries({ open: open.length, out: out.length, fault: faults.length, chosen }))
+      if (some) keys.add(key);
+    showIfChanged(under, [halos, open, out, chosen], () => [
       halos.map(([index, push]) => svg("g", { transform: `translate(${points[index]})` }, halo(radius, push))),
       chosen && band(...chosen),
-      open.map(([p, q]) => svg("path", { class: "tripped", d: `M${p}L${q}` })),
+      [...open, ...out].map(([p, q]) => svg("path", { class: "tripped", d: `M${p}L${q}` })),
     ]);
     showIfChanged(over, [open, faults], () => [
       open.map((course) => cross(...middle(course))),

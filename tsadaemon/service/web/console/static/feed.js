@@ -31,6 +31,7 @@ export async function follow(onChange) {
         latest: now.latest,
         changes: now.changes,
         pmus: now.pmus,
+        branchesOut: now.branches_out,
         rateFps: now.rate_fps,
         testData: now.test_data,
         spanS: now.span_s,

@@ -49,10 +49,10 @@ export function glyph(bus, radius, { silent, ill, separating, abnormal, tripped,
 }
 
 /** Where buses are too small to hold their numbers, only those that stand out are named. */
-export function labels({ number, name }, radius, side, { text, separating, leading, abnormal, hazardous }, withName) {
+export function labels({ number, name }, radius, side, { text, separating, leading, abnormal, hazardous, atRisk }, withName) {
   const kind = separating ? "name separating" : "name";
   if (!side) return Boolean(separating || leading) && svg("text", { class: `${kind} beside`, y: -radius - 14 }, number);
-  const [x, y] = labelAt(side, radius + (separating || hazardous ? 8 : 0), withName);
+  const [x, y] = labelAt(side, radius + (separating || hazardous || atRisk ? 8 : 0), withName);
   const apart = withName && name && text ? 6 : 0;
   return [
     svg("text", { class: kind, "font-size": number > 999 && (2.9 * radius) / `${number}`.length }, number),
@@ -71,6 +71,7 @@ const KEYS = {
   ill: [() => glyph(PMU, 5, { ill: true }), "Doubtful PMU"],
   fault: [() => bolt(0, 0), "Fault"],
   open: [() => cross(0, 0), "Tripped line"],
+  out: [() => svg("path", { class: "branch out", d: "M-10 0H10" }), "Out of service"],
   tripped: [() => glyph({ ...PMU, machine: true }, 4, { tripped: true }), "Tripped unit"],
   hazardous: [() => glyph(PMU, 4, { hazardous: true }), "Hazard"],
   chosen: [() => band([-6, 0], [6, 0]), "Contingency"],

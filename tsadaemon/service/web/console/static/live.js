@@ -28,20 +28,21 @@ function attention(ailing, total, reporting) {
 }
 
 function healthPanel() {
-  const [summary, body] = [h("span"), h("div", { class: "body" })];
+  const [summary, body, verbatim] = [h("span"), h("div", { class: "body" }), h("ul")];
+  const forEngineer = h("details", { class: "body verbatim" }, h("summary", {}, "For the engineer: each problem in full"), verbatim);
 
   function update({ pmus, status, rateFps, testData }) {
-    const { pmus_reporting: reporting, adapt_command: command } = status;
+    const { pmus_reporting: reporting, problems } = status;
     const words = ` ${reporting} of ${count(pmus.length, "PMU")}${rateFps ? ` at ${amount(rateFps, 0, " fps")}` : ""}`;
     showIfChanged(summary, [words, testData], () => [testTag({ test: testData }), words]);
     const ailing = pmus.filter(([, , , ill]) => ill).map(([name, , ...health]) => [name, ...health]);
-    showIfChanged(body, [ailing, pmus.length, reporting, command], () => [
-      attention(ailing, pmus.length, reporting),
-      command && h("details", {}, h("summary", {}, "For the engineer: adapt the bundle"), h("code", {}, command)),
-    ]);
+    showIfChanged(body, [ailing, pmus.length, reporting], () => attention(ailing, pmus.length, reporting));
+    const inFull = Object.values(problems);
+    showIfChanged(verbatim, inFull, () => inFull.map((text) => h("li", {}, h("code", {}, text))));
+    forEngineer.hidden = !inFull.length;
   }
 
-  return { element: panel("", "PMU health", summary, body), update };
+  return { element: panel("", "PMU health", summary, body, forEngineer), update };
 }
 
 export function liveView({ grid, demo }) {
@@ -67,7 +68,7 @@ export function liveView({ grid, demo }) {
     const event = namedEvent(state);
     if (event && event.id !== namedId) margins?.forgetChoice();
     namedId = event?.id;
-    const { chosen, worst } = margins?.update(state) ?? {};
+    const { chosen, worst } = margins?.update(state, !event) ?? {};
     const marks = new Map(
       state.pmus.map(([name, pu, reporting, ill]) => [
         name,
@@ -75,7 +76,7 @@ export function liveView({ grid, demo }) {
       ]),
     );
     const hazardsNow = event?.active === false ? [] : event?.hazards;
-    const about = { ...event, hazards: hazardsNow, contingency: chosen, otherwise: worst };
+    const about = { ...event, hazards: hazardsNow, contingency: chosen, otherwise: worst, branchesOut: state.branchesOut };
     drawing.mark({ ...about, of: (pmu) => marks.get(pmu), pmus: [...marks.keys()] });
     const words = event && ` Event of ${clock(startOf(event))} UTC`;
     showIfChanged(caption, [words, event?.test], () => event && [testTag(event), words]);

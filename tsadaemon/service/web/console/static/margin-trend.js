@@ -2,12 +2,14 @@
 
 import { get } from "./api.js";
 import { INK, chart, curve, plot } from "./charts.js";
-import { h } from "./dom.js";
+import { h, magnification } from "./dom.js";
 
 const HOURS = 6,
   SHORTEST_MS = 300e3;
-const REREAD_MS = 15e3;
+const REDRAW_MS = 3e3,
+  REREAD_MS = 60e3;
 const OFF_AFTER_MS = 120e3; // a point is stored each minute, so over a longer gap the daemon was off
+const UNIT = "ms";
 const SHADES = { insecure: "#f5932455", unknown: "#69309a22" };
 
 /** Each point lasts until the next. Gives [from, to, state, margin in ms], with nothing left out. */
@@ -35,10 +37,10 @@ function figure(points, nowMs) {
   const fromMs = Math.min(all[0]?.[0] ?? nowMs, nowMs - SHORTEST_MS);
   const [low, high] = [Math.min(-10, ...y), Math.max(40, ...y)];
   return [
-    [shade("unknown"), shade("insecure"), curve(x, y, { color: INK, width: 1.5 })],
+    [shade("unknown"), shade("insecure"), curve(x, y, { color: INK, width: 1.5 * magnification() })],
     {
       xaxis: { type: "date", range: [utc(fromMs), utc(nowMs)], tickformat: "%H:%M", ticksuffix: "", nticks: 5 },
-      yaxis: { range: [1.2 * low, 1.2 * high], zeroline: true, nticks: 4, overlaying: "y2" },
+      yaxis: { range: [1.2 * low, 1.2 * high], zeroline: true, tickmode: "auto", nticks: 5, overlaying: "y2" },
       yaxis2: { range: [0, 1], visible: false },
     },
   ];
@@ -46,22 +48,28 @@ function figure(points, nowMs) {
 
 export function marginTrend() {
   const element = chart(`The worst margin, over up to ${HOURS} hours`);
-  const unit = h("span");
-  let dueMs = 0,
-    drawnFor = null;
+  const unit = h("span", {}, UNIT);
+  let points = [],
+    dueMs = 0,
+    rereadMs = 0;
 
+  /** Between readings of the stored history, what is current is added to it. */
   async function update({ state, contingencies: [worst] }, time) {
-    if (document.hidden || dueMs === Infinity || (performance.now() < dueMs && state === drawnFor)) return;
-    [dueMs, drawnFor] = [Infinity, state];
+    if (document.hidden || performance.now() < dueMs) return;
+    dueMs = Infinity;
     try {
-      const points = await get(`api/margins/history?hours=${HOURS}`);
-      unit.textContent = "ms, by UTC";
-      await plot(element, ...figure([...points, { ...worst, state, time }], Date.parse(time) + 1e3), true);
-    } catch (error) {
-      unit.textContent = error.message;
+      if (performance.now() >= rereadMs) {
+        rereadMs = performance.now() + REREAD_MS;
+        [points, unit.textContent] = [await get(`api/margins/history?hours=${HOURS}`), UNIT];
+      }
+      if (!(points.at(-1)?.time >= time)) points.push({ ...worst, state, time });
+      await plot(element, ...figure(points, Date.parse(time) + 1e3), true);
+    } catch {
+      unit.textContent = "cannot be read now";
     }
-    dueMs = performance.now() + REREAD_MS;
+    dueMs = performance.now() + REDRAW_MS;
   }
 
-  return { element: h("figure", { class: "trend" }, h("figcaption", {}, "Worst margin", unit), element), update };
+  const keys = Object.keys(SHADES).map((state) => h("span", { class: `shade ${state}` }, state));
+  return { element: h("figure", { class: "trend" }, h("figcaption", {}, "Worst margin", unit, keys), element), update };
 }

@@ -47,7 +47,8 @@ export function marginsPanel(nameOf, onChoice) {
   const list = h("div", { class: "contingencies" }, h("table", {}, h("thead", {}, h("tr", {}, headings)), body));
   const trend = marginTrend();
   let rows = new Map(),
-    chosenName = null;
+    chosenName = null,
+    known = { contingencies: [] };
 
   /** A row outlives its figures, which change every second, so that a click on it is never lost. */
   function newRow(contingency) {
@@ -59,28 +60,33 @@ export function marginsPanel(nameOf, onChoice) {
     return h("tr", { onclick: choose }, h("td", {}, button), h("td"), h("td"));
   }
 
-  /** Gives the contingency to mark: the one chosen, or else the worst. */
-  function update({ margins, status }) {
+  /** Gives the contingency that is chosen, and the worst. While the margins are unknown, the last ones stay, faded. */
+  function update({ margins, status }, marksWorst) {
     const { state, reason, as_of, screened, total, test } = margins;
-    const contingencies = state === "unknown" ? [] : margins.contingencies;
+    const isKnown = state !== "unknown";
+    known = isKnown ? margins : known;
+    const { contingencies } = known;
     const chosen = contingencies.find(({ name }) => name === chosenName),
-      shown = chosen ?? contingencies[0];
+      worst = isKnown ? contingencies[0] : undefined,
+      shown = isKnown && (chosen ?? worst);
     const progress = `${screened < total ? `${screened} of ` : ""}${total} screened`;
-    const summary = state !== "unknown" && ` ${progress}, at ${clock(as_of)} UTC`;
+    const summary = isKnown && ` ${progress}, at ${clock(as_of)} UTC`;
     showIfChanged(aside, [summary, test], () => [testTag({ test }), summary]);
     showIfChanged(headline, [state, reason], () => [chip(STATES[state], capital(state)), note(forOperator(reason))]);
-    showIfChanged(advised, shown && { ...shown, as_of: null }, () => shown && advice(shown, nameOf));
+    const past = !isKnown && known.as_of && `Not current. At ${clock(known.as_of)} UTC the grid was ${known.state}:`;
+    showIfChanged(advised, past || { ...shown, as_of: null }, () => (past ? note(past) : shown && advice(shown, nameOf)));
 
     rows = new Map(contingencies.map((one) => [one.name, rows.get(one.name) ?? newRow(one)]));
     for (const one of contingencies) {
       const [first, ...cells] = rows.get(one.name).cells;
-      first.firstChild.ariaPressed = one === shown;
-      cells.forEach((cell, k) => showIfChanged(cell, [one.cct_s, one.holds], () => figures(one)[k]));
+      first.firstChild.ariaPressed = one === (chosen ?? (marksWorst && worst));
+      cells.forEach((cell, k) => showIfChanged(cell, [one.cct_s, one.clearing_s, one.holds, one.splits_grid], () => figures(one)[k]));
     }
     showIfChanged(body, [...rows.keys()], () => [...rows.values()]);
     list.classList.toggle("empty", !rows.size);
+    list.classList.toggle("past", !isKnown);
     trend.update(margins, status.time);
-    return { chosen, worst: contingencies[0] };
+    return { chosen, worst };
   }
 
   return {

@@ -27,6 +27,7 @@ function placesOf(marks) {
   const isOpen = (buses) => buses.length > 1 && open.some((line) => buses.every((bus) => line.buses.includes(bus)));
   const event = {
     open,
+    out: (marks.branchesOut ?? []).filter(({ buses }) => !isOpen(buses)),
     faults: ofKind("fault").filter((buses) => !isOpen(buses)),
     tripped: ofKind("unit-trip").flat(),
     separating: machines ?? [],
@@ -106,7 +107,8 @@ export function network(grid) {
     element: h("div", { class: "network" }, parts),
     /**
      * `of(pmu)` gives { text, abnormal, silent, ill, push, leading }. `disturbances`, `hazards`, `line`, `circuit` and
-     * `machines` are as in an event's message. `contingency` is marked too, or with no event `otherwise`.
+     * `machines` are as in an event's message. `contingency` is marked too, or with no event `otherwise`. So are
+     * `branchesOut`, each { buses, circuit }.
      */
     mark: (marks) => mark(placesOf(marks)),
   };

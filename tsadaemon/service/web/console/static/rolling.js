@@ -1,7 +1,7 @@
 // The live view's rolling plots.
 
 import { GREY, QUANTITIES, broken, chart, curve, plot, rangeOf } from "./charts.js";
-import { h, panel } from "./dom.js";
+import { h, magnification, panel } from "./dom.js";
 
 const REDRAW_MS = 500;
 const STOPPED_MS = 1000;
@@ -14,13 +14,14 @@ function figure(quantity, pieces, nowMs, spanS, pmuCount) {
   // One trace with gaps draws many times faster than one for each PMU.
   const parts = curves.map((y) => broken(x, y, quantity));
   const [xs, ys] = [0, 1].map((axis) => parts.flatMap((part) => [...part[axis], null]));
+  const inSight = (y) => y.filter((_, k) => x[k] >= -spanS);
   const edges = curves.length < pmuCount ? [lowest, highest] : [];
   return [
     [
-      curve(xs, ys, { color: GREY, width: 0.7 }),
-      ...edges.map((y) => curve(...broken(x, y, quantity), { color: GREY, width: 1 })),
+      curve(xs, ys, { color: GREY, width: 0.7 * magnification() }),
+      ...edges.map((y) => curve(...broken(x, y, quantity), { color: GREY, width: magnification() })),
     ],
-    { xaxis: { range: [-spanS, 0], dtick: 5 }, yaxis: { range: rangeOf(quantity, lowest, highest) } },
+    { xaxis: { range: [-spanS, 0], dtick: 5 }, yaxis: { range: rangeOf(quantity, inSight(lowest), inSight(highest)) } },
   ];
 }
 

@@ -9,7 +9,7 @@ const SHAPES = {
   neutral: `${CIRCLE}M8 12h8`,
   degraded: "M12 3L22.5 21h-21zM12 10v5M12 18v.01",
   blind: "M2 12q10-13 20 0q-10 13-20 0zM12 9.5a2.5 2.5 0 1 0 0 5a2.5 2.5 0 0 0 0-5zM4 21L20 3",
-  warning: "M12 1.5L22.5 12L12 22.5L1.5 12zM9.7 9.8a2.3 2.3 0 1 1 2.3 2.5v1M12 16.3v.01",
+  warning: "M12 1.5L22.5 12L12 22.5L1.5 12zM12 7.5v5.5M12 16.3v.01",
   critical: "M8 2h8l6 6v8l-6 6H8l-6-6V8zM12 7v6.5M12 17v.01",
   disconnected: "M3 3h18v18H3zM8 8l8 8M16 8l-8 8",
 };
@@ -27,9 +27,12 @@ export function verdictChip({ verdict, severity, hazards = [] }) {
 
 export const testTag = (event) => event.test && h("span", { class: "tag test" }, "Test");
 
+/** An alarm whose data stopped, or that a restart cut short, has not been seen to end. */
+const afterwards = ({ withdrawn, outcome }) => (withdrawn === false && (outcome ?? "unknown") === "unknown" ? "End not seen" : "Over");
+
 /** ISA-18.2 keeps two things apart: whether the condition goes on, and whether anyone has seen it. */
-export const alarmTags = ({ active, acknowledged }) => [
-  h("span", { class: `tag ${active ? "strong" : ""}` }, active ? "Active" : "Over"),
+export const alarmTags = ({ active, acknowledged, ...rest }) => [
+  h("span", { class: `tag ${active ? "strong" : ""}` }, active ? "Active" : afterwards(rest)),
   h("span", { class: `tag ${acknowledged ? "" : "strong"}` }, acknowledged ? "Acknowledged" : "Not acknowledged"),
 ];
 

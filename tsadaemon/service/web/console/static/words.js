@@ -27,8 +27,19 @@ export const lineName = ({ line, circuit }) =>
   line ? `${line.join("–")}${circuit && circuit !== "1" ? `:${circuit}` : ""}` : NONE;
 export const outcomeName = (outcome) => (outcome ? capital(outcome) : "Pending");
 
-/** The daemon's sentences are also for logs and terminals. An operator is spared the commands in them. */
-export const forOperator = (text) => text.replace(/ \((see [^)]*|\w+Error)\)| Run `[^`]*`\./g, "").replaceAll("`", "");
+const ASIDE = / \((see [^)]*|\w+Error)\)/g,
+  TECHNICAL = /`[^`]*`|\[Errno|(?<=: )([A-Z]\w+\(|\w+Error\b)/;
+
+/** The daemon's sentences are also for logs. An operator is spared each clause that holds a command, key or code. */
+export function forOperator(text) {
+  const plain = (sentence, index) => {
+    const at = sentence.search(TECHNICAL);
+    if (at < 0) return sentence;
+    const clauses = sentence.slice(0, at).match(/^(.*)[:;] /s)?.[1];
+    return clauses ? `${clauses}.` : index ? [] : sentence.replaceAll("`", "");
+  };
+  return text.replace(ASIDE, "").split(/(?<=\.) (?=[A-Z])/).flatMap(plain).join(" ");
+}
 
 /** `1001 ODESSA 2`, or the number alone where the grid's file has no name for it. */
 export const busName = ({ number, name }) => (number ? [number, name].filter(Boolean).join(" ") : "Internal bus");
@@ -49,6 +60,6 @@ export function alarmName({ outcome, withdrawn, verdict, hazards: [hazard], dist
   if (withdrawn) return "Alarm withdrawn";
   if (outcome === "slipped") return `${prefix}synchronism lost`;
   if (verdict === "unstable" && hazard?.kind !== "island") return `${prefix}unstable`;
-  const faultIsOn = !outcome && disturbances.some(({ kind, clear_time }) => kind === "fault" && !clear_time);
+  const faultIsOn = disturbances.some(({ kind, clear_time }) => kind === "fault" && !clear_time);
   return `${prefix}${faultIsOn && hazard?.kind !== "island" ? "fault not cleared" : (HAZARDS[hazard?.kind] ?? verdict)}`;
 }
