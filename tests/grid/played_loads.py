@@ -9,6 +9,7 @@ from tsadaemon.grid.engine import integrate
 from tsadaemon.grid.filed_loads import start_filed_loads
 from tsadaemon.grid.models import MODELS
 from tsadaemon.grid.psse import shipped_case
+from tsadaemon.stability.playback import NO_SOURCES
 
 STEP_S = 0.002
 
@@ -29,7 +30,7 @@ def drawn(case, times, voltages):
     devices, _ = start_filed_loads(case, start[None], case.load[None])
     trace = np.empty((1, *voltages.shape, 3), np.float32)
     course = np.ascontiguousarray(voltages[:, None], np.complex64), np.diff(times)
-    integrate.play(devices.table, devices.memory, devices.terminals, *course, trace)
+    integrate.play(devices.table, devices.memory, devices.terminals, *course, trace, NO_SOURCES)
     current = (voltages - trace[0, ..., 0] - 1j * trace[0, ..., 1]) * devices.sources[0]
     return voltages * current.conj()
 

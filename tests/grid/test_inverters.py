@@ -16,6 +16,7 @@ from tsadaemon.grid.scenarios import Ranges, draw, named_fault, own_point
 from tsadaemon.grid.scripted import with_switchings
 from tsadaemon.grid.signals_table import signals_of
 from tsadaemon.grid.simulator import simulate
+from tsadaemon.stability.playback import NO_SOURCES
 
 FILES = CASES["inverters"][0]
 STEP_S = 0.002
@@ -52,7 +53,9 @@ def played(case, steps, hz=0.0, **models):
     size = np.array([1.0, *steps.values()])[np.searchsorted(list(steps), times + 1e-9)]
     voltage = (size * np.exp(2j * np.pi * hz * times)).astype(np.complex64)
     trace = np.empty((1, len(times), 1, 3), np.float32)
-    integrate.play(plant.table, plant.memory, plant.terminals, voltage[:, None, None], np.diff(times), trace)
+    integrate.play(
+        plant.table, plant.memory, plant.terminals, voltage[:, None, None], np.diff(times), trace, NO_SOURCES
+    )
     current = (trace[0, :, 0, 0] + 1j * trace[0, :, 0, 1] - voltage) * plant.sources[0, 0] / dynamics.ratings
     aligned = current * size / voltage
     return lambda t: (aligned[round(t / STEP_S)].real, -aligned[round(t / STEP_S)].imag)

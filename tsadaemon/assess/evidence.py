@@ -1,11 +1,13 @@
 """Gathers what the look-ahead makes of one event, and decides nothing."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from tsadaemon.arrays import Floats
 from tsadaemon.estimation.history import EventHistory
+from tsadaemon.estimation.neighbours import neighbours_of
 from tsadaemon.estimation.observation import Observation, Observer, load_currents, looks_faulted
 from tsadaemon.estimation.pre_fault import PreFaultState, TooLittleData
 from tsadaemon.grid.engine.dynamics import dynamics_of
@@ -18,6 +20,9 @@ _ABSURD_RAD = 1e3
 _NOISE_AFTER_PU, _NOISE_DURING_PU = 0.002, 0.004
 _POOR_MACHINE_MISFIT, _POOR_NETWORK_MISFIT = 2.0, 3.0  # noise alone leaves about 1
 _POOR_LOAD_MISFIT = 0.3
+# On a large grid, a first verdict that is clear after the first swing does not wait for the whole horizon.
+# The next look, a window later, does.
+_LARGE_BUSES, _FIRST_LOOK_S, _FIRST_SWING_S = 200, 0.15, 1.2
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,10 @@ class Examiner:
         if len(rows) < 3:
             raise TooLittleData("almost no frames came during and after it")
         t_s, is_last = seen.t_s[rows], seen.is_last[rows]
-        course = course_through(t_s, voltages, seen.edges_s, self._cycle_s, self._dynamics.step_s)
+        near = neighbours_of(self._dynamics.case)
+        course = course_through(
+            t_s, voltages, seen.edges_s, self._cycle_s, self._dynamics.step_s, near.nearest
+        )
         settled = min(np.searchsorted(t_s, seen.edges_s[-1] + self._cycle_s), len(t_s) - 1)
         kick_step = int(course.frame_steps[settled])
         noise = np.where(seen.is_smeared[rows], np.inf, np.where(is_last, _NOISE_AFTER_PU, _NOISE_DURING_PU))
@@ -61,10 +69,16 @@ class Examiner:
         coarseness = max(1.0, float(np.median(np.diff(t_s))) / self._cycle_s) ** 2
         fit = fit_machines(self._probes.copy(), course, kick_step, currents, noise_pu, coarseness)
         motors = self._motors(seen)
-        outlook = look_ahead(self._dynamics, seen.explanation, fit, motors, course, kick_step, end_s)
+        run_to = partial(look_ahead, self._dynamics, seen.explanation, fit, motors, course, kick_step)
+        is_hurried = (
+            seen.t_s[-1] - seen.edges_s[-1] < _FIRST_LOOK_S and self.history.model.buses > _LARGE_BUSES
+        )
+        if not (is_hurried and (outlook := run_to(seen.t_s[-1] + _FIRST_SWING_S)).is_clear):
+            outlook = run_to(end_s)
         if not outlook.peak_rad < _ABSURD_RAD:
             raise TooLittleData("the readings are too few, or do not fit the grid's model")
-        own_model = np.diagonal(voltages[-3:, 1:] + currents[-3:, 1:] * before.impedances, axis1=1, axis2=2)
+        own = np.s_[-3:, 1 + near.group, np.arange(len(near.group))]
+        own_model = voltages[own] + currents[own] * before.impedances
         sight = np.where(topology.online, 1 - own_model.real.min(axis=0), 1.0)
         # Unseen loads that hold their power look like a fault too, but leave the rest fitting well.
         misfit = seen.explanation.misfit / seen.spare

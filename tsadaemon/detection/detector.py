@@ -295,8 +295,9 @@ class ResidualDetector:
 
     def _fitted(self, end_ns: int) -> LiveEstimate | None:
         rows = self._ring.between(end_ns - round(SPAN_S * NS), end_ns)
+        earlier = self.live.before.states if self.live and not self._open else []
         try:
-            return LiveEstimate(self._model, pre_fault_state(self._model, self._prior, rows, end_ns))
+            return LiveEstimate(self._model, pre_fault_state(self._model, self._prior, rows, end_ns, earlier))
         except TooLittleData:
             return None
 

@@ -8,6 +8,7 @@ from tsadaemon.arrays import Floats, Phasors
 from tsadaemon.estimation import tracking
 from tsadaemon.estimation.load_model import fit_load_mix
 from tsadaemon.estimation.measurement_model import MeasurementModel
+from tsadaemon.estimation.neighbours import neighbours_of
 from tsadaemon.estimation.observability import observability
 from tsadaemon.estimation.topology import Topology
 from tsadaemon.estimation.tracking import Network
@@ -60,5 +61,6 @@ def _blur(model: MeasurementModel, topologies: list[Topology], during: Network, 
     for rival in topologies[1:]:
         if rival.cost < topologies[0].cost + _PLAUSIBLE_COST:
             during = tracking.freed(model, during, *rival.disturbed())
-    sigmas = [tracking.terminal_sigmas(model.rows, during, frame, model.machines) for frame in frames]
+    near = neighbours_of(model.case)
+    sigmas = [tracking.terminal_sigmas(model.rows, during, frame, near) for frame in frames]
     return float(np.max(sigmas, initial=0).clip(max=1))

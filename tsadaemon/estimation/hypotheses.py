@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
+from tsadaemon.estimation import cholesky
 from tsadaemon.estimation.measurement_model import MeasurementModel, Rows
-from tsadaemon.grid import sparse
 from tsadaemon.grid.placement import VOLTAGE
 
 
@@ -160,7 +160,7 @@ def _sensitivity(
     for side, row in enumerate(chosen):
         for term in range(rows.first[row], rows.first[row + 1]):
             from_rows[rows.unknown[term], side] = np.sqrt(weights[row]) * np.conj(coefficients[term])
-    sparse.solve(rows.pattern, factors, from_rows)
+    cholesky.solve(rows.pattern, factors, from_rows)
     sensitivity = np.zeros((len(chosen), len(chosen)), np.complex128)
     for k, row in enumerate(chosen):
         sensitivity[k, k] = 1

@@ -8,8 +8,8 @@ G is the gain matrix, W holds 1 / σ² for each row, and r is the weighted resid
 import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors, kernel
+from tsadaemon.estimation import cholesky
 from tsadaemon.estimation.measurement_model import Rows
-from tsadaemon.grid import sparse
 
 _DAMPING = 1e-6  # holds an unknown that nothing measures at zero
 
@@ -23,9 +23,11 @@ def factor_gain(rows: Rows, coefficients: Phasors, weights: Floats, factors: Pha
         for i in range(count if weights[row] else 0):
             weighted = weights[row] * np.conj(coefficients[first + i])
             for j in range(count):
-                factors[rows.places[place + i * count + j]] += weighted * coefficients[first + j]
+                entry = rows.places[place + i * count + j]
+                if entry >= 0:
+                    factors[entry] += weighted * coefficients[first + j]
         place += count * count
-    sparse.factor(rows.pattern, factors)
+    cholesky.factor(rows.pattern, factors)
 
 
 @kernel
@@ -40,7 +42,7 @@ def estimate(
                 weighted = weights[row] * targets[row, side]
                 for term in range(rows.first[row], rows.first[row + 1]):
                     unknowns[rows.unknown[term], side] += np.conj(coefficients[term]) * weighted
-    sparse.solve(rows.pattern, factors, unknowns)
+    cholesky.solve(rows.pattern, factors, unknowns)
     return unknowns
 
 

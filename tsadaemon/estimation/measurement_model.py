@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
-from tsadaemon.grid import sparse
+from tsadaemon.estimation import cholesky
 from tsadaemon.grid.placement import BRANCH_CURRENT, VOLTAGE, Placement
 
 NO_CURRENT_PU = 0.004  # well below any line's charging current
@@ -22,17 +22,17 @@ class Rows(NamedTuple):
 
     first: Ints  # each row's first term
     unknown: Ints  # of each term
-    places: Ints  # in the normal matrix, for each pair of a row's terms in turn
-    pattern: sparse.Pattern
+    places: Ints  # in the normal matrix, for each pair of a row's terms in turn; -1 above its diagonal
+    pattern: cholesky.Pattern
 
 
 def rows_of(unknowns_by_row: list[list[int]], count: int) -> Rows:
-    pairs = [(a, b) for row in unknowns_by_row for a in row for b in row]
-    pattern, place = sparse.analyse(count, pairs)
+    pairs = np.array([(a, b) for row in unknowns_by_row for a in row for b in row])
+    pattern, places = cholesky.analyse(count, pairs)
     return Rows(
         np.cumsum([0, *map(len, unknowns_by_row)]),
         np.array([unknown for row in unknowns_by_row for unknown in row]),
-        np.array([place[pair] for pair in pairs]),
+        places,
         pattern,
     )
 
@@ -93,7 +93,7 @@ class MeasurementModel:
         values = self._intact.copy()
         values[self._load_terms] -= loads
         values[self._impedance_terms] = np.where(online, impedances, _OFFLINE_PU)
-        for branch in np.flatnonzero(~in_service):
+        for branch in np.flatnonzero(~in_service).tolist():
             places, part = self._of_branch[branch]
             values[places] -= part
         return values

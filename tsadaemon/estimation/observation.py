@@ -39,7 +39,9 @@ class Observer:
     def __init__(self, history: EventHistory) -> None:
         self._history = history
         self._explained: tuple[object, bytes, Explanation] | None = None
-        self._tracker = Tracker(history.model)
+        self._tracker = Tracker(
+            history.model, history.before.states[0].emfs(history.model, history.before.impedances)
+        )
 
     def observe(self, until_ns: int) -> Observation:
         history = self._history

@@ -1,5 +1,6 @@
 """The quiet operating point that an event starts from, and each channel's calibration against it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -31,13 +32,17 @@ class PreFaultState:
 
 
 def pre_fault_state(
-    model: MeasurementModel, prior: Snapshot, recording: Recording, end_ns: int
+    model: MeasurementModel,
+    prior: Snapshot,
+    recording: Recording,
+    end_ns: int,
+    earlier: Sequence[SteadyState] = (),
 ) -> PreFaultState:
     """From the lead-in that ends at `end_ns`. Where no PMU sees the grid, `prior` fills in."""
     quiet = lead_in(recording, model.placement, end_ns)
     if np.isnan(quiet.phasors).all():
         raise TooLittleData("no PMU reported just before it")
-    states = estimate_steady(model, quiet.phasors, prior)
+    states = estimate_steady(model, quiet.phasors, prior, earlier)
     if not np.isfinite(states[0].cost) or states[0].online.sum() < 2:
         raise TooLittleData("the readings before it are too few, or do not fit the grid's model")
     gains = _calibration(model, states[0], quiet.phasors)

@@ -1,5 +1,6 @@
 """The state before the fault: voltages, loads, dispatch, lines out, wrong clocks and bad channels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
 
 _MEASURED_SIGMA, _SIGMA_FLOOR_PU = 0.0015, 0.001  # of each part of a phasor
 _OUTAGE_COST = 9.0  # -2 log of the odds that a given line is out
+_OUTLYING, _WORSE = 16.0, 1.2  # a row's misfit of 4 σ; and how much a fit may worsen with noise alone
 _RIVAL_COST, _MOST_RIVALS, _MOST_CANDIDATES, _MOST_UNSEEN_OUTAGES = 14.0, 4, 40, 3
 
 
@@ -36,10 +38,13 @@ class SteadyState:
         return self.voltage[model.case.machine_buses] + impedances * self.current
 
 
-def estimate_steady(model: MeasurementModel, measured: Phasors, snapshot: Snapshot) -> list[SteadyState]:
+def estimate_steady(
+    model: MeasurementModel, measured: Phasors, snapshot: Snapshot, earlier: Sequence[SteadyState] = ()
+) -> list[SteadyState]:
     """The likeliest state for per-unit phasors (NaN where missing), then any that fit nearly as well.
 
-    A line that carries no current is out. One that no PMU sees is tried both ways.
+    A line that carries no current is out. One that no PMU sees is tried both ways, unless the
+    `earlier` states' lines still fit as well as they did.
     """
     case, placement = model.case, model.placement
     size = model.at_ends(abs(measured))
@@ -56,7 +61,17 @@ def estimate_steady(model: MeasurementModel, measured: Phasors, snapshot: Snapsh
         cost += _OUTAGE_COST * np.count_nonzero(in_service != snapshot.in_service)
         return _state(model, measured, in_service, online, coefficients, unknowns, misfits, cost)
 
-    found = [solved(in_service, _first_guess(model, snapshot, measured))]
+    found = [
+        solved(np.where(seen, in_service, state.in_service), _turned(model, state.unknowns, measured))
+        for state in earlier
+    ]
+    if (
+        found
+        and found[0].misfits.max() < max(_OUTLYING, _WORSE * earlier[0].misfits.max())
+        and found[0].cost < _WORSE * earlier[0].cost
+    ):
+        return _likeliest(found)
+    found = [solved(in_service, _turned(model, _first_guess(model, snapshot), measured))]
     for _ in range(_MOST_UNSEEN_OUTAGES):
         best = found[0]
         lines = losable_lines(case, frozenset(np.flatnonzero(~best.in_service).tolist()))
@@ -68,13 +83,21 @@ def estimate_steady(model: MeasurementModel, measured: Phasors, snapshot: Snapsh
         flipped.sort(key=lambda each: steady_fit.promise(problem, model.coefficients(each), best.unknowns))
         found += [solved(each, best.unknowns) for each in flipped[:_MOST_RIVALS]]
         found.sort(key=lambda state: state.cost)
-        if found[0] is best or found[0].misfits.max() < 16:
+        if found[0] is best or found[0].misfits.max() < _OUTLYING:
             break
+    return _likeliest(found)
+
+
+def _likeliest(found: list[SteadyState]) -> list[SteadyState]:
+    found = sorted(found, key=lambda state: state.cost)
     return [state for state in found[:_MOST_RIVALS] if not state.cost > found[0].cost + _RIVAL_COST]
 
 
 def _suspects(model: MeasurementModel, state: SteadyState, lines: Ints) -> Ints:
+    """All of a few lines. Of too many to try, those at whose ends the fit is poor."""
     strain = state.misfits[model.bus_rows][model.case.ends[lines]].sum(axis=1)
+    if len(lines) > _MOST_CANDIDATES:
+        lines, strain = lines[strain > _OUTLYING], strain[strain > _OUTLYING]
     return lines[np.argsort(-strain)[:_MOST_CANDIDATES]]
 
 
@@ -114,14 +137,20 @@ def _tied(model: MeasurementModel, present: Flags) -> Flags:
     return np.asarray(sees[:, sees.sum(axis=0) > 1].any(axis=1))
 
 
-def _first_guess(model: MeasurementModel, snapshot: Snapshot, measured: Phasors) -> Floats:
-    """The snapshot's state, turned to the PMUs' angle reference."""
-    case, placement = model.case, model.placement
-    voltages = placement.kind == VOLTAGE
-    turn = np.nansum(measured[voltages] * snapshot.voltage[placement.bus[voltages]].conj())
-    voltage = snapshot.voltage * np.exp(1j * np.angle(turn))
-    current = (snapshot.power / voltage[case.machine_buses]).conj()
-    return np.concatenate([np.r_[voltage, current].view(float), np.zeros(len(placement.layout.pmus)), [1.0]])
+def _first_guess(model: MeasurementModel, snapshot: Snapshot) -> Floats:
+    current = (snapshot.power / snapshot.voltage[model.case.machine_buses]).conj()
+    phasors = np.r_[snapshot.voltage, current].astype(complex)
+    return np.concatenate([phasors.view(float), np.zeros(len(model.placement.layout.pmus)), [1.0]])
+
+
+def _turned(model: MeasurementModel, unknowns: Floats, measured: Phasors) -> Floats:
+    """To the PMUs' present angle reference."""
+    turned, voltages = unknowns.copy(), model.placement.kind == VOLTAGE
+    phasors = turned[: 2 * (model.buses + model.machines)].view(complex)
+    phasors *= np.exp(
+        1j * np.angle(np.nansum(measured[voltages] * phasors[model.placement.bus[voltages]].conj()))
+    )
+    return turned
 
 
 def _state(

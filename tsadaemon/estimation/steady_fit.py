@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
+from tsadaemon.estimation import cholesky
 from tsadaemon.estimation.measurement_model import Rows
-from tsadaemon.grid import sparse
 
 # Cauchy weights halve at this many σ.
 _KNEE = 4.0
@@ -93,11 +93,13 @@ def _step(
                 a, b = trust * real * slopes[i].real, trust * imag * slopes[i].imag
                 change[rows.unknown[first + i], 0] -= a * residual.real + b * residual.imag
                 for j in range(count):
-                    normal[rows.places[place + i * count + j]] += a * slopes[j].real + b * slopes[j].imag
+                    entry = rows.places[place + i * count + j]
+                    if entry >= 0:
+                        normal[entry] += a * slopes[j].real + b * slopes[j].imag
         place += count * count
     gradient = change.copy()
-    sparse.factor(rows.pattern, normal)
-    sparse.solve(rows.pattern, normal, change)
+    cholesky.factor(rows.pattern, normal)
+    cholesky.solve(rows.pattern, normal, change)
     return change.ravel(), cost, (gradient * change).sum()
 
 

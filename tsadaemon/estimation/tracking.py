@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Phasors, kernel
-from tsadaemon.estimation import least_squares
+from tsadaemon.estimation import cholesky, least_squares
 from tsadaemon.estimation.measurement_model import MeasurementModel, Rows
+from tsadaemon.estimation.neighbours import Neighbours, neighbours_of
 from tsadaemon.estimation.noise import CHANNEL_FLOOR_PU, CHANNEL_SHARE, LOAD_FLOOR_PU, LOAD_SHARE
-from tsadaemon.grid import sparse
 
 # σ of a machine's EMF: before it is simulated, nothing is assumed of it.
 _ANY_EMF_PU, _MODELLED_EMF_PU = 2.0, 0.05
@@ -57,24 +57,24 @@ def freed(
 class Tracker:
     """Follows the machines' terminals through an event, and never works out the same frame twice."""
 
-    def __init__(self, model: MeasurementModel) -> None:
-        self._model = model
+    def __init__(self, model: MeasurementModel, emfs: Phasors) -> None:
+        """`emfs` are the pre-fault ones."""
+        self._model, self._emfs, self.neighbours = model, emfs, neighbours_of(model.case)
         self._networks: list[bytes] = []
         self._frames: dict[tuple[bool, bytes], tuple[Phasors, Phasors]] = {}
 
     def track(
         self, networks: tuple[Network, Network], is_after: Flags, frames: Phasors
     ) -> tuple[Phasors, Phasors]:
-        """Each frame's terminal voltages and machine currents, as [frame, 1 + EMF, machine].
+        """Each frame's terminal voltages and machine currents, as [frame, 1 + group, machine].
 
-        The estimate is row 0, plus the other rows times the EMFs that the machines' models hold just then.
+        The estimate is row 0, plus the other rows times the EMFs that the `neighbours`' models hold then.
         """
         described = [part.tobytes() for network in networks for part in network]
         known = self._frames if described == self._networks else {}
         keys = [(after, frame.tobytes()) for after, frame in zip(is_after.tolist(), frames, strict=True)]
         new = [row for row, key in enumerate(keys) if key not in known]
-        rows, machines = self._model.rows, self._model.machines
-        found = _track(rows, *networks, is_after[new], frames[new], machines)
+        found = _track(self._model.rows, *networks, is_after[new], frames[new], self.neighbours, self._emfs)
         known |= {
             keys[row]: (voltages, currents) for row, voltages, currents in zip(new, *found, strict=True)
         }
@@ -132,28 +132,35 @@ def misfits_of(rows: Rows, network: Network, frames: Phasors, emfs: Phasors) -> 
 
 
 @kernel
-def terminal_sigmas(rows: Rows, network: Network, frame: Phasors, machines: int) -> Floats:
+def terminal_sigmas(rows: Rows, network: Network, frame: Phasors, near: Neighbours) -> Floats:
     """How far each machine's terminal voltage, as `Tracker` estimates it from this frame, may be wrong."""
-    count, factors = len(network.weights), _factored(rows, network, frame, machines)[1]
-    sides = np.zeros((len(rows.pattern.order), machines), np.complex128)
+    (groups, machines), count = near.nearest.shape, len(network.weights)
+    factors = _factored(rows, network, frame, machines)[1]
+    sides = np.zeros((len(rows.pattern.order), groups), np.complex128)
     buses, sigmas = rows.unknown[rows.first[count - machines : count]], np.empty(machines)
     for machine, bus in enumerate(buses):
-        sides[bus, machine] = 1
-    sparse.solve(rows.pattern, factors, sides)
+        sides[bus, near.group[machine]] = 1
+    cholesky.solve(rows.pattern, factors, sides)
     for machine, bus in enumerate(buses):
-        sigmas[machine] = np.sqrt(abs(sides[bus, machine]))
+        sigmas[machine] = np.sqrt(abs(sides[bus, near.group[machine]]))
     return sigmas
 
 
 @kernel
 def _track(
-    rows: Rows, during: Network, after: Network, is_after: Flags, frames: Phasors, machines: int
+    rows: Rows,
+    during: Network,
+    after: Network,
+    is_after: Flags,
+    frames: Phasors,
+    near: Neighbours,
+    emfs: Phasors,
 ) -> tuple[Phasors, Phasors]:
-    count, unknowns = len(during.weights), len(rows.pattern.order)
-    targets = np.zeros((count, 1 + machines), np.complex128)
+    (groups, machines), count, unknowns = near.nearest.shape, len(during.weights), len(rows.pattern.order)
+    targets = np.zeros((count, 1 + groups), np.complex128)
     for machine in range(machines):
-        targets[count - machines + machine, 1 + machine] = 1
-    voltages = np.empty((len(frames), 1 + machines, machines), np.complex64)
+        targets[count - machines + machine, 1 + near.group[machine]] = emfs[machine]
+    voltages = np.empty((len(frames), 1 + groups, machines), np.complex64)
     currents = np.empty_like(voltages)
     for frame in range(len(frames)):
         network = after if is_after[frame] else during
@@ -163,7 +170,8 @@ def _track(
         sides = least_squares.estimate(rows, network.coefficients, weights, factors, targets)
         for machine in range(machines):
             bus = rows.unknown[rows.first[count - machines + machine]]
-            for side in range(1 + machines):
-                voltages[frame, side, machine] = sides[bus, side]
-                currents[frame, side, machine] = sides[unknowns - machines + machine, side]
+            for side in range(1 + groups):
+                per_emf = 1 / emfs[near.nearest[side - 1, machine]] if side else 1 + 0j
+                voltages[frame, side, machine] = sides[bus, side] * per_emf
+                currents[frame, side, machine] = sides[unknowns - machines + machine, side] * per_emf
     return voltages, currents

@@ -23,8 +23,8 @@ class Pattern(NamedTuple):
     size: int
 
 
-def analyse(count: int, pairs: Iterable[Iterable[int]]) -> tuple[Pattern, dict[tuple[int, int], int]]:
-    """The minimum-degree pattern that joins `pairs`, and the place of each (row, column) in it."""
+def elimination(count: int, pairs: Iterable[Iterable[int]]) -> dict[int, list[int]]:
+    """The variables in a minimum-degree order, each with the later ones that it is joined to by then."""
     neighbours: list[set[int]] = [set() for _ in range(count)]
     for a, b in pairs:
         if a != b:
@@ -39,7 +39,12 @@ def analyse(count: int, pairs: Iterable[Iterable[int]]) -> tuple[Pattern, dict[t
             for k in later[pivot]:
                 neighbours[k] = (neighbours[k] | neighbours[pivot]) - {k, pivot}
                 heapq.heappush(heap, (len(neighbours[k]), k))
-    later = {pivot: later[pivot] for pivot in _depth_first(later)}
+    return {pivot: later[pivot] for pivot in _depth_first(later)}
+
+
+def analyse(count: int, pairs: Iterable[Iterable[int]]) -> tuple[Pattern, dict[tuple[int, int], int]]:
+    """The minimum-degree pattern that joins `pairs`, and the place of each (row, column) in it."""
+    later = elimination(count, pairs)
     place = {(k, k): k for k in range(count)}
     for pivot, others in later.items():
         for k in others:

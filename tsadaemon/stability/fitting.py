@@ -92,7 +92,9 @@ def fit_machines(
     machines.nudge(*kicks)
     trace = np.concatenate([before[:, :-1], course.play(machines, kick_step)], axis=1)
     voltages = course.voltages[course.frame_steps]
-    products, count = _responses(trace, course.frame_steps, machines.admittance, voltages, currents, noise_pu)
+    products, count = _responses(
+        trace, course.frame_steps, course.sources, machines.admittance, voltages, currents, noise_pu
+    )
     mean, spread, sigma, residuals = _posterior(products, _SIGMAS / _PROBE)
     misfits = np.sqrt(residuals.clip(0) / (count[:, None] + 2))
     costs = residuals / (_TEMPER * misfits.min(axis=1, keepdims=True).clip(1) ** 2) + _PENALTIES
@@ -113,11 +115,16 @@ def fit_machines(
 
 @kernel
 def _responses(
-    trace: Floats, steps: Ints, admittance: Phasors, voltages: Phasors, currents: Phasors, noise_pu: Floats
+    trace: Floats,
+    steps: Ints,
+    sources: Ints,
+    admittance: Phasors,
+    voltages: Phasors,
+    currents: Phasors,
+    noise_pu: Floats,
 ) -> tuple[Floats, Floats]:
     """Each machine's products of r (row 0) and A's columns, as a lower triangle; and the length of r."""
     scenarios, machines = admittance.shape
-    sources = voltages.shape[1] - 1
     products, count = np.zeros((machines, scenarios, scenarios)), np.zeros(machines)
     gap = np.empty(scenarios, np.complex128)
     for frame, step in enumerate(steps):
@@ -125,13 +132,16 @@ def _responses(
             if np.isinf(noise_pu[frame, m]):
                 continue
             v, i, seen = complex(voltages[frame, 0, m]), complex(currents[frame, 0, m]), 1.0
-            for source in range(sources):
+            for side in range(1, 1 + len(sources)):
+                source, per_v, per_i = (
+                    sources[side - 1, m],
+                    voltages[frame, side, m],
+                    currents[frame, side, m],
+                )
                 emf = complex(trace[0, step, source, 0], trace[0, step, source, 1])
-                v += voltages[frame, 1 + source, m] * emf
-                i += currents[frame, 1 + source, m] * emf
-            if sources:  # an estimate that leans on the machine's own model says that much less about it
-                seen = 1 - (voltages[frame, 1 + m, m] + currents[frame, 1 + m, m] / admittance[0, m]).real
-                seen = min(max(seen, 0.0), 1.0)
+                v, i = v + per_v * emf, i + per_i * emf
+                if source == m:  # what leans on the machine's own model says nothing about it
+                    seen = min(max(1 - (per_v + per_i / admittance[0, m]).real, 0.0), 1.0)
             for k in range(scenarios):
                 emf = complex(trace[k, step, m, 0], trace[k, step, m, 1])
                 gap[k] = (emf - v - i / admittance[k, m]) / noise_pu[frame, m]

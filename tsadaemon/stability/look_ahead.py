@@ -50,6 +50,11 @@ class Outlook:
     times_s: Floats
     angles_rad: Floats  # [time, machine]; NaN for one that is off the grid or has no rotor
 
+    @property
+    def is_clear(self) -> bool:
+        """Far from the limit: even the largest swing holds, or the best estimate and every drawn run slip."""
+        return bool((self.slip_s and self.drawn.all()) or not (self.ladder.any() or self.drawn.any()))
+
 
 def look_ahead(
     dynamics: Dynamics,

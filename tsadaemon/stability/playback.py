@@ -1,12 +1,14 @@
 """Plays the measured terminal voltages through the machines' models, up to the last frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tsadaemon.arrays import Floats, Ints, Phasors, kernel
 from tsadaemon.grid.engine import integrate
 from tsadaemon.grid.engine.devices import Devices
+
+NO_SOURCES = np.zeros((0, 0), np.int64)
 
 
 @dataclass(frozen=True)
@@ -15,11 +17,12 @@ class Course:
 
     times_s: Floats
     frame_steps: Ints  # each frame's place in `times_s`
-    voltages: Phasors  # [time, 1 + EMF, terminal], as `Tracker.track` gives them; or with no EMFs
+    voltages: Phasors  # [time, 1 + source, terminal], as `Tracker.track` gives them; or with no sources
+    sources: Ints  # [source, terminal]: the machine whose EMF each is
 
     def at(self, buses: Ints) -> "Course":
         """Of a course with every bus's voltage, that of these terminals."""
-        return Course(self.times_s, self.frame_steps, np.ascontiguousarray(self.voltages[..., buses]))
+        return replace(self, voltages=np.ascontiguousarray(self.voltages[..., buses]))
 
     def play(
         self, devices: Devices, first: int = 0, last: int | None = None, traced: int | None = None
@@ -32,15 +35,19 @@ class Course:
         count = devices.count if traced is None else traced
         trace = np.empty((count, last - first + 1, self.voltages.shape[2], 3), np.float32)
         voltages, steps_s = self.voltages[first : last + 1], np.diff(self.times_s[first : last + 1])
-        integrate.play(devices.table, devices.memory, devices.terminals, voltages, steps_s, trace)
+        integrate.play(
+            devices.table, devices.memory, devices.terminals, voltages, steps_s, trace, self.sources
+        )
         return trace
 
 
-def course_through(t_s: Floats, voltages: Phasors, edges_s: Floats, cycle_s: float, step_s: float) -> Course:
+def course_through(
+    t_s: Floats, voltages: Phasors, edges_s: Floats, cycle_s: float, step_s: float, sources: Ints = NO_SOURCES
+) -> Course:
     parts = np.ceil(np.diff(t_s) / step_s - 0.1).clip(1).astype(np.int64)
     frame_steps = np.concatenate([[0], np.cumsum(parts)])
     moments = np.interp(np.arange(frame_steps[-1] + 1), frame_steps, t_s)
-    return Course(moments, frame_steps, _interpolate(t_s, voltages, moments, edges_s, cycle_s))
+    return Course(moments, frame_steps, _interpolate(t_s, voltages, moments, edges_s, cycle_s), sources)
 
 
 @kernel

@@ -116,23 +116,29 @@ def _voltage_ratios(owners: Ints, terminals: Floats) -> Floats:
 
 @kernel
 def play(
-    table: Ints, memory: Floats, terminals: Floats, voltages: Phasors, steps_s: Floats, trace: Floats
+    table: Ints,
+    memory: Floats,
+    terminals: Floats,
+    voltages: Phasors,
+    steps_s: Floats,
+    trace: Floats,
+    sources: Ints,
 ) -> None:
     """Drive every scenario with the same measurements.
 
-    `voltages` [step + 1, 1 + source, terminal] holds the drive, and then what each EMF adds to it: that part
-    may be empty. A device's terminals beyond those keep their voltage in proportion to its first one's.
-    `trace` is [scenario, step + 1, terminal, column].
+    `voltages` [step + 1, 1 + source, terminal] holds the drive, and then what is added to it by the EMFs of
+    `sources` [source, terminal], which may be none. A device's terminals beyond those keep their voltage in
+    proportion to its first one's. `trace` is [scenario, step + 1, terminal, column].
     """
     clock, followers = _new_clock(), _following_voltage(table)
-    sources, count = voltages.shape[1] - 1, voltages.shape[2]
+    count = voltages.shape[2]
     owners = np.searchsorted(table[:, OTHER_TERMINALS], np.arange(count, terminals.shape[1]), "right") - 1
     for block in range(len(memory)):
         own, ends = memory[block], terminals[block]
         ratios = _voltage_ratios(owners, ends)
         for step in range(len(steps_s) + 1):
             for turn in range(_MOST_PASSES):
-                solve_reduced(voltages[step], ends, count, sources)
+                solve_reduced(voltages[step], ends, count, len(sources), sources)
                 for k, owner in enumerate(owners):
                     multiply_add(
                         ends,
@@ -260,7 +266,7 @@ def run(
                 if len(voltages):
                     solve_sparse(grid, network, ends, voltages)
                 else:
-                    solve_reduced(network, ends, height, width)
+                    solve_reduced(network, ends, height, width, None)
                 if _is_settled(followers, own, ends, clock, turn, settled_pu):
                     break
             if step < last_traced:

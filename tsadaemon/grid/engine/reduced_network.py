@@ -13,16 +13,17 @@ from tsadaemon.grid.engine.vector_code import LANES, VECTOR
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def solve_reduced(_: Any, network: Any, terminals: Any, count: Any, sources: Any) -> Any:
+def solve_reduced(_: Any, network: Any, terminals: Any, count: Any, sources: Any, owners: Any) -> Any:
     """Set `count` terminals' voltages from the first `sources` EMFs, with the sums held in registers.
 
     `network` is each lane's own, as [terminal, source, part, lane]. Or it is complex and shared by all, as
-    [1 + source, terminal], where row 0 is a voltage to add.
+    [1 + source, terminal], where row 0 is a voltage to add, and `owners` [source, terminal] says whose EMF
+    each source is.
     """
     is_shared = network.dtype == types.complex64
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        count, sources = values[2:]
+        count, sources = values[2:4]
 
         def index(row: Any, width: Any, column: Any) -> Any:
             width, column = (count.type(n) if isinstance(n, int) else n for n in (width, column))
@@ -50,8 +51,12 @@ def solve_reduced(_: Any, network: Any, terminals: Any, count: Any, sources: Any
                 )
                 builder.store(VECTOR(None), sums[1][part])
             with cgutils.for_range(builder, sources) as source:
+                owner = source.index
+                if is_shared:
+                    data = context.make_array(owners)(context, builder, values[4]).data
+                    owner = builder.load(builder.gep(data, [index(source.index, count, to.index)]))
                 for z_part, e_part in ((0, 0), (0, 1), (1, 0), (1, 1)):
-                    emf = builder.load(lanes(1, index(source.index, 4, EMF + e_part)), align=4)
+                    emf = builder.load(lanes(1, index(owner, 4, EMF + e_part)), align=4)
                     total = sums[z_part][e_part]
                     product = builder.fmul(entry(to.index, source.index, z_part), emf, flags=["contract"])
                     builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
@@ -59,4 +64,4 @@ def solve_reduced(_: Any, network: Any, terminals: Any, count: Any, sources: Any
             builder.store(builder.fsub(rr, ii), lanes(1, index(to.index, 4, VOLTAGE)), align=4)
             builder.store(builder.fadd(ri, ir_), lanes(1, index(to.index, 4, VOLTAGE + 1)), align=4)
 
-    return types.void(network, terminals, types.int64, types.int64), write
+    return types.void(network, terminals, types.int64, types.int64, owners), write
