@@ -28,7 +28,7 @@ from tsadaemon.stability.margins.operating_point import SPAN_S, NotKnown, estima
 from tsadaemon.stability.margins.site import Site
 from tsadaemon.stability.margins.tracker import Tracker
 
-_SHARES = np.arange(0.5, 1.01, 0.05)  # of the advised amount, tried in every direction
+_SHARES = np.arange(0.5, 1.01, 0.02)  # of the advised amount, tried in every direction
 
 
 def quiet_frames(

@@ -92,6 +92,12 @@ class Monitor:
         cuts = sorted({*range(0, len(aligned), _PIECE_ROWS), *breaks.tolist(), len(aligned)})
         return [revision for a, b in pairwise(cuts) for revision in self._take(aligned[a:b])]
 
+    def use_snapshot_of(self, bundle: Bundle) -> None:
+        """For the next fit of the operating point. All else in the bundle must be the same."""
+        assert isinstance(self._detector, Analyst)
+        self.bundle = self._detector.bundle = bundle
+        self._detector.detector.prior = bundle.prior
+
     def fill(self, late: Recording) -> None:
         """Take slow PMUs' values for rows already pushed."""
         ring, first_ns = self._ring, late.t_ns.item(0)

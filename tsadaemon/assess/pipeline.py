@@ -105,6 +105,10 @@ class Pipeline:
     def swap(self, bundle: Bundle | None) -> None:
         """Go on with another bundle, without losing a frame. An open event is first finished with the old."""
         self._next_bundle = bundle
+        old = self.bundle
+        if bundle and old and bundle.as_trained is old.as_trained and bundle.placement is old.placement:
+            self.bundle = bundle  # only the snapshot is new, and slow hazards need the history that is held
+            self._monitor.use_snapshot_of(bundle)
         self._renew_if_due()
 
     def set_hazard_limits(self, limits: HazardLimits) -> None:

@@ -46,7 +46,7 @@ class ResidualDetector:
     def __init__(
         self, ring: Ring, model: MeasurementModel, prior: Snapshot, longest_ns: int, from_ns: int
     ) -> None:
-        self._ring, self._model, self._prior, self._longest_ns = ring, model, prior, longest_ns
+        self._ring, self._model, self.prior, self._longest_ns = ring, model, prior, longest_ns
         self._cycle = round(NS / model.case.nominal_hz)
         self.now_ns = self._review_ns = from_ns
         self.live: LiveEstimate | None = None  # None until there has been enough data
@@ -297,7 +297,7 @@ class ResidualDetector:
         rows = self._ring.between(end_ns - round(SPAN_S * NS), end_ns)
         earlier = self.live.before.states if self.live and not self._open else []
         try:
-            return LiveEstimate(self._model, pre_fault_state(self._model, self._prior, rows, end_ns, earlier))
+            return LiveEstimate(self._model, pre_fault_state(self._model, self.prior, rows, end_ns, earlier))
         except TooLittleData:
             return None
 

@@ -55,7 +55,7 @@ class Daemon:
         self.intake.live.ids.load(self.history)
         self.outbox = Outbox(self.store, outputs)
         publisher = Publisher(config, self.intake.test_link, self.store)
-        publisher.use(outputs)
+        publisher.use(config, outputs)
         self.margins = MarginsService(
             self.intake, publisher, site_of(config, bundle), lambda: self.status.health
         )
@@ -220,7 +220,7 @@ class Daemon:
         logs.configure(config.log)
         self.guard, self.store.settings = guard, config.store
         self.outbox.use(outputs)
-        self.margins.publisher.use(outputs)
+        self.margins.publisher.use(config, outputs)
         self.margins.site = site
         await self.intake.swap(config, bundle)
         self._reload_problem = f"A restart is needed to change {', '.join(held)}" if held else None

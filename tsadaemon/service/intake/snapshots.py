@@ -10,6 +10,7 @@ import structlog
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.monitor import warm_up
 from tsadaemon.errors import InputError
+from tsadaemon.service.config import Config
 from tsadaemon.service.intake.intake import Intake
 from tsadaemon.service.model import with_snapshot
 
@@ -49,7 +50,8 @@ class SnapshotWatch:
                     # A file that is still being written has changed again by the next look.
                     if seen and seen == last != taken:
                         taken, bundle = seen, await self._read(bundle, path)
-                    await self._use(bundle)
+                    if (bundle := as_trusted(bundle, self._intake.config)) is not self._intake.bundle:
+                        await self._intake.swap(self._intake.config, bundle)
             await asyncio.sleep(LOOK_EVERY_S)
 
     async def _read(self, bundle: Bundle, path: Path) -> Bundle:
@@ -67,15 +69,14 @@ class SnapshotWatch:
         log.info("took up a snapshot", file=str(path), networks_fit=new.networks_fit)
         return new
 
-    async def _use(self, bundle: Bundle) -> None:
-        assert bundle.snapshot
-        config = self._intake.config
-        # A file from the future would otherwise be trusted for as long as its date is wrong.
-        is_old = abs(time.time() - (bundle.snapshot.written_s or 0.0)) > config.snapshot_max_age_s
-        if is_old != bundle.snapshot.is_old:
-            bundle = replace(bundle, snapshot=replace(bundle.snapshot, is_old=is_old))
-        if bundle is not self._intake.bundle:
-            await self._intake.swap(config, bundle)
+
+def as_trusted(bundle: Bundle, config: Config) -> Bundle:
+    """With its snapshot marked as old or not. It is the same object if that has not changed."""
+    if not (snapshot := bundle.snapshot):
+        return bundle
+    # A file from the future would otherwise be trusted for as long as its date is wrong.
+    is_old = abs(time.time() - (snapshot.written_s or 0.0)) > config.snapshot_max_age_s
+    return bundle if is_old == snapshot.is_old else replace(bundle, snapshot=replace(snapshot, is_old=is_old))
 
 
 def _version(path: Path) -> tuple[float, int, int] | None:

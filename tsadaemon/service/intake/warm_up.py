@@ -10,6 +10,7 @@ from tsadaemon.formats.decoder import Decoder
 from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.grid.pmu import with_errors
 from tsadaemon.service.config import Config
+from tsadaemon.service.intake.snapshots import as_trusted
 from tsadaemon.service.model import open_bundle
 
 _INSTANTS, _RATE_FPS = 12, 30
@@ -21,7 +22,7 @@ def warm_bundle(config: Config) -> Bundle | None:
     bundle = open_bundle(config)
     warm_up(bundle)
     _stream_through(bundle)
-    return bundle
+    return as_trusted(bundle, config) if bundle else None
 
 
 def _stream_through(bundle: Bundle | None) -> None:

@@ -24,8 +24,9 @@ class Grid(msgspec.Struct):
 
 
 class Setup(msgspec.Struct, tag=True):
-    """Not answered. The process keeps its results for as long as the grid and the site stay the same."""
+    """Not answered."""
 
+    bundle: str  # its label
     grid: bytes  # a `Grid`
     site: Site
     prior: Snapshot

@@ -40,6 +40,7 @@ class Publisher:
         self._instance, self._link, self._store = config.instance, link, store
         self._topic = Topics(config.prefix).margins(config.instance)
         self._latest = Margins(instance=config.instance, state="unknown", reason="The daemon is starting.")
+        self._is_on = config.margins.enabled
         self._stored: Point | None = None
         self._refusal: str | None = None
         self._hooks: dict[str, _Hook] = {}
@@ -54,7 +55,8 @@ class Publisher:
             return Margins(instance=self._instance, state="unknown", reason="The margins are out of date.")
         return self._latest
 
-    def use(self, outputs: Sequence[Output]) -> None:
+    def use(self, config: Config, outputs: Sequence[Output]) -> None:
+        self._is_on = config.margins.enabled
         previous, self._hooks = self._hooks, {}
         for output in outputs:
             if isinstance(output, Webhook) and output.settings.send == "margins":
@@ -71,6 +73,10 @@ class Publisher:
         if is_news:
             report = log.warning if margins.state == "insecure" else log.info
             report("margins", state=margins.state, why=margins.reason)
+        elif not self._is_on:  # turned off, they need no access to the topic
+            self._refusal, answer = None, asyncio.Future[None]()
+            answer.set_result(None)
+            return answer
         payload = msgspec.json.encode(margins)
         # Only QoS 1 tells of a refusal. The rest go at 0, so as not to fill an absent subscriber's queue.
         answer = self._send(payload, int(is_news or not valid_s or self._refusal is not None), valid_s)
@@ -81,7 +87,7 @@ class Publisher:
 
     def repeat(self) -> None:
         """On connecting, since the last will may have taken the retained message's place."""
-        if until := self._latest.valid_until:
+        if self._is_on and (until := self._latest.valid_until):
             self._send(msgspec.json.encode(self._latest), 1, max((time_ns(until) - time.time_ns()) // NS, 1))
 
     def problem(self) -> str | None:
@@ -92,7 +98,8 @@ class Publisher:
         answer = self.publish(Margins(state="unknown", reason=reason), None)
         sending = [hook.sending for hook in self._hooks.values() if hook.sending]
         await asyncio.wait([answer, *sending], timeout=timeout_s)
-        self.use([])
+        for hook in self._hooks.values():
+            hook.close()
         return answer.done() and not answer.exception()
 
     def _send(self, payload: bytes, qos: int, expiry_s: int | None) -> asyncio.Future[None]:

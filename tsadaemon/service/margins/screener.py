@@ -91,4 +91,4 @@ class Screener:
 def _setup(bundle: Bundle, site: Site) -> bytes:
     placement = bundle.placement
     grid = Grid(bundle.case, placement.buses, placement.layout.channels, placement.sources)
-    return framed(Setup(encode(grid), site, bundle.prior))
+    return framed(Setup(bundle.label, encode(grid), site, bundle.prior))

@@ -1,11 +1,13 @@
 """The screening process. It answers jobs on its standard input until that closes."""
 
+import contextlib
 import os
 import sys
 import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from tsadaemon.estimation.reconfiguration import has_other_topology
 from tsadaemon.frames.recording import Layout, Recording
 from tsadaemon.grid.placement import Placement
 from tsadaemon.service.margins.protocol import LENGTH, Answer, Grid, Job, Setup, decode, framed
@@ -16,9 +18,18 @@ from tsadaemon.stability.margins.tracker import Tracker
 
 class _Screening:
     def __init__(self, setup: Setup) -> None:
-        grid = decode(setup.grid, Grid)
-        self.setup, self.tracker = setup, Tracker(grid.case, setup.site)
-        self.placement = Placement(grid.case, grid.pmus, (Layout(grid.channels), grid.sources))
+        self.setup, self.placement = setup, _placement(setup)
+        self.tracker = Tracker(self.placement.case, setup.site)
+
+    def change(self, setup: Setup) -> None:
+        """A large grid takes minutes to screen afresh, so a snapshot that only moves taps must not void it."""
+        last, old = self.setup, self.placement.case
+        if setup.grid != last.grid:
+            self.placement = _placement(setup)
+        self.setup, case = setup, self.placement.case
+        if (setup.bundle, setup.site) != (last.bundle, last.site) or has_other_topology(case, old):
+            self.tracker = Tracker(case, setup.site)
+        self.tracker.retune(case)
 
     def answer(self, job: Job) -> Answer:
         if job.disturbed:
@@ -30,6 +41,11 @@ class _Screening:
         except NotKnown as lack:
             return Answer(Margins(state="unknown", reason=str(lack)), is_doubt=not isinstance(lack, NotQuiet))
         return Answer(self.tracker.step(estimate, time.monotonic(), job.as_of))
+
+
+def _placement(setup: Setup) -> Placement:
+    grid = decode(setup.grid, Grid)
+    return Placement(grid.case, grid.pmus, (Layout(grid.channels), grid.sources))
 
 
 def _messages(source: BinaryIO) -> Iterator[Setup | Job]:
@@ -48,11 +64,12 @@ def main() -> None:
             assert screening
             answers.write(framed(screening.answer(message)))
             answers.flush()
-        elif screening and (screening.setup.grid, screening.setup.site) == (message.grid, message.site):
-            screening.setup = message
+        elif screening:
+            screening.change(message)
         else:
             screening = _Screening(message)
 
 
 if __name__ == "__main__":
-    main()
+    with contextlib.suppress(BrokenPipeError):  # the daemon was killed
+        main()

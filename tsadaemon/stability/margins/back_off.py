@@ -23,7 +23,8 @@ SPARE_MS = 10
 _LADDER = np.array([0.02, 0.06, 0.15, 0.35, 0.65, 1.0])  # shares of the candidates' output
 _MOST_PLANTS = 10
 _CLOSE = 0.03  # an amount is known well enough within this share of itself, or a megawatt
-_MOST_RAISES = 4
+_RAISE, _MOST_RAISES = 1.04, 8
+_GUARD_MS = 3  # left to the other contingencies, where they have it, for the estimate's error
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Adviser:
         self._case, self._point, self._pick_up, self._spare_ms = case, point, pick_up, spare_ms
         self._output_mw = point.generation[0].real.clip(0) * case.base_mva * (pick_up == 0)
 
-    def back_off(self, search: Search, others: Sequence[Contingency]) -> list[BackOff]:
+    def back_off(self, search: Search, others: Sequence[Search]) -> list[BackOff]:
         """Empty where nothing was found that makes it hold and keeps `others` holding."""
         candidates = self._candidates(search)
         while candidates := [one for one in candidates if one.fails_mw < one.most_mw]:
@@ -112,17 +113,15 @@ class Adviser:
                 one.fails_mw = max(one.fails_mw, mw)
 
     def _checked(
-        self, contingency: Contingency, candidate: _Candidate, others: Sequence[Contingency]
+        self, contingency: Contingency, candidate: _Candidate, others: Sequence[Search]
     ) -> Floats | None:
         """Whole megawatts by machine. It is raised a little where another position needs more."""
         clearing_ms, longer_ms = contingency.clearing_ms, self._longer_ms(contingency)
         durations_ms = {0, clearing_ms, (clearing_ms + longer_ms) // 2, longer_ms} if longer_ms else {0}
         own = [(contingency, at, ms) for at in contingency.positions for ms in durations_ms]
-        rest = [
-            (one, at, one.clearing_ms * (one.branch is not None)) for one in others for at in one.positions
-        ]
+        rest = [(one.contingency, at, _guarded_ms(one)) for one in others for at in one.contingency.positions]
         for turn in range(_MOST_RAISES):
-            wanted_mw = np.ceil(candidate.shares * candidate.holds_mw * 1.08**turn - 1e-6)
+            wanted_mw = np.ceil(candidate.shares * candidate.holds_mw * _RAISE**turn - 1e-6)
             taken_mw: Floats = np.minimum(wanted_mw, self._output_mw)
             point, solved = self._backed_off(taken_mw[None])
             if solved[0] and self._hold(point[np.zeros(len(own), int)], own).all():
@@ -142,3 +141,9 @@ class Adviser:
         scenarios = struck(self._case, points, [fault[0] for fault in faults], positions, durations_ms)
         runs = simulate(self._case, scenarios, workers=1, strict=False)
         return np.asarray(~runs.unstable & ~np.isnan(runs.max_spread_deg))
+
+
+def _guarded_ms(other: Search) -> int:
+    """The fault that must still hold after a back-off."""
+    clearing_ms = other.contingency.clearing_ms
+    return 0 if other.contingency.branch is None else min(clearing_ms + _GUARD_MS, other.slips_ms - 1)

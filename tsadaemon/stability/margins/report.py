@@ -6,7 +6,6 @@ from dataclasses import asdict
 import numpy as np
 
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.contingencies import Contingency
 from tsadaemon.grid.critical_clearing import Search, at_protection, run_searches, scan_with_protection
 from tsadaemon.grid.graph import hops_from
 from tsadaemon.grid.redispatch import pick_up_shares
@@ -64,8 +63,8 @@ def is_insecure(search: Search) -> bool:
     return not (search.holds or search.contingency.splits_grid or search.failed)
 
 
-def guarded(ranked: Sequence[Search]) -> list[Contingency]:
-    return [one.contingency for one in ranked if one.holds and not one.contingency.splits_grid][:MOST_GUARDED]
+def guarded(ranked: Sequence[Search]) -> list[Search]:
+    return [one for one in ranked if one.holds and not one.contingency.splits_grid][:MOST_GUARDED]
 
 
 def margin_of(case: Case, search: Search, back_off: list[BackOff], as_of: str | None) -> Margin:
@@ -121,5 +120,6 @@ def _would_not_hold(row: Margin) -> str:
 
 
 def _advice(row: Margin) -> str:
-    machines = "machines" if row.back_off[1:] else "machine"
-    return f" Advice: back off {machines} {in_words(row.back_off)}." if row.back_off else ""
+    if not row.back_off:
+        return f" No back-off was found that makes {row.name} hold and harms nothing else."
+    return f" Advice: back off {'machines' if row.back_off[1:] else 'machine'} {in_words(row.back_off)}."

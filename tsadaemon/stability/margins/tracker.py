@@ -26,7 +26,7 @@ _BUSES_A_SECOND, _LONGEST_PERIOD_S = 50, 40.0  # the period of the worst grows w
 _SLOWER_ROUND = 5.5  # times that period
 _TOO_OLD_S = 900.0
 # The work of one step, in contingencies times buses.
-_TIMED_WORK, _JUDGED_WORK, _ADVISED_WORK = 32_000, 256_000, 400
+_TIMED_WORK, _JUDGED_WORK, _ADVISED_WORK = 32_000, 256_000, 4_000
 _RESCANS = 2  # a step; following a time could miss a shorter fault that has begun to slip
 _NEAR_HOPS = 2
 _MOVED = 0.05  # of a machine's rating
@@ -58,6 +58,10 @@ class Tracker:
         self._items: list[_Item] = []
         self._last: Scenarios | None = None
         self._outputs = np.zeros(len(case.machines))  # each machine's, when its surroundings were last voided
+
+    def retune(self, case: Case) -> None:
+        """Go on with the same topology, but other taps or impedances. The results stand until their turn."""
+        self._case = case
 
     def disturbed(self) -> None:
         """After an event the worst must be screened again before the grid counts as secure."""
@@ -153,7 +157,8 @@ class Tracker:
             if not item.search or item.is_void or not report.is_insecure(item.search):
                 item.back_off, item.advised = [], (-np.inf, 0)
             elif at_s == -np.inf or abs(item.search.slips_ms - slips_ms) >= _ADVICE_MOVES_MS:
-                item.back_off = []
+                if at_s == -np.inf or item.search.slips_ms < slips_ms:  # it may no longer be enough
+                    item.back_off = []
                 due.append((-np.inf, item, item.search))
             elif now_s - at_s > _ADVICE_PERIODS * self._period_s:
                 due.append((at_s, item, item.search))
