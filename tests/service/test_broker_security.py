@@ -52,7 +52,7 @@ def guarded(tmp_path, cleanup):
 def test_the_shipped_rules_let_all_work_and_keep_drills_off_live_topics(guarded, run_daemon):
     broker = guarded()
     daemon = run_daemon(broker.url, LOGIN)
-    operator = broker.as_user("operator", "tsa/alarms", "tsa/status")
+    operator = broker.as_user("operator", "tsa/alarms", "tsa/status", "tsa/margins")
     drill = broker.as_user("drill", "tsa/test/+/+")
     drill.publish("tsa/alarms", '{"forged": true}', qos=1)
     streams.publish(drill, streams.fault(), "tsa/frames/pdc")
@@ -64,6 +64,17 @@ def test_the_shipped_rules_let_all_work_and_keep_drills_off_live_topics(guarded,
     assert operator.wait_for("tsa/alarms")["verdict"] == "unstable"
     status = daemon.wait_for_status(lambda status: status["broker"]["round_trip_s"])
     assert operator.on("tsa/status") and status["broker"]["mqtt"] == "5"
+    assert operator.wait_for("tsa/margins")["state"] == "unknown"
+
+
+def test_rules_that_lack_the_margins_topic_are_named_and_hold_up_nothing_else(guarded, run_daemon):
+    broker = guarded(ACL.replace("topic write tsa/margins/#\n", ""))
+    daemon, drill = run_daemon(broker.url, LOGIN), broker.as_user("drill", "tsa/test/+/+")
+    assert "Cannot publish on tsa/margins" in daemon.problem("margins")
+    streams.publish(drill, streams.fault(), "tsa/test/r/frames/pdc")
+    assert drill.wait_for("tsa/test/r/alarms")["verdict"] == "unstable"
+    daemon.reload(f"{LOGIN}\n[margins]\nenabled = false")
+    daemon.wait_for_status(lambda status: "margins" not in status["problems"])
 
 
 def test_a_killed_broker_keeps_its_alarms_and_not_the_status_of_a_dead_daemon(

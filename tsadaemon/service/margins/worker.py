@@ -22,7 +22,7 @@ class _Screening:
         self.tracker = Tracker(self.placement.case, setup.site)
 
     def change(self, setup: Setup) -> None:
-        """A large grid takes minutes to screen afresh, so a snapshot that only moves taps must not void it."""
+        """A large grid takes minutes to screen afresh, so its results outlast a change of taps."""
         last, old = self.setup, self.placement.case
         if setup.grid != last.grid:
             self.placement = _placement(setup)
@@ -40,7 +40,7 @@ class _Screening:
             estimate = estimate_point(self.placement, self.setup.prior, recent)
         except NotKnown as lack:
             return Answer(Margins(state="unknown", reason=str(lack)), is_doubt=not isinstance(lack, NotQuiet))
-        return Answer(self.tracker.step(estimate, time.monotonic(), job.as_of))
+        return Answer(self.tracker.step(estimate, time.monotonic(), job.as_of), self.tracker.doubts_topology)
 
 
 def _placement(setup: Setup) -> Placement:

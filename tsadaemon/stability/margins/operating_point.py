@@ -27,6 +27,7 @@ _STILL_DEG, _SWAYING_DEG = 0.5, 4.0
 _STILL_PU = 0.02
 _MOST_BAD = 0.15  # of the channels that report
 _STRAY_LOAD_PU = 0.4
+_RIVAL_COST = 9.0  # what the estimator charges for an outage: a rival counts if only that held it back
 
 
 class NotKnown(Exception):
@@ -47,6 +48,7 @@ def estimate_point(placement: Placement, prior: Snapshot, recent: Recording) -> 
     """`recent` is in the placement's layout, and holds no disturbance."""
     model, measured = measurement_model(placement), quiet_phasors(placement, recent)
     best, *rivals = estimate_steady(model, measured, prior)
+    rivals = [rival for rival in rivals if rival.cost < best.cost + _RIVAL_COST]
     reporting = ~np.isnan(measured)
     _require_sight(model, prior, reporting & ~best.bad if np.isfinite(best.cost) else reporting)
     _require_fit(model, prior, best, reporting)

@@ -1,7 +1,7 @@
 """From the searches to the message: its rows, state and reason. Also the margins of a single point."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from tsadaemon.words import listed
 
 MOST_GUARDED = 50  # the worst contingencies, which advice must leave holding
 _NEAR_A_RIVAL = 16  # branches
+_RIVAL_SHORT_MS = (
+    5  # an outage that no PMU shows is unlikely, so it counts only if it fails by more than this
+)
 
 
 def margins_at(
@@ -51,7 +54,11 @@ def doubt_of_rivals(case: Case, estimate: Estimate, site: Site) -> str | None:
         differing = np.flatnonzero(rival.in_service != estimate.point.in_service)
         hops = hops_from(case, tuple(case.ends[differing].ravel().tolist()))
         near = np.argsort(hops[case.ends].sum(axis=1), kind="stable")[:_NEAR_A_RIVAL].tolist()
-        searches = [Search(one) for one in site.contingencies(case, rival, near) if not one.splits_grid]
+        searches = [
+            Search(replace(one, clearing_ms=max(one.clearing_ms - _RIVAL_SHORT_MS, 0)))
+            for one in site.contingencies(case, rival, near)
+            if not one.splits_grid
+        ]
         run_searches(case, rival.with_loads(site.loads), [(one, at_protection(one)) for one in searches])
         if failing := next((one.contingency.name for one in searches if not one.holds), None):
             lines = listed([case.branch_name(branch) for branch in differing])

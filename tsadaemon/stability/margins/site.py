@@ -25,7 +25,7 @@ from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.switching import BOLTED_PU
 
 _MOST_MIB = 4
-_Names = Annotated[tuple[str, ...], msgspec.Meta(max_length=32)]
+_AT_MOST_32 = msgspec.Meta(max_length=32)
 
 
 class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,15 +35,20 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     fault: str | None = None
     position: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
     x_fault: Annotated[float, msgspec.Meta(ge=BOLTED_PU, le=100)] = BOLTED_PU
-    open: _Names = ()
-    trip: _Names = ()
+    open: Annotated[tuple[str, ...], _AT_MOST_32] = ()
+    trip: Annotated[tuple[str | int, ...], _AT_MOST_32] = ()
     stuck_at: int | None = None
     clearing_ms: Annotated[int, msgspec.Meta(ge=1, le=900)] | None = None
 
     @property
     def label(self) -> str:
         lost = [*filter(None, [self.fault]), *self.open, *(f"unit {name}" for name in self.trip)]
-        return self.name or " + ".join(lost) + (f", stuck at {self.stuck_at}" if self.stuck_at else "")
+        details = [
+            f", at {self.position:.0%}" if self.position is not None else "",
+            f", through {self.x_fault:g} pu" if self.x_fault != BOLTED_PU else "",
+            f", stuck at {self.stuck_at}" if self.stuck_at else "",
+        ]
+        return self.name or " + ".join(lost) + "".join(details)
 
     @property
     def only_sets_the_time(self) -> bool:
@@ -51,7 +56,7 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
-    contingency: Annotated[tuple[Entry, ...], msgspec.Meta(max_length=10_000)] = ()
+    contingency: Annotated[tuple[object, ...], msgspec.Meta(max_length=10_000)] = ()
 
 
 @dataclass(frozen=True)
@@ -63,15 +68,15 @@ class Site:
 
     def check(self, case: Case) -> None:
         """Raises if it names something that the grid lacks."""
-        labels = set()
+        names, branches = set(), set(map(case.branch_name, range(len(case.branches))))
         for entry in self.entries:
             try:
-                self._own(case, entry)
+                own = self._own(case, entry)
             except InputError as error:
                 raise InputError(f"the contingency {entry.label!r}: {error}") from None
-            if entry.label in labels:
-                raise InputError(f"two contingencies are called {entry.label!r}: give each a `name`")
-            labels.add(entry.label)
+            if own.name in names or (own.kind == "site" and own.name in branches):
+                raise InputError(f"the contingency {own.name!r} is listed twice: give each its own `name`")
+            names.add(own.name)
         try:
             self.pick_up_units(case)
         except InputError as error:
@@ -97,7 +102,8 @@ class Site:
         return found + [with_what_is_cut_off(case, one, in_service, output) for one in own]
 
     def _own(self, case: Case, entry: Entry) -> Contingency:
-        opens, trips = tuple(map(case.find_branch, entry.open)), tuple(map(case.find_machine, entry.trip))
+        opens = tuple(map(case.find_branch, entry.open))
+        trips = tuple(case.find_machine(str(name)) for name in entry.trip)
         clearing_ms = entry.clearing_ms or self.clearing_ms
         if entry.fault is None:
             if not (opens or trips) or entry.stuck_at or entry.position is not None:
@@ -130,7 +136,11 @@ class Site:
 
 
 def read_entries(path: Path) -> tuple[Entry, ...]:
+    entries, where = list[Entry](), "it takes only [[contingency]] tables"
     try:
-        return msgspec.convert(read_toml(path, "list of contingencies", _MOST_MIB), _File).contingency
+        for table in msgspec.convert(read_toml(path, "list of contingencies", _MOST_MIB), _File).contingency:
+            where = f"contingency {len(entries) + 1}"
+            entries.append(msgspec.convert(table, Entry))
     except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {where}: {str(error).replace('`$.', '`')}") from None
+    return tuple(entries)

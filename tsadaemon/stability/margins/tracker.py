@@ -56,6 +56,7 @@ class Tracker:
         self._period_s = min(self._buses / _BUSES_A_SECOND, _LONGEST_PERIOD_S)
         self._ratings = np.array([machine.rating for machine in case.machines])
         self._items: list[_Item] = []
+        self.doubts_topology = False  # in the last step
         self._last: Scenarios | None = None
         self._outputs = np.zeros(len(case.machines))  # each machine's, when its surroundings were last voided
 
@@ -86,9 +87,10 @@ class Tracker:
             for item, search in timed
             if item not in splitting
         ]
-        doubt = self._doubt(len(current), now_s)
+        doubt, self.doubts_topology = self._doubt(len(current), now_s), False
         if not doubt and all(row.holds or row.splits_grid for row in rows):
             doubt = report.doubt_of_rivals(self._case, estimate, self._site)
+            self.doubts_topology = doubt is not None
         return report.summed_up(rows[:MOST_LISTED], len(current), len(self._items), as_of, doubt)
 
     def _take_up(self, point: Scenarios) -> None:
