@@ -59,6 +59,10 @@ def test_a_recording_gives_the_margins_of_its_last_quiet_moment(tmp_path):
     write_csv(tmp_path / "slip.csv", [fault(0.3, until_s=2.0)])
     before = rows("--from", tmp_path / "slip.csv")["28-29"]
     assert before["holds"] and "00:00:00.4" < before["as_of"][11:] < "00:00:00.6"
+    write_csv(tmp_path / "swings.csv", [fault(0.03, until_s=1.5, line="17-27")])  # it ends near a swing's top
+    assert rows("--from", tmp_path / "swings.csv")["28-29"]["cct_s"] == pytest.approx(
+        before["cct_s"], abs=0.002
+    )
     write_csv(tmp_path / "swing.csv", [fault(0.3, until_s=2.0)[40:]])
     with pytest.raises(InputError, match="never quiet"):
         screen("--from", tmp_path / "swing.csv")

@@ -18,7 +18,7 @@ from tsadaemon.stability.margins.operating_point import (
 )
 
 _STEP_NS = NS // 20
-_SPANS_S = (SPAN_S, 0.4)
+_SHORTEST_S = 0.4  # where a recording begins; later, so little could be the top of a swing
 _KEPT_NS = 120 * NS  # a grid that has not been quiet for so long is not the one that it was before
 
 
@@ -32,7 +32,7 @@ def last_quiet_estimate(bundle: Bundle, chunks: Iterable[Recording], name: str) 
     try:
         quiet = _last_quiet(bundle, Recording.joined(kept)) if kept else None
         if quiet is None:
-            raise NotKnown(f"The grid is never quiet for {_SPANS_S[-1]} s in its last two minutes.")
+            raise NotKnown("The grid is never quiet in its last two minutes.")
         if doubts := inspect(quiet, bundle).doubts:
             raise NotKnown(doubts[0])
         return estimate_point(bundle.placement, bundle.prior, quiet), int(quiet.t_ns[-1])
@@ -45,10 +45,9 @@ def _last_quiet(bundle: Bundle, recording: Recording) -> Recording | None:
         raise NotKnown("It has none of the bundle's channels (see `tsadaemon check`).")
     t_ns = recording.t_ns
     for end_ns in range(int(t_ns[-1]), max(int(t_ns[0]), int(t_ns[-1]) - _KEPT_NS), -_STEP_NS):
-        for span_s in _SPANS_S:
-            rows = recording[slice(*np.searchsorted(t_ns, [end_ns - round(span_s * NS), end_ns], "right"))]
-            if len(rows) > 2 and np.ptp(rows.t_ns) > 0.8 * span_s * NS and _is_quiet(bundle, rows):
-                return rows
+        rows = recording[slice(*np.searchsorted(t_ns, [end_ns - round(SPAN_S * NS), end_ns], "right"))]
+        if len(rows) > 2 and np.ptp(rows.t_ns) > 0.8 * _SHORTEST_S * NS and _is_quiet(bundle, rows):
+            return rows
     return None
 
 

@@ -26,6 +26,7 @@ VALID_S = 10  # past the data's arrival; a grid whose steps take longer gets a f
 _STEPS_VALID, _LONGEST_VALID_S = 3, 60
 _REPEAT_UNKNOWN_S = 5.0
 _OLDEST_DATA_S = 10.0
+_SHORTEST_NS = 9 * NS // 10  # of quiet data: in less, the top of a swing looks still
 _SETTLING_NS = NS // 10  # after a switching, for the PMUs' filters
 
 
@@ -113,6 +114,8 @@ class MarginsService:
             return
         if disturbed_ns <= recent.t_ns[-1]:  # else the data's clock has gone back since
             recent = recent[recent.t_ns >= min(disturbed_ns + _SETTLING_NS, recent.t_ns[-1])]
+        if recent.t_ns[-1] - recent.t_ns[0] < _SHORTEST_NS:
+            return
         phasors = recent.in_layout(bundle.placement.layout).phasors.copy()
         job = Job(recent.t_ns.copy(), phasors, iso_time(recent.t_ns[-1]), self._is_disturbed)
         try:
