@@ -190,6 +190,15 @@ def test_inverters_take_no_part_in_the_spread_and_labels_survive_halving_the_ste
     assert not runs.ahead[:, ~case.has_rotor].any()
 
 
+def test_a_fast_voltage_control_shortens_the_step_until_it_is_stable(case):
+    case = changed(case, REECA1={"qflag": 1, "kvp": 40, "kvi": 5})
+
+    def drift_deg(step_s):
+        return np.ptp(simulate(case, own_point(case), record_s=4, step_s=step_s).angles_deg, axis=1).max()
+
+    assert drift_deg(None) < 0.05 < drift_deg(1 / 120)
+
+
 def test_a_control_of_the_other_kind_of_plant_is_refused(tmp_path):
     dyr = tmp_path / "mixed.dyr"
     dyr.write_text(FILES[1].read_text() + "34 'SEXS' 1 0.1 10 100 0.05 -4 5 /\n")

@@ -48,6 +48,10 @@ def test_a_validation_case_fails_without_its_control(model):
 ODD_VALUES = [
     ("GENSAL", {"s10": 0.1, "s12": 0.4}),
     ("GENCLS", {"h": 0}),
+    ("GENROU", {"tq1": 0}),
+    ("IEEEG1", {"t3": 0}),
+    ("HYGOV", {"tf": 0}),
+    ("IEEET1", {"te": 0}),
     ("TGOV1", {"vmax": 0.5}),
     ("GAST", {"at": 0.5, "t2": 0, "t3": 0}),
     ("HYGOV", {"gmax": 0.5}),
@@ -100,7 +104,9 @@ def test_stiff_values_shorten_the_step_enough(model, values):
     ("model", "values", "message"),
     [
         ("SEXS", {"te": 1e-5}, r"bus 1 \(GENROU, SEXS\) need a step of 0.0"),
-        ("GENROU", {"xd1": 0.15}, "bus 1 .* give no steady state"),
+        ("GENROU", {"xd1": 0.15}, "GENROU at bus 1: X'' must be above zero, and XL below"),
+        ("ESST4B", {"kp": 0, "ki": 0}, "bus 1 .* give no steady state"),
+        ("IEEET1", {"tr": 0, "tf": 0}, "IEEET1 at bus 1 divides by a value that is zero: check TF$"),
         ("GENROU", {"td1": -6}, "GENROU at bus 1: TD1 is -6"),
         ("TGOV1", {"r": 0}, "TGOV1 at bus 1 divides by a value that is zero: check R"),
         ("IEEEG1", {"second_bus": 4}, "IEEEG1 at bus 1: cross-compound"),

@@ -103,7 +103,7 @@ class Catalogue:
         self.first_rows = np.cumsum([0] + [code.rows for code in codes[:-1]])
         self._rows = sum(code.rows for code in codes)
         self._inputs, self._errors = np.array(inputs, np.float32), np.array(errors)
-        grid_s, own_s = self._longest_steps(names, codes, -1 if draws_power else 1)
+        grid_s, own_s = self._longest_steps(names, codes, draws_power)
         self.step_s = float(LONGEST_STEP_S / np.ceil(LONGEST_STEP_S / grid_s.min() - 1e-9))
         columns = (
             [(code.start, code.advance, code.inject) for code in codes],
@@ -140,10 +140,10 @@ class Catalogue:
         sources = np.divide(ratings, impedance, out=np.zeros_like(impedance), where=impedance != 0)
         return Devices(self.table, count, memory, terminal_lanes, self.buses, sources)
 
-    def _longest_steps(self, names: list[str], codes: list[DeviceCode], sign: int) -> Floats:
+    def _longest_steps(self, names: list[str], codes: list[DeviceCode], draws_power: bool) -> Floats:
         """[(the grid's, the device's own), device]."""
         voltage, inputs = self.case.voltage[self.buses], self._inputs.astype(float)
-        current = sign * _TRIAL_PU.conjugate() * voltage
+        current = (-1 if draws_power else 1) * _TRIAL_PU.conjugate() * voltage
         inputs[self._currents], inputs[self._currents + 1] = current.real, current.imag
         alike: defaultdict[DeviceCode, list[int]] = defaultdict(list)
         for index, code in enumerate(codes):
@@ -152,7 +152,7 @@ class Catalogue:
         for code, members in alike.items():
             places = self.first_inputs[members][:, None] + np.arange(len(code.graph.device.inputs))
             voltages = np.array([voltage[self.owners == member] for member in members])
-            steps[:, members] = longest_steps(code.graph, inputs[places], voltages)
+            steps[:, members] = longest_steps(code.graph, inputs[places], voltages, not draws_power)
         for name, step in zip(names, steps.min(axis=0), strict=True):
             if not step >= SHORTEST_STEP_S:
                 problem = "give no steady state" if np.isnan(step) else f"need a step of {step * 1e3:.2g} ms"
@@ -160,6 +160,19 @@ class Catalogue:
                     f"{name} {problem}: check their values, and write a negligible time constant as 0"
                 )
         return steps
+
+
+class _Zero(float):
+    """A parameter that is zero, and gives its name when it is divided by."""
+
+    def __new__(cls, name: str) -> Self:
+        return super().__new__(cls)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __rtruediv__(self, other: float) -> float:
+        raise ZeroDivisionError(self.name)
 
 
 def wire_in(device: Device, model: Model, values: Sequence[float], errors: dict[str, int]) -> None:
@@ -170,11 +183,13 @@ def wire_in(device: Device, model: Model, values: Sequence[float], errors: dict[
     for name, value in in_file.items():
         if value < 0 and name[0] in "txh" and (model.role, name) != ("governor", "t2"):
             raise InputError(f"{where}: {name.upper()} is {value:g}, and cannot be negative")
-    signals = {name: device.parameter(value, errors.get(name, 0)) for name, value in in_file.items()}
+    signals = {name: device.parameter(x, errors.get(name, 0)) or _Zero(name) for name, x in in_file.items()}
     try:
         model.equations(Parameters(in_file, signals), device)
-    except ZeroDivisionError:
-        zeros = ", ".join(name.upper() for name, value in in_file.items() if not value)
+    except ZeroDivisionError as error:
+        culprits = in_file.keys() & set(error.args) or in_file
+        zeros = ", ".join(name.upper() for name in culprits if not in_file[name])
         raise InputError(f"{where} divides by a value that is zero: check {zeros}") from None
     except InputError as error:
-        raise InputError(f"{where}: {error}; --simplify {model.name}=none leaves it out") from None
+        way_out = f"; --simplify {model.name}=none leaves it out" * (model.role != "generator")
+        raise InputError(f"{where}: {error}{way_out}") from None

@@ -51,7 +51,7 @@ class DcExciter:
     """
 
     def __init__(self, p: Parameters, unit: Unit) -> None:
-        self._te = p.te
+        self._te = p.te or LEAST_LAG_S
         self.vrmax = p.vrmax or (p.se2 + maximum(p.ke, 0.0)) * p.e2
         self.vrmin = p.vrmin if p.vrmax else -self.vrmax
         ke = p.ke or (0.1 * self.vrmax - exciter_saturation(p, unit.efd_start)) / unit.efd_start
@@ -79,7 +79,7 @@ def ac_exciter(p: Parameters, unit: Unit, regulator: Callable[[Value], Value]) -
     load = p.kc * unit.field_current
     ve = State(_before_rectifier(unit.efd_start, load), 0.0)
     vfe = p.ke * ve + exciter_saturation(p, ve) + p.kd * unit.field_current
-    ve.rate = (regulator(vfe) - vfe) / p.te
+    ve.rate = (regulator(vfe) - vfe) / (p.te or LEAST_LAG_S)
     unit.efd.connect(rectified(ve, load))
 
 

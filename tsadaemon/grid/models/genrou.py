@@ -21,7 +21,8 @@ def round_rotor(p: Parameters, unit: Unit, saturated: Callable[[Value], Value]) 
     _, iq0 = rotor.to_dq(unit.i_real_start, unit.i_imag_start)
 
     d_axis = DirectAxis(p, rotor, eq0)
-    xq1 = maximum(p.xq1, p.xd2)  # a parameter error must not take it lower: no winding could, and it diverges
+    # T'qo = 0 is how files write salient poles. No winding could take X'q below X'', and it would diverge.
+    xq1, tq1 = (maximum(p.xq1, p.xd2), p.tq1) if p.tq1 else (p.xq, 1.0)
     ed1, damper_flux = State(ed0 - (xq1 - p.xd2) * iq0), State(ed0 + (p.xd2 - p.xl) * iq0)
     leak, gap = xq1 - p.xl, ed1 - damper_flux
     mix, damper = (xq1 - p.xd2) / leak, gap + leak * unit.iq
@@ -30,7 +31,7 @@ def round_rotor(p: Parameters, unit: Unit, saturated: Callable[[Value], Value]) 
 
     excess = saturated(hypot(ed2, d_axis.eq2))
     d_axis.connect_field(excess * d_axis.eq2)
-    ed1.rate = (ed1 + (p.xq - xq1) * (mix / leak * damper - unit.iq) + excess * q_share * ed2) / -p.tq1
+    ed1.rate = (ed1 + (p.xq - xq1) * (mix / leak * damper - unit.iq) + excess * q_share * ed2) / -tq1
     damper_flux.rate = damper / p.tq2
 
 

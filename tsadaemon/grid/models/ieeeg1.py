@@ -3,7 +3,7 @@
 from tsadaemon.errors import InputError
 from tsadaemon.grid.engine.signals import State, Value
 from tsadaemon.grid.engine.unit import Model, Parameters, Unit
-from tsadaemon.grid.models.blocks import lag, lead_lag, limit
+from tsadaemon.grid.models.blocks import LEAST_LAG_S, lag, lead_lag, limit
 
 
 def equations(p: Parameters, unit: Unit) -> None:
@@ -19,7 +19,8 @@ def steam_at_start(p: Parameters, unit: Unit) -> Value:
 
 
 def servo_rate(p: Parameters, speed: Value, reference: Value, valve: Value) -> Value:
-    return limit((reference - p.k * lead_lag(speed, p.t2, p.t1) - valve) / p.t3, p.uc, p.uo)
+    error = reference - p.k * lead_lag(speed, p.t2, p.t1) - valve
+    return limit(error / (p.t3 or LEAST_LAG_S), p.uc, p.uo)
 
 
 def turbine(p: Parameters, steam: Value) -> Value:

@@ -2,6 +2,7 @@
 
 import math
 
+from tsadaemon.errors import InputError
 from tsadaemon.grid.engine.signals import Sampled, State, Value, at_start, atan2, cos_sin, maximum
 from tsadaemon.grid.engine.unit import Parameters, Unit
 
@@ -57,6 +58,9 @@ class DirectAxis:
     """The field winding and one damper, starting with `eq2_start` behind the subtransient reactance."""
 
     def __init__(self, p: Parameters, rotor: Rotor, eq2_start: Value) -> None:
+        filed = p.in_file
+        if not filed["xd2"] or filed["xl"] in (filed["xd1"], filed.get("xq1")):
+            raise InputError("X'' must be above zero, and XL below X'd and X'q")
         self._p, self._unit = p, rotor.unit
         id0, _ = rotor.to_dq(rotor.unit.i_real_start, rotor.unit.i_imag_start)
         self.eq1, damper_flux = (
