@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -30,14 +31,21 @@ def in_session(leader):
     return [stat for stat in Path("/proc").glob("[0-9]*/stat") if session(stat) == leader]
 
 
-def test_the_demo_passes_one_fault_and_alarms_on_the_other(demo, tmp_path):
+def test_the_demo_tells_its_faults_apart_and_its_advice_saves_the_machine(demo, tmp_path):
     out, err = demo.communicate(timeout=600)
     assert demo.returncode == 0, err
     verdicts = [
         [word for word in line.split() if word.isupper()] for line in out.splitlines() if "STABLE" in line
     ]
-    assert verdicts == [["STABLE", "STABLE"], ["UNSTABLE", "UNSTABLE"]]
+    assert verdicts == [
+        ["STABLE", "STABLE"],
+        ["UNSTABLE", "UNSTABLE"],
+        ["UNSTABLE", "UNSTABLE"],
+        ["STABLE", "STABLE"],
+    ]
     assert "critical alarm" in out
+    margins_ms = list(map(int, re.findall(r"margin ([+-]\d+) ms", out)))
+    assert margins_ms[0] > 0 > margins_ms[-1] and re.search(r"Advice: back\s+off\s+machine\s+38", out)
     assert (in_session(demo.pid), list(tmp_path.iterdir())) == ([], [])
 
 

@@ -40,6 +40,7 @@ class MarginsService:
         self._intake, self._health = intake, health
         self._steadying = Steadying()
         self._disturbed_ns, self._is_disturbed = 0, False  # the last switching; and whether it is unscreened
+        self._is_faulted = False
         self._said_s = self._stands_until_s = -math.inf
         self._failures = 0
         self._failure: str | None = None
@@ -54,7 +55,11 @@ class MarginsService:
 
     def observe(self, message: EventMessage) -> None:
         """A switching on the live grid voids the margins, and any screening under way."""
-        when = message.last_switching_time
+        when, faults = (
+            message.last_switching_time,
+            [one for one in message.disturbances if one.kind == "fault"],
+        )
+        self._is_faulted = message.outcome is None and any(one.clear_time is None for one in faults)
         if when and message.disturbances and time_ns(when) != self._disturbed_ns:
             self._disturbed_ns, self._is_disturbed = time_ns(when), True
             if self.current.state != "unknown":
@@ -103,6 +108,8 @@ class MarginsService:
             return health.reason
         if intake.live.pipeline.slipping:
             return "A machine has slipped."
+        if self._is_faulted:
+            return "A fault is on."
         if abs(time.time_ns() - health.newest_ns) > _OLDEST_DATA_S * NS:
             return "The data is stale, or its clock or this host's is wrong."
         return next(iter(inspection.doubts), None) if inspection else None

@@ -12,7 +12,7 @@ def command(
     config: options.Config = None,
     bundle: options.RequiredBundle = None,
 ) -> None:
-    """Send a stable and an unstable fault through a local broker to the daemon, and show its verdicts."""
+    """Send faults and a rising output through a local broker to the daemon, and show what it says."""
     from tsadaemon.cli.context import settings
 
     chosen = settings(config, bundle=bundle)
@@ -25,6 +25,6 @@ def command(
     from tsadaemon.cli.commands.demo.bench import bench
 
     with bench(chosen.bundle) as starting:
-        from tsadaemon.cli.commands.demo.show import show_two_faults  # meanwhile: it is slow to import
+        from tsadaemon.cli.commands.demo.show import show_scenes  # meanwhile: it is slow to import
 
-        show_two_faults(starting, chosen)
+        show_scenes(starting, chosen)

@@ -16,7 +16,7 @@ import msgspec
 from tsadaemon.errors import InputError
 from tsadaemon.service.host.addresses import free_port
 
-_POLL_S = 0.1
+_POLL_S, _ENDING_S = 0.1, 2.0
 _LOG_LINES = 12
 
 
@@ -24,7 +24,7 @@ class Bench:
     """The user's own broker, outputs and stored events are never touched: only a bundle is taken."""
 
     def __init__(self, bundle: Path | str | None, folder: Path, cleanup: contextlib.ExitStack) -> None:
-        self._folder, self._cleanup = folder, cleanup
+        self.folder, self._cleanup = folder, cleanup
         port, http = free_port(), f"127.0.0.1:{free_port()}"
         self.broker_url, self.http_url = f"mqtt://127.0.0.1:{port}", f"http://{http}"
         self._common = ["--broker", self.broker_url, *(["--bundle", str(bundle)] if bundle else [])]
@@ -36,6 +36,11 @@ class Bench:
 
     def wait_until_ready(self) -> None:
         """Until the daemon is warm and subscribed, however long a first start compiles."""
+        while not msgspec.json.decode(self.get("/api/status"))["broker"]["connected"]:
+            time.sleep(_POLL_S)
+
+    def get(self, path: str) -> bytes:
+        """The daemon's answer, as soon as it gives one."""
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         while True:
             for name, process in self._services.items():
@@ -43,10 +48,9 @@ class Bench:
                     raise self._failure(name)
             with (
                 contextlib.suppress(OSError),
-                direct.open(f"{self.http_url}/api/status", timeout=5) as answer,
+                direct.open(f"{self.http_url}{path}", timeout=5) as answer,
             ):
-                if msgspec.json.decode(answer.read())["broker"]["connected"]:
-                    return
+                return bytes(answer.read())
             time.sleep(_POLL_S)
 
     def replay(self, options: Sequence[str]) -> list[dict[str, Any]]:
@@ -66,7 +70,7 @@ class Bench:
         # -P: a folder called tsadaemon where the user happens to stand is not the installed one.
         arguments = [sys.executable, "-P", "-m", *command]
         with (
-            (self._folder / f"{name}.log").open("wb") as log,
+            (self.folder / f"{name}.log").open("wb") as log,
             subprocess.Popen(
                 arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
             ) as process,
@@ -74,10 +78,13 @@ class Bench:
             try:
                 yield process
             finally:
+                process.terminate()  # the daemon has a process of its own to end
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_ENDING_S)
                 process.kill()  # all that it holds is about to be deleted
 
     def _failure(self, name: str) -> InputError:
-        log = (self._folder / f"{name}.log").read_text(errors="replace").splitlines()
+        log = (self.folder / f"{name}.log").read_text(errors="replace").splitlines()
         return InputError("\n  ".join([f"the demo's {name} stopped:", *log[-_LOG_LINES:]]))
 
 

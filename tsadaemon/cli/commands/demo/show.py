@@ -1,5 +1,6 @@
-"""Sends a stable and an unstable fault, and shows each verdict beside what then happened."""
+"""The demo's scenes: each verdict beside what then happened, and a warning before the fault."""
 
+import contextlib
 from collections.abc import Sequence
 
 import msgspec
@@ -8,34 +9,70 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from tsadaemon.assess.bundle import SHIPPED
 from tsadaemon.assess.message import EventMessage, time_ns
 from tsadaemon.assess.monitor import warm_up
 from tsadaemon.cli.commands.demo.bench import Bench
-from tsadaemon.cli.commands.demo.faults import stable_and_unstable
+from tsadaemon.cli.commands.demo.faults import DemoFault, stable_and_unstable
+from tsadaemon.cli.commands.demo.ramp import MACHINE, RAMPED_MW, Ramp
 from tsadaemon.cli.context import require_bundle
 from tsadaemon.cli.progress import busy
 from tsadaemon.grading.truth import Truth
 from tsadaemon.service.config import Config
+from tsadaemon.stability.margins.report import in_words
 
 _WIDEST = 104
 _STYLES = {"critical": "bold red", "warning": "bold yellow", None: "bold"}
 
 
-def show_two_faults(bench: Bench, config: Config) -> None:
+def show_scenes(bench: Bench, config: Config) -> None:
     with busy("Starting a broker and the daemon"):
         warm_up(None)  # on a first start, this compiles what the daemon will need after it has its bundle
         bundle = require_bundle(config)
         faults = stable_and_unstable(bundle.case)
+        ramp = Ramp(bench, bundle) if bundle.folder == SHIPPED else None
         bench.wait_until_ready()
     watching = f"{len(bundle.placement.buses)} PMUs at {bundle.rate_fps:g} frames a second"
     print(f"The daemon is watching {bench.broker_url}, with {bundle.label}: {watching}.\n", flush=True)
+    with ramp.streaming() if ramp else contextlib.nullcontext():  # so that the margins are ready in time
+        _show_faults(bench, faults)
+        if ramp:
+            _show_ramp(bench, ramp)
+    print("Next: `tsadaemon run` beside your own broker, then `tsa-replay stream` or `tsa-replay drill`.")
+
+
+def _show_faults(bench: Bench, faults: Sequence[DemoFault]) -> None:
     for fault in faults:
         with busy(f"tsa-replay stream {' '.join(fault.options)}"):
             *answers, last = bench.replay(fault.options)
         messages = [msgspec.convert(answer, EventMessage) for answer in answers]
         title = f"A bolted fault on line {fault.line}, cleared after {fault.duration_s * 1e3:.0f} ms"
         _show_beside(title, messages, msgspec.convert(last["truth"], Truth))
-    print("Next: `tsadaemon run` beside your own broker, then `tsa-replay stream` or `tsa-replay drill`.")
+
+
+def _show_ramp(bench: Bench, ramp: Ramp) -> None:
+    console = Console(highlight=False, width=min(Console().width, _WIDEST))
+    console.print(
+        f"Before any fault: machine {MACHINE} is ramped from {ramp.from_mw} to {RAMPED_MW} MW", style="bold"
+    )
+    for after_s, margins in ramp.play():
+        worst = margins.worst
+        assert worst
+        state = (f"{margins.state.upper():8}", _STYLES["warning" if margins.state == "insecure" else None])
+        limit = f"a fault on {worst.name} must clear within {(worst.cct_s or 0) * 1e3:.0f} ms"
+        console.print(
+            Text.assemble(f"{after_s:4.0f} s  ", state, f"  {limit}: margin {worst.margin_ms:+} ms")
+        )
+    console.print(Text(f"\n{margins.reason}\n"))
+    if not worst.back_off:
+        return
+    fault = f"That fault, cleared after {worst.clearing_s * 1e3:.0f} ms"
+    titles = f"{fault}, with nothing done", f"{fault}, after backing off machine {in_words(worst.back_off)}"
+    for follow_advice, title in enumerate(titles):
+        with busy(title):
+            path, truth = ramp.fault(worst, bool(follow_advice))
+            answers = bench.replay([str(path), "--speed", "inf"])
+        _show_beside(title, [msgspec.convert(answer, EventMessage) for answer in answers], truth)
 
 
 def _show_beside(title: str, messages: Sequence[EventMessage], truth: Truth) -> None:
