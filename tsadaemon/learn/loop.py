@@ -61,7 +61,8 @@ def fit(
     every_optimiser = list(chain(*optimisers.values()))
 
     def step_of(part: nn.Module, x: Tensor, y: Tensor, learning_rate: float) -> float:
-        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+        # The cache of cast weights is shared by all threads, and a race to clear it changes the rounding.
+        with torch.autocast(device.type, torch.bfloat16, enabled=half, cache_enabled=False):
             outputs = part(x)
         value = losses[part](outputs.float(), y)
         part.zero_grad()
@@ -106,7 +107,8 @@ def _has_bfloat16(device: torch.device) -> bool:
     """Without the instructions it is emulated, and far slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(False))
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    is_allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"  # ATEN_CPU_CAPABILITY may forbid it
+    return is_allowed and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _optimisers(network: nn.Module, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:

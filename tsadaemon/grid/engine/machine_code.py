@@ -4,6 +4,7 @@ A large grid has dozens of kinds of plant, which together take seconds to compil
 """
 
 import hashlib
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -56,8 +57,15 @@ def kept_on_disk(description: str, write: Callable[[], Any]) -> bytes:
 def _processor() -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    return binding.Target.from_default_triple().create_target_machine(
-        cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), jit=True
+    cpu, features = _name_and_features()
+    return binding.Target.from_default_triple().create_target_machine(cpu=cpu, features=features, jit=True)
+
+
+def _name_and_features() -> tuple[str, str]:
+    """This processor's, unless numba's settings name another for its own code."""
+    name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES", "")
+    return (
+        (name, features) if name else (binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
     )
 
 
@@ -65,5 +73,5 @@ def _processor() -> Any:
 def _compiler() -> bytes:
     """All else that the code depends on."""
     sources = [Path(__file__).with_stem(name).read_bytes() for name in ("codegen", "graph", "vector_code")]
-    host = f"{llvmlite.__version__} {binding.get_host_cpu_name()} {binding.get_host_cpu_features().flatten()}"
+    host = f"{llvmlite.__version__} {' '.join(_name_and_features())}"
     return hashlib.sha256(b"".join([*sources, host.encode()])).digest()
