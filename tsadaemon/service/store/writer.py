@@ -99,12 +99,15 @@ class Writer:
             self._wake.notify()
 
     def problem(self, now_s: float) -> str | None:
+        deleted = None
+        if self._deletion and now_s - self._deletion[1] < REPORT_DELETION_S:
+            deleted = f"The event database was deleted or replaced under the daemon: {self._deletion[0]}"
         if self._error:
-            return f"Events are not being stored: {self._error}"
+            return ". ".join(filter(None, [f"Events are not being stored: {self._error}", deleted]))
         if (since_s := self._busy_since_s) is not None and now_s - since_s > SLOW_AFTER_S:
             return "Events are being stored late: the disk is slow"
-        if self._deletion and now_s - self._deletion[1] < REPORT_DELETION_S:
-            return f"The event database was deleted or replaced under the daemon: {self._deletion[0]}"
+        if deleted:
+            return deleted
         if set_aside := self._set_aside:
             return (
                 f"The event database was damaged and a new one begun; move {set_aside[-1].name} out of the "
