@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-KERNELS = "from tsadaemon.arrays import kernel\ntwice = kernel(lambda n: 2 * n)"
 PROGRAM = """
 import typer
 from tsadaemon.cli.main import run_app
@@ -29,7 +28,7 @@ def run(tmp_path):
         "from tsadaemon.arrays import kernel\ntwice = kernel(lambda n: 2 * n)"
     )
     (tmp_path / "__pycache__").touch()
-    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_CACHE")}
     environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
 
     def command():

@@ -219,7 +219,8 @@ def test_a_pair_masks_neither_status_nor_verdict(broker, run_daemon, start_daemo
     south = start_daemon("--instance", "south", "--bundle", "none")
     streams.publish(heard, streams.fault())
     said = [heard.wait_for("tsa/events", lambda m, n=n: m["instance"] == n) for n in ("north", "south")]
-    assert [message["verdict"] for message in said] == ["unstable", "unassessable"]
+    assert [message["bundle"] is None for message in said] == [False, True]
+    assert [message["outcome"] for message in said] == [None, "slipped"]  # one predicts, the other measures
     assert said[0]["id"] == said[1]["id"]
     south.kill()
     heard.wait_for("tsa/status/south", lambda status: status["state"] == "lost")
@@ -227,7 +228,7 @@ def test_a_pair_masks_neither_status_nor_verdict(broker, run_daemon, start_daemo
     assert north.daemon.intake.live_link.connections == 1
 
 
-def test_namesakes_are_noticed_and_the_survivor_restores_the_status(broker, run_daemon, listen):
+def test_two_daemons_of_one_name_are_noticed_and_the_survivor_restores_the_status(broker, run_daemon, listen):
     one, other = (run_daemon(broker.url, name=name, bundle="none") for name in ("one", "other"))
     assert "same instance name" in one.problem("probe")
     heard = listen("tsa/status")
