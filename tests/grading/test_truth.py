@@ -5,8 +5,8 @@ from tsadaemon.assess.message import DisturbanceEntry
 from tsadaemon.grading.grade import _named
 from tsadaemon.grading.truth import true_disturbances
 from tsadaemon.grid.placement import Placement
-from tsadaemon.grid.scenarios import Scenarios, line_fault
-from tsadaemon.grid.sequences import SURPRISES, as_sequence, draw_surprises
+from tsadaemon.grid.scenarios import FIELD, Scenarios, draw, line_fault
+from tsadaemon.grid.sequences import SURPRISES, as_sequence
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.grid.surprises import with_controls_off
 
@@ -36,7 +36,10 @@ def test_a_sequence_lists_its_disturbances(case39, name, kinds):
 
 
 def test_joined_scenarios_run_as_they_did_apart(case39):
-    parts = [draw_surprises(case39, kind, 4, 1) for kind in SURPRISES]
+    parts = [
+        rework(case39, draw(case39, 4, 1, stressed(FIELD)), np.random.default_rng([1, 1]))
+        for stressed, rework in SURPRISES.values()
+    ]
     joined = Scenarios.joined(parts)
     apart = np.concatenate([simulate(case39, part).max_spread_deg for part in parts])
     assert np.minimum(simulate(case39, joined).max_spread_deg, 360) == pytest.approx(

@@ -15,13 +15,13 @@ from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case, shipped_files
 from tsadaemon.grid.scenarios import FIELD, draw
 from tsadaemon.learn.adapt import RECIPE, accuracies, transferred
+from tsadaemon.learn.budget import Budget
 from tsadaemon.learn.draft import Draft
-from tsadaemon.learn.effort import Effort
 from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import predict
 from tsadaemon.learn.mixture import SeedUse, Variation
 from tsadaemon.learn.networks.pair import NetworkPair
-from tsadaemon.learn.siting import observability_of
+from tsadaemon.learn.observability import observability_of
 from tsadaemon.learn.train import Site, train
 from tsadaemon.learn.views import WindowMaker
 
@@ -87,19 +87,19 @@ def test_a_cluster_that_loses_a_worker_makes_the_same_examples(windows, tmp_path
 
 def test_a_large_grid_gets_fewer_faults_by_default_but_enough_to_be_graded(windows):
     large = SimpleNamespace(features=SimpleNamespace(width=4000))
-    assert Effort.of(None, 300_000, large, RECIPE) == Effort(30_000, 300, RECIPE)
-    assert Effort.of(None, 300_000, windows, RECIPE).graded == 1000
-    assert Effort.of(6000, 300_000, large, RECIPE) == Effort(6000, 20, RECIPE)
+    assert Budget.of(None, 300_000, large, RECIPE) == Budget(30_000, 300, RECIPE)
+    assert Budget.of(None, 300_000, windows, RECIPE).graded == 1000
+    assert Budget.of(6000, 300_000, large, RECIPE) == Budget(6000, 20, RECIPE)
 
 
 def test_a_long_run_is_forecast_and_one_beyond_the_memory_refused(windows):
     source = ExampleSource.from_pilot(windows, PLAIN, 0, 4000)
     made = source.examples(4000, SeedUse.TRAIN, 2, bool)
-    assert len(made.margin) == pytest.approx(Effort(4000, 20, RECIPE).examples(source), rel=0.2)
-    forecast = Effort(1_500_000, 5000, RECIPE).forecast(source, NetworkPair(source.shape[1]), None)
+    assert len(made.margin) == pytest.approx(Budget(4000, 20, RECIPE).examples(source), rel=0.2)
+    forecast = Budget(1_500_000, 5000, RECIPE).forecast(source, NetworkPair(source.shape[1]), None)
     assert re.fullmatch(r"1,500,000 faults: expect about \d+ min .* about [23]\.\d GB of memory", forecast)
     with pytest.raises(InputError, match=r"GB of memory, .* give --events \d+000 or fewer"):
-        Effort(10**11, 5000, RECIPE).require_memory(source)
+        Budget(10**11, 5000, RECIPE).require_memory(source)
 
 
 def test_weights_undo_the_preference_for_the_boundary(windows):
@@ -159,9 +159,9 @@ def test_nothing_in_the_output_folder_is_overwritten(tmp_path, name):
 
 def test_the_next_pmu_goes_where_it_shows_the_machine_that_slips_most(case39):
     assert not observability_of(Placement(case39), FIELD).suggestions
-    sight = observability_of(Placement(case39, set(range(1, 40)) - {29, 38, 2, 30}), FIELD)
-    assert sight.unseen_machines == [38]  # bus 2 has no load, so its neighbours give away machine 30
-    assert {suggestion.bus for suggestion in sight.suggestions} == {29, 38}
+    seen = observability_of(Placement(case39, set(range(1, 40)) - {29, 38, 2, 30}), FIELD)
+    assert seen.unseen_machines == [38]  # bus 2 has no load, so its neighbours give away machine 30
+    assert {suggestion.bus for suggestion in seen.suggestions} == {29, 38}
 
 
 def test_adapting_picks_the_faults_that_the_networks_are_least_sure_of(windows):

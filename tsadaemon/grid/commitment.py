@@ -1,4 +1,7 @@
-"""Unit commitment for drawn operating points: as the load falls, plants are taken off."""
+"""Unit commitment for drawn operating points: as the load falls, plants are taken off.
+
+Those that stop make at most u (1 − load / peak) of the peak's generation, with u uniform from 0 to 1.
+"""
 
 import numpy as np
 

@@ -1,4 +1,8 @@
-"""The network between switchings. Every phasor is linear in the EMFs of the devices' Norton sources."""
+"""The network between switchings, by nodal analysis: Y V = y E.
+
+Y is the bus admittance matrix, with the loads and the sources' admittances y on its diagonal. So every phasor
+is linear in the EMFs E of the devices' Norton sources.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

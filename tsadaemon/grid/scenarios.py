@@ -17,7 +17,7 @@ from tsadaemon.grid.loads import CONSTANT_IMPEDANCE, LoadMix, as_mixes
 from tsadaemon.grid.powerflow import solve_power_flows
 from tsadaemon.grid.switching import BOLTED_PU, add_shunt, fault_line, open_line, timeline
 
-LEAD_IN_S = 0.6  # enough quiet data to arm the triggers
+PRE_FAULT_S = 0.6  # enough quiet data for the pre-fault state
 _MOST_REDRAWS, _TRIAL_POINTS = 50, 32
 _NARROWINGS = (1, 0.75, 0.5, 0.25, 0.1, 0)
 
@@ -168,14 +168,14 @@ def operating_points(
 
 
 def draw(
-    case: Case, count: int, seed: int | list[int], ranges: Ranges = FIELD, lead_in_s: float = LEAD_IN_S
+    case: Case, count: int, seed: int | list[int], ranges: Ranges = FIELD, pre_fault_s: float = PRE_FAULT_S
 ) -> Scenarios:
-    """Random faults, each starting between frames, just after `lead_in_s`."""
+    """Random faults, each starting between frames, just after `pre_fault_s`."""
     rng = np.random.default_rng(seed)
     parts: list[Scenarios] = []
     for _ in range(_MOST_REDRAWS):
         missing = count - sum(map(len, parts))
-        parts.append(_draw_solvable(case, max(missing, 16), rng, ranges, lead_in_s)[:missing])
+        parts.append(_draw_solvable(case, max(missing, 16), rng, ranges, pre_fault_s)[:missing])
         if len(parts[-1]) == missing:
             return Scenarios.joined(parts)
     low, high = ranges.load_level
@@ -203,18 +203,18 @@ def solvable_ranges(case: Case, ranges: Ranges = FIELD) -> Ranges:
 def mostly_solvable(case: Case, ranges: Ranges) -> bool:
     """Whether most of its operating points have a power flow, and a line to lose."""
     return (
-        2 * len(_draw_solvable(case, _TRIAL_POINTS, np.random.default_rng(0), ranges, LEAD_IN_S))
+        2 * len(_draw_solvable(case, _TRIAL_POINTS, np.random.default_rng(0), ranges, PRE_FAULT_S))
         >= _TRIAL_POINTS
     )
 
 
 def draw_faults(
-    case: Case, count: int, rng: np.random.Generator, ranges: Ranges, lead_in_s: float = LEAD_IN_S
+    case: Case, count: int, rng: np.random.Generator, ranges: Ranges, pre_fault_s: float = PRE_FAULT_S
 ) -> Faults:
     x_fault = np.where(
         rng.random(count) < ranges.bolted_share, BOLTED_PU, rng.uniform(*ranges.x_fault, count)
     )
-    start_s = lead_in_s + rng.uniform(0, 2 / case.nominal_hz, count)
+    start_s = pre_fault_s + rng.uniform(0, 2 / case.nominal_hz, count)
     clear_s = start_s + rng.uniform(*ranges.duration_s, count)
     return Faults(rng.uniform(*ranges.position, count), x_fault, start_s, clear_s)
 
@@ -225,7 +225,7 @@ def faultable_lines(case: Case, ranges: Ranges, out: frozenset[int] = frozenset(
 
 
 def _draw_solvable(
-    case: Case, count: int, rng: np.random.Generator, ranges: Ranges, lead_in_s: float
+    case: Case, count: int, rng: np.random.Generator, ranges: Ranges, pre_fault_s: float
 ) -> Scenarios:
     def scattered(width: int, by: float = ranges.scatter) -> Floats:
         return rng.uniform(1 - by, 1 + by, (count, width))
@@ -244,7 +244,7 @@ def _draw_solvable(
 
     # From a stream of their own, so that a model with one more uncertain value changes no other draw.
     errors = rng.spawn(1)[0].standard_normal(points.errors.shape, np.float32) * ranges.parameter_error
-    faults = draw_faults(case, count, rng, ranges, lead_in_s)
+    faults = draw_faults(case, count, rng, ranges, pre_fault_s)
     scenarios = replace(points, errors=errors).faulted(case, line, *faults)
     if ranges.load_mixes:
         blend = rng.dirichlet(np.ones(len(ranges.load_mixes)), count)

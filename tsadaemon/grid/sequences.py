@@ -10,7 +10,7 @@ from tsadaemon.errors import InputError
 from tsadaemon.grid import surprises
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.graph import losable_lines
-from tsadaemon.grid.scenarios import FIELD, LEAD_IN_S, Ranges, Scenarios, draw
+from tsadaemon.grid.scenarios import Ranges, Scenarios
 from tsadaemon.grid.switching import add_shunt, close_line, fault_line, open_line, timeline
 
 DEAD_TIME_S = 0.5  # from clearing to a reclose, or to a second fault
@@ -32,20 +32,6 @@ def as_sequence(
     if name not in SEQUENCES:
         raise InputError(f"no sequence is called {name!r}: choose from {', '.join(SEQUENCES)}")
     return SEQUENCES[name](case, scenarios, rng or np.random.default_rng(0))
-
-
-def draw_surprises(
-    case: Case,
-    kind: str,
-    count: int,
-    seed: int | list[int],
-    ranges: Ranges = FIELD,
-    lead_in_s: float = LEAD_IN_S,
-) -> Scenarios:
-    """Random events of one of the `SURPRISES`."""
-    stressed, rework = SURPRISES[kind]
-    rng = np.random.default_rng([*np.atleast_1d(seed), 1])
-    return rework(case, draw(case, count, seed, stressed(ranges), lead_in_s), rng)
 
 
 def _fault(case: Case, s: Scenarios, time_s: Floats, open_end: int | None = None) -> Array:

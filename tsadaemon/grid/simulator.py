@@ -1,4 +1,8 @@
-"""Simulates scenarios, in batches and on all cores."""
+"""Time-domain simulation of scenarios, in batches and on all cores.
+
+It solves dx/dt = f(x, V) for the devices and Y V = y E(x, V) for the network, and labels each run by the
+largest spread of its rotor angles. `engine/integrate.py` has the method.
+"""
 
 import os
 from concurrent.futures import ThreadPoolExecutor

@@ -18,15 +18,15 @@ from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.psse.simplify import departures
 from tsadaemon.grid.scenarios import Ranges, draw
+from tsadaemon.learn.budget import Budget, Progress, no_progress
 from tsadaemon.learn.draft import Draft
-from tsadaemon.learn.effort import Effort, Progress, no_progress
 from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import Recipe
 from tsadaemon.learn.making import fused_and_graded, make_bundle
 from tsadaemon.learn.mixture import SeedUse, Variation, with_variations
 from tsadaemon.learn.networks.pair import NetworkPair
-from tsadaemon.learn.ranges import fit_aim
-from tsadaemon.learn.report import Change, Report, described
+from tsadaemon.learn.ranges import fit_sampler
+from tsadaemon.learn.report import AccuracyChange, Report, described
 from tsadaemon.learn.survey import survey_lines
 from tsadaemon.learn.views import WindowMaker
 
@@ -72,33 +72,35 @@ def adapt(
         adapted_from=old.label,
     )
     windows = WindowMaker(placement, old.window_s, old.rate_fps, flows=not manifest.critical_machines)
-    effort = Effort.of(faults, _FAULTS, windows, RECIPE, graded)
+    budget = Budget.of(faults, _FAULTS, windows, RECIPE, graded)
     new_share = _NEW_SHARE if kept else 1.0
     operating = [Variation(new_share / len(new), ranges) for ranges in new]
     operating += [Variation((1 - new_share) / len(kept), ranges) for ranges in kept]
     with progress("Trying a few faults on the changed grid", 2) as advance:
-        _, aim = fit_aim(case, survey_lines(placement), new[0])
+        _, sampler = fit_sampler(case, survey_lines(placement), new[0])
         critical = critical_machines_of(manifest, windows.features)
         mixture = with_variations(case, tuple(operating))
         advance(1)
         # Seeded by the old bundle too: the same faults again would teach it nothing.
         source = ExampleSource.from_pilot(
-            windows, mixture, seed + int(old.hash, 16), effort.faults, aim, critical
+            windows, mixture, seed + int(old.hash, 16), budget.faults, sampler, critical
         )
     pair, source = transferred(old, source)
-    effort.require_memory(source)
+    budget.require_memory(source)
     networks = pair.to_onnx(len(windows.features.instants_s))
     before = Ensemble(windows.features, source.normalisation, networks, old.ensemble.calibration)
 
-    draft = Draft(out, grid_files or old.grid_files, (manifest, effort))
-    bundle = make_bundle(draft, manifest, source, pair, effort, progress, say)
-    count, changes = round(_TEST_SHARE * effort.faults), []
+    draft = Draft(out, grid_files or old.grid_files, (manifest, budget))
+    bundle = make_bundle(draft, manifest, source, pair, budget, progress, say)
+    count, changes = round(_TEST_SHARE * budget.faults), []
     with progress("Comparing before and after", len(bundle.ranges)) as advance:
         for ranges in bundle.ranges:
             right = accuracies([before, bundle.ensemble], windows, ranges, count, seed)
-            changes.append(Change(f"{'new' if ranges in new else 'old'}: {described(ranges)}", count, *right))
+            changes.append(
+                AccuracyChange(f"{'new' if ranges in new else 'old'}: {described(ranges)}", count, *right)
+            )
             advance(1)
-    report = fused_and_graded(bundle, aim, effort.faults, effort.graded, progress, changes)
+    report = fused_and_graded(bundle, sampler, budget.faults, budget.graded, progress, changes)
     draft.deliver()
     return report
 

@@ -1,4 +1,7 @@
-"""Turns the networks' outputs into probabilities, on faults that they were not trained on."""
+"""Platt scaling: P(unstable) = 1 / (1 + exp(−w·z − b)), of the networks' outputs z.
+
+w and b are a logistic regression on faults that the networks were not trained on.
+"""
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression

@@ -14,7 +14,7 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.engine.vector_code import LANES
 from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.simulator import Runs, simulate
-from tsadaemon.learn.aiming import Aim
+from tsadaemon.learn.importance_sampling import ImportanceSampler
 from tsadaemon.learn.margin import MarginScale, margin_by_uncertainty, share_kept
 from tsadaemon.learn.mixture import Mixture, SeedUse, Variation, batches_of
 from tsadaemon.learn.views import WindowMaker
@@ -39,7 +39,7 @@ class ExampleSource:
 
     windows: WindowMaker
     mixture: Mixture
-    aim: Aim | None
+    sampler: ImportanceSampler | None
     scale: MarginScale
     normalisation: Normalisation
     seed: int
@@ -51,7 +51,7 @@ class ExampleSource:
         mixture: Mixture,
         seed: int,
         faults: int,
-        aim: Aim | None = None,
+        sampler: ImportanceSampler | None = None,
         critical: CriticalMachines | None = None,
     ) -> "ExampleSource":
         """With its margin's scale and its normalisation taken from a first few faults."""
@@ -61,7 +61,7 @@ class ExampleSource:
 
         def pilot(number: int) -> Batch:
             (variation, count), seeds = batches[number], [seed, SeedUse.PILOT, number]
-            scenarios, _ = variation.draw(case, count, seeds, aim)
+            scenarios, _ = variation.draw(case, count, seeds, sampler)
             runs = windows.record(scenarios)
             features = windows.mixed(scenarios, runs, np.random.default_rng([*seeds, 3]))
             sound = _sound(case, scenarios, runs)
@@ -76,7 +76,7 @@ class ExampleSource:
         scale = MarginScale.of(spread_deg, delay_s)
         chance = share_kept(scale.margin(spread_deg, delay_s), keep_all=bool(critical))
         chosen = np.random.default_rng([seed, SeedUse.PILOT]).random(len(chance)) < chance
-        return cls(windows, mixture, aim, scale, Normalisation.of(channels[chosen], critical), seed)
+        return cls(windows, mixture, sampler, scale, Normalisation.of(channels[chosen], critical), seed)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -124,7 +124,7 @@ class _Work:
         source, windows, case = self.source, self.source.windows, self.source.windows.placement.case
         (variation, count), seed = self.batches[number], [source.seed, self.use, number]
         rng = np.random.default_rng([*seed, 3])
-        scenarios, weight = variation.draw(case, count, seed, source.aim)
+        scenarios, weight = variation.draw(case, count, seed, source.sampler)
 
         def view(events: Scenarios, runs: Runs) -> Floats:
             return source.normalisation(windows.mixed(events, runs, rng))

@@ -1,4 +1,8 @@
-"""Guided Grad-CAM: which channels, at which instants, drove the FL-CNN's answer."""
+"""Guided Grad-CAM: which channels, at which instants, drove the FL-CNN's answer y.
+
+The map is Σ ReLU(α A) over a layer's activations A, with α the mean of ∂y/∂A, times the guided gradient of y
+at the inputs.
+"""
 
 from dataclasses import dataclass
 
@@ -13,7 +17,7 @@ from tsadaemon.learn.networks.pair import NetworkPair
 
 
 @dataclass(frozen=True)
-class Heat:
+class HeatMap:
     channels: list[Channel]  # each with `element`, `quantity` and `buses`
     instants_s: Floats  # after clearing
     values: Floats  # [instant, channel], from 0 to 1
@@ -25,7 +29,7 @@ class Heat:
         return list(np.argsort(-self.values.sum(axis=0), kind="stable").tolist())
 
 
-def explain_window(bundle: Bundle, t_s: Floats, phasors_pu: Phasors) -> Heat:
+def explain_window(bundle: Bundle, t_s: Floats, phasors_pu: Phasors) -> HeatMap:
     """For the window that `bundle.ensemble.score` takes."""
     with reading(bundle.folder, WEIGHTS) as path:
         network = NetworkPair.loaded(path).fl_cnn
@@ -40,7 +44,7 @@ def explain_window(bundle: Bundle, t_s: Floats, phasors_pu: Phasors) -> Heat:
     (gradient,) = torch.autograd.grad(_class_score(network, x, unstable), x)
     heat *= (gradient.numpy() * inputs)[0].sum(axis=0) > 0
     channels = ensemble.input_channels(features[0])
-    return Heat(channels, ensemble.features.instants_s, heat / (heat.max() or 1), bool(unstable[0]))
+    return HeatMap(channels, ensemble.features.instants_s, heat / (heat.max() or 1), bool(unstable[0]))
 
 
 def grad_cam(network: nn.Module, layer: nn.Module, inputs: Floats, unstable: Flags | None = None) -> Floats:

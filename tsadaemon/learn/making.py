@@ -18,16 +18,16 @@ from tsadaemon.assess.bundle import (
 )
 from tsadaemon.assess.ensemble import Ensemble
 from tsadaemon.grading.calibration import fit_fusion
-from tsadaemon.learn.aiming import Aim
+from tsadaemon.learn.budget import VIEWS, Budget, Progress
 from tsadaemon.learn.calibration import calibrate
 from tsadaemon.learn.draft import Draft
-from tsadaemon.learn.effort import VIEWS, Effort, Progress
 from tsadaemon.learn.examples import Examples, ExampleSource
+from tsadaemon.learn.importance_sampling import ImportanceSampler
 from tsadaemon.learn.loop import Recipe, fit, predict
 from tsadaemon.learn.mixture import SeedUse
 from tsadaemon.learn.networks.pair import NetworkPair
 from tsadaemon.learn.ranges import near_limit
-from tsadaemon.learn.report import Change, Report
+from tsadaemon.learn.report import AccuracyChange, Report
 
 _CALIBRATION_SHARE, _FEWEST_CALIBRATION_FAULTS = 0.05, 1000
 _FEWEST_BATCHES = 16  # in an epoch
@@ -39,7 +39,7 @@ def make_bundle(
     manifest: Manifest,
     source: ExampleSource,
     start: NetworkPair | None,
-    effort: Effort,
+    budget: Budget,
     progress: Progress,
     say: Callable[[str], object],
     scheduler: str | None = None,
@@ -51,16 +51,16 @@ def make_bundle(
     pair = start or NetworkPair(len(source.normalisation.kept))
     # Networks that know something already choose the faults that they are least sure of.
     log_odds = (lambda inputs: predict(pair, inputs)[:, ::2].sum(axis=1)) if start else None
-    if forecast := effort.forecast(source, pair, log_odds):
+    if forecast := budget.forecast(source, pair, log_odds):
         say(forecast)
-    with progress("Simulating faults", effort.faults) as advance:
+    with progress("Simulating faults", budget.faults) as advance:
         kept_in = draft.work / "examples"
-        examples = source.examples(effort.faults, SeedUse.TRAIN, VIEWS, advance, scheduler, kept_in, log_odds)
-    _learn(draft, pair, examples, effort.recipe, source.seed, progress)
+        examples = source.examples(budget.faults, SeedUse.TRAIN, VIEWS, advance, scheduler, kept_in, log_odds)
+    _learn(draft, pair, examples, budget.recipe, source.seed, progress)
     del examples  # most of the memory
     pair.save(draft.bundle / WEIGHTS)
 
-    faults = max(round(_CALIBRATION_SHARE * effort.faults), _FEWEST_CALIBRATION_FAULTS)
+    faults = max(round(_CALIBRATION_SHARE * budget.faults), _FEWEST_CALIBRATION_FAULTS)
     with progress("Calibrating", faults) as advance:
         examples = source.examples(faults, SeedUse.CALIBRATE, 1, advance, scheduler)
         calibration = calibrate(predict(pair, examples.inputs), examples)
@@ -71,7 +71,7 @@ def make_bundle(
 
     # The windows nearest to even odds are the ones whose scores any change would move.
     seed = [source.seed, SeedUse.TEST]
-    scenarios, _ = source.mixture[0].draw(features.case, _CHECK_CANDIDATES, seed, source.aim)
+    scenarios, _ = source.mixture[0].draw(features.case, _CHECK_CANDIDATES, seed, source.sampler)
     runs = source.windows.record(scenarios, labelled=False)
     t_s = runs.frames_s - scenarios.clear_s[:, None]
     checks = np.abs(ensemble.score_many(t_s, runs.phasors)[:, 2] - 0.5).argsort()[:_CHECKS]
@@ -83,23 +83,23 @@ def make_bundle(
 
 def fused_and_graded(
     bundle: Bundle,
-    aim: Aim | None,
+    sampler: ImportanceSampler | None,
     simulated: int,
     count: int,
     progress: Progress,
-    changes: Sequence[Change] = (),
+    changes: Sequence[AccuracyChange] = (),
 ) -> Report:
     """Fit the verdict's weights, grade the bundle on `count` faults, and write both into its folder."""
-    # Only close calls say anything of the weights, and a grid that needs an aim has few elsewhere.
+    # Only close calls say anything of the weights, and a grid that needs a sampler has few elsewhere.
     close = (
-        replace(bundle, ranges=(near_limit(bundle.case, bundle.ranges[0], aim), *bundle.ranges))
-        if aim
+        replace(bundle, ranges=(near_limit(bundle.case, bundle.ranges[0], sampler), *bundle.ranges))
+        if sampler
         else bundle
     )
     with progress("Weighing the look-ahead against the networks", count // 2) as advance:
         fusion = fit_fusion(close, count // 2, bundle.manifest.seed, advance)
     write_manifest(bundle.folder, msgspec.structs.replace(bundle.manifest, fusion=fusion))
-    report = Report.graded(load_bundle(bundle.folder), aim, simulated, count, progress, changes)
+    report = Report.graded(load_bundle(bundle.folder), sampler, simulated, count, progress, changes)
     report.write()
     return report
 

@@ -1,4 +1,8 @@
-"""How far each fault is from the stability limit, on a scale that suits any grid."""
+"""A fault's stability margin, as a rank that suits any grid; and how likely it is to be trained on.
+
+The margin m is the share of a sample of faults that lies between this one and the limit. The fault is kept
+with the probability 0.04 + 0.96 exp(−(m / 0.08)²).
+"""
 
 from dataclasses import dataclass
 

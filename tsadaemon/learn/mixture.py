@@ -12,7 +12,7 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.loads import parse_load_mix
 from tsadaemon.grid.scenarios import Ranges, Scenarios, draw, mostly_solvable
 from tsadaemon.grid.sequences import SURPRISES
-from tsadaemon.learn.aiming import Aim
+from tsadaemon.learn.importance_sampling import ImportanceSampler
 
 _LONGEST_FAULT_S = 0.6
 _LOAD_MIXES = tuple(map(parse_load_mix, ("1:0:0", "0:1:0", "0:0:1", "0:1:0,1:0:0")))
@@ -44,10 +44,12 @@ class Variation:
     ranges: Ranges
     name: str = "plain"  # of one of `SURPRISES`; any other is a line fault and its clearing
 
-    def draw(self, case: Case, count: int, seed: list[int], aim: Aim | None) -> tuple[Scenarios, Floats]:
+    def draw(
+        self, case: Case, count: int, seed: list[int], sampler: ImportanceSampler | None
+    ) -> tuple[Scenarios, Floats]:
         """Events and their weights. `clear_s` is the last switching, at which the networks' window starts."""
-        if aim:
-            scenarios, weight = aim.draw(case, count, seed, self.ranges)
+        if sampler:
+            scenarios, weight = sampler.draw(case, count, seed, self.ranges)
         else:
             scenarios, weight = draw(case, count, seed, self.ranges), np.ones(count)
         if self.name in SURPRISES:

@@ -11,7 +11,7 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.scenarios import FIELD, Ranges, faultable_lines, solvable_ranges
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.learn.aiming import Aim
+from tsadaemon.learn.importance_sampling import ImportanceSampler
 from tsadaemon.learn.mixture import SeedUse
 from tsadaemon.learn.survey import LineSurvey
 
@@ -24,18 +24,18 @@ _MANY_PLANTS = 20  # with fewer, one that is off is an outage, and not the daily
 _FEWEST_WEAK_LINES = 10
 
 
-def fit_ranges(case: Case, survey: LineSurvey) -> tuple[Ranges, Aim | None]:
+def fit_ranges(case: Case, survey: LineSurvey) -> tuple[Ranges, ImportanceSampler | None]:
     """A frail grid gets shorter faults. On a sturdy one they are aimed, and longer if that is not enough."""
     many_plants = len(np.unique(case.machine_buses)) >= _MANY_PLANTS
     faint = _names(case, np.flatnonzero(survey.dip < LEAST_DIP))
     ranges = solvable_ranges(case, replace(FIELD, unfaulted=faint, commitment=many_plants))
-    share, aim = fit_aim(case, survey, ranges)
-    sturdy = share < 0.5 or aim is not None
+    share, sampler = fit_sampler(case, survey, ranges)
+    sturdy = share < 0.5 or sampler is not None
     for longest_s in _LONGER_S if sturdy else _SHORTER_S:
         if (share if sturdy else 1 - share) >= _ENOUGH:
             break
         ranges = replace(ranges, duration_s=(ranges.duration_s[0], longest_s))
-        share, aim = fit_aim(case, survey, ranges)
+        share, sampler = fit_sampler(case, survey, ranges)
     if min(share, 1 - share) < _TOO_FEW:
         outcome, advice = (
             ("stable", "inertias and reactances") if sturdy else ("unstable", "dispatch and controls")
@@ -44,13 +44,13 @@ def fit_ranges(case: Case, survey: LineSurvey) -> tuple[Ranges, Aim | None]:
             f"{max(share, 1 - share):.0%} of faults of up to {ranges.duration_s[1]} s on {case.name} are "
             f"{outcome}, which leaves nothing to learn: check its {advice} with `tsadaemon screen`"
         )
-    return ranges, aim
+    return ranges, sampler
 
 
-def fit_aim(case: Case, survey: LineSurvey, ranges: Ranges) -> tuple[float, Aim | None]:
-    """The share of drawn faults that are unstable; and the aim to draw them with, where they need one."""
-    aim = Aim(survey)
-    scenarios, weight = aim.draw(case, _TRIAL_FAULTS, [SeedUse.PILOT], ranges)
+def fit_sampler(case: Case, survey: LineSurvey, ranges: Ranges) -> tuple[float, ImportanceSampler | None]:
+    """The share of drawn faults that are unstable; and the sampler, where they need one."""
+    sampler = ImportanceSampler(survey)
+    scenarios, weight = sampler.draw(case, _TRIAL_FAULTS, [SeedUse.PILOT], ranges)
     unstable = simulate(case, scenarios, strict=False).unstable
     share = float(np.average(unstable, weights=weight))
     if share >= _ENOUGH or not unstable.any():
@@ -59,16 +59,16 @@ def fit_aim(case: Case, survey: LineSurvey, ranges: Ranges) -> tuple[float, Aim 
         np.log(survey.severity_deg(scenarios.line, scenarios))[:, None], unstable
     )
     steepness = max(float(fitted.coef_[0, 0]), 1.0)
-    aim = Aim(survey, float(np.exp(-fitted.intercept_[0] / steepness)), steepness)
-    scenarios, _ = aim.draw(case, _TRIAL_FAULTS, [SeedUse.PILOT], ranges)
-    return float(aim.chance_unstable(survey.severity_deg(scenarios.line, scenarios)).mean()), aim
+    sampler = ImportanceSampler(survey, float(np.exp(-fitted.intercept_[0] / steepness)), steepness)
+    scenarios, _ = sampler.draw(case, _TRIAL_FAULTS, [SeedUse.PILOT], ranges)
+    return float(sampler.chance_unstable(survey.severity_deg(scenarios.line, scenarios)).mean()), sampler
 
 
-def near_limit(case: Case, ranges: Ranges, aim: Aim) -> Ranges:
+def near_limit(case: Case, ranges: Ranges, sampler: ImportanceSampler) -> Ranges:
     """The part of `ranges` where instabilities are: long bolted faults on the weakest lines."""
     lines, (shortest_s, longest_s) = faultable_lines(case, ranges), ranges.duration_s
-    worst_deg = aim.survey.acceleration[lines].mean(axis=1) * longest_s**2 / 2
-    weak = lines[np.argsort(-worst_deg)[: max(np.sum(worst_deg > aim.limit_deg), _FEWEST_WEAK_LINES)]]
+    worst_deg = sampler.survey.acceleration[lines].mean(axis=1) * longest_s**2 / 2
+    weak = lines[np.argsort(-worst_deg)[: max(np.sum(worst_deg > sampler.limit_deg), _FEWEST_WEAK_LINES)]]
     others = _names(case, np.setdiff1d(losable_lines(case), weak))
     return replace(
         ranges, unfaulted=others, duration_s=((shortest_s + longest_s) / 2, longest_s), bolted_share=1

@@ -8,10 +8,10 @@ import sys
 import msgspec
 
 from tsadaemon.assess.bundle import load_bundle
-from tsadaemon.learn.effort import no_progress
+from tsadaemon.learn.budget import no_progress
 from tsadaemon.learn.making import fused_and_graded
-from tsadaemon.learn.ranges import fit_aim
-from tsadaemon.learn.report import Change, Report
+from tsadaemon.learn.ranges import fit_sampler
+from tsadaemon.learn.report import AccuracyChange, Report
 from tsadaemon.learn.survey import survey_lines
 
 
@@ -19,10 +19,10 @@ def regrade(folder: str, count: int | None = None) -> Report:
     """On `count` clean faults, or as many as last time."""
     bundle = load_bundle(folder)
     last = bundle.report
-    _, aim = fit_aim(bundle.case, survey_lines(bundle.placement), bundle.ranges[0])
+    _, sampler = fit_sampler(bundle.case, survey_lines(bundle.placement), bundle.ranges[0])
     count = count or last["conditions"][0]["events"]
-    changes = msgspec.convert(last["adaptation"], list[Change])
-    return fused_and_graded(bundle, aim, last["faults_simulated"], count, no_progress, changes)
+    changes = msgspec.convert(last["adaptation"], list[AccuracyChange])
+    return fused_and_graded(bundle, sampler, last["faults_simulated"], count, no_progress, changes)
 
 
 if __name__ == "__main__":

@@ -11,10 +11,10 @@ from tsadaemon.grading.evaluate import evaluate
 from tsadaemon.grading.summary import Marks
 from tsadaemon.grading.table import COLUMNS, Result, markdown_table
 from tsadaemon.grid.scenarios import Ranges
-from tsadaemon.learn.aiming import Aim
-from tsadaemon.learn.effort import FEWEST_GRADED, Progress
+from tsadaemon.learn.budget import FEWEST_GRADED, Progress
+from tsadaemon.learn.importance_sampling import ImportanceSampler
+from tsadaemon.learn.observability import Observability, observability_of
 from tsadaemon.learn.ranges import LEAST_DIP, near_limit
-from tsadaemon.learn.siting import Observability, observability_of
 from tsadaemon.words import listed
 
 TEXT = "report.md"
@@ -26,7 +26,7 @@ _SHOWN = ("events", "unstable", "accuracy", "ensemble", "missed", "false_alarms"
 _LISTED = 12
 
 
-class Change(msgspec.Struct, frozen=True):
+class AccuracyChange(msgspec.Struct, frozen=True):
     """The networks' accuracy in percent, on the same fresh faults, around an adaptation."""
 
     conditions: str
@@ -40,37 +40,37 @@ class Report:
     bundle: Bundle
     faults_simulated: int
     results: list[Result]  # the first is the clean condition
-    sight: Observability
-    changes: Sequence[Change]
+    observability: Observability
+    changes: Sequence[AccuracyChange]
 
     @classmethod
     def graded(
         cls,
         bundle: Bundle,
-        aim: Aim | None,
+        sampler: ImportanceSampler | None,
         simulated: int,
         count: int,
         progress: Progress,
-        changes: Sequence[Change] = (),
+        changes: Sequence[AccuracyChange] = (),
     ) -> "Report":
         """From `count` clean faults through the daemon's pipeline, and fewer in each other condition.
 
-        Where faults need an `aim`, random ones are hardly ever unstable, so more are drawn near the limit.
+        With a `sampler`, random faults are hardly ever unstable, so more are drawn near the limit.
         """
         possible = conditions_named(["standard"], bundle.placement, bundle.ranges[0])
         others = [condition.name for condition in possible[1:]]
         fewer, seed = round(_DEGRADED_SHARE * count), bundle.manifest.seed
-        close = round(_NEAR_LIMIT_SHARE * count) if aim else 0
+        close = round(_NEAR_LIMIT_SHARE * count) if sampler else 0
         with progress("Grading", count + close + fewer * len(others)) as advance:
             results = [*evaluate(bundle, count, seed, ["clean"], advance=advance)]
-            if aim:
-                ranges = (near_limit(bundle.case, bundle.ranges[0], aim), *bundle.ranges)
+            if sampler:
+                ranges = (near_limit(bundle.case, bundle.ranges[0], sampler), *bundle.ranges)
                 (result,) = evaluate(replace(bundle, ranges=ranges), close, seed, ["clean"], advance=advance)
                 description = "long bolted faults on the weakest lines"
                 results.append(Result(_NEAR_LIMIT, description, result.summary, _FIT_DEGRADED))
             results += evaluate(bundle, fewer, seed, others, advance=advance)
         return cls(
-            bundle, simulated, results, observability_of(bundle.placement, bundle.ranges[0], aim), changes
+            bundle, simulated, results, observability_of(bundle.placement, bundle.ranges[0], sampler), changes
         )
 
     @property
@@ -103,7 +103,7 @@ class Report:
             "simplified": dict(self.bundle.case.simplified),
             "simplified_share": self.bundle.case.simplified_share,
             "faults_simulated": self.faults_simulated,
-            "sight": self.sight,
+            "observability": self.observability,
             "adaptation": self.changes,
             "conditions": [result.as_json() for result in self.results],
         }
@@ -119,7 +119,7 @@ class Report:
         these = f"these {pmus} PMUs" if pmus > 1 else "this PMU"
         if self.objections:
             why = "; ".join(self.objections)
-            more = "Add PMUs as suggested below, or train" if self.sight.suggestions else "Train"
+            more = "Add PMUs as suggested below, or train" if self.observability.suggestions else "Train"
             yield f"**Not fit to use with {these}**: {why}. {more} with more `--events`."
         else:
             low, high = clean.intervals["accuracy"]
@@ -154,19 +154,17 @@ class Report:
         yield markdown_table(["condition", *(column.heading for column in columns)], rows)
 
     def _pmus(self) -> Iterable[str]:
-        sight = self.sight
+        seen = self.observability
         yield "## PMUs"
-        if not (sight.unseen_machines or sight.unseen_lines):
-            yield "Every machine and line is in sight. Another PMU would only add redundancy."
+        if not (seen.unseen_machines or seen.unseen_lines):
+            yield "Every machine and line is observable. Another PMU would only add redundancy."
             return
-        machines = (
-            f"the machines at {_some(sight.unseen_machines)}" if sight.unseen_machines else "no machine"
-        )
-        yield f"Out of sight: {machines}; {sight.unseen_lines} of the lines."
-        if sight.suggestions:
-            yield f"One more PMU would help most at **bus {sight.suggestions[0].bus}**."
+        machines = f"the machines at {_some(seen.unseen_machines)}" if seen.unseen_machines else "no machine"
+        yield f"Not observable: {machines}; {seen.unseen_lines} of the lines."
+        if seen.suggestions:
+            yield f"One more PMU would help most at **bus {seen.suggestions[0].bus}**."
             rows = [
-                (s.bus, _some(s.machines), f"{s.instabilities:g}%", _some(s.lines)) for s in sight.suggestions
+                (s.bus, _some(s.machines), f"{s.instabilities:g}%", _some(s.lines)) for s in seen.suggestions
             ]
             yield markdown_table(["bus", "shows machines at", "which separate in", "shows lines"], rows)
 

@@ -8,8 +8,8 @@ from tsadaemon.assess.bundle import EQUATIONS, Manifest, critical_machines_of
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.psse.simplify import departures
+from tsadaemon.learn.budget import Budget, Progress, no_progress
 from tsadaemon.learn.draft import Draft
-from tsadaemon.learn.effort import Effort, Progress, no_progress
 from tsadaemon.learn.examples import ExampleSource
 from tsadaemon.learn.loop import Recipe
 from tsadaemon.learn.making import fused_and_graded, make_bundle
@@ -57,7 +57,7 @@ def train(
         placement = Placement(case, site.pmus)
         is_large = len(case.bus_numbers) > _MOST_BUSES
         windows = WindowMaker(placement, site.window_s, site.rate_fps or case.nominal_hz, flows=not is_large)
-        ranges, aim = fit_ranges(case, survey_lines(placement))
+        ranges, sampler = fit_ranges(case, survey_lines(placement))
         manifest = Manifest(
             name=out.resolve().name,
             grid=case.name,
@@ -72,14 +72,14 @@ def train(
             equations=EQUATIONS,
         )
         advance(1)
-        effort = Effort.of(faults, _FAULTS, windows, _LARGE_RECIPE if is_large else _RECIPE, graded)
+        budget = Budget.of(faults, _FAULTS, windows, _LARGE_RECIPE if is_large else _RECIPE, graded)
         mixture = with_variations(case, (Variation(1.0, ranges),))
         advance(1)
         critical = critical_machines_of(manifest, windows.features)
-        source = ExampleSource.from_pilot(windows, mixture, seed, effort.faults, aim, critical)
-    effort.require_memory(source)
-    draft = Draft(out, site.grid_files, (manifest, effort))
-    bundle = make_bundle(draft, manifest, source, None, effort, progress, say, scheduler)
-    report = fused_and_graded(bundle, aim, effort.faults, effort.graded, progress)
+        source = ExampleSource.from_pilot(windows, mixture, seed, budget.faults, sampler, critical)
+    budget.require_memory(source)
+    draft = Draft(out, site.grid_files, (manifest, budget))
+    bundle = make_bundle(draft, manifest, source, None, budget, progress, say, scheduler)
+    report = fused_and_graded(bundle, sampler, budget.faults, budget.graded, progress)
     draft.deliver()
     return report

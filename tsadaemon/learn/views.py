@@ -54,14 +54,14 @@ class WindowMaker:
         self.placement, self.rate_fps = placement, rate_fps
         self.features = Features(placement, window_s, flows)
         self.views = views_for(placement)
-        self._lead_in = round(Degradation().time_offset_s * rate_fps)
+        self._late_frames = round(Degradation().time_offset_s * rate_fps)
         case, buses = placement.case, placement.bus[placement.kind == VOLTAGE]
         self._at_machine = np.isin(buses, case.machine_buses)
         self._by_machine = np.isin(buses, case.ends[np.isin(case.ends, case.machine_buses).any(axis=1)])
 
     def record(self, scenarios: Scenarios, labelled: bool = True) -> Runs:
         """With the exact phasors that any view of the window needs. Unless `labelled`, runs end there."""
-        first_s = scenarios.clear_s - _EARLIEST_S - self._lead_in / self.rate_fps
+        first_s = scenarios.clear_s - _EARLIEST_S - self._late_frames / self.rate_fps
         last_s = scenarios.clear_s + self.features.window_s + 2 / self.rate_fps + _EARLIEST_S / 3
         case, rate = self.placement.case, self.rate_fps
         return simulate(
@@ -89,7 +89,7 @@ class WindowMaker:
     def seen(self, t_s: Floats, phasors: Phasors, view: View, rng: np.random.Generator) -> Floats:
         """The features under one view, from exact phasors and their seconds after the true clearing."""
         layout, hz = self.placement.layout, self.placement.case.nominal_hz
-        needed = slice(0 if view.degradation.late_pmus else self._lead_in, None)
+        needed = slice(0 if view.degradation.late_pmus else self._late_frames, None)
         t_s, phasors = t_s[:, needed], phasors[:, needed]
         measured = pmu.with_errors(phasors, rng, pmu.NOISE_FLOOR / self.placement.base)
         phasors = measured if view.errors == 1 else phasors + view.errors * (measured - phasors)

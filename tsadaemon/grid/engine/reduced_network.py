@@ -1,4 +1,4 @@
-"""The network as one matrix from EMFs to terminal voltages (Kron reduction): for a few terminals."""
+"""Kron reduction, for a few terminals: V = H E, with H the terminals' part of Y⁻¹ y."""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""The FL-CNN: grouped convolutions with kernels of several sizes, a channel shuffle, and the focal loss."""
+"""The FL-CNN: grouped convolutions with kernels of several sizes, a channel shuffle, and the focal loss.
+
+The loss is −α (1 − p)^γ ln p, where p is the probability given to the true class.
+"""
 
 from collections.abc import Sequence
 

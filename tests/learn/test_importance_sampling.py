@@ -49,9 +49,9 @@ def test_a_grid_with_enough_instabilities_is_drawn_as_it_is(case39):
 
 
 def test_a_sturdy_grids_faults_are_aimed_and_weighted_back(sturdy):
-    case, ranges, aim = sturdy
+    case, ranges, sampler = sturdy
     plain = draw(case, 4000, 1, ranges)
-    aimed, weight = aim.draw(case, 2000, [2], ranges)
+    aimed, weight = sampler.draw(case, 2000, [2], ranges)
     true_share, unstable = simulate(case, plain).unstable.mean(), simulate(case, aimed).unstable
     assert unstable.mean() > 2.5 * true_share
     assert weight.mean() == pytest.approx(1, abs=0.1)
@@ -61,8 +61,8 @@ def test_a_sturdy_grids_faults_are_aimed_and_weighted_back(sturdy):
 
 
 def test_its_grading_has_instabilities_to_miss(sturdy):
-    case, ranges, aim = sturdy
-    assert simulate(case, draw(case, 300, 0, near_limit(case, ranges, aim))).unstable.mean() > 0.1
+    case, ranges, sampler = sturdy
+    assert simulate(case, draw(case, 300, 0, near_limit(case, ranges, sampler))).unstable.mean() > 0.1
 
 
 def test_a_grid_that_no_aim_unsettles_gets_longer_faults(case39):

@@ -1,4 +1,8 @@
-"""What a placement leaves unseen, and where one more PMU would help most."""
+"""PMU placement: what is not observable, and where one more PMU would help most.
+
+A bus gains Σ w over the machines that it makes observable, and a quarter of that sum over the lines, where
+w is the weight of the simulated instabilities in which the machine separates or the line trips.
+"""
 
 import msgspec
 import numpy as np
@@ -10,7 +14,7 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.scenarios import Ranges, own_point
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.learn.aiming import Aim
+from tsadaemon.learn.importance_sampling import ImportanceSampler
 from tsadaemon.learn.mixture import SeedUse, Variation
 
 _FAULTS, _AIMED_FAULTS = 2000, 320
@@ -20,7 +24,7 @@ _LINE_WEIGHT = 0.25  # an unseen line can be told from its effects more easily t
 
 class Suggestion(msgspec.Struct, frozen=True):
     bus: int
-    machines: list[int]  # the buses of those that come into sight
+    machines: list[int]  # the buses of those that become observable
     lines: list[str]
     instabilities: float  # in percent, those in which one of these machines separates
 
@@ -31,7 +35,9 @@ class Observability(msgspec.Struct, frozen=True):
     suggestions: list[Suggestion]
 
 
-def observability_of(placement: Placement, ranges: Ranges, aim: Aim | None = None) -> Observability:
+def observability_of(
+    placement: Placement, ranges: Ranges, sampler: ImportanceSampler | None = None
+) -> Observability:
     """Buses are ranked by what they would show of the machines that separate and the lines that trip."""
     case, everywhere = placement.case, Placement(placement.case)
     quiet = simulate(case, own_point(case), everywhere, horizon_s=0).before[0]
@@ -39,7 +45,7 @@ def observability_of(placement: Placement, ranges: Ranges, aim: Aim | None = Non
     has_pmu, first_machine = np.isin(numbers, placement.buses), pseudo_measurements.first_machine
 
     def seen_with(bus: int | None) -> tuple[Flags, Flags]:
-        """The machines and the branches in sight, with one more PMU at `bus`."""
+        """The machines and the branches that are observable with one more PMU at `bus`."""
         phasors = np.where(has_pmu | (numbers == bus), quiet, np.complex64(MISSING))
         known = ~np.isnan(pseudo_measurements(np.ones((1, 1), bool), phasors[None, None])[0, 0])
         return known[first_machine:] & known[case.machine_buses], known[
@@ -50,7 +56,7 @@ def observability_of(placement: Placement, ranges: Ranges, aim: Aim | None = Non
     unseen = case.buses_of(~machines), int(np.sum(~branches[case.lines]))
     if not any(unseen):
         return Observability(*unseen, [])
-    separating, tripped, weight = _instabilities(case, ranges, aim)
+    separating, tripped, weight = _instabilities(case, ranges, sampler)
     machine_gain = weight @ (separating / separating.sum(axis=1, keepdims=True).clip(1)) * ~machines
     branch_gain = _LINE_WEIGHT * np.bincount(tripped, weight, len(branches)) * ~branches
 
@@ -70,10 +76,12 @@ def observability_of(placement: Placement, ranges: Ranges, aim: Aim | None = Non
     return Observability(*unseen, list(map(suggestion, best)))
 
 
-def _instabilities(case: Case, ranges: Ranges, aim: Aim | None) -> tuple[Flags, Ints, Floats]:
+def _instabilities(
+    case: Case, ranges: Ranges, sampler: ImportanceSampler | None
+) -> tuple[Flags, Ints, Floats]:
     """For each in a sample: the machines that separate, the line that trips, and its weight."""
-    count = _AIMED_FAULTS if aim else _FAULTS
-    scenarios, weight = Variation(1.0, ranges).draw(case, count, [SeedUse.PILOT, 1], aim)
+    count = _AIMED_FAULTS if sampler else _FAULTS
+    scenarios, weight = Variation(1.0, ranges).draw(case, count, [SeedUse.PILOT, 1], sampler)
     runs = simulate(case, scenarios, strict=False)
     ahead = runs.ahead[runs.unstable]
     share_ahead = ahead[:, case.in_spread].mean(axis=1, keepdims=True)

@@ -25,7 +25,7 @@ _CANDIDATES = 4096  # that each operating point's faults are picked from
 
 
 @dataclass(frozen=True)
-class Aim:
+class ImportanceSampler:
     """The defaults are a first guess, with which a pilot is drawn to fit them."""
 
     survey: LineSurvey

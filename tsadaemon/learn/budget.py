@@ -35,7 +35,7 @@ def no_progress(doing: str, total: int) -> AbstractContextManager[Callable[[int]
 
 
 @dataclass(frozen=True)
-class Effort:
+class Budget:
     faults: int
     graded: int
     recipe: Recipe
@@ -43,7 +43,7 @@ class Effort:
     @classmethod
     def of(
         cls, asked: int | None, usual: int, windows: WindowMaker, recipe: Recipe, graded: int | None = None
-    ) -> "Effort":
+    ) -> "Budget":
         """Unless `asked`, a grid with more channels than 39 buses gets fewer faults, in the same memory."""
         faults = asked or round(usual * _USUAL_CHANNELS // max(windows.features.width, _USUAL_CHANNELS), -3)
         in_proportion = int(np.clip(_GRADED_SHARE * faults, *_GRADED_FAULTS))
