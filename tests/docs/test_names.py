@@ -33,6 +33,8 @@ from tsadaemon.service.store import database
 from tsadaemon.service.web import api
 from tsadaemon.service.web.console import event_routes
 from tsadaemon.service.web.console import routes as console
+from tsadaemon.stability.margins.message import Margin, Margins
+from tsadaemon.stability.margins.site import Entry
 from tsadaemon.stream.health import PmuHealth
 from tsadaemon.studies.common import report
 from tsadaemon_replay.drill.faults import FAULT_KNOBS, FAULT_NAMES
@@ -68,6 +70,9 @@ TABLES = [
     ("messages", "Disturbances and hazards", fields(DisturbanceEntry) | fields(Hazard)),
     ("events", "Hazards", get_args(HazardKind)),
     ("messages", "Status", fields(Status)),
+    ("margins", "Your own contingencies", fields(Entry)),
+    ("margins", "A contingency", fields(Margin)),
+    ("margins", "The message", fields(Margins) | fields(Margin)),
     ("training", "The manifest", fields(bundle.Manifest)),
     (
         "training",

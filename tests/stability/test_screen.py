@@ -143,3 +143,8 @@ def test_a_site_adds_double_circuits_stuck_breakers_and_times_of_its_own(site):
 def test_a_bad_contingency_names_its_cause(site, entry, cause):
     with pytest.raises(InputError, match=cause):
         screen(*site(f"[[contingency]]\n{entry}"))
+
+
+def test_an_empty_file_does_not_pass_for_no_contingencies(site):
+    with pytest.raises(InputError, match="has no"):
+        screen(*site(""))

@@ -1,5 +1,6 @@
 """The bundle, the snapshot and the contingencies that a configuration names."""
 
+import math
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -64,7 +65,7 @@ def site_of(config: Config, bundle: "Bundle | None") -> "Site":
         loads = parse_load_mix(settings.loads)
     except InputError as error:
         raise InputError(f"margins.loads: {error}") from None
-    site = Site(round(settings.clearing_ms), entries, tuple(map(str, settings.pick_up)), loads)
+    site = Site(math.ceil(settings.clearing_ms), entries, tuple(map(str, settings.pick_up)), loads)
     if bundle:
         site.check(bundle.as_trained.case)
     return site

@@ -53,7 +53,7 @@ def command(
     if save and not replay:
         raise InputError("--save needs --replay, to say which fault")
     chosen = settings(config, bundle=bundle, broker=broker)
-    drill = Drill(read_plan(file, count, seed), require_bundle(chosen), chosen.channel_map)
+    drill = Drill(read_plan(file, count, seed), require_bundle(chosen).as_trained, chosen.channel_map)
     if replay:
         trial = drill.trial_named(replay)
         if save:

@@ -30,7 +30,7 @@ def command(
     if simplify and not grid:
         raise InputError("--simplify applies to the files of --grid: a bundle keeps its own simplifications")
     levels = [training.parse_load_level(text) for text in load_level or ()]
-    old = require_bundle(settings(config, bundle=bundle))
+    old = require_bundle(settings(config, bundle=bundle)).as_trained
     from tsadaemon.learn.adapt import adapt
 
     changes = (outage or (), levels, grid, parse_simplify(simplify))

@@ -41,7 +41,7 @@ def command(
 
     site = Site(grid or shipped_files())
     if not grid and (config or bundle):
-        like = require_bundle(settings(config, bundle=bundle))
+        like = require_bundle(settings(config, bundle=bundle)).as_trained
         site = Site(
             like.grid_files, like.simplify, like.placement.buses, like.rate_fps, like.window_s, like.case.name
         )

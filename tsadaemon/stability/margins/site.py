@@ -1,5 +1,6 @@
 """A site's choices: the protection's time, its own contingencies, and the units that pick up a back-off."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     open: Annotated[tuple[str, ...], _AT_MOST_32] = ()
     trip: Annotated[tuple[str | int, ...], _AT_MOST_32] = ()
     stuck_at: int | None = None
-    clearing_ms: Annotated[int, msgspec.Meta(ge=1, le=900)] | None = None
+    clearing_ms: Annotated[float, msgspec.Meta(ge=1, le=900)] | None = None
 
     @property
     def label(self) -> str:
@@ -104,7 +105,7 @@ class Site:
     def _own(self, case: Case, entry: Entry) -> Contingency:
         opens = tuple(map(case.find_branch, entry.open))
         trips = tuple(case.find_machine(str(name)) for name in entry.trip)
-        clearing_ms = entry.clearing_ms or self.clearing_ms
+        clearing_ms = math.ceil(entry.clearing_ms or self.clearing_ms)
         if entry.fault is None:
             if not (opens or trips) or entry.stuck_at or entry.position is not None:
                 raise InputError("it needs a `fault`; or with none, just something to `open` or `trip`")
@@ -143,4 +144,6 @@ def read_entries(path: Path) -> tuple[Entry, ...]:
             entries.append(msgspec.convert(table, Entry))
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {where}: {str(error).replace('`$.', '`')}") from None
+    if not entries:  # as a failed export leaves it
+        raise InputError(f"{path} has no [[contingency]]: add one, or leave out `margins.contingencies`")
     return tuple(entries)

@@ -60,6 +60,11 @@ class Tracker:
         self._last: Scenarios | None = None
         self._outputs = np.zeros(len(case.machines))  # each machine's, when its surroundings were last voided
 
+    @property
+    def oldest_s(self) -> float:
+        """When the contingency that has waited longest was last screened."""
+        return min(item.screened_s for item in self._items)
+
     def retune(self, case: Case) -> None:
         """Go on with the same topology, but other taps or impedances. The results stand until their turn."""
         self._case = case
@@ -180,6 +185,6 @@ class Tracker:
                 return (
                     f"The simulation of {item.contingency.name} fails numerically: check the grid's models."
                 )
-            if now_s - item.screened_s > _TOO_OLD_S:
-                return "The screening is not keeping up: this host has too little processor time to spare."
+        if now_s - self.oldest_s > _TOO_OLD_S:
+            return "The screening is not keeping up: this host has too little processor time to spare."
         return None

@@ -28,7 +28,7 @@ _STYLES = {"critical": "bold red", "warning": "bold yellow", None: "bold"}
 def show_scenes(bench: Bench, config: Config) -> None:
     with busy("Starting a broker and the daemon"):
         warm_up(None)  # on a first start, this compiles what the daemon will need after it has its bundle
-        bundle = require_bundle(config)
+        bundle = require_bundle(config).as_trained
         faults = stable_and_unstable(bundle.case)
         ramp = Ramp(bench, bundle) if bundle.folder == SHIPPED else None
         bench.wait_until_ready()
