@@ -11,7 +11,7 @@ from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.redispatch import what_if
 from tsadaemon.grid.scenarios import own_point
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.stability.margins.operating_point import SPAN_S
+from tsadaemon.stability.margins.operating_point import SPAN_S, Estimate
 from tsadaemon.stability.margins.report import margins_at
 from tsadaemon.stability.margins.site import Site
 
@@ -41,7 +41,7 @@ def frames_at(point, placement=None, seed=0, buses=None):
 
 
 def true_margins(point, case=None, **site):
-    return margins_at(case or shipped().case, point, Site(**site))
+    return margins_at(case or shipped().case, Estimate(point), Site(**site))
 
 
 def times_ms(margins, under_s=0.4):

@@ -60,7 +60,7 @@ def test_following_a_ramp_and_an_outage_gives_what_starting_afresh_does():
     following = Tracker(shipped().case, Site())
     points = [point_with(f"38={mw}") for mw in (830, 835, 860, 990, 700)] + [point_with(outages=["21-22"])]
     for now_s, point in enumerate(points):
-        margins, truth = following.step(Estimate(point, []), now_s), true_margins(point)
+        margins, truth = following.step(Estimate(point), now_s), true_margins(point)
         assert (margins.state, margins.worst.name) == (truth.state, truth.worst.name)
         assert errors_ms(margins, truth)[:20].max() == 0
 
@@ -101,8 +101,17 @@ def test_a_machine_that_no_pmu_sees_is_unknown_unless_none_ever_did_and_the_snap
     assert estimate_point(placement, recent, frames).point.generation[0, 8].real == pytest.approx(
         8.3, abs=0.2
     )
-    with pytest.raises(NotKnown, match="snapshot is too old"):
-        estimate_point(placement, replace(recent, is_old=True), frames)
+    guessed = estimate_point(placement, replace(recent, is_old=True), frames)
+    margins = Tracker(shipped().case, Site(clearing_ms=120)).step(guessed, 0.0)
+    assert (margins.state, "snapshot is too old" in margins.reason) == ("unknown", True)
+    assert (margins.worst.holds, margins.worst.back_off) == (False, [])
+
+
+@pytest.mark.parametrize("silent", [31, 38, 39])
+def test_one_silent_pmu_at_a_machine_costs_nothing(silent):
+    point = draw(shipped().case, 1, 1)
+    margins, truth = screened(frames_at(point, buses=set(range(1, 40)) - {silent})), true_margins(point)
+    assert (margins.state, np.mean(errors_ms(margins, truth) <= 5) >= 0.95) == (truth.state, True)
 
 
 def test_an_outage_that_the_pmus_can_barely_see_is_not_called_secure():
@@ -136,13 +145,13 @@ def test_a_run_that_fails_numerically_does_not_pass_for_holding(monkeypatch):
 def test_a_long_list_is_unknown_until_all_is_judged_and_then_times_the_worst_most_often(monkeypatch):
     monkeypatch.setattr(tracker, "WORST", 8)
     monkeypatch.setattr(tracker, "_JUDGED_WORK", 0)
-    following, estimate = Tracker(shipped().case, Site()), Estimate(point_with(), [])
+    following, estimate = Tracker(shipped().case, Site()), Estimate(point_with())
     first, *_, last = (following.step(estimate, now_s, str(now_s)) for now_s in range(4))
     assert (first.state, first.screened, first.total) == ("unknown", 32, 47)
     assert (last.state, last.screened, last.worst.as_of) == ("secure", 47, "3")
     assert list(times_ms(last).items())[:4] == list(times_ms(true_margins(point_with())).items())[:4]
     following.disturbed()
-    assert following.step(Estimate(point_with("38=950"), []), 4).state == "insecure"
+    assert following.step(Estimate(point_with("38=950")), 4).state == "insecure"
 
 
 def test_the_state_does_not_flap_on_noise_at_the_limit():

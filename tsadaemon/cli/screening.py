@@ -1,8 +1,10 @@
 """The work of `screen`: which operating point, and how to print what comes of it."""
 
+import contextlib
 import json
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,21 +19,32 @@ from tsadaemon.errors import InputError
 from tsadaemon.estimation.snapshot import point_of
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.loads import parse_load_mix
-from tsadaemon.grid.scenarios import Scenarios, own_point
+from tsadaemon.grid.redispatch import what_if
+from tsadaemon.grid.scenarios import own_point
 from tsadaemon.grid.screening import Criticality, screen, table
 from tsadaemon.service.config import Config
 from tsadaemon.service.model import site_of
 from tsadaemon.stability.margins import report
 from tsadaemon.stability.margins.message import Margin
+from tsadaemon.stability.margins.operating_point import Estimate
 from tsadaemon.stability.margins.site import Site
 
 
 class Study(NamedTuple):
     case: Case
-    point: Scenarios
+    estimate: Estimate
     site: Site
     as_of: str | None = None
-    doubt: str | None = None  # of the estimate
+
+    def changed(self, outages: Sequence[str], outputs: Sequence[str]) -> "Study":
+        self.site.check(self.case)
+        pick_up, known = self.site.pick_up_units(self.case), (self.estimate.point, *self.estimate.rivals)
+        point = what_if(self.case, known[0], outages, outputs, pick_up)
+        rivals = []
+        for rival in known[1:]:
+            with contextlib.suppress(InputError):  # the change is not possible on that topology
+                rivals.append(what_if(self.case, rival, outages, outputs, pick_up))
+        return self._replace(estimate=replace(self.estimate, point=point, rivals=rivals))
 
 
 def study_of(
@@ -47,7 +60,7 @@ def study_of(
         raise InputError("--from needs the PMUs of a bundle, which --grid does not have")
     if grid or simplify or not (config.bundle or config.snapshot or recording):
         case = chosen_grid(grid, simplify, None, None).case
-        return Study(case, own_point(case), site)
+        return Study(case, Estimate(own_point(case)), site)
     bundle = require_bundle(config)
     case = bundle.case
     if bundle.snapshot:
@@ -62,23 +75,25 @@ def study_of(
         estimate, t_ns = last_quiet_estimate(
             bundle, read_recording(recording, config.channel_map), str(recording)
         )
-        return Study(case, estimate.point, site, iso_time(t_ns), report.doubt_of_rivals(case, estimate, site))
-    return Study(case, point_of(case, bundle.snapshot) if bundle.snapshot else own_point(case), site)
+        return Study(case, estimate, site, iso_time(t_ns))
+    return Study(
+        case, Estimate(point_of(case, bundle.snapshot) if bundle.snapshot else own_point(case)), site
+    )
 
 
 def show_lines(study: Study, scheduler: str | None, as_json: bool) -> None:
-    case, point = study.case, study.point
+    case, point = study.case, study.estimate.point
     with progress("Screening lines", int(point.in_service[0, case.lines].sum())) as advance:
         ranked = screen(case, study.site.loads, advance, point, scheduler)
     print("\n".join(json.dumps(asdict(line)) for line in ranked) if as_json else table(ranked))
 
 
 def show_margins(study: Study, scheduler: str | None, as_json: bool) -> None:
-    case, point, site = study[:3]
-    with progress("Screening contingencies", len(site.contingencies(case, point))) as advance:
-        found = report.margins_at(case, point, site, study.as_of, study.doubt, advance, scheduler)
+    case, estimate, site, as_of = study
+    with progress("Screening contingencies", len(site.contingencies(case, estimate.point))) as advance:
+        found = report.margins_at(case, estimate, site, as_of, advance, scheduler)
     rows = found.contingencies
-    summary = f"{found.state.upper()}{f' at {study.as_of}' if study.as_of else ''}. {found.reason}"
+    summary = f"{found.state.upper()}{f' at {as_of}' if as_of else ''}. {found.reason}"
     if as_json:
         print("\n".join(json.dumps(msgspec.to_builtins(row)) for row in rows))
         print(summary, file=sys.stderr)

@@ -129,4 +129,4 @@ def struck(
             time_s = min(_START_S + one.stuck.other_end_ms / 1e3, clear_s[k])
             switchings[k, 1] = fault_line(case, time_s, line[k], positions[k], x_fault[k], 1 - one.stuck.end)
     described = {"position": positions, "x_fault": x_fault, "start_s": switchings["time_s"][:, 0]}
-    return replace(points, switchings=switchings, line=line, clear_s=clear_s, **described)  # type: ignore[arg-type]
+    return replace(points, switchings=switchings, line=line, clear_s=clear_s, **described)

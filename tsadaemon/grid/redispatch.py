@@ -38,8 +38,8 @@ def pick_up_shares(case: Case, online: Flags, named: Sequence[int] = ()) -> Floa
     ratings = np.array([machine.rating for machine in case.machines]) * online
     machines = np.arange(len(ratings))
     choices = (np.isin(machines, named), case.machine_buses == case.slack, machines == ratings.argmax())
-    shares: Floats = next(ratings * chosen for chosen in choices if ratings[chosen].any())
-    return shares / shares.sum()
+    shares = next(ratings * chosen for chosen in choices if ratings[chosen].any())
+    return np.asarray(shares / shares.sum())
 
 
 def redispatched(

@@ -30,14 +30,10 @@ def command(
     """Rank every line by the critical clearing time of a bolted fault on it, shortest first."""
     from tsadaemon.cli import screening
     from tsadaemon.cli.context import settings
-    from tsadaemon.grid.redispatch import what_if
 
     chosen = settings(config, bundle=bundle)
     study = screening.study_of(grid, simplify, chosen, recording, loads)
     if margins or recording or outage or dispatch:
-        study.site.check(study.case)
-        pick_up = study.site.pick_up_units(study.case)
-        point = what_if(study.case, study.point, outage or (), dispatch or (), pick_up)
-        screening.show_margins(study._replace(point=point), scheduler, as_json)
+        screening.show_margins(study.changed(outage or (), dispatch or ()), scheduler, as_json)
     else:
         screening.show_lines(study, scheduler, as_json)

@@ -15,6 +15,7 @@ from tsadaemon.service.intake.intake import Intake
 from tsadaemon.service.model import with_snapshot
 
 LOOK_EVERY_S = 1.0
+_Version = tuple[float, int, int]  # a file's time, inode and size
 
 log = structlog.get_logger()
 
@@ -39,7 +40,8 @@ class SnapshotWatch:
         )
 
     async def run(self) -> None:
-        seen, taken = None, None
+        seen: _Version | None = None
+        taken = seen
         while True:
             async with self._swapping:
                 path, bundle = self._intake.config.snapshot, self._intake.bundle
@@ -79,7 +81,7 @@ def as_trusted(bundle: Bundle, config: Config) -> Bundle:
     return bundle if is_old == snapshot.is_old else replace(bundle, snapshot=replace(snapshot, is_old=is_old))
 
 
-def _version(path: Path) -> tuple[float, int, int] | None:
+def _version(path: Path) -> _Version | None:
     try:
         found = path.stat()
     except OSError:  # it may be between two versions; if it stays away, the last one grows old

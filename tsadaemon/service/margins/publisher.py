@@ -60,8 +60,8 @@ class Publisher:
         previous, self._hooks = self._hooks, {}
         for output in outputs:
             if isinstance(output, Webhook) and output.settings.send == "margins":
-                hook = self._hooks[output.name] = previous.pop(output.name, None) or _Hook(output)
-                hook.webhook = output
+                hook = previous.pop(output.name) if output.name in previous else _Hook(output)
+                self._hooks[output.name], hook.webhook = hook, output
         for hook in previous.values():
             hook.close()
 

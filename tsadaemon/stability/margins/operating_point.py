@@ -3,6 +3,7 @@
 The phasors are averaged under a Hann window first, which takes out most of what is left of a swing.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from tsadaemon.estimation.observability import observability
 from tsadaemon.estimation.snapshot import Snapshot
 from tsadaemon.estimation.steady import SteadyState, estimate_steady
 from tsadaemon.frames.recording import MISSING, NS, Recording
+from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.redispatch import given_point
 from tsadaemon.grid.scenarios import Scenarios
@@ -27,6 +29,7 @@ _STILL_DEG, _SWAYING_DEG = 0.5, 4.0
 _STILL_PU = 0.02
 _MOST_BAD = 0.15  # of the channels that report
 _STRAY_LOAD_PU = 0.4
+_LITTLE_LOAD = 0.025  # pu for each second of H on the system base: 15% of it moves a CCT by about 5 ms
 _RIVAL_COST = 9.0  # what the estimator charges for an outage: a rival counts if only that held it back
 
 
@@ -41,7 +44,8 @@ class NotQuiet(NotKnown):
 @dataclass(frozen=True)
 class Estimate:
     point: Scenarios
-    rivals: list[Scenarios]  # with other lines out, where no PMU sees them, and fitting nearly as well
+    rivals: Sequence[Scenarios] = ()  # with other lines out, where no PMU sees them, and fitting as well
+    blindness: str | None = None  # why some outputs are only a guess
 
 
 def estimate_point(placement: Placement, prior: Snapshot, recent: Recording) -> Estimate:
@@ -50,10 +54,10 @@ def estimate_point(placement: Placement, prior: Snapshot, recent: Recording) -> 
     best, *rivals = estimate_steady(model, measured, prior)
     rivals = [rival for rival in rivals if rival.cost < best.cost + _RIVAL_COST]
     reporting = ~np.isnan(measured)
-    _require_sight(model, prior, reporting & ~best.bad if np.isfinite(best.cost) else reporting)
+    blindness = _blindness(model, prior, reporting & ~best.bad if np.isfinite(best.cost) else reporting)
     _require_fit(model, prior, best, reporting)
     try:
-        return Estimate(_point(model, best), [_point(model, rival) for rival in rivals])
+        return Estimate(_point(model, best), [_point(model, rival) for rival in rivals], blindness)
     except InputError as error:
         raise NotKnown(f"No margins can be found, since {error}.") from None
 
@@ -89,23 +93,28 @@ def quiet_phasors(placement: Placement, recent: Recording) -> Phasors:
     return np.where(np.isnan(blocks[:2]).all(axis=0), MISSING, mean)
 
 
-def _require_sight(model: MeasurementModel, prior: Snapshot, sound: Flags) -> None:
-    """A machine's output decides its margin. A recent snapshot may stand in where no PMU was ever placed."""
+def _blindness(model: MeasurementModel, prior: Snapshot, sound: Flags) -> str | None:
+    """A machine's output decides its margin. A recent snapshot may stand in where no PMU was ever placed.
+
+    Raises where PMUs that should see one do not.
+    """
     case = model.case
     unseen = case.in_spread & ~_seen_outputs(model, prior, sound)
+    if not unseen.any():
+        return None
+    if (lost := unseen & _seen_outputs(model, prior, np.ones_like(sound))).any():
+        raise NotKnown(f"The PMUs cannot see the output of {name_machines(case.buses_of(lost))}.")
     if prior.is_recent:
-        unseen &= _seen_outputs(model, prior, np.ones_like(sound))
-    if unseen.any():
-        lack = " The snapshot is too old to stand in." if prior.is_old else ""
-        raise NotKnown(f"The PMUs cannot see the output of {name_machines(case.buses_of(unseen))}.{lack}")
+        return None
+    lack = "The snapshot is too old to stand in." if prior.is_old else "A `snapshot` could stand in."
+    return f"The PMUs cannot see the output of {name_machines(case.buses_of(unseen))}. {lack}"
 
 
 def _seen_outputs(model: MeasurementModel, prior: Snapshot, sound: Flags) -> Flags:
     """By machine: its current is measured, or follows from the flows at a bus with little load."""
     case, seen = model.case, observability(model, sound)
-    is_closed = (
-        abs(prior.load) < 0.1 * np.bincount(case.machine_buses, abs(case.dispatch), model.buses) + 1e-6
-    )
+    inertia = np.bincount(case.machine_buses, dynamics_of(case).inertia, model.buses)
+    is_closed = abs(prior.load) < _LITTLE_LOAD * inertia + 1e-6
     is_closed[case.ends[~(seen.flows | seen.voltages[case.ends].all(axis=1))]] = False
     return np.asarray((seen.outputs | is_closed[case.machine_buses]) & seen.voltages[case.machine_buses])
 

@@ -9,10 +9,9 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.critical_clearing import Search, at_protection, run_searches, scan_with_protection
 from tsadaemon.grid.graph import hops_from
 from tsadaemon.grid.redispatch import pick_up_shares
-from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.screening import criticality, time_all
 from tsadaemon.stability.margins.back_off import Adviser
-from tsadaemon.stability.margins.message import BackOff, Margin, Margins
+from tsadaemon.stability.margins.message import BackOff, Margin, Margins, State
 from tsadaemon.stability.margins.operating_point import Estimate
 from tsadaemon.stability.margins.site import Site
 from tsadaemon.words import listed
@@ -26,15 +25,14 @@ _RIVAL_SHORT_MS = (
 
 def margins_at(
     case: Case,
-    point: Scenarios,
+    estimate: Estimate,
     site: Site,
     as_of: str | None = None,
-    doubt: str | None = None,
     advance: Callable[[int], object] = lambda _: None,
     scheduler: str | None = None,
 ) -> Margins:
     """Every contingency timed from nothing, with advice for each that would not hold."""
-    point = point.with_loads(site.loads)
+    point, blindness = estimate.point.with_loads(site.loads), estimate.blindness
     searches = time_all(
         case, point, site.contingencies(case, point), scan_with_protection, advance, scheduler
     )
@@ -42,10 +40,15 @@ def margins_at(
     adviser = Adviser(case, point, pick_up_shares(case, point.online[0], site.pick_up_units(case)))
     others = guarded(searches)
     rows = [
-        margin_of(case, search, adviser.back_off(search, others) if is_insecure(search) else [], as_of)
+        margin_of(
+            case,
+            search,
+            adviser.back_off(search, others) if is_insecure(search) and not blindness else [],
+            as_of,
+        )
         for search in searches
     ]
-    return summed_up(rows, len(rows), len(rows), as_of, doubt)
+    return summed_up(rows, len(rows), len(rows), as_of, doubt_of_rivals(case, estimate, site), blindness)
 
 
 def doubt_of_rivals(case: Case, estimate: Estimate, site: Site) -> str | None:
@@ -61,7 +64,7 @@ def doubt_of_rivals(case: Case, estimate: Estimate, site: Site) -> str | None:
         ]
         run_searches(case, rival.with_loads(site.loads), [(one, at_protection(one)) for one in searches])
         if failing := next((one.contingency.name for one in searches if not one.holds), None):
-            lines = listed([case.branch_name(branch) for branch in differing])
+            lines = listed([case.branch_name(branch) for branch in differing.tolist()])
             return f"The PMUs cannot tell whether {lines} is in service, and {failing} turns on that."
     return None
 
@@ -86,12 +89,15 @@ def margin_of(case: Case, search: Search, back_off: list[BackOff], as_of: str | 
 
 
 def summed_up(
-    rows: list[Margin], screened: int, total: int, as_of: str | None, doubt: str | None = None
+    rows: list[Margin], screened: int, total: int, as_of: str | None, doubt: str | None, blindness: str | None
 ) -> Margins:
-    """`rows` have the worst first. A `doubt` rules out `secure`, but does not hide a failing contingency."""
+    """`rows` have the worst first. A `doubt` rules out `secure`, and `blindness` `insecure` too."""
     deciding = [row for row in rows if not row.splits_grid]
     failing = [row for row in deciding if not row.holds]
-    if failing:
+    state: State
+    if blindness:
+        state, reason = "unknown", blindness
+    elif failing:
         more = f" Nor would {listed([row.name for row in failing[1:]], 3)}." if failing[1:] else ""
         state, reason = "insecure", _would_not_hold(failing[0]) + more + _advice(failing[0])
     elif doubt:
@@ -104,7 +110,7 @@ def summed_up(
             reason += f" Not counted, since their loss splits the grid: {listed(splitting, 4)}."
     return Margins(
         state=state, reason=reason, as_of=as_of, contingencies=rows, screened=screened, total=total
-    )  # type: ignore[arg-type]
+    )
 
 
 def described(row: Margin) -> str:

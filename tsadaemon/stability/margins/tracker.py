@@ -82,7 +82,7 @@ class Tracker:
         for item, search, _ in due:
             item.search, item.as_of, item.screened_s, item.is_void = search, as_of, now_s, False
         self._items.sort(key=lambda item: item.rank)
-        self._advise(point, now_s)
+        self._advise(point, now_s, is_blind=estimate.blindness is not None)
         current = [(item, item.search) for item in self._items if item.search and not item.is_void]
         timed = [(item, search) for item, search in current if search.is_timed and not search.failed]
         # Lines that split the grid come first, so they must not take all the room.
@@ -96,7 +96,9 @@ class Tracker:
         if not doubt and all(row.holds or row.splits_grid for row in rows):
             doubt = report.doubt_of_rivals(self._case, estimate, self._site)
             self.doubts_topology = doubt is not None
-        return report.summed_up(rows[:MOST_LISTED], len(current), len(self._items), as_of, doubt)
+        return report.summed_up(
+            rows[:MOST_LISTED], len(current), len(self._items), as_of, doubt, estimate.blindness
+        )
 
     def _take_up(self, point: Scenarios) -> None:
         """Follow the topology, and void what lies near a change."""
@@ -156,12 +158,12 @@ class Tracker:
             due.append((item, search, steps))
         return due
 
-    def _advise(self, point: Scenarios, now_s: float) -> None:
+    def _advise(self, point: Scenarios, now_s: float, is_blind: bool) -> None:
         """Advice is worked out again when its contingency's time has moved, or it has grown old."""
         due = []
         for item in self._items:
             at_s, slips_ms = item.advised
-            if not item.search or item.is_void or not report.is_insecure(item.search):
+            if is_blind or not item.search or item.is_void or not report.is_insecure(item.search):
                 item.back_off, item.advised = [], (-np.inf, 0)
             elif at_s == -np.inf or abs(item.search.slips_ms - slips_ms) >= _ADVICE_MOVES_MS:
                 if at_s == -np.inf or item.search.slips_ms < slips_ms:  # it may no longer be enough

@@ -64,7 +64,7 @@ def _show_ramp(bench: Bench, ramp: Ramp) -> None:
             Text.assemble(f"{after_s:4.0f} s  ", state, f"  {limit}: margin {worst.margin_ms:+} ms")
         )
     console.print(Text(f"\n{margins.reason}\n"))
-    if not worst.back_off:
+    if not (worst and worst.back_off):
         return
     fault = f"That fault, cleared after {worst.clearing_s * 1e3:.0f} ms"
     titles = f"{fault}, with nothing done", f"{fault}, after backing off machine {in_words(worst.back_off)}"

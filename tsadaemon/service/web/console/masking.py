@@ -41,7 +41,7 @@ def window_of(record: Record, bundle: Bundle | None) -> Window:
     recording = record.recording
     rows = recording[: recording.t_ns.searchsorted(time_ns(message.window_end) + _ROUNDING_NS)]
     try:
-        seen = evidence_in(bundle, rows).observation
+        seen = evidence_in(bundle if bundle.networks_fit else bundle.as_trained, rows).observation
     except TooLittleData as lack:
         raise InputError(f"The event cannot be explained: {lack}.") from None
     after_s = seen.t_s - seen.edges_s[-1]
