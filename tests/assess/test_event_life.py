@@ -110,7 +110,7 @@ def test_a_trip_that_saves_the_grid_withdraws_the_alarm_and_can_end_held(script)
         (None, False),
     ]
     assert revisions[1].message.disturbances[-1].mw == 830.0
-    assert "line 3-4 and machine 38" in revisions[2].message.reason
+    assert "line 3-4 and unit 38" in revisions[2].message.reason
 
 
 @pytest.mark.parametrize(("then", "verdict"), [(fault(1.4, 1.5), "stable"), (opens(1.5), "uncertain")])

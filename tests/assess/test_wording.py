@@ -1,6 +1,6 @@
 import pytest
 
-from tsadaemon.assess.wording import cause, with_bus_names
+from tsadaemon.assess.wording import aftermath, with_bus_names
 from tsadaemon.detection.disturbance import Disturbance
 
 
@@ -21,5 +21,5 @@ def test_buses_get_their_names(text, named):
 def test_a_line_that_has_closed_again_is_not_lost():
     opened, closed = (Disturbance(kind, 0, (3, 4), "1") for kind in ("branch-open", "branch-close"))
     fault, other = Disturbance("fault", 0), Disturbance("branch-open", 0, (4, 5), "1")
-    assert cause([fault, opened, other]) == "after the loss of line 3-4 and line 4-5"
-    assert cause([fault, opened, closed]) == "after the fault"
+    assert aftermath([fault, opened, other]) == "after the loss of line 3-4 and line 4-5"
+    assert aftermath([fault, opened, closed]) == "after the reclosing of line 3-4"

@@ -123,10 +123,25 @@ def test_a_faint_fault_gives_the_same_revisions_frame_by_frame():
     assert [r.message for r in revisions + monitor.finish()] == [r.message for r in revisions_of(recording)]
 
 
-def test_a_faint_fault_does_not_delay_a_deep_one():
+def test_a_faint_fault_that_stays_on_does_not_delay_a_deep_ones_alarm():
     faint = fault_line(shipped().case, 0.52, branch("3-18"), 0.5, 1.0)
-    first = revisions_of(recorded(switched(faint, after=scenario(0.06, "4-5")), 1.5))[0]
-    assert given_s(first) < START_S + 0.06 + 0.1 + 1 / 60
+    first = revisions_of(recorded(switched(faint, after=scenario(0.2, "28-29")), 1.5))[0]
+    assert given_s(first) < START_S + 0.2 + 0.1 + 1 / 60
+    assert (first.message.verdict, first.message.machines) == ("unstable", [38])
+
+
+@pytest.mark.parametrize("line", ["28-29", "21-22", "4-5"])
+def test_a_stuck_breakers_fault_stays_on_its_line_until_the_backup_clears_it(line):
+    recording = recorded(scenario(0.1, line, "stuck-breaker"), 1.3)
+    (on,), (cleared,) = faults_in(recording[:66]), faults_in(recording)
+    assert on.is_on and on.buses == cleared.buses == tuple(map(int, line.split("-")))
+    assert edges_s(cleared) == pytest.approx((START_S, START_S + 0.6), abs=0.004)
+
+
+@pytest.mark.parametrize(("line", "hidden"), [("26-29", (29, 38)), ("9-39", (39,)), ("28-29", (29, 38))])
+def test_a_clearing_shows_though_the_machine_behind_the_fault_is_hidden(line, hidden):
+    (fault,) = faults_in(silenced(recorded(scenario(0.32, line), 1.07), *hidden))
+    assert edges_s(fault)[1] == pytest.approx(START_S + 0.32, abs=0.012)
 
 
 @pytest.mark.parametrize("sequence", ["line-switching", "load-step"])
@@ -136,7 +151,8 @@ def test_a_faint_fault_does_not_delay_a_deep_one():
 def test_late_pmus_and_wrong_clocks_make_no_fault_of_a_switching(sequence, spoiled):
     for seed, line in enumerate(("3-18", "4-14", "17-18", "16-17")):
         clean = recorded(scenario(line=line, sequence=sequence), 1.5)
-        assert faults_in(degrade(clean, spoiled, np.random.default_rng(seed))) == []
+        found = replay(shipped(), degrade(clean, spoiled, np.random.default_rng(seed)))[1]
+        assert [one.kind for one in found] == ["branch-open"] * (sequence == "line-switching")
 
 
 def test_one_pole_alone_clears_a_fault():

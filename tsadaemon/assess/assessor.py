@@ -11,8 +11,10 @@ from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.evidence import Evidence, Examiner
 from tsadaemon.assess.fusion import Fusion, signs_of
 from tsadaemon.assess.message import Assessment, Forecast, Scores
+from tsadaemon.assess.wording import aftermath
 from tsadaemon.cores import side_by_side
 from tsadaemon.detection.disturbance import Disturbance
+from tsadaemon.detection.switchings import has_island
 from tsadaemon.estimation.history import EventHistory
 from tsadaemon.estimation.observation import Observation
 from tsadaemon.estimation.pre_fault import TooLittleData
@@ -62,13 +64,15 @@ class Assessor:
         case, seen, outlook = self._bundle.case, evidence.observation, evidence.outlook
         if evidence.motors or evidence.fit.controls.argmax(axis=1).any():
             scores = Scores()  # the networks know the model as it is filed
-        judged = self._fusion.judge(signs_of(evidence, scores.ensemble), self._flaws(seen))
+        judged = self._fusion.judge(
+            signs_of(evidence, scores.ensemble), self._flaws(seen), reasons.poor_fit(case, evidence)
+        )
         verdict, doubts = judged.verdict, judged.doubts
         if evidence.may_be_on and verdict != "unstable":
             verdict, doubts = "uncertain", ["the fault may still be on, as with a stuck breaker", *doubts]
 
-        topology, origin_ns = seen.explanation.topologies[0], evidence.before.lead_in.origin_ns
-        after = reasons.aftermath(case, disturbances)
+        origin_ns = evidence.before.lead_in.origin_ns
+        after = "even if the fault is cleared now" if seen.fault_on else aftermath(disturbances, case)
         ahead = case.buses_of(outlook.ahead)
         peak_deg = float(np.degrees(outlook.peak_rad))
         if verdict == "stable":
@@ -79,20 +83,16 @@ class Assessor:
         elif verdict == "unstable":
             reason = f"The machines will probably lose synchronism, {after}."
         else:
-            why = doubts[0] if doubts else "the swing is too close to the limit to call"
+            why = doubts[0] if doubts else reasons.why_undecided(case, evidence)
             reason = f"The machines may lose synchronism {after}: {why}."
         if not self._bundle.networks_fit:
             reason += " The look-ahead judges alone: the networks were not trained on this topology."
-        opened = next((one.element for one in disturbances if one.kind == "branch-open"), None)
-        line = topology.faulted_branch if seen.fault_on and opened is None else opened
         return Assessment(
             verdict,
             reason,
             judged.p_unstable,
             Scores(scores.fl_cnn, scores.tcn_gru, scores.ensemble, judged.lookahead),
             msgspec.structs.replace(self.history.quality(), doubts=doubts),
-            None if line is None else case.branch_buses(line),
-            None if line is None else case.branches[line].circuit,
             round(peak_deg, 1),
             None if outlook.slip_s is None else origin_ns + round(outlook.slip_s * NS),
             ahead or None,
@@ -102,6 +102,8 @@ class Assessor:
     def _flaws(self, seen: Observation) -> list[str]:
         """What rules out `stable`, however small the probability."""
         flaws = []
+        if has_island(self._bundle.case, seen.explanation.topologies[0]):
+            flaws.append("the grid has split, and only its main part is assessed")
         if self.history.slow_filter:
             flaws.append("the PMUs settle too slowly for this window, as M-class ones do")
         if not seen.fault_on and seen.is_last[seen.rows].sum() < 2:

@@ -1,6 +1,5 @@
 """An event's disturbances and frames, in bounded memory however long it stays open."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from tsadaemon.detection.disturbance import Disturbance, Findings
@@ -28,23 +27,13 @@ class Episode:
 
     def __init__(self, stream: Ring, start_ns: int) -> None:
         self.start_ns, self._stream = start_ns, stream
-        self.detected: list[Disturbance] = []
-        self._named: Sequence[Disturbance] = ()  # as the last assessment understood those detected by then
-        self._named_until_ns = -1
+        self.disturbances: list[Disturbance] = []
         self.buffer = Ring(stream.layout, (LEAD_IN_NS + LONGEST_EPISODE_NS) / NS)
-
-    @property
-    def disturbances(self) -> list[Disturbance]:
-        return [*self._named, *(one for one in self.detected if one.t_ns > self._named_until_ns)]
 
     @property
     def last_ns(self) -> int:
         """The last switching so far."""
-        return max((one.last_ns for one in self.detected), default=self.start_ns)
-
-    def rename(self, named: Sequence[Disturbance] | None) -> None:
-        self._named = named or ()
-        self._named_until_ns = self.detected[-1].t_ns + SAME_SWITCHING_NS if named and self.detected else -1
+        return max((one.last_ns for one in self.disturbances), default=self.start_ns)
 
     def recording(self, until_ns: int) -> Recording:
         """From the lead-in to `until_ns`, or to the longest that an episode keeps."""
@@ -69,20 +58,20 @@ class Event:
 
     @property
     def fault_on(self) -> Disturbance | None:
-        return next((one for one in self.episode.detected if one.is_on), None)
+        return next((one for one in self.episode.disturbances if one.is_on), None)
 
     def note(self, findings: Findings, is_settled: bool) -> None:
         """`is_settled`: the grid is quiet enough for a new disturbance to be assessed by itself."""
         episode, floor_ns = self.episode, self._earlier[-1].t_ns + SAME_SWITCHING_NS if self._earlier else 0
         told = [one for one in findings.disturbances if one.t_ns > floor_ns]
-        known_ns = episode.detected[-1].t_ns + SAME_SWITCHING_NS if episode.detected else 0
+        known_ns = episode.disturbances[-1].t_ns + SAME_SWITCHING_NS if episode.disturbances else 0
         new = [one for one in told if one.t_ns > known_ns]
         if new and not self.fault_on and self._stands_alone(new[0].t_ns, is_settled):
             self._begin_episode(new[0].t_ns)
             episode, told = self.episode, new
-        episode.detected = [one for one in episode.detected if one.t_ns < findings.from_ns] + told
-        if episode.detected:
-            episode.start_ns = episode.detected[0].t_ns
+        episode.disturbances = [one for one in episode.disturbances if one.t_ns < findings.from_ns] + told
+        if episode.disturbances:
+            episode.start_ns = episode.disturbances[0].t_ns
 
     def recording(self, until_ns: int) -> Recording:
         """The first episode's frames, the present one's and the newest, with gaps where they do not meet."""
@@ -96,7 +85,7 @@ class Event:
     def _stands_alone(self, t_ns: int, is_settled: bool) -> bool:
         episode = self.episode
         is_full = t_ns > episode.start_ns + LONGEST_EPISODE_NS - _ROOM_NS
-        return is_settled or is_full or not episode.detected or t_ns > episode.last_ns + _JOINS_NS
+        return is_settled or is_full or not episode.disturbances or t_ns > episode.last_ns + _JOINS_NS
 
     def _begin_episode(self, start_ns: int) -> None:
         self._first_frames = self._first_frames or self.episode.recording(start_ns - LEAD_IN_NS)

@@ -18,7 +18,7 @@ from tsadaemon.stability.playback import course_through
 
 _ABSURD_RAD = 1e3
 _NOISE_AFTER_PU, _NOISE_DURING_PU = 0.002, 0.004
-_POOR_MACHINE_MISFIT, _POOR_NETWORK_MISFIT = 2.0, 3.0  # noise alone leaves about 1
+POOR_MACHINE_MISFIT, _POOR_NETWORK_MISFIT = 2.0, 3.0  # noise alone leaves about 1
 _POOR_LOAD_MISFIT = 0.3
 # On a large grid, a first verdict that is clear after the first swing does not wait for the whole horizon.
 # The next look, a window later, does.
@@ -82,7 +82,7 @@ class Examiner:
         sight = np.where(topology.online, 1 - own_model.real.min(axis=0), 1.0)
         # Unseen loads that hold their power look like a fault too, but leave the rest fitting well.
         misfit = seen.explanation.misfit / seen.spare
-        fits_poorly = fit.misfit > _POOR_MACHINE_MISFIT or misfit > _POOR_NETWORK_MISFIT
+        fits_poorly = fit.misfit > POOR_MACHINE_MISFIT or misfit > _POOR_NETWORK_MISFIT
         may_be_on = bool(fits_poorly) and not seen.fault_on and looks_faulted(self.history, seen)
         load_misfit = (
             misfit + motors.misfit / seen.spare if motors else seen.explanation.load_misfit / seen.spare

@@ -9,8 +9,8 @@ from tsadaemon.assess.message import Assessment, Outcome
 from tsadaemon.assess.outcome import Objection, Rollcall
 from tsadaemon.assess.revisions import NOT_ASSESSED, Reviser, Revision
 from tsadaemon.assess.verdicts import DataChecks, Verdicts
-from tsadaemon.assess.wording import cause, slip_sentence
-from tsadaemon.detection.disturbance import Findings
+from tsadaemon.assess.wording import aftermath, slip_sentence
+from tsadaemon.detection.disturbance import Disturbance, Findings
 from tsadaemon.detection.hazard_watch import HazardWatch
 from tsadaemon.detection.out_of_step import OutOfStepDetector, PoleSlip
 from tsadaemon.frames.recording import NS, Recording
@@ -82,17 +82,20 @@ class Follower:
         return not (self.reviser.last or self.event.disturbances or self._watch.hazards or self._slip)
 
     def note(self, findings: Findings, now_ns: int) -> None:
-        episode, known = self.event.episode, self.event.episode.detected
+        episode, known = self.event.episode, self.event.episode.disturbances
         self.event.note(findings, self.is_settled)
         if self.event.episode is not episode:
             self._begin_episode()
             self._out_of_step.restart()
-        elif episode.detected == known:
+        elif episode.disturbances == known:
             return
-        fault, detected = self.event.fault_on, self.event.episode.detected
+        fault, detected = self.event.fault_on, self.event.episode.disturbances
         new_ns = [one.last_ns for one in detected if one.last_ns > self._assessed_ns + SAME_SWITCHING_NS]
         if fault:
-            self._verdict_ns, self._look_ns = fault.t_ns + self._longest_ns + _STUCK_STEP_NS, NEVER
+            # An earlier fault's verdict keeps its time, in case the machines are lost already.
+            is_owed = any(one.clear_ns and one.clear_ns > self._assessed_ns for one in detected)
+            owed_ns = self._verdict_ns if is_owed else NEVER
+            self._verdict_ns, self._look_ns = min(owed_ns, self._overdue_ns(fault)), NEVER
             self._window_end_ns = None
         elif new_ns:
             latest_ns = max((one.clear_ns or 0 for one in detected), default=0)
@@ -101,7 +104,6 @@ class Follower:
             self._is_stuck = False
         else:  # only a correction
             self._verdict_ns, self._look_ns = NEVER, now_ns if detected else NEVER
-            self.event.episode.rename(None)
         self.is_settled &= not (fault or new_ns)
         self._acted_ns = min(self._acted_ns, now_ns - 1)
 
@@ -123,7 +125,11 @@ class Follower:
         if now_ns >= min(self._verdict_ns, self._look_ns) and self._waits_for_edge(now_ns):
             pass
         elif now_ns >= self._verdict_ns:
-            is_news = self._look_at_fault(now_ns) if self.event.fault_on else self._give_verdict(now_ns)
+            is_news = (
+                self._look_at_fault(fault, now_ns)
+                if (fault := self.event.fault_on)
+                else self._give_verdict(now_ns)
+            )
         elif now_ns >= self._look_ns:
             is_news = self._look_again(now_ns)
         if self.verdict_due and not is_news:
@@ -163,7 +169,7 @@ class Follower:
         return self._unknown(now_ns, clause)
 
     def _horizon_ns(self) -> int:
-        detected = self.event.episode.detected
+        detected = self.event.episode.disturbances
         # The line that clears a fault does not start the 5 s again.
         cleared = [one.clear_ns for one in detected if one.clear_ns]
         starts = [
@@ -175,7 +181,9 @@ class Follower:
         return max(starts) + HORIZON_NS if starts else 0
 
     def _subject(self) -> str:
-        return "fault" if any(one.kind == "fault" for one in self.event.episode.detected) else "disturbance"
+        return (
+            "fault" if any(one.kind == "fault" for one in self.event.episode.disturbances) else "disturbance"
+        )
 
     def _waits_for_edge(self, now_ns: int) -> bool:
         """Whether to put off what is due, since a switching in the newest frames is not yet understood."""
@@ -210,17 +218,22 @@ class Follower:
         if not is_corrected and (said.verdict == "unstable" or not (is_early or is_drifting)):
             return False
         self._verdicts.reread()
-        found = self._verdicts.assess(now_ns, renames=is_corrected)
+        found = self._verdicts.assess(now_ns)
         leans_unstable = said.verdict == "stable" and (found.p_unstable or 0.0) >= 0.5
-        if found.verdict == "unstable" or leans_unstable:
-            self.event.episode.rename(found.disturbances)
-        elif not self.reviser.has_other_names:
+        if not (found.verdict == "unstable" or leans_unstable or is_corrected):
             return False
         self._take(found)
         return True
 
-    def _look_at_fault(self, now_ns: int) -> bool:
-        """A fault has outlasted the longest that the bundle knows."""
+    def _overdue_ns(self, fault: Disturbance) -> int:
+        """When it has outlasted the longest that the bundle knows."""
+        return fault.t_ns + self._longest_ns + _STUCK_STEP_NS
+
+    def _look_at_fault(self, fault: Disturbance, now_ns: int) -> bool:
+        if now_ns < self._overdue_ns(fault):
+            self._verdict_ns, found = self._overdue_ns(fault), self._verdicts.while_on(now_ns, ended=False)
+            self._said = found if found.verdict == "unstable" else self._said
+            return self._said is found
         self._verdict_ns = now_ns + _STUCK_STEP_NS - _MS if now_ns < self._horizon_ns() else NEVER
         said, was_stuck, self._is_stuck = self._said, self._is_stuck, True
         if said.verdict != "unstable":
@@ -229,7 +242,10 @@ class Follower:
 
     def _take(self, found: Assessment) -> None:
         """A switching may save the machines, so its verdict replaces the last. A further fault cannot."""
-        said, faults = self._said, [one.is_on for one in self.event.episode.detected if one.kind == "fault"]
+        said, faults = (
+            self._said,
+            [one.is_on for one in self.event.episode.disturbances if one.kind == "fault"],
+        )
         may_lower, self._faults_assessed = faults == self._faults_assessed and not any(faults), faults
         if said is NOT_ASSESSED or found.verdict == "unstable" or (may_lower and found.verdict == "stable"):
             self._said = found
@@ -287,7 +303,8 @@ class Follower:
             )
         reason, after_s = "The machines are in step.", (now_ns - self._horizon_ns() + HORIZON_NS) / NS
         if disturbances := self.event.episode.disturbances:
-            reason = f"Every machine at risk is in step {after_s:.0f} s {cause(disturbances)}."
+            after = aftermath(disturbances, self._bundle.case)
+            reason = f"Every machine at risk is in step {after_s:.0f} s {after}."
         self._said = replace(said, reason=reason)
 
     def _unknown(self, now_ns: int, because: str) -> Revision:
@@ -302,7 +319,7 @@ class Follower:
         slip, found = self._slip, self._said
         machines = slip.machines if slip.all_seen else found.machines or slip.machines
         slip_ns = slip.apart_ns if self.reviser.last or not found.slip_ns else found.slip_ns
-        reason = slip_sentence(slip, machines, self.event.disturbances)
+        reason = slip_sentence(slip, machines, self.event.disturbances, self._bundle.case)
         self._said = replace(
             found,
             verdict="unstable",

@@ -61,12 +61,12 @@ class PlainFollower:
 
     def _window_end(self) -> int | None:
         episode = self.event.episode
-        if episode.detected and not self.event.fault_on:
+        if episode.disturbances and not self.event.fault_on:
             self._window_end_ns = self._window_end_ns or self._ring.first_from(episode.last_ns + _WINDOW_NS)
         return self._window_end_ns
 
     def _publish(self, now_ns: int, outcome: Outcome | None = None) -> Revision:
-        sags, self._has_news = self.event.episode.detected, False
+        sags, self._has_news = self.event.episode.disturbances, False
         found = Assessment("unassessable", sag_sentence(sags[-1])) if sags else NOT_ASSESSED
         end_ns = self._window_end()
         return self.reviser.revise(

@@ -89,8 +89,8 @@ class Fusion:
         trusting = self.lookahead_weight * lookahead + self.ensemble_weight * signs.ensemble
         return lookahead, trust * trusting + (1 - trust) * signs.ensemble
 
-    def judge(self, signs: Signs, flaws: list[str]) -> Judgement:
-        """`flaws` in the data, like a conflict, rule out `stable`."""
+    def judge(self, signs: Signs, flaws: list[str], poor_fit: str) -> Judgement:
+        """`flaws` in the data, like a conflict, rule out `stable`. `poor_fit` words that doubt."""
         lookahead, p, ensemble = map(float, probability_of(np.array([*self.log_odds(signs), signs.ensemble])))
         doubts = list(flaws)
         if min(ensemble, lookahead) < 1 - _SURE and max(ensemble, lookahead) > _SURE:
@@ -101,7 +101,7 @@ class Fusion:
             may_hold &= lookahead < 10 * self.stable_below and bool(signs.machine_misfit < _NO_FIT)
             is_hidden = signs.unseen + signs.blur > 0.3
             hidden = "the PMUs that report see too little of the machines at risk"
-            doubts.append(hidden if is_hidden else "the grid's model fits these measurements poorly")
+            doubts.append(hidden if is_hidden else poor_fit)
         # Under doubt, an alarm is critical only if it is near certain and the two opinions agree.
         will_slip = p > _SURE and min(lookahead, ensemble) >= 0.5 if doubts else p > self.unstable_above
         return Judgement(

@@ -117,10 +117,7 @@ class Assessment:
     p_unstable: float | None = None
     scores: Scores = field(default_factory=Scores)
     quality: Quality = field(default_factory=Quality)
-    line: tuple[int, int] | None = None
-    circuit: str | None = None
     peak_spread_deg: float | None = None
     slip_ns: int | None = None
     machines: list[int] | None = None
     forecast: Forecast | None = None
-    disturbances: tuple[Disturbance, ...] | None = None  # as now understood, where that differs

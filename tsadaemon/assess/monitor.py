@@ -228,7 +228,7 @@ class Monitor:
         revisions.append(revision)
         now_ns = int(revision.recording.t_ns[-1])
         if revision.final:
-            if self._follower and (detected := self._follower.event.episode.detected):
+            if self._follower and (detected := self._follower.event.episode.disturbances):
                 self._closed_ns = detected[-1].t_ns + SAME_SWITCHING_NS
             self._follower = None
             if self.watch.hazards:  # out of sight; they must be measured anew to open another event
@@ -267,7 +267,7 @@ class Monitor:
 
 
 def _count_faults(event: Event) -> int:
-    return sum(one.kind == "fault" for one in event.episode.detected)
+    return sum(one.kind == "fault" for one in event.episode.disturbances)
 
 
 def warm_up(bundle: Bundle | None) -> None:

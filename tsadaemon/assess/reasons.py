@@ -2,47 +2,24 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from tsadaemon.assess.evidence import POOR_MACHINE_MISFIT, Evidence
+from tsadaemon.assess.wording import duration
 from tsadaemon.detection.disturbance import Disturbance
 from tsadaemon.grid.case import Case
-from tsadaemon.words import MOST_NAMED, listed, name_machines
+from tsadaemon.stability.fitting import Controls
+from tsadaemon.stability.look_ahead import LADDER
+from tsadaemon.words import MOST_NAMED, name_machines
 
-
-def aftermath(case: Case, disturbances: Sequence[Disturbance]) -> str:
-    """What the grid has been left without, as a phrase like `after the loss of line 26-29`."""
-    if any(one.is_on for one in disturbances):
-        return "even if the fault is cleared now"
-    lost: dict[tuple[str, int | None], str] = {}
-    closed = []
-    for one in disturbances:
-        if one.kind == "branch-open" and one.element is not None:
-            lost["branch", one.element] = _name_branch(case, one.element)
-        elif one.kind == "branch-close" and one.element is not None:
-            verb = "reclosing" if lost.pop(("branch", one.element), None) else "closing"
-            closed.append(f"{verb} of {_name_branch(case, one.element)}")
-        elif one.kind == "unit-trip" and one.element is not None:
-            lost["unit", one.element] = f"unit {case.machine_names[one.element]}"
-        elif one.kind == "load-loss":
-            lost["load", None] = (
-                f"{sum(each.mw or 0 for each in disturbances if each.kind == one.kind):.0f} MW of load"
-            )
-    if lost:
-        *others, last = lost.values()
-        names = (
-            listed([*others, last])
-            if len(others) >= MOST_NAMED
-            else " and ".join(filter(None, [", ".join(others), last]))
-        )
-        return f"after the loss of {names}"
-    return f"after the {closed[-1]}" if closed else "after a fault that tripped no line"
+_CLOSE = 0.06  # of the swing: a limit within this much of the best estimate is too close to call
+_WRONG_FILE = 0.04  # σ of the fitted parameters, from which the files count as wrong
+_LIKELY = 0.9
 
 
 def cannot_assess(disturbances: Sequence[Disturbance], why: str) -> str:
     subject = "fault" if any(one.kind == "fault" for one in disturbances) else "disturbance"
     return f"The {subject} cannot be assessed: {why}."
-
-
-def _name_branch(case: Case, branch: int) -> str:
-    return f"{'line' if case.branches[branch].is_line else 'transformer'} {case.branch_name(branch)}"
 
 
 def will_slip(ahead: list[int], behind: list[int], in_s: float, after: str) -> str:
@@ -52,9 +29,42 @@ def will_slip(ahead: list[int], behind: list[int], in_s: float, after: str) -> s
         who = f"{name_machines(ahead).capitalize()} will slip"
     if in_s < 0.005:
         return f"{who} at once, {after}."
-    delay = f"{round(in_s * 1e3, -1):.0f} ms" if in_s < 0.995 else f"{in_s:.1f} s"
-    return f"{who} in about {delay}, {after}."
+    return f"{who} in about {duration(in_s)}, {after}."
 
 
 def will_hold(peak_deg: float, after: str) -> str:
     return f"The machines will stay in step {after}, with a peak spread of about {peak_deg:.0f}°."
+
+
+def poor_fit(case: Case, evidence: Evidence) -> str:
+    """Names the plants that no change to their parameters or controls can explain."""
+    misfits = evidence.fit.misfits
+    # A plant's neighbours inherit a little of its error.
+    if buses := case.buses_of(misfits > max(POOR_MACHINE_MISFIT, misfits.max() / 10)):
+        plants = name_machines(buses).replace("machine", "plant")
+        return f"{plants} did not behave as {'their models say' if len(buses) > 1 else 'its model says'}"
+    return "the grid's model fits these measurements poorly"
+
+
+def why_undecided(case: Case, evidence: Evidence) -> str:
+    """Where nothing is wrong with the data or the fit, what leaves the outcome open."""
+    outlook, fit, (best, *rivals) = (
+        evidence.outlook,
+        evidence.fit,
+        evidence.observation.explanation.topologies,
+    )
+    if len(set(outlook.ladder[abs(LADDER) < _CLOSE])) > 1:
+        return "the swing is too close to the limit to call"
+    if evidence.motors:
+        return "it depends on how the motors in the load recover"
+    if buses := case.buses_of(fit.controls[:, Controls.AS_FILED] < _LIKELY):
+        return f"the controls of {name_machines(buses)} may be switched off"
+    if any(
+        each.is_rival_of(best) and not np.array_equal(each.in_service, best.in_service) for each in rivals
+    ):
+        return "the PMUs do not show for certain which branches are open"
+    if fit.parameter_sigma > _WRONG_FILE:
+        return f"the machines' parameters seem to be {fit.parameter_sigma:.0%} off those in the files"
+    if (best.loads != best.before.loads).any() or evidence.observation.explanation.load_mix.any():
+        return "it depends on how the loads follow their voltage"
+    return "the swing is too close to the limit to call"

@@ -10,7 +10,8 @@ from tsadaemon.assess.analyst import Analyst
 from tsadaemon.assess.event import Episode
 from tsadaemon.assess.message import Assessment
 from tsadaemon.assess.outcome import Rollcall
-from tsadaemon.frames.recording import Recording
+from tsadaemon.assess.wording import duration, fault_name
+from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.words import name_machines
 
 _UNSURE = 0.2  # about the share of faults that are unstable: bad data cannot show a smaller risk
@@ -44,18 +45,14 @@ class Verdicts:
     def prepare(self, now_ns: int) -> None:
         if self._prepares and not self._checks.refusal:
             try:
-                self._assessor.prepare(self._episode.recording(now_ns), self._episode.detected)
+                self._assessor.prepare(self._episode.recording(now_ns), self._episode.disturbances)
             except Exception:  # it is tried again for the verdict, which then says what failed
                 self._prepares = False
 
     def while_on(self, now_ns: int, ended: bool) -> Assessment:
-        fault = next(one for one in self._episode.detected if one.is_on)
-        on_ms = (now_ns - fault.t_ns) / 1e6
-        state = (
-            f"The data ends {on_ms:.0f} ms into the fault"
-            if ended
-            else f"The fault is still on after {on_ms:.0f} ms"
-        )
+        fault = next(one for one in self._episode.disturbances if one.is_on)
+        on, named = duration((now_ns - fault.t_ns) / NS), fault_name(fault)
+        state = f"The data ends {on} into the {named}" if ended else f"The {named} is still on after {on}"
         found = self.assess(now_ns)
         if found.verdict == "unstable":
             who = name_machines(found.machines) if found.machines else "a machine"
@@ -63,15 +60,12 @@ class Verdicts:
         advice = "its clearing was not seen" if ended else "a breaker may be stuck"
         return Assessment("unassessable", f"{state}: {advice}.", quality=found.quality)
 
-    def assess(self, until_ns: int, renames: bool = True) -> Assessment:
-        """With `renames`, the episode takes over the assessor's account of its disturbances."""
+    def assess(self, until_ns: int) -> Assessment:
         episode = self._episode
-        if renames:
-            episode.rename(None)
         if self._checks.refusal:
             return Assessment("unassessable", self._checks.refusal)
         try:
-            found = self._assessor.assess(episode.recording(until_ns), episode.detected)
+            found = self._assessor.assess(episode.recording(until_ns), episode.disturbances)
         except Exception as error:
             logging.getLogger(__name__).exception("the assessment of %s failed", self._event_id)
             return Assessment(
@@ -79,12 +73,9 @@ class Verdicts:
             )
         self._rollcall.note(found)
         doubts = list(self._checks.doubts)
-        if found.verdict == "stable" and any(one.in_gap for one in episode.detected):
+        if found.verdict == "stable" and any(one.in_gap for one in episode.disturbances):
             doubts.append("The fault began or was cleared during a gap in the data.")
-        found = _doubted(found, doubts) if doubts else found
-        if renames:
-            episode.rename(found.disturbances)
-        return found
+        return _doubted(found, doubts) if doubts else found
 
 
 def _doubted(found: Assessment, doubts: list[str]) -> Assessment:
@@ -94,7 +85,5 @@ def _doubted(found: Assessment, doubts: list[str]) -> Assessment:
     guess = f"it is only a guess that the grid is {found.verdict}"
     result = "whether the grid is stable cannot be told" if found.verdict == "uncertain" else guess
     reason = f"{doubts[0].removesuffix('.')}, so {result}."
-    if found.quality.doubts:  # nor does the model fit, so what it makes of the disturbances is a guess too
-        found = replace(found, disturbances=None)
     p_unstable = min(max(found.p_unstable or 0.0, _UNSURE), 1 - _UNSURE)
     return replace(found, verdict="uncertain", reason=reason, quality=quality, p_unstable=p_unstable)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from tsadaemon.detection.disturbance import Disturbance
 from tsadaemon.detection.hazard import Hazard
 from tsadaemon.detection.out_of_step import PoleSlip
+from tsadaemon.grid.case import Case
 from tsadaemon.words import MOST_NAMED, listed, name_machines
 
 _MOST_TOLD = 3  # disturbances in one sentence
@@ -68,12 +69,16 @@ def hazards_ended(hazards: Sequence[Hazard]) -> str:
     return f"{_joined([names[hazard.kind] for hazard in hazards]).capitalize()} {verb} ended."
 
 
-def slip_sentence(slip: PoleSlip, machines: Sequence[int], disturbances: Sequence[Disturbance]) -> str:
+def slip_sentence(
+    slip: PoleSlip, machines: Sequence[int], disturbances: Sequence[Disturbance], case: Case | None = None
+) -> str:
     who = "Part of the grid has"
     if machines:
         who = f"{name_machines(list(machines)).capitalize()} {'have' if len(machines) > 1 else 'has'}"
     seen = f" at {slip.pmu}" if slip.pmu else ""
-    return f"{who} lost synchronism, {cause(disturbances)}: the slip is measured{seen}, not predicted."
+    return (
+        f"{who} lost synchronism, {aftermath(disturbances, case)}: the slip is measured{seen}, not predicted."
+    )
 
 
 def sag_sentence(sag: Disturbance) -> str:
@@ -81,33 +86,53 @@ def sag_sentence(sag: Disturbance) -> str:
     return f"The voltage sagged to {sag.depth_pu:.2f} pu{lasting}; with no bundle, stability is not assessed."
 
 
-def cause(disturbances: Sequence[Disturbance]) -> str:
+def aftermath(disturbances: Sequence[Disturbance], case: Case | None = None) -> str:
     """What the grid has been left without, as a phrase like `after the loss of line 26-29`."""
     lost: dict[object, str] = {}
+    closed = []
     for one in disturbances:
         if one.kind == "branch-open" and one.buses:
-            lost[one.buses, one.circuit] = "line {}-{}".format(*one.buses)
+            lost[one.buses, one.circuit] = _branch_name(one, case)
         elif one.kind == "branch-close":
-            lost.pop((one.buses, one.circuit), None)
+            verb = "reclosing" if lost.pop((one.buses, one.circuit), None) else "closing"
+            closed.append(f"{verb} of {_branch_name(one, case)}")
         elif one.kind == "unit-trip" and one.buses:
-            lost[one.buses] = f"machine {one.buses[0]}"
+            name = case.machine_names[one.element] if case and one.element is not None else one.buses[0]
+            lost[name] = f"unit {name}"
         elif one.kind == "load-loss":
-            lost["load"] = "load"
-    if lost:
-        names = list(lost.values())
-        return (
-            f"after the loss of {_joined(names) if len(names) <= _MOST_TOLD else listed(names, _MOST_TOLD)}"
-        )
-    if any(one.kind == "fault" for one in disturbances):
-        return "after the fault"
-    return "after the switching" if disturbances else "with no fault before it"
+            mw = sum(each.mw or 0 for each in disturbances if each.kind == one.kind)
+            lost["load"] = f"{mw:.0f} MW of load"
+    if names := list(lost.values()):
+        return f"after the loss of {_joined(names, _MOST_TOLD)}"
+    if closed:
+        return f"after the {closed[-1]}"
+    faults = [one for one in disturbances if one.kind == "fault"]
+    return f"after the {fault_name(faults[-1])}" if faults else "with no fault before it"
+
+
+def fault_name(fault: Disturbance) -> str:
+    return ("fault", "fault at bus {}", "fault on {}-{}")[len(fault.buses)].format(*fault.buses)
+
+
+def duration(seconds: float) -> str:
+    return f"{round(seconds * 1e3, -1):.0f} ms" if seconds < 0.995 else f"{seconds:.1f} s"
+
+
+def _branch_name(one: Disturbance, case: Case | None) -> str:
+    if not case or one.element is None:
+        return "line {}-{}".format(*one.buses)
+    return (
+        f"{'line' if case.branches[one.element].is_line else 'transformer'} {case.branch_name(one.element)}"
+    )
 
 
 def _place(hazard: Hazard) -> str:
     names = [str(name) for name in hazard.buses or hazard.pmus]
-    text = _joined(names) if len(names) <= MOST_NAMED else listed(names, MOST_NAMED)
+    text = _joined(names)
     return f"bus{'es' * (len(names) > 1)} {text}" if hazard.buses else text
 
 
-def _joined(names: Sequence[str]) -> str:
+def _joined(names: Sequence[str], most: int = MOST_NAMED) -> str:
+    if len(names) > most:
+        return listed(names, most)
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]

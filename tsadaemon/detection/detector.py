@@ -37,7 +37,7 @@ _LEAD_IN_GAP_CYCLES = 1.9  # before the frame at which J jumped
 _GAP_CYCLES = 4.5  # of silence around an edge, past which its time is a guess
 _FIRST_EDGE_NS = NS // 8  # from the end of the lead-in
 _SAME_EDGE_CYCLES = 1.2
-_EARLIER_ROWS = 4
+_EARLIER_ROWS, _SECOND_LOOK_CYCLES = 4, 3
 
 
 class ResidualDetector:
@@ -55,7 +55,7 @@ class ResidualDetector:
         self._episode: Episode | None = None
         self._announced_ns: int | None = None  # what findings have said of the episode begins here
         self._swings_until_ns = self._calm_from_ns = 0
-        self._is_second_look = False
+        self._second_look_ns = 0  # an episode that begins by then only finishes the last one's work
 
     @property
     def busy(self) -> bool:
@@ -64,7 +64,7 @@ class ResidualDetector:
     @property
     def timing_edge(self) -> bool:
         episode = self._episode
-        if not episode or self._is_second_look:
+        if not episode or episode.onset_ns <= self._second_look_ns:
             return False
         if episode.fault_on:
             return self._announced_ns is None
@@ -89,7 +89,7 @@ class ResidualDetector:
     def _step(self, row: int, stop: int) -> tuple[int, Findings | None]:
         """Read one row or more. Returns the next one."""
         ring, live = self._ring, self.live
-        if not self._episode:
+        if not (self._episode or (live and live.is_unsure)):
             if ring.t_ns.item(row) > self._review_ns:
                 self._review(row)
                 return row + 1, self._take(row) if self.live else None
@@ -108,7 +108,11 @@ class ResidualDetector:
         assert self.live
         raw, findings = self._ring.phasors[row], None
         now_ns = self.now_ns = self._ring.t_ns.item(row)
-        if self.live.estimate(raw) or (self._episode and self._episode.wants_explaining(now_ns)):
+        if (
+            self.live.estimate(raw)
+            or self.live.is_unsure
+            or (self._episode and self._episode.wants_explaining(now_ns))
+        ):
             self._explain(row)
         if self._episode and self._episode.strikes_again(now_ns):
             findings = self._settle(self._ring.t_ns.item(row - 1), until_ns=now_ns - 2 * self._cycle)
@@ -166,7 +170,14 @@ class ResidualDetector:
         self._told, self._open.fault_on_ns, self._announced_ns = self._open, start_ns, start_ns
         self._test_filter(self._open, start_ns)
         episode.rings = self._open.slow_filter
-        return Findings(start_ns, (Disturbance("fault", start_ns, depth_pu=episode.depth_pu),))
+        buses = self._buses_of(episode.peak.branch, episode.peak.bus)
+        return Findings(start_ns, (Disturbance("fault", start_ns, buses, depth_pu=episode.depth_pu),))
+
+    def _buses_of(self, branch: int | None, bus: int | None) -> tuple[int, ...]:
+        case = self._model.case
+        if branch is not None:
+            return case.branch_buses(branch)
+        return () if bus is None else (int(case.bus_numbers[bus]),)
 
     def _settle(self, now_ns: int, until_ns: int | None = None) -> Findings | None:
         """End the episode, on the frames up to `until_ns`."""
@@ -187,9 +198,10 @@ class ResidualDetector:
         live.discard(history.set_aside)
         live.set_network(best.in_service, best.online, best.loads)
         # What the new network leaves unexplained gets a second look, in case a switching was under way.
-        self._is_second_look = best is not known and not self._is_second_look
         live.usual = episode.usual
-        if not self._is_second_look:
+        if best is not known and episode.onset_ns > self._second_look_ns:
+            self._second_look_ns = now_ns + _SECOND_LOOK_CYCLES * self._cycle
+        else:
             live.tolerate(self._ring.between(now_ns, now_ns).phasors[0])
         self._swings_until_ns = max(
             self._swings_until_ns, now_ns + (SWING_NS if disturbances else round(SPAN_S * NS))
@@ -207,10 +219,10 @@ class ResidualDetector:
         if episode.rings:
             times, stopped_ns = {}, until_ns
         start_ns, clear_ns = fault or (episode.start_ns(), None)
-        if clear_ns and episode.branch is not None:  # the last end's own current has the cleanest edge
+        if clear_ns and episode.peak.branch is not None:  # the last end's own current has the cleanest edge
             ends = [
                 times[k]
-                for k in self._model.branch_channels[episode.branch].tolist()
+                for k in self._model.branch_channels[episode.peak.branch].tolist()
                 if k in times and history.is_whole(k, times[k])
             ]
             if ends and max(ends) > clear_ns - _SAME_EDGE_CYCLES * self._cycle:
@@ -231,7 +243,7 @@ class ResidualDetector:
             history.topologies,
             identify(self._model, history.before.impedances, history.topologies, seen),
         )
-        best, case = history.topologies[0], self._model.case
+        best = history.topologies[0]
         found = list(switchings(history, times, clear_ns or start_ns, clear_ns))
         if not (fault or found or (best.previous and (best.loads != best.previous.loads).any())):
             history.topologies = known
@@ -239,11 +251,7 @@ class ResidualDetector:
         self._test_filter(history, start_ns)
         if clear_ns:
             self._calm_from_ns = start_ns + SWING_NS
-            buses: tuple[int, ...] = (
-                () if best.faulted_bus is None else (int(case.bus_numbers[best.faulted_bus]),)
-            )
-            if best.faulted_branch is not None:
-                buses = case.branch_buses(best.faulted_branch)
+            buses = self._buses_of(best.faulted_branch, best.faulted_bus)
             found.insert(
                 0, Disturbance("fault", start_ns, buses, clear_ns=clear_ns, depth_pu=episode.depth_pu)
             )
@@ -260,7 +268,7 @@ class ResidualDetector:
 
     def _test_filter(self, history: EventHistory, start_ns: int) -> None:
         """Only the first edge has a still grid before it to be told from."""
-        if start_ns - history.t_ns[0] < _FIRST_EDGE_NS:
+        if start_ns - history.t_ns[0] < _FIRST_EDGE_NS and not history.edges_ns:
             rows = self._ring.between(
                 start_ns - round(SPAN_S * NS), min(start_ns + 3 * self._cycle, self.now_ns)
             )
@@ -274,7 +282,7 @@ class ResidualDetector:
         if now_ns - ring.t_ns.item(first) < _ARMING_NS and row - first < 3 * _EARLIER_ROWS:
             self._review_ns = now_ns if row == first or not live else now_ns + _ARMING_NS
             return
-        self._review_ns, self._is_second_look = now_ns + _REVIEW_NS, False
+        self._review_ns = now_ns + _REVIEW_NS
         if self._told and now_ns - self._told.t_ns[0] < 2 * _LONGEST_SWING_NS:
             self._catch_up(self._told, now_ns - 1)  # before the ring forgets them
         if live and not self._is_stale(live, row):
@@ -295,7 +303,7 @@ class ResidualDetector:
 
     def _fitted(self, end_ns: int) -> LiveEstimate | None:
         rows = self._ring.between(end_ns - round(SPAN_S * NS), end_ns)
-        earlier = self.live.before.states if self.live and not self._open else []
+        earlier = self.live.before if self.live and not self._open else None
         try:
             return LiveEstimate(self._model, pre_fault_state(self._model, self.prior, rows, end_ns, earlier))
         except TooLittleData:

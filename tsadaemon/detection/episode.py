@@ -26,6 +26,7 @@ _LEFTOVERS = {(True, True): 0.0, (True, False): 0.5, (False, True): 0.25, (False
 _SUDDEN_FALL, _FALL_CYCLES = 0.78, 3.1  # to this share within so many cycles: a breaker has opened
 _ELSEWHERE = 0.06  # of its peak: so little, at another place, is a matter of its own
 _RETURNING = 0.4  # of its peak, to be a fault again: less may be a filter's ringing
+_FITS_OPEN, _STEP_GROWTH = 0.01, 2.5  # a clearing's factors on that J, and on the voltages' speed
 _STANDS_OUT = 8.0  # times the usual J: what a fault must add to it while the grid is swinging
 
 
@@ -44,10 +45,12 @@ class Episode:
         self.has_switching = False  # a branch or a machine is suspected, and not only loads
         self.first_ns: int | None = None  # the first frame with a fault current
         self.over_ns: int | None = None  # the first without it again
-        self.branch: int | None = None  # on which the fault current peaked
+        self.peak = FaultCurrent()
+        self._if_open: list[float] = []  # each frame's J with the faulted branch taken as open
+        self._least_agitation = np.inf  # while the fault is on
         self.rings = False  # the PMUs' filters are known to be long ones
         self.is_certain = False  # it is a fault even if it never clears
-        self.depth_pu, self._peak_pu, self._with_loads = np.inf, 0.0, False
+        self.depth_pu, self._with_loads = np.inf, False
         self._has_fallen = False
         self._clear_ns: int | None = None
 
@@ -66,13 +69,13 @@ class Episode:
         """Whether the frame just estimated shows a new fault, after this episode's has cleared."""
         if self.over_ns is None or self._is_pausing(now_ns):
             return False
-        current = fault_currents(self._live)[self._with_loads]
-        return current.is_fault and current.pu > _RETURNING * self._peak_pu
+        current = self._fault_currents()[self._with_loads]
+        return current.is_fault and current.pu > _RETURNING * self.peak.pu
 
     def note(self, now_ns: int) -> None:
         """Take in the frame just estimated."""
         live, is_pausing = self._live, self._is_pausing(now_ns)
-        firm, loose = currents = fault_currents(live)
+        firm, loose = currents = self._fault_currents()
         self._t_ns.append(now_ns)
         self._currents.append(currents)
         self._anomalies.append(float(abs(live.anomalies[0]).sum()))
@@ -87,8 +90,7 @@ class Episode:
             self.over_ns = self._clear_ns = None
         if self.first_ns is not None and self.over_ns is None:
             current = currents[self._with_loads]
-            if current.pu > self._peak_pu:
-                self._peak_pu, self.branch = current.pu, current.branch
+            self.peak = max(self.peak, current, key=lambda each: each.pu)
             self.depth_pu = min(self.depth_pu, live.lowest_voltage)
             self.is_certain |= now_ns - self.first_ns >= _TIMED_CYCLES * self._cycle and self._is_plain(
                 current
@@ -125,6 +127,26 @@ class Episode:
     def silence_ns(self, at_ns: int) -> int:
         return timing.silence_ns(np.array(self._t_ns), at_ns)
 
+    def _fault_currents(self) -> tuple[FaultCurrent, FaultCurrent]:
+        """A machine hidden behind the fault swings unseen, and its old EMF goes on feeding a cleared fault.
+
+        So a current that is not measured is over once the voltages have stepped, and the frame fits with the
+        branch open and any EMFs.
+        """
+        currents, branch = fault_currents(self._live), self.peak.branch
+        if branch is None or currents[self._with_loads].is_measured:
+            return currents
+        if_open = self._live.residual_without(branch)
+        is_open = if_open < _FITS_OPEN * np.median(self._if_open or 0.0)
+        has_stepped = self._live.agitation > _STEP_GROWTH * self._least_agitation
+        if is_open and has_stepped and currents[self._with_loads].branch == branch:
+            self._least_agitation = 0.0
+            return FaultCurrent(), FaultCurrent()
+        if self.fault_on:
+            self._if_open.append(if_open)
+            self._least_agitation = min(self._least_agitation, self._live.agitation)
+        return currents
+
     def _begins(self, current: FaultCurrent) -> bool:
         is_drawn = current.is_drawn or (self.is_calm and self._live.departure > _CERTAIN_SAG_PU)
         stands_out = current.pu**2 > _STANDS_OUT * (self.usual + CHANCE) * current.sigma_pu**2
@@ -143,15 +165,14 @@ class Episode:
             each[self._with_loads].pu for each in self._currents[min(rows, len(self._t_ns) - 2) :]
         )
         self._has_fallen |= current.pu < _SUDDEN_FALL * recent_pu and not current.is_dead
+        is_drawn = current.is_drawn or (current.is_measured and current.branch is not None)
         leftover = (
-            _LEFTOVERS[current.is_measured, current.is_drawn]
-            if self._has_fallen and not current.is_dead
-            else 0.0
+            _LEFTOVERS[current.is_measured, is_drawn] if self._has_fallen and not current.is_dead else 0.0
         )
-        if current.branch != self.branch or self.rings:
+        if current.branch != self.peak.branch or self.rings:
             leftover = max(leftover, _ELSEWHERE)
         # A frame that shows too little to be sure of the fault does not show that it is over.
-        return current.pu < max(min(current.least_pu, self._peak_pu / 2), leftover * self._peak_pu)
+        return current.pu < max(min(current.least_pu, self.peak.pu / 2), leftover * self.peak.pu)
 
     def _is_pausing(self, now_ns: int) -> bool:
         if self.over_ns is None:
@@ -160,11 +181,11 @@ class Episode:
 
     def _resumes(self, current: FaultCurrent) -> bool:
         share = (
-            _ELSEWHERE * (current.branch != self.branch)
+            _ELSEWHERE * (current.branch != self.peak.branch)
             if current.is_measured and not self.rings
             else _RETURNING
         )
-        return current.is_fault and current.pu > share * self._peak_pu
+        return current.is_fault and current.pu > share * self.peak.pu
 
     def _fault_sizes(self) -> np.ndarray:
         return np.array([currents[self._with_loads].pu for currents in self._currents])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tsadaemon.arrays import Phasors
 from tsadaemon.estimation.hypotheses import Cause
 from tsadaemon.estimation.live import LiveEstimate
 
@@ -30,6 +31,7 @@ class FaultCurrent(NamedTuple):
     is_measured: bool = False  # every current that makes it up is
     is_dead: bool = False  # the voltage where it flows is deeply sagged
     branch: int | None = None  # that draws the most of it
+    bus: int | None = None  # or else this does
 
     @property
     def is_fault(self) -> bool:
@@ -55,7 +57,7 @@ def fault_currents(live: LiveEstimate) -> tuple[FaultCurrent, FaultCurrent]:
             parts.append(
                 _Part(
                     directions,
-                    (voltage[ends[0]] + voltage[ends[1]]) / 2,
+                    _voltage_along(voltage[ends]),
                     allowance,
                     is_measured,
                     False,
@@ -64,7 +66,9 @@ def fault_currents(live: LiveEstimate) -> tuple[FaultCurrent, FaultCurrent]:
             )
         elif table.cause[place] == Cause.BUS:
             as_load = abs(anomalies[first]) < _STARTING_CURRENT * abs(loads[element] * voltage[element])
-            parts.append(_Part(directions, voltage[element], 0.0, live.seen.loads[element], as_load))
+            parts.append(
+                _Part(directions, voltage[element], 0.0, live.seen.loads[element], as_load, bus=element)
+            )
         first += len(directions)
 
     def total(parts: list[_Part]) -> FaultCurrent:
@@ -84,6 +88,7 @@ def fault_currents(live: LiveEstimate) -> tuple[FaultCurrent, FaultCurrent]:
             bool(largest.is_measured),
             abs(largest.voltage) < _DEEP_SAG_PU,
             largest.branch,
+            largest.bus,
         )
 
     firm = [part for part in parts if not part.as_load]
@@ -98,3 +103,9 @@ class _Part(NamedTuple):
     is_measured: bool
     as_load: bool
     branch: int | None = None
+    bus: int | None = None
+
+
+def _voltage_along(ends: Phasors) -> complex:
+    """The mean size, at the angle of the end nearer a fault: the ends may be half a turn apart."""
+    return complex(abs(ends).mean() * np.exp(1j * np.angle(ends[abs(ends).argmin()])))

@@ -9,6 +9,7 @@ from tsadaemon.detection import timing
 from tsadaemon.detection.disturbance import Disturbance, Kind
 from tsadaemon.estimation.history import EventHistory
 from tsadaemon.estimation.topology import Topology, carries_none
+from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
 
 LEAST_LOAD_LOSS_PU = 0.2  # less is the loads' everyday coming and going
@@ -64,7 +65,7 @@ def switchings(
         return clear_ns if clear_ns and abs(t_ns - clear_ns) < history.cycle_ns / 4 else t_ns
 
     changed = np.flatnonzero(now.in_service != was.in_service).tolist()
-    cut_off = _cut_off_alone(history, now) & ~_cut_off_alone(history, was) if changed else now.online & False
+    cut_off = _cut_off_alone(case, now) & ~_cut_off_alone(case, was) if changed else now.online & False
     last_ns = unseen_ns
     for branch in sorted(changed, key=lambda branch: branch != now.faulted_branch):
         ends = state.voltage[case.ends[branch]]
@@ -77,9 +78,7 @@ def switchings(
         yield Disturbance(
             kind, t_ns, case.branch_buses(branch), case.branches[branch].circuit, branch, mw=carried
         )
-    for machine in np.flatnonzero(
-        was.online & (~now.online | cut_off) & ~_cut_off_alone(history, was)
-    ).tolist():
+    for machine in np.flatnonzero(was.online & (~now.online | cut_off) & ~_cut_off_alone(case, was)).tolist():
         bus = case.machine_buses[machine]
         mw = (state.voltage[bus] * state.current[machine].conj()).real * case.base_mva
         channels = np.flatnonzero((placement.kind == MACHINE_CURRENT) & (placement.element == machine))
@@ -92,11 +91,16 @@ def switchings(
         yield Disturbance("load-loss", unseen_ns, buses, mw=round(float(lost.sum() * case.base_mva), 1))
 
 
-def _cut_off_alone(history: EventHistory, topology: Topology) -> Flags:
+def _cut_off_alone(case: Case, topology: Topology) -> Flags:
     """The machines in a piece of the grid that has no load but their own auxiliaries."""
-    case, state = history.model.case, topology.before
-    pieces = topology.islands(case)
+    state, pieces = topology.before, topology.islands(case)
     own = pieces[case.machine_buses]
     output = np.bincount(own, abs(state.current), pieces.max() + 1)
     drawn = np.bincount(pieces, abs(topology.loads + case.shunt.real))
     return np.asarray((drawn < _AUXILIARY_SHARE * output)[own] & (pieces.max() > 0))
+
+
+def has_island(case: Case, topology: Topology) -> bool:
+    """Whether machines that were joined now run apart, with load of their own."""
+    running = topology.online & case.in_spread & ~_cut_off_alone(case, topology)
+    return bool(np.ptp(topology.islands(case)[case.machine_buses][running]) > 0) if running.any() else False

@@ -13,10 +13,8 @@ from tsadaemon.estimation.observability import observability
 from tsadaemon.estimation.topology import Topology
 from tsadaemon.estimation.tracking import Network
 
-_PLAUSIBLE_COST = 8.0
-_MOST_ROW_MISFIT = (
-    50.0  # a bad channel before the fault has been left out since, and must not condemn the model
-)
+# A bad channel before the fault has been left out since, and must not condemn the model.
+_MOST_ROW_MISFIT = 50.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def explain(
 
 def _blur(model: MeasurementModel, topologies: list[Topology], during: Network, frames: Phasors) -> float:
     for rival in topologies[1:]:
-        if rival.cost < topologies[0].cost + _PLAUSIBLE_COST:
+        if rival.is_rival_of(topologies[0]):
             during = tracking.freed(model, during, *rival.disturbed())
     near = neighbours_of(model.case)
     sigmas = [tracking.terminal_sigmas(model.rows, during, frame, near) for frame in frames]

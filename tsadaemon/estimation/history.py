@@ -29,9 +29,8 @@ class EventHistory:
         self.fault_on_ns: int | None = None  # the start of a fault that is still on
         self.slow_filter = False  # the edges are smeared far beyond two cycles, as by M-class PMUs
         self.t_ns = np.array([before.lead_in.origin_ns])
-        self.phasors: Phasors = (before.lead_in.phasors * before.gains)[
-            None
-        ]  # calibrated; NaN where lost or bad
+        # Calibrated, with NaN where lost or bad.
+        self.phasors: Phasors = (before.lead_in.phasors * before.gains)[None]
         self.set_aside, self._late = np.zeros((2, model.channels), bool)
         self._raw = np.full(model.channels, MISSING, np.complex64)
         self._came, self._bad, self._held = np.zeros((3, model.channels), np.int64)  # counts of frames

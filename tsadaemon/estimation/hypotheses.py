@@ -35,6 +35,7 @@ class Cause(IntEnum):
 _PENALTIES = np.array([4.5, 7.0, 5.0, 6.0, 7.5])
 _TRANSFORMER_PENALTY = 2.0  # more than a line's
 _UNMOVED_PENALTY = 2.0  # of a PMU that still reads what it read before: late or frozen
+_STOPPED_CREDIT = 6.0  # for a machine whose measured current has vanished
 EVIDENCE, CHANCE = 12.0, 30.0  # the two numbers in 12 ln(J + 30)
 LARGEST_CURRENT_PU = 200.0  # the prior σ of a freed current
 _LEAST_GAIN, _MOST_CHOSEN = 12.0, 24
@@ -80,11 +81,12 @@ def best_explanation(
     system: tuple[Phasors, Floats, Phasors],
     residuals: Phasors,
     unmoved: Flags,
+    stopped: Flags,
     previous: list[int],
 ) -> list[int]:
     """The hypotheses, as places in the table, for the `residuals` of a frame with none of them applied.
 
-    `system` is the frame's coefficients, weights and factors. `unmoved` is by PMU.
+    `system` is the frame's coefficients, weights and factors. `unmoved` is by PMU, and `stopped` by machine.
     """
     table, weights, squares = table_of(model), system[1], abs(residuals) ** 2
     searched = _rows_to_search(model, table, squares, previous)
@@ -98,6 +100,7 @@ def best_explanation(
     is_idle = np.add.reduceat(scales.any(axis=1), table.first[:-1]) == 0
     penalties = np.where(is_outside | is_idle, np.inf, _PENALTIES[table.cause])
     penalties[table.cause == Cause.BRANCH] += _TRANSFORMER_PENALTY * ~model.is_line
+    penalties[table.cause == Cause.MACHINE] -= _STOPPED_CREDIT * stopped
     reporting = np.count_nonzero(~is_idle[is_pmu])
     penalties[is_pmu] = np.where(
         unmoved & np.isfinite(penalties[is_pmu]), _UNMOVED_PENALTY, penalties[is_pmu]

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
-from tsadaemon.estimation import least_squares, noise
+from tsadaemon.estimation import least_squares, noise, tracking
 from tsadaemon.estimation.hypotheses import CHANCE, LARGEST_CURRENT_PU, Cause, best_explanation, table_of
 from tsadaemon.estimation.measurement_model import NO_CURRENT_PU, MeasurementModel, Rows
 from tsadaemon.estimation.observability import observability
 from tsadaemon.estimation.pre_fault import PreFaultState
 from tsadaemon.frames.recording import MISSING
-from tsadaemon.grid.placement import VOLTAGE
+from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
 
 JUMP = 1.5  # times the usual J + 30: the least that a hypothesis must explain to earn its penalty
 NOISE_PER_CHANNEL = 0.3  # of J, from a PMU's noise alone
@@ -27,7 +27,8 @@ _STIFF_FLOOR = 3e-6  # of a bus's own admittance: a tighter row would ruin the g
 _ANY_EMF_PU = 0.5  # the σ of an EMF that has no rotor behind it
 _IDLE_SHARE, IDLE_FRAMES = 0.04, 2  # a unit that gives so little of its current, for so long, has tripped
 _OPEN_SHARE = 0.01  # the same, where the current is measured
-_UNMOVED_SIGMAS = 3.0
+_UNMOVED_SIGMAS, _PLAINLY_MOVED_PU = 3.0, 0.03  # a PMU stands still, while other voltages have moved
+_RETESTED_FRAMES = 2  # an edge is smeared over as many
 _SWING_GROWTH = 3.0  # a frame: with nothing switched, the voltages cannot gather speed faster
 _LIVE_PU = 0.5
 _RESIDUAL, _USUAL, _AGITATION, _NEXT_AGITATION, _DEPARTURE = range(5)
@@ -106,9 +107,8 @@ class LiveEstimate:
         )
         self.hypotheses: list[int] = []
         self.places: list[int] = []  # those that concern the grid, and not the data
-        self.late = np.zeros(
-            len(voltages), bool
-        )  # by PMU: it was found bad, standing still while the grid moved
+        self.late = np.zeros(len(voltages), bool)  # by PMU: it stood still while the grid moved
+        self._retests = 0
         self.set_network(state.in_service, state.online, state.loads)
         # What the calibration leaves is the model's standing error, which is no jump.
         self.estimate((before.lead_in.phasors * placement.base).astype(np.complex64))
@@ -135,8 +135,8 @@ class LiveEstimate:
 
     @property
     def agitation(self) -> float:
-        """How fast the voltages move against one another, in per unit a frame."""
-        return float(self._past.numbers[_AGITATION])
+        """How fast the newest frame's voltages move against one another, in per unit a frame."""
+        return float(self._past.numbers[_NEXT_AGITATION])
 
     @property
     def values(self) -> Phasors:
@@ -161,6 +161,11 @@ class LiveEstimate:
         return self._applied.bad
 
     @property
+    def is_unsure(self) -> bool:
+        """Data has just been blamed. A switching's edge can look like that, so the next frames are tested."""
+        return self._retests > 0
+
+    @property
     def idle(self) -> Flags:
         """The machines that are believed to be online, and give no current."""
         return self._past.idle_frames >= IDLE_FRAMES
@@ -173,7 +178,7 @@ class LiveEstimate:
 
     def set_network(self, in_service: Flags, online: Flags, loads: Phasors) -> None:
         """It takes the place of the hypotheses that concern the grid."""
-        self.in_service, self.online = in_service, online
+        self.in_service, self.online, self._loads = in_service, online, loads
         self._coefficients = self.model.coefficients(in_service, loads, self.before.impedances, online)
         self._frame.weights[:] = -1
         output = abs(self.before.states[0].current)
@@ -184,7 +189,7 @@ class LiveEstimate:
 
     def forget_emfs(self) -> None:
         """A freed place hides the machines behind it, so their EMFs have to be learnt anew."""
-        self._past.emf_steps[~self.seen.outputs] = _ANY_EMF_PU
+        self._past.emf_steps[~observability(self.model, ~np.isnan(self.values)).outputs] = _ANY_EMF_PU
 
     def discard(self, channels: Flags) -> None:
         """These are not read again."""
@@ -207,6 +212,7 @@ class LiveEstimate:
 
     def accept(self, raw: Phasors) -> None:
         """The frame just estimated becomes the past."""
+        self._retests -= 1
         _accept(self.model.rows, self._applied, self._past, self._frame, raw)
 
     def tolerate(self, raw: Phasors) -> None:
@@ -214,7 +220,14 @@ class LiveEstimate:
         self._past.raw[:] = MISSING  # or it would read as held
         self.estimate(raw)
         self.usual = max(self.usual, self.residual)
-        noise.remember(raw, self._past.raw)
+        self._past.raw[:] = raw
+
+    def residual_without(self, branch: int) -> float:
+        """The newest frame's J with this branch open, no place freed, and nothing assumed of the EMFs."""
+        model, in_service = self.model, self.in_service & (np.arange(len(self.in_service)) != branch)
+        coefficients = model.coefficients(in_service, self._loads, self.before.impedances, self.online)
+        network = tracking.Network(coefficients, tracking.row_weights(model, self._loads, self.seen.loads))
+        return float(tracking.misfits_of(model.rows, network, self.values[None], self._past.emfs).sum())
 
     def explain(self, raw: Phasors) -> None:
         """Choose the hypotheses anew for this frame, and estimate it under them."""
@@ -224,12 +237,31 @@ class LiveEstimate:
             self._apply([])
             self.estimate(raw, is_switching)
             system, unmoved = (self._coefficients, frame.weights, frame.factors), self._unmoved()
-            self._apply(best_explanation(self.model, system, frame.residuals, unmoved | self.late, previous))
+            self._apply(
+                best_explanation(
+                    self.model, system, frame.residuals, unmoved | self.late, self._stopped(), previous
+                )
+            )
             if not self.estimate(raw) or self.places:
                 break
         bad = np.zeros(len(unmoved), bool)
         bad[[self.table.element[k] for k in self.hypotheses if self.table.cause[k] == Cause.PMU]] = True
-        self.late |= bad & unmoved
+        self.late |= bad & unmoved & (self.departure > _PLAINLY_MOVED_PU)
+        blamed = {
+            k
+            for k in self.hypotheses
+            if self.table.cause[k] == Cause.PMU and not self.late[self.table.element[k]]
+        }
+        if blamed.difference(previous):
+            self._retests = _RETESTED_FRAMES + 1
+
+    def _stopped(self) -> Flags:
+        """By machine: its measured current is what an open breaker leaves."""
+        placement, stopped = self.model.placement, np.zeros(self.model.machines, bool)
+        own = (placement.kind == MACHINE_CURRENT) & (abs(self.values[self.model.voltage_of]) > 0)
+        machines = placement.element[own]
+        stopped[machines] = abs(self.values[own]) < self._past.idle_below[machines]
+        return stopped
 
     def _unmoved(self) -> Flags:
         """By PMU: all its channels still have their pre-fault sizes."""

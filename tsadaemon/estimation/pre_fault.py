@@ -1,6 +1,5 @@
 """The quiet operating point that an event starts from, and each channel's calibration against it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -26,6 +25,7 @@ class TooLittleData(Exception):
 @dataclass(frozen=True)
 class PreFaultState:
     lead_in: LeadIn
+    prior: Snapshot
     states: list[SteadyState]  # the likeliest first
     impedances: Phasors  # of the machines' sources
     gains: Phasors  # by column: undoes each channel's clock and fixed error; NaN where it is of no use
@@ -36,17 +36,19 @@ def pre_fault_state(
     prior: Snapshot,
     recording: Recording,
     end_ns: int,
-    earlier: Sequence[SteadyState] = (),
+    earlier: PreFaultState | None = None,
 ) -> PreFaultState:
     """From the lead-in that ends at `end_ns`. Where no PMU sees the grid, `prior` fills in."""
     quiet = lead_in(recording, model.placement, end_ns)
     if np.isnan(quiet.phasors).all():
         raise TooLittleData("no PMU reported just before it")
-    states = estimate_steady(model, quiet.phasors, prior, earlier)
+    states = estimate_steady(
+        model, quiet.phasors, prior, earlier.states if earlier and earlier.prior is prior else ()
+    )
     if not np.isfinite(states[0].cost) or states[0].online.sum() < 2:
         raise TooLittleData("the readings before it are too few, or do not fit the grid's model")
     gains = _calibration(model, states[0], quiet.phasors)
-    return PreFaultState(quiet, states, _source_impedances(model.case), gains)
+    return PreFaultState(quiet, prior, states, _source_impedances(model.case), gains)
 
 
 def _calibration(model: MeasurementModel, state: SteadyState, measured: Phasors) -> Phasors:

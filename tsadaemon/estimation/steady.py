@@ -1,7 +1,7 @@
 """The state before the fault: voltages, loads, dispatch, lines out, wrong clocks and bad channels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,7 +14,7 @@ from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
 
 _MEASURED_SIGMA, _SIGMA_FLOOR_PU = 0.0015, 0.001  # of each part of a phasor
-_OUTAGE_COST = 9.0  # -2 log of the odds that a given line is out
+_OUTAGE_COST, _DEAD_CHANNEL_COST = 9.0, 18.0  # −2 ln of the odds that a given line is out, or channel dead
 _OUTLYING, _WORSE = 16.0, 1.2  # a row's misfit of 4 σ; and how much a fit may worsen with noise alone
 _RIVAL_COST, _MOST_RIVALS, _MOST_CANDIDATES, _MOST_UNSEEN_OUTAGES = 14.0, 4, 40, 3
 
@@ -43,13 +43,14 @@ def estimate_steady(
 ) -> list[SteadyState]:
     """The likeliest state for per-unit phasors (NaN where missing), then any that fit nearly as well.
 
-    A line that carries no current is out. One that no PMU sees is tried both ways, unless the
-    `earlier` states' lines still fit as well as they did.
+    A line that carries no current, or that no PMU sees, is tried both in and out, unless the `earlier`
+    states' lines still fit as well as they did.
     """
     case, placement = model.case, model.placement
     size = model.at_ends(abs(measured))
     seen = np.isfinite(size).sum(axis=1) > 0
     in_service = np.where(seen, (size > NO_CURRENT_PU).any(axis=1), snapshot.in_service)
+    is_silent = (size <= NO_CURRENT_PU) & ~in_service[:, None]
     online, metered = snapshot.online.copy(), (placement.kind == MACHINE_CURRENT) & ~np.isnan(measured)
     online[placement.element[metered]] = abs(measured[metered]) > NO_CURRENT_PU
     problem = _problem(model, snapshot, measured, online)
@@ -57,12 +58,16 @@ def estimate_steady(
     def solved(in_service: Flags, start: Floats) -> SteadyState:
         unknowns, misfits = start.copy(), np.empty(len(problem.targets))
         coefficients = model.coefficients(in_service)
-        cost = steady_fit.fit(problem, coefficients, unknowns, misfits)
+        # A line that reads nothing and is in service is idle, or its current transformers are dead.
+        silent, sigmas = model.branch_channels[in_service[:, None] & is_silent], problem.sigmas.copy()
+        sigmas[silent] = np.inf
+        cost = steady_fit.fit(problem._replace(sigmas=sigmas), coefficients, unknowns, misfits)
+        state = _state(model, measured, in_service, online, coefficients, unknowns, misfits)
         cost += _OUTAGE_COST * np.count_nonzero(in_service != snapshot.in_service)
-        return _state(model, measured, in_service, online, coefficients, unknowns, misfits, cost)
+        return replace(state, cost=cost + _DEAD_CHANNEL_COST * np.count_nonzero(state.bad[silent]))
 
     found = [
-        solved(np.where(seen, in_service, state.in_service), _turned(model, state.unknowns, measured))
+        solved(state.in_service | (seen & in_service), _turned(model, state.unknowns, measured))
         for state in earlier
     ]
     if (
@@ -72,6 +77,9 @@ def estimate_steady(
     ):
         return _likeliest(found)
     found = [solved(in_service, _turned(model, _first_guess(model, snapshot), measured))]
+    for line in np.flatnonzero(snapshot.in_service & ~in_service)[:_MOST_CANDIDATES].tolist():
+        closed = solved(found[0].in_service | (np.arange(len(seen)) == line), found[0].unknowns)
+        found = [min(found[0], closed, key=lambda state: state.cost)]
     for _ in range(_MOST_UNSEEN_OUTAGES):
         best = found[0]
         lines = losable_lines(case, frozenset(np.flatnonzero(~best.in_service).tolist()))
@@ -161,7 +169,6 @@ def _state(
     coefficients: Phasors,
     unknowns: Floats,
     misfits: Floats,
-    cost: float,
 ) -> SteadyState:
     count = model.buses + model.machines
     middle = np.median(unknowns[2 * count : -1])
@@ -169,11 +176,11 @@ def _state(
     rows = model.apply(coefficients, phasors)
     voltage, expected = phasors[: model.buses], rows[: model.channels]
     # Instrument transformers and line data are off by a percent or two without being bad.
-    sigma = np.hypot(_MEASURED_SIGMA * abs(measured), _SIGMA_FLOOR_PU)
-    bad = np.sqrt(misfits[: model.channels]) * sigma > 0.04 * abs(expected) + 0.02
+    offsets = np.angle(np.exp(1j * (unknowns[2 * count : -1] - middle)))
+    error = abs(measured * np.exp(-1j * offsets[model.placement.layout.pmu_of]) - expected)
+    bad = error > 0.04 * abs(expected) + 0.02
     loads = rows[model.bus_rows] * voltage.conj() / (abs(voltage) ** 2 + 1e-9)
     loads[abs(loads) < NO_CURRENT_PU] = 0
-    offsets = np.angle(np.exp(1j * (unknowns[2 * count : -1] - middle)))
     current = phasors[model.buses :]
     return SteadyState(
         in_service,
@@ -186,6 +193,6 @@ def _state(
         expected,
         bad,
         misfits,
-        cost,
+        0.0,
         unknowns,
     )

@@ -14,7 +14,7 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
 from tsadaemon.estimation import tracking
-from tsadaemon.estimation.hypotheses import EVIDENCE
+from tsadaemon.estimation.hypotheses import EVIDENCE, LARGEST_CURRENT_PU
 from tsadaemon.estimation.load_model import NO_MIX, regression, unexplained_currents
 from tsadaemon.estimation.measurement_model import NO_CURRENT_PU, MeasurementModel
 from tsadaemon.estimation.observability import observability
@@ -25,14 +25,17 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.graph import islands, losable_lines
 from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
 
-_MOST_CANDIDATES, _MOST_RIVALS, _MOST_REFINED, _MOST_FURTHER, _MOST_LOADS = 14, 6, 3, 2, 5
+# The search's breadth: branches ranked, and of those fitted; topologies kept, and of those built upon;
+# further switchings in one episode, and loads lost.
+_MOST_SUSPECTS, _MOST_CANDIDATES, _MOST_RIVALS, _MOST_REFINED, _MOST_FURTHER, _MOST_LOADS = 48, 10, 6, 3, 2, 5
 _CHANCE = 4.0  # of J, with these tight weights
 # Penalties: −2 ln of the prior odds.
 _NO_TRIP = 4.0  # most faults are on lines
 _SPLIT = 6.0  # a split grid would be hard to overlook
 _FURTHER, _EACH_LOAD, _LOAD_MIX = 10.0, 3.0, 2.0
+_PLAUSIBLE_COST = 8.0  # above the best topology's: odds of 1 to 50
 _ROUGHLY = 20.0  # times a good fit's J: on a network that fits worse, the loads cannot be read
-_SAME_VOLTAGE_PU = 0.025
+_SAME_VOLTAGE_PU, _FAINT_PU = 0.025, 0.05
 _WELL_FITTED = 0.6  # of J for each reading: twice what noise leaves
 _LEAST_LOAD_PU, _LEAST_LOAD_SHARE, _MOTOR_DIP = 0.05, 0.05, 0.12
 
@@ -68,6 +71,9 @@ class Topology:
 
     def coefficients(self, model: MeasurementModel, impedances: Phasors) -> Phasors:
         return model.coefficients(self.in_service, self.loads, impedances, self.online)
+
+    def is_rival_of(self, best: "Topology") -> bool:
+        return self.cost < best.cost + _PLAUSIBLE_COST
 
     def islands(self, case: Case) -> Ints:
         """For each bus, the number of the piece of the grid that it is in."""
@@ -164,7 +170,7 @@ class _Search:
             yield plain
             if plain.during < self._noise:
                 return
-        lines, buses = self._strained(self._intact, seen.during)
+        lines, buses = self._suspects(self._intact, seen.during, is_fault=True)
         lines = lines[model.is_line[lines] & known.in_service[lines]][:_MOST_CANDIDATES]
         yield from (self._with_fault(read, None, bus, _NO_TRIP) for bus in buses[:3].tolist())
         if known.faulted_branch is not None:
@@ -178,7 +184,7 @@ class _Search:
         """Branches switched and loads changed where no PMU sees them, until the last frames fit."""
         best, is_first = start, not len(self._seen.during)
         for _ in range(_MOST_FURTHER):
-            branches, buses = self._strained(self._network(best), self._seen.after)
+            branches, buses = self._suspects(self._network(best), self._seen.after, is_fault=False)
             branches = branches[
                 ~self._watched[branches] & (best.in_service == self._known.in_service)[branches]
             ]
@@ -186,7 +192,7 @@ class _Search:
             penalty = _NO_TRIP if is_first and best is start else _FURTHER
             found = [self._switched(best, branch, penalty) for branch in branches[:_MOST_CANDIDATES].tolist()]
             found += self._with_loads_lost(
-                best, buses[best.loads[buses].real > 0][: 2 * _MOST_CANDIDATES], penalty
+                best, buses[best.loads[buses].real > 0][: 3 * _MOST_CANDIDATES], penalty
             )
             if is_first:
                 found += [self._with_load_step(best, bus, penalty + _EACH_LOAD) for bus in buses[:4].tolist()]
@@ -288,15 +294,35 @@ class _Search:
         dropped = (change * loads.conj()).real < -allowed * abs(loads) ** 2
         return np.where((self._stepped | dropped) & (abs(change) * size > _LEAST_LOAD_PU), change, 0)
 
-    def _strained(self, network: Network, frames: Phasors) -> tuple[Ints, Ints]:
-        """The branches and the buses, from those at which the most current goes unexplained."""
+    def _suspects(self, network: Network, frames: Phasors, is_fault: bool) -> tuple[Ints, Ints]:
+        """The branches and the buses, from those at which a freed current would explain the most.
+
+        A fault draws any current at each end of its branch. A switching moves one from end to end.
+        """
         model, weights = self._model, network.weights.copy()
         weights[model.bus_rows] = 1.0  # all buses alike, and far weaker than any measurement
         misfits = tracking.misfits_of(model.rows, Network(network.coefficients, weights), frames, self._emfs)
-        unexplained = misfits[model.bus_rows]
-        strain = np.sqrt(unexplained[model.case.ends]).sum(axis=1)
+        strain = np.sqrt(misfits[model.bus_rows][model.case.ends]).sum(axis=1)
         strain += np.sqrt(np.append(misfits[: model.channels], 0)[model.branch_channels]).sum(axis=1)
-        return np.argsort(-strain), np.argsort(-unexplained)
+        branches = np.argsort(-strain)[:_MOST_SUSPECTS]
+        buses, ends = np.unique(model.case.ends[branches], return_inverse=True)
+        units = np.zeros((model.buses, len(buses)), complex)
+        units[buses, np.arange(len(buses))] = 1
+        sides = tracking.residuals(model.rows, network, frames[0], self._emfs, units)[0]
+        products = sides.conj().T @ sides
+        along, gram, (a, b) = products[1:, 0], products[1:, 1:], ends.reshape(-1, 2).T
+        own, mutual = gram.diagonal().real + LARGEST_CURRENT_PU**-2, gram[a, b]
+        gains = abs(along) ** 2 / own
+        if is_fault:
+            rest = abs(along[b] - mutual.conj() * along[a] / own[a]) ** 2 / (
+                own[b] - abs(mutual) ** 2 / own[a]
+            )
+            branch_gains = gains[a] + rest
+        else:
+            branch_gains = abs(along[a] - along[b]) ** 2 / (own[a] + own[b] - 2 * mutual.real)
+        # Where a branch's own currents are measured, their misfit says more.
+        branch_gains += np.append(misfits[: model.channels], 0)[model.branch_channels[branches]].sum(axis=1)
+        return branches[np.argsort(-branch_gains)], buses[np.argsort(-gains)]
 
 
 def carries_none(state: SteadyState, sizes: Floats) -> Flags:
@@ -327,6 +353,9 @@ def _read_breakers(model: MeasurementModel, known: Topology, seen: Snapshots) ->
     size = np.fmax.reduce(abs(seen.after), axis=0, initial=np.nan)
     size[carries_none(known.before, size)] = 0
     at_ends = model.at_ends(size)
+    # A current that was hardly there before may be passing through zero.
+    was_faint = (model.at_ends(abs(known.before.expected)) < _FAINT_PU) & known.in_service[:, None]
+    at_ends[was_faint & (at_ends == 0) & (model.charging[:, None] < _FAINT_PU)] = np.nan
     watched = np.isfinite(at_ends).sum(axis=1) > 0
     # With one end open, the other carries the line's charging; more than that means a dead transducer.
     opened = (at_ends == 0).any(axis=1) & ~(at_ends > 1.5 * model.charging[:, None] + 0.05).any(axis=1)

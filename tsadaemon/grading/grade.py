@@ -7,7 +7,7 @@ from tsadaemon.assess.message import DisturbanceEntry, EventMessage, Verdict, ti
 from tsadaemon.detection.disturbance import Disturbance
 from tsadaemon.grading.truth import Truth
 
-_NS_PER_MS = 1e6
+_NS_PER_MS, _WINDOW_NS = 1e6, 100_000_000
 _TIMING_SLACK_NS = 35_000_000  # two cycles: a disturbance timed worse than this is not named rightly
 
 
@@ -68,11 +68,7 @@ def graded_verdict(truth: Truth, messages: Sequence[EventMessage]) -> EventMessa
 def grade(truth: Truth, messages: Sequence[EventMessage]) -> Grade:
     """Grade all that was published about one event, in the order of publishing."""
     first = graded_verdict(truth, messages)
-    named = (
-        None
-        if truth.disturbances is None
-        else _named(first.disturbances if first else [], truth.disturbances)
-    )
+    named = None if truth.disturbances is None else _named(*_before_slip(first, truth.disturbances))
     spurious = max(len({message.id for message in messages}) - 1, 0)
     if first is None:
         unanswered = Grade(
@@ -104,6 +100,17 @@ def _line_right(said: tuple[int, int] | None, truth: Truth) -> bool | None:
     if any(one.t_ns == openings[0].t_ns and _same_buses(said, one.buses) for one in openings):
         return True
     return _same_buses(said, truth.line)
+
+
+def _before_slip(
+    message: EventMessage | None, true: Sequence[Disturbance]
+) -> tuple[Sequence[DisturbanceEntry], Sequence[Disturbance]]:
+    """A slip ends the event, so what is switched in the window before it, or later, is no part of it."""
+    if not (message and message.outcome == "slipped" and message.as_of):
+        return message.disturbances if message else [], true
+    until_ns = time_ns(message.as_of) - _WINDOW_NS
+    said = [entry for entry in message.disturbances if time_ns(entry.time) < until_ns]
+    return said, [one for one in true if one.t_ns < until_ns]
 
 
 def _named(said: Sequence[DisturbanceEntry], true: Sequence[Disturbance]) -> bool:
