@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.brokers import wait_until
 from tests.console.events import fault_on, raise_alarm, slipped
 from tests.console.playing import NO_MARGINS, Playing, at_rest, fault_that_stays_on, slip_and_calm
 from tests.service import streams
@@ -75,7 +76,8 @@ def test_several_alarms_at_once(broker, run_daemon, listen, visit):
             assert page.locator(".banner").evaluate(IN_SIGHT)
         page.set_viewport_size({"width": 3840, "height": 2160})
         for part in ".frame .name", ".hazards .note", ".rolling .ytick", ".when":
-            page.wait_for_function(f"document.querySelector('{part}').getBoundingClientRect().height > 28")
+            height = f"document.querySelector('{part}').getBoundingClientRect().height"
+            wait_until(lambda height=height: page.evaluate(height) > 28, f"{part} to grow")
 
         page.get_by_role("button", name="Acknowledge all 3").click()
         dialog.get_by_role("textbox").fill("Shift change")

@@ -4,12 +4,15 @@ import re
 
 import pytest
 
+from tests.brokers import wait_until
 from tests.console.events import raise_alarm
 from tests.console.playing import NO_MARGINS, Playing, at_rest, recorded
 from tsadaemon.grid.redispatch import what_if
 from tsadaemon.grid.scenarios import own_point
 
 expect = pytest.importorskip("playwright.sync_api").expect
+
+TREND_IS_NEGATIVE = "(chart) => chart.data?.at(-1).y.some((ms) => ms < 0)"
 
 
 def test_an_insecure_grid_says_what_to_back_off_and_where(broker, run_daemon, listen, visit, case39):
@@ -22,10 +25,11 @@ def test_an_insecure_grid_says_what_to_back_off_and_where(broker, run_daemon, li
     with Playing(listen(), recorded(what_if(case39, own_point(case39), ["4-14"], ["38=950"]), 1.0)):
         expect(page.locator(".headline")).to_have_text("Insecure")
         expect(page.locator(".back-off")).to_have_text(re.compile(r"Back off \d+ MW at bus 38"))
+        expect(page.locator(".state summary")).to_have_text(re.compile(r"\d would not hold"))
         expect(rows.first).to_contain_text(re.compile(r"Line 28–29\d+−\d+"))
         expect(at_risk).to_have_text(["38"])
         expect(page.locator(".map .legend")).to_contain_text("Out of service")
-        page.wait_for_function("document.querySelector('.trend .chart').data?.at(-1).y.some((ms) => ms < 0)")
+        wait_until(lambda: page.locator(".trend .chart").evaluate(TREND_IS_NEGATIVE), "the trend")
 
         band = page.locator(".frame .band").get_attribute("d")
         page.get_by_role("button", name="Line 21–22").click()

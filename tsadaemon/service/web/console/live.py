@@ -90,25 +90,29 @@ class Live:
         self._shared = {
             "status": msgspec.Raw(msgspec.json.encode(daemon.status.current)),
             "margins": msgspec.Raw(msgspec.json.encode(margins)),
-            "branches_out": self._branches_out(),
+            "lines_out": self._lines_out(),
             "rate_fps": health.rate_fps,
             "test_data": recent.test,
             "pmus": msgspec.Raw(msgspec.json.encode(self._pmus(health))),
         }
 
-    def _branches_out(self) -> list[Json]:
+    def _lines_out(self) -> list[Json]:
+        """Not transformers: an idle unit's carries nothing, and so looks open."""
         pipeline = self._daemon.intake.live.pipeline
         if pipeline.bundle is None or pipeline.in_service is None:
             return []
         case, out = pipeline.bundle.case, np.flatnonzero(~pipeline.in_service).tolist()
-        return [{"buses": case.branch_buses(k), "circuit": case.branches[k].circuit} for k in out]
+        lines = [k for k in out if case.branches[k].is_line]
+        return [{"buses": case.branch_buses(k), "circuit": case.branches[k].circuit} for k in lines]
 
     def _new_rows(self, recent: Recording) -> Recording:
         if self._pieces and len(recent) and recent.t_ns[-1] < self._pieces[-1].end_ns:
             self._pieces.clear()  # time has stepped back
         first = recent.t_ns.searchsorted(self._pieces[-1].end_ns, "right") if self._pieces else 0
         most_rows = max(_MOST_VALUES // max(len(self._columns), 1), 30)
-        return recent[max(int(first), len(recent) - most_rows) :]
+        new = recent[int(first) :]
+        step = len(new) // most_rows + 1  # rather than leave out the oldest, which would look like an outage
+        return new[(len(new) - 1) % step :: step]
 
     def _base_volts(self) -> Floats:
         pipeline = self._daemon.intake.live.pipeline

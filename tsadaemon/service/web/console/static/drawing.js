@@ -1,12 +1,13 @@
 // Draws a grid, or a part of one, and paints the places that network.js has worked out.
 
-import { h, magnification, show, showIfChanged, svg } from "./dom.js";
+import { h, magnification, note, show, showIfChanged, svg } from "./dom.js";
 import { band, bolt, cross, glyph, halo, labelAt, labels, legendOf } from "./glyphs.js";
 import { fitted, layOut } from "./layout.js";
 import { busName } from "./words.js";
 
 const LARGEST_RADIUS = 14,
   READABLE_RADIUS = 9,
+  DENSE_RADIUS = 5,
   MOST_ZOOM = 8;
 const SMALL_GRID = 60; // buses: on a larger one, normal values wait for a zoom
 const SIDES = [
@@ -74,19 +75,20 @@ export function drawing(grid, legend, onBus) {
   const indices = new Map(grid.buses.map(({ number }, index) => [number, index]));
   const hasNames = grid.buses.some(({ name }) => name);
   let zoom = 1,
+    layout = null,
     places = null,
     drawn = null;
 
   function draw() {
     const scale = magnification();
     const [width, height] = [frame.offsetWidth, frame.offsetHeight].map((size) => (size * zoom) / scale);
-    if (!width || !height) return;
+    if (!width || !height || !layout) return;
     const room = Math.sqrt((width * height) / grid.buses.length);
     const radius = Math.min(Math.max(room / 5.6, 2.5), LARGEST_RADIUS);
     const withValues = radius === LARGEST_RADIUS || grid.buses.length <= SMALL_GRID;
     const withNames = hasNames && withValues && radius >= READABLE_RADIUS;
     const gap = Math.min((withNames ? 6 : 3.7) * radius, 0.7 * room);
-    const points = fitted(layouts.get(grid), width, height, radius + (withNames ? 34 : 26), gap);
+    const points = fitted(layout, width, height, radius + (withNames ? 34 : 26), gap);
     const courses = coursesOf(grid.branches, points, radius);
     const branches = [true, false].map((isLine) => {
       const d = courses.flatMap(([p, q], k) => (grid.branches[k].is_line === isLine ? `M${p}L${q}` : [])).join("");
@@ -98,6 +100,7 @@ export function drawing(grid, legend, onBus) {
     const sides = radius >= READABLE_RADIUS && freeSides(points, grid.branches, radius, withNames, width);
     drawn = { radius, points, courses, withValues, withNames, sides, buses, under: svg("g"), over: svg("g") };
     frame.classList.toggle("zoomed", zoom > 1);
+    frame.classList.toggle("dense", radius < DENSE_RADIUS);
     frame.classList.toggle("clickable", Boolean(onBus));
     const size = { viewBox: `0 0 ${width} ${height}`, width: `${100 * zoom}%`, height: `${100 * zoom}%` };
     show(frame, svg("svg", { ...size, "font-size": Math.min(radius, 12) }, branches, drawn.under, buses, drawn.over));
@@ -122,6 +125,7 @@ export function drawing(grid, legend, onBus) {
       if (mark.push) (halos.push([index, mark.push]), keys.add(mark.push > 0 ? "raises" : "lowers"));
       // A value that is not shown must not redraw its bus.
       if (!(withValues || mark.abnormal || mark.leading)) mark.text = null;
+      if (!sides && BUS_MARKS.some((key) => mark[key])) drawn.over.before(buses[index]); // on top of the crowd
       showIfChanged(buses[index], mark, () => [
         svg("title", {}, [busName(bus), bus.kv > 1 && `${bus.kv} kV`, mark.text, mark.ill].filter(Boolean).join(", ")),
         glyph(bus, bus.number ? radius : radius / 3, mark),
@@ -167,6 +171,8 @@ export function drawing(grid, legend, onBus) {
     );
   }
 
+  show(frame, note("Laying out the grid…"));
+  layouts.get(grid).then((points) => ((layout = points), draw()));
   new ResizeObserver(draw).observe(frame, { box: "border-box" });
   return {
     element: frame,

@@ -31,7 +31,7 @@ export async function follow(onChange) {
         latest: now.latest,
         changes: now.changes,
         pmus: now.pmus,
-        branchesOut: now.branches_out,
+        linesOut: now.lines_out,
         rateFps: now.rate_fps,
         testData: now.test_data,
         spanS: now.span_s,

@@ -51,8 +51,8 @@ export function glyph(bus, radius, { silent, ill, separating, abnormal, tripped,
 /** Where buses are too small to hold their numbers, only those that stand out are named. */
 export function labels({ number, name }, radius, side, { text, separating, leading, abnormal, hazardous, atRisk }, withName) {
   const kind = separating ? "name separating" : "name";
-  if (!side) return Boolean(separating || leading) && svg("text", { class: `${kind} beside`, y: -radius - 14 }, number);
-  const [x, y] = labelAt(side, radius + (separating || hazardous || atRisk ? 8 : 0), withName);
+  if (!side) return Boolean(separating || leading || atRisk) && svg("text", { class: `${kind} beside`, y: -radius - 14 }, number);
+  const [x, y] = labelAt(side, radius + (separating || hazardous || atRisk ? (withName ? 4 : 8) : 0), withName);
   const apart = withName && name && text ? 6 : 0;
   return [
     svg("text", { class: kind, "font-size": number > 999 && (2.9 * radius) / `${number}`.length }, number),

@@ -29,10 +29,11 @@ function pairsOf(count, links) {
   return pairs;
 }
 
-function descend(count, pairs, random) {
+async function descend(count, pairs, random) {
   const points = Array.from({ length: count }, () => [random(), random()]);
   const widest = pairs.reduce((most, pair) => Math.max(most, pair[2]), 1);
   for (let round = 0; round < ROUNDS; round++) {
+    if (count > PIVOTS) await new Promise((resolve) => setTimeout(resolve)); // an alarm must not wait for this
     const rate = widest ** 2 * (0.03 / widest ** 2) ** (round / (ROUNDS - 1));
     for (let k = pairs.length - 1; k >= 0; k--) {
       const other = Math.floor(random() * (k + 1));
@@ -84,14 +85,14 @@ function squared(points) {
   return xs.map((x, bus) => [x, ys[bus]]);
 }
 
-export function layOut(count, links) {
+export async function layOut(count, links) {
   const pairs = pairsOf(count, links),
     random = seeded(1);
   const tries = Math.min(Math.ceil(WORK / (ROUNDS * pairs.length + 1)), count > PIVOTS ? 1 : MOST_TRIES);
   let best = null,
     least = Infinity;
   for (let attempt = 0; attempt < tries; attempt++) {
-    const points = descend(count, pairs, random);
+    const points = await descend(count, pairs, random);
     const cost = tries > 1 ? clutter(points, links) : 0;
     if (cost < least) [best, least] = [points, cost];
   }

@@ -76,7 +76,7 @@ export function liveView({ grid, demo }) {
       ]),
     );
     const hazardsNow = event?.active === false ? [] : event?.hazards;
-    const about = { ...event, hazards: hazardsNow, contingency: chosen, otherwise: worst, branchesOut: state.branchesOut };
+    const about = { ...event, hazards: hazardsNow, contingency: chosen, otherwise: worst, linesOut: state.linesOut };
     drawing.mark({ ...about, of: (pmu) => marks.get(pmu), pmus: [...marks.keys()] });
     const words = event && ` Event of ${clock(startOf(event))} UTC`;
     showIfChanged(caption, [words, event?.test], () => event && [testTag(event), words]);

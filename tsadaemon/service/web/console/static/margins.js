@@ -19,30 +19,39 @@ function figures({ cct_s, clearing_s, holds, splits_grid }) {
 
 function titleOf({ name, kind, line }, nameOf) {
   const named = kind === "line" || kind === "transformer";
-  const ends = named && line.map(nameOf).join(" – ");
+  const places = named ? line.map((bus) => nameOf(bus).replace(/^\d+ ?/, "")) : [];
   return [
     named ? `${capital(kind)} ${name.replace("-", "–")}` : capital(name),
-    named && ends !== line.join(" – ") && h("small", {}, ends),
+    places.some(Boolean) && h("small", {}, places.map((place, k) => place || line[k]).join(" – ")),
   ];
 }
 
 function advice(contingency, nameOf) {
   const { holds, splits_grid, machines, back_off, clearing_s, cct_s } = contingency;
-  const steps = back_off.map(({ bus, mw }) => `${mw} MW at bus ${nameOf(bus)}`);
+  const step = ({ bus, mw }, k) => h("p", {}, h("strong", {}, `${k ? "and" : "Back off"} ${mw} MW`), ` at bus ${nameOf(bus)}`);
   const facts = [
     cct_s != null && `Its protection clears in ${inMs(clearing_s)} ms.`,
-    machines?.length && `At risk: the machine${machines.length > 1 ? "s" : ""} at ${listed(machines.map(nameOf))}.`,
-    !holds && !splits_grid && !steps.length && "No back-off has been found for it.",
+    machines?.length && !back_off.length && `At risk: the machine${machines.length > 1 ? "s" : ""} at ${listed(machines.map(nameOf))}.`,
+    !holds && !splits_grid && !back_off.length && "No back-off has been found for it.",
   ];
   return [
-    steps.length > 0 && h("p", { class: "back-off" }, `Back off ${steps.join(" and ")}`),
+    back_off.length > 0 && h("div", { class: "back-off" }, back_off.map(step)),
     note(h("strong", {}, `${titleOf(contingency, nameOf)[0]}. `), facts.filter(Boolean).join(" ")),
   ];
 }
 
+/** The list has all that the daemon's sentence says, so that is folded behind a few words. */
+function inBrief({ state, contingencies }) {
+  const failing = contingencies.filter(({ holds, splits_grid }) => !holds && !splits_grid).length;
+  if (!failing) return state === "secure" ? "Every contingency holds" : "Why";
+  return `${failing}${failing === contingencies.length ? " or more" : ""} would not hold`;
+}
+
 /** `nameOf(number)` names a bus. `onChoice` is called when the operator has chosen a contingency. */
 export function marginsPanel(nameOf, onChoice) {
-  const [aside, headline, advised, body] = [h("span"), h("div", { class: "state" }), h("div"), h("tbody")];
+  const [aside, badge, brief, why, advised, body] = ["span", "span", "summary", "p", "div", "tbody"].map((tag) => h(tag));
+  const details = h("details", { class: "note" }, brief, why),
+    headline = h("div", { class: "state" }, badge, details);
   const headings = HEADINGS.map((heading) => h("th", { scope: "col" }, heading));
   const list = h("div", { class: "contingencies" }, h("table", {}, h("thead", {}, h("tr", {}, headings)), body));
   const trend = marginTrend();
@@ -72,7 +81,11 @@ export function marginsPanel(nameOf, onChoice) {
     const progress = `${screened < total ? `${screened} of ` : ""}${total} screened`;
     const summary = isKnown && ` ${progress}, at ${clock(as_of)} UTC`;
     showIfChanged(aside, [summary, test], () => [testTag({ test }), summary]);
-    showIfChanged(headline, [state, reason], () => [chip(STATES[state], capital(state)), note(forOperator(reason))]);
+    showIfChanged(badge, state, () => chip(STATES[state], capital(state)));
+    const words = isKnown ? inBrief(margins) : forOperator(reason);
+    showIfChanged(brief, words, () => words);
+    showIfChanged(why, isKnown && reason, () => isKnown && forOperator(reason));
+    details.classList.toggle("whole", !isKnown);
     const past = !isKnown && known.as_of && `Not current. At ${clock(known.as_of)} UTC the grid was ${known.state}:`;
     showIfChanged(advised, past || { ...shown, as_of: null }, () => (past ? note(past) : shown && advice(shown, nameOf)));
 

@@ -6,7 +6,7 @@ import { around, neighboursOf, partOf } from "./neighbourhood.js";
 import { busName } from "./words.js";
 
 const LARGE_GRID = 150; // buses
-const BUSES_IN_PART = innerWidth < 640 ? 14 : 26;
+const BUSES_IN_PART = innerWidth < 640 ? 14 : innerHeight < 800 ? 20 : 26;
 
 /** The lines that an event has left open, each as { buses, circuit }. */
 function openLines({ disturbances = [], line, circuit }) {
@@ -27,7 +27,7 @@ function placesOf(marks) {
   const isOpen = (buses) => buses.length > 1 && open.some((line) => buses.every((bus) => line.buses.includes(bus)));
   const event = {
     open,
-    out: (marks.branchesOut ?? []).filter(({ buses }) => !isOpen(buses)),
+    out: (marks.linesOut ?? []).filter(({ buses }) => !isOpen(buses)),
     faults: ofKind("fault").filter((buses) => !isOpen(buses)),
     tripped: ofKind("unit-trip").flat(),
     separating: machines ?? [],
@@ -108,7 +108,7 @@ export function network(grid) {
     /**
      * `of(pmu)` gives { text, abnormal, silent, ill, push, leading }. `disturbances`, `hazards`, `line`, `circuit` and
      * `machines` are as in an event's message. `contingency` is marked too, or with no event `otherwise`. So are
-     * `branchesOut`, each { buses, circuit }.
+     * `linesOut`, each { buses, circuit }.
      */
     mark: (marks) => mark(placesOf(marks)),
   };
