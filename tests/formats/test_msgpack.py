@@ -98,9 +98,10 @@ def test_damaged_payloads_are_refused_or_aligned(changes, as_array):
     for at, byte in changes:
         payload[at % len(payload)] = byte
     aligner = Aligner(None)
+    aligned = []
     with contextlib.suppress(InputError):
-        aligner.push(decode(bytes(payload), skipped=len), 0.0)
-    assert not any(np.isinf(rows.phasors).any() for rows in aligner.finish())
+        aligned += aligner.push(decode(bytes(payload), skipped=len), 0.0)
+    assert not any(np.isinf(rows.phasors).any() for rows in aligned + aligner.finish())
 
 
 def test_a_recording_becomes_frames_without_its_lost_values():

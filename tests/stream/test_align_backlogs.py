@@ -174,6 +174,7 @@ def test_frames_held_aside_are_bounded_in_bytes(monkeypatch, step_ns, channels, 
 
 @settings(max_examples=40)
 @given(st.integers(0, 2**32 - 1))
+@example(317)  # a burst of backlog makes most PMUs seem to report at half the rate
 @example(155)  # at 10 fps, the backlog has lasted before the third live frame comes
 def test_any_backlog_at_any_rate_costs_no_live_frame_after_the_first_few(seed):
     """With jitter, a slow PMU, and a backlog that starts before the outage as often as not."""

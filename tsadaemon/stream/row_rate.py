@@ -124,6 +124,12 @@ class LowRatePmus:
                 rhythm = (stamps[-1], span_ns // periods)
                 self._groups[rhythm] = self._groups.get(rhythm, 0) | 1 << index
 
+    def note_late(self, pmus: int, t_ns: int) -> None:
+        """Those that send when they were thought to rest must be waited for again."""
+        if sent := pmus & self.resting_at(t_ns):
+            self.pmus &= ~sent
+            self._groups = {rhythm: group & ~sent for rhythm, group in self._groups.items()}
+
     def resting_at(self, t_ns: int) -> int:
         resting = 0
         for (last_ns, period_ns), pmus in self._groups.items():

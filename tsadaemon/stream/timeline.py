@@ -162,6 +162,7 @@ class Timeline:
         """Learn from a batch that `add` refused, and say why it cannot be used."""
         if self.released_ns is None or not -5 * NS < batch.t_ns - self.released_ns <= SAME_INSTANT_NS:
             return "wrong_time"
+        self._low_rate.note_late(batch.pmus, batch.t_ns)
         instant = self._row_near(batch.t_ns)
         if instant is None:
             return "late"
