@@ -63,14 +63,14 @@ class StampReader:
         self._zone_is_given = channel_map.timezone != "UTC"
         self._date_order = channel_map.date_order or _evident_date_order(sample)
         numbers = [_decimal(text) for text in map(str.strip, sample) if _NUMBER.fullmatch(text)]
-        self._counts = None
+        self.counts = None  # for stamps that are numbers: nanoseconds a count, and the time of zero
         if 2 * len(numbers) > len(sample) and not 19 * 10**12 < median(numbers) < 21 * 10**12:  # 20260131…
             step_ns, zero_ns = _count_scale(numbers, unit, heading)
             if start and zero_ns + median(numbers) * step_ns < _YEAR_NS:
                 zero_ns = StampReader(channel_map, [start])(start)
             elif min(numbers) < 0:  # times from a trigger; nothing downstream is dated before 1970
                 zero_ns += _DAY_NS
-            self._counts = step_ns, zero_ns
+            self.counts = step_ns, zero_ns
         elif not (self._zone_is_given or zone_of(unit)) and (named := _ZONE_IN_HEADING.search(heading)):
             raise _ask_for_zone(named[0])
         self._minute: tuple[str | None, ...] = ()
@@ -83,8 +83,8 @@ class StampReader:
 
     def __call__(self, text: str) -> int:
         text = text.strip()
-        if self._counts and _NUMBER.fullmatch(text):
-            t_ns = round(_decimal(text) * self._counts[0]) + self._counts[1]
+        if self.counts and _NUMBER.fullmatch(text):
+            t_ns = round(_decimal(text) * self.counts[0]) + self.counts[1]
         elif found := _CLOCK.fullmatch(text) or self._respelt(text):
             minute = found.group("date", "hour", "minute", "half", "zone")
             if minute != self._minute:

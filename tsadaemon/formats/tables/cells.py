@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -204,6 +205,8 @@ class CellReader:
             if t_ns.min() <= -FURTHEST_NS or t_ns.max() >= FURTHEST_NS:
                 raise NotAStamp
             return t_ns, {}
+        if len(columns) == 1 and (counted := _counted(columns[0], self._read_stamp.counts)) is not None:
+            return counted, {}
         # The rows of one instant share their stamp, which is read once.
         codes = [column.dictionary_encode().indices.to_numpy() for column in columns]
         starts = np.flatnonzero(np.diff(codes, prepend=-1).any(axis=0))
@@ -257,3 +260,12 @@ class CellReader:
                 where = f"line {lines[row]}, column {self._table.headings[int(cells.column_names[at])]!r}"
                 raise InputError(f"{where}: {text.strip()[:40]!r} is not a number") from None
         return np.asarray(np.take(numbers, coded.indices.to_numpy()) + np.asarray(plain))
+
+
+def _counted(stamps: Any, counts: tuple[int, int] | None) -> Ints | None:
+    """Stamps that are all plain counts, at once. Decimals keep the nanoseconds, which floats would lose."""
+    if not (counts and pc.all(pc.match_substring_regex(stamps, r"^\d{1,19}([.,]\d{1,12})?$")).as_py()):
+        return None
+    exact = pc.replace_substring(stamps, ",", ".").cast(pa.decimal256(31, 12))
+    t_ns = pc.add(pc.round(pc.multiply(exact, counts[0])), Decimal(counts[1]))
+    return np.array(t_ns.cast(pa.int64())) if pc.max(pc.abs(t_ns)).as_py() < FURTHEST_NS else None
