@@ -3,15 +3,18 @@ WORKERS ?= 2
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test kernels lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/tsadaemon demo
 
 # Each worker has one core, on which the libraries' own threads would only spin.
-test: $(VENV)/.developing
+test: kernels
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+
+kernels: $(VENV)/.developing
+	$(BIN)/python -m tests.compile_kernels
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Compiling takes half a minute after installing. This keeps the result, and says why there is a wait."""
+"""Compiling takes a minute or two after installing. This keeps the result, and says why there is a wait."""
 
 import logging
 import time
@@ -37,7 +37,7 @@ class _Progress(event.Listener):  # type: ignore[misc]
     def on_start(self, _: object) -> None:
         now_s = time.monotonic()
         if not self._said_s:
-            _log.info("compiling for this processor, which is needed once and takes up to half a minute")
+            _log.info("compiling for this processor, which is needed once and takes a minute or two")
         elif now_s - self._said_s > _SAY_EVERY_S:
             _log.info("still compiling: %d functions done", self._done)
         else:
