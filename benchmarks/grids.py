@@ -74,17 +74,14 @@ def measure() -> list[Row]:
             _timed("39 buses", f"{simulate} 16-17", *recording),
             _timed("39 buses", "screen"),
             _timed("39 buses", "dataset --count 10000", *faults),
-            _timed("39 buses", "evaluate --count 200"),
+            _timed("39 buses", "evaluate --count 50"),
         ]
         size, line, grid = large_grid(folder)
         huge = ("--grid", *tiled(52, folder))
         return [
             *rows,
             _timed(size, f"{simulate} {line}", *grid, *recording),
-            _timed(size, "screen", *grid),
             _timed(size, "dataset --count 2000", *grid, *faults),
-            _timed(size, "train --events 2000", *grid, "--out", folder / "bundle"),
-            _timed(size, "evaluate --count 20", "--bundle", folder / "bundle"),
             _timed("2,028 buses, tiled", f"{simulate} 16-17", *huge, *recording),
             _timed("2,028 buses, tiled", "dataset --count 200", *huge, *faults),
         ]

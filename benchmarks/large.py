@@ -9,13 +9,13 @@ import numpy as np
 
 from benchmarks.arithmetic import arithmetic_limit_us
 from benchmarks.report import Row, cpu_s, show
-from benchmarks.simulator import SAMPLES
+from benchmarks.simulator import SAMPLES, dpsim_s
 from tsadaemon.grid.case import Branch, Case
 from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
 
-_FAULTS, _TIES = 32, 8
+_FAULTS, _TIES, _FAULTED_BUS = 32, 8, 5015
 
 
 def texas(name: str) -> Case:
@@ -44,7 +44,7 @@ def costs(case: Case) -> tuple[float, float, float]:
     began = time.process_time()
     faults = line_fault(case, np.random.default_rng(0).choice(case.lines, _FAULTS), 0.08)
     set_up_s = time.process_time() - began
-    run_ms = cpu_s(lambda: simulate(case, faults, workers=1), 2) / _FAULTS * 1e3
+    run_ms = cpu_s(lambda: simulate(case, faults, workers=1), 3) / _FAULTS * 1e3
     tracemalloc.start()
     simulate(case, faults, workers=1)
     peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
@@ -59,9 +59,10 @@ def measure() -> list[Row]:
     case = texas("ACTIVSg2000")
     simulate(case, line_fault(case, case.lines[0], 0.08))  # so that compiling is not timed
     one, five = costs(replace(case)), costs(chained(case, 5))
+    peer = "DPsim, with simpler models", dpsim_s(case, _FAULTED_BUS, 1) * 1e3
     growth = zip(("Setting up", "A run", "Memory"), five, ("s", "ms", "MB"), one, strict=True)
     return [
-        Row("One whole 5 s run of ACTIVSg2000, in a batch", one[1], "ms", target="40 ms"),
+        Row("One whole 5 s run of ACTIVSg2000, in a batch", one[1], "ms", *peer, "40 ms"),
         Row("Its arithmetic", one[1], "ms", "at the processor's limit", arithmetic_limit_us(case) / 1e3),
         Row("The form with inverter plants", costs(texas("ACTIVSg2000_inverters"))[1], "ms", target="40 ms"),
         *(

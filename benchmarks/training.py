@@ -1,43 +1,102 @@
-"""`train` and `adapt` on 39 buses, as whole processes. Arguments, such as `--events 5000`, go to both."""
+"""`adapt` and `train` as whole processes: `python -m benchmarks.training [PART [OPTION...]]`.
+
+adapt   two lines out of 39 buses. This is the default, and takes a minute or two
+avx2    the same, with the libraries and the simulator held to AVX2. The first run compiles for that
+train   the 39-bus grid
+large   `train` on ACTIVSg2000, with 500 PMUs
+
+Options, such as `--events 5000`, go to the command.
+"""
 
 import json
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
-from typing import Any
 
+import numpy as np
+
+from benchmarks.large import texas
 from benchmarks.process import run_command
 from benchmarks.report import Row, show
+from benchmarks.simulator import SAMPLES
 from tsadaemon.assess.bundle import REPORT
+from tsadaemon.grid.case import FIRST_INTERNAL_BUS, Case
 
 _HARDEST_CHANGE = ("--outage", "4-14", "--outage", "10-11")  # of the active-transfer paper's three
+_MACHINE_WORTH = 10  # in buses
+# ONNX Runtime has no such setting, but takes under 1% of the time.
+_AVX2_ALONE = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "",
+}
 
 
-def _errors(report: dict[str, Any], verdict_target: str, networks_target: str = "") -> list[Row]:
-    clean = report["conditions"][0]
-    faults = f"of {clean['events']:,} clean faults"
-    return [
-        Row(f"Its verdict wrong, {faults}", 100 - clean["accuracy"], "%", target=verdict_target),
-        Row(f"Its networks wrong, {faults}", 100 - clean["ensemble"], "%", target=networks_target),
-    ]
+def sparse_pmus(case: Case, count: int) -> list[int]:
+    """Each in turn goes where it sees most that is still unseen: its own bus, and its branches' far ends."""
+    worth = np.ones(len(case.bus_numbers))
+    worth[case.machine_buses] = _MACHINE_WORTH
+    sees = {
+        int(number): list({bus, *(far for far, _ in case.links[bus])})
+        for bus, number in enumerate(case.bus_numbers)
+        if number < FIRST_INTERNAL_BUS
+    }
+    pmus = []
+    for _ in range(count):
+        pmus.append(max(sees, key=lambda number: worth[sees[number]].sum()))
+        worth[sees.pop(pmus[-1])] *= 0.01
+    return sorted(pmus)
 
 
-def measure(*options: str) -> list[Row]:
-    run_command("evaluate", "--count", 1)  # so that compiling is not timed
+def _made(work: str, target: str, folder: Path, *command: object, **environment: str) -> list[Row]:
+    """What the command cost, and how good its bundle is."""
+    rows = run_command(*command, "--out", folder / "bundle", **environment).rows(work, target)
+    report = json.loads((folder / "bundle" / REPORT).read_text())
+    for change in report["adaptation"][:1]:
+        rows += [Row(f"The networks wrong {when}", 100 - change[when], "%") for when in ("before", "after")]
+    for one in report["conditions"]:
+        if one["condition"] in ("clean", "near-limit"):
+            faults = f"{one['events']:,} `{one['condition']}` faults"
+            rows += [
+                Row(f"Its verdict wrong, of {faults}", 100 - one["accuracy"], "%", target="1%"),
+                Row(f"Its networks wrong, of {faults}", 100 - one["ensemble"], "%"),
+                Row(f"Missed, of their {one['unstable']} instabilities", one["missed"], "", target="0"),
+            ]
+    return rows
+
+
+def _adapt(folder: Path, *options: str, **environment: str) -> list[Row]:
+    command = ("adapt", *_HARDEST_CHANGE)
+    # So that compiling is not timed.
+    run_command(*command, "--events", 2000, "--out", folder / "first", **environment)
+    work = f"`{' '.join(command)}`{', with AVX2 alone' * bool(environment)}"
+    return _made(work, "120 s", folder, *command, *options, **environment)
+
+
+def _train(folder: Path, *options: str) -> list[Row]:
+    return _made("`train`, 39 buses", "1,200 s", folder, "train", *options)
+
+
+def _train_large(folder: Path, *options: str) -> list[Row]:
+    (folder / "pmus.txt").write_text("\n".join(map(str, sparse_pmus(texas("ACTIVSg2000"), 500))))
+    grid = ("--grid", SAMPLES / "ACTIVSg2000.raw", SAMPLES / "ACTIVSg2000.dyr", "--simplify", "MISSING=load")
+    command = ("train", *grid, "--pmus", folder / "pmus.txt", *options)
+    return _made("`train`, ACTIVSg2000 with 500 PMUs", "3,600 s", folder, *command)
+
+
+_PARTS = {"adapt": _adapt, "avx2": partial(_adapt, **_AVX2_ALONE), "train": _train, "large": _train_large}
+
+
+def measure(part: str = "adapt", *options: str) -> list[Row]:
+    if part not in _PARTS:
+        sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
-        adapted, trained = Path(folder, "adapted"), Path(folder, "trained")
-        adapting = run_command("adapt", "--out", adapted, *_HARDEST_CHANGE, *options)
-        rows = adapting.rows(f"`adapt {' '.join(_HARDEST_CHANGE + options)}`", "120 s")
-        report = json.loads((adapted / REPORT).read_text())
-        change = report["adaptation"][0]
-        rows += [
-            Row(f"The networks wrong before, of {change['faults']:,} faults", 100 - change["before"], "%"),
-            Row("And after", 100 - change["after"], "%", target="1%"),
-            _errors(report, "1%")[0],
-        ]
-        training = run_command("train", "--out", trained, *options)
-        rows += training.rows(f"`{' '.join(('train', *options))}`", "1,200 s")
-        return rows + _errors(json.loads((trained / REPORT).read_text()), "0.35%", "1%")
+        return _PARTS[part](Path(folder), *options)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,11 @@
-"""Compares random faults with ANDES on its own Kundur, NPCC and WECC cases, and draws the documents' plot.
+"""Compares random faults with ANDES on its own Kundur, NPCC and WECC cases.
 
-`python -m benchmarks.peers.verify [COUNT COUNT COUNT]` takes about half an hour the first time.
+`python -m benchmarks.peers.verify [COUNT]` takes several seconds for each fault, the first time.
 """
 
 import sys
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 
 from benchmarks.peers.ask_andes import Answer, first_swing_error_deg, run_andes, shipped_with_andes
@@ -23,7 +20,6 @@ from tsadaemon.grid.simulator import Runs, simulate
 GRIDS = {"Kundur": ("kundur", 0.8), "NPCC": ("npcc", 0.6), "WECC 179": ("wecc", 0.5)}
 # ANDES's error at a regulator's limit is of first order in its step: where it differs, it gets a finer one.
 STEP_S, FINE_STEP_S = 1 / 120, 1 / 600
-PLOT = Path(__file__).parents[2] / "docs" / "images" / "andes.png"
 
 
 @dataclass(frozen=True)
@@ -83,12 +79,11 @@ def as_andes_reads(case: Case) -> Case:
     return case if machines == case.machines else replace(case, machines=machines)
 
 
-def compare(title: str, count: int) -> Comparison:
+def compare(title: str, count: int) -> None:
     name, longest_s = GRIDS[title]
     folder = shipped_with_andes() / name
     files = folder / f"{name}.raw", folder / f"{name}_full.dyr"
-    as_filed = read_case(*files)
-    case = as_andes_reads(as_filed)
+    case = as_andes_reads(read_case(*files))
     faults = random_faults(case, count, longest_s)
     runs = simulate(case, faults, record_s=5.5, rate_fps=60)
     found = Comparison(case, faults, runs, run_andes(case, files, faults, STEP_S))
@@ -100,49 +95,10 @@ def compare(title: str, count: int) -> Comparison:
         found.answers[k] = found.answers[k] if answer.failed else answer
     if len(doubtful):
         print(found.row(f"{title}, {len(doubtful)} of them again at 1/600 s"), flush=True)
-    if case is not as_filed:
-        runs = simulate(as_filed, faults, record_s=5.5, rate_fps=60)
-        print(
-            Comparison(as_filed, faults, runs, found.answers).row(f"{title}, our own reading of its exciters")
-        )
-    if any(device.model == "IEEEG1" for machine in case.machines for device in machine.devices):
-        as_read = run_andes(case, files, faults[: count // 10], STEP_S, rebased=False)
-        print(Comparison(as_filed, faults, runs, as_read).row(f"{title}, and ANDES's own of IEEEG1"))
-    return found
-
-
-def draw(title: str, found: Comparison, swing: Any, spread: Any) -> None:
-    k = int(np.nanargmax(found.errors_deg))
-    ours, theirs = (
-        a - a.mean(axis=1, keepdims=True) for a in (found.runs.angles_deg[k], found.answers[k].angles_deg)
-    )
-    shown = np.argsort(np.ptp(theirs, axis=0))[-4:]
-    times = found.runs.frames_s[k]
-    swing.plot(times, ours[:, shown], color="tab:blue", label=["tsadaemon", "_", "_", "_"])
-    swing.plot(times, theirs[:, shown], color="tab:orange", ls="--", label=["ANDES", "_", "_", "_"])
-    fault = (
-        f"{(found.faults.clear_s[k] - 0.5) * 1e3:.0f} ms on {found.case.branch_name(found.faults.line[k])}"
-    )
-    swing.set(
-        title=f"{title}: the worst fit, {fault}", xlabel="time, s", ylabel="rotor angle from the mean, °"
-    )
-    stable = np.flatnonzero(~np.isnan(found.errors_deg))
-    spread.semilogy(found.runs.max_spread_deg[stable], found.errors_deg[stable], ".")
-    spread.axhline(2, color="grey", ls=":")
-    spread.set(title="Every stable fault", xlabel="largest spread, °", ylabel="first-swing difference, °")
-
-
-def main(counts: list[int]) -> None:
-    print(
-        "| Grid | ANDES finished | Unstable | Same label | Within 2° | Median | Worst |\n" + "|---" * 7 + "|"
-    )
-    figure, axes = plt.subplots(len(GRIDS), 2, figsize=(10, 9), width_ratios=(3, 2), layout="constrained")
-    for title, count, row in zip(GRIDS, counts, axes, strict=True):
-        draw(title, compare(title, count), *row)
-    axes[0, 0].legend()
-    PLOT.parent.mkdir(exist_ok=True)
-    figure.savefig(PLOT, dpi=90)
 
 
 if __name__ == "__main__":
-    main([int(count) for count in sys.argv[1:]] or [100] * len(GRIDS))
+    print("| Grid | ANDES finished | Unstable | Same label | Within 2° | Median | Worst |")
+    print("|---" * 7 + "|")
+    for title in GRIDS:
+        compare(title, int(sys.argv[1]) if sys.argv[1:] else 10)
