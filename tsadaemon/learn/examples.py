@@ -129,8 +129,8 @@ class _Work:
         def view(events: Scenarios, runs: Runs) -> Floats:
             return source.normalisation(windows.mixed(events, runs, rng))
 
-        def margin_of(events: Scenarios) -> Floats:
-            runs = simulate(case, events, workers=1, strict=False)
+        def margin_of(events: Scenarios, runs: Runs | None = None) -> Floats:
+            runs = runs or simulate(case, events, workers=1, strict=False)
             margin = source.scale.margin(runs.max_spread_deg, runs.slip_s - events.clear_s)
             return np.where(_sound(case, events, runs), margin, np.nan)
 
@@ -148,6 +148,9 @@ class _Work:
             chosen = choose(margin_by_uncertainty(self.log_odds(first)))
             scenarios, runs, inputs = scenarios[chosen], _rows(runs, chosen), [first[chosen]]
             margin = margin_of(scenarios)
+        elif source.normalisation.critical:  # all are kept, so one run gives both
+            runs, chosen, inputs = windows.record(scenarios), np.arange(count), []
+            margin = margin_of(scenarios, runs)
         else:
             margin = margin_of(scenarios)
             chosen = choose(margin)

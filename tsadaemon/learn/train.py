@@ -19,7 +19,7 @@ from tsadaemon.learn.report import Report
 from tsadaemon.learn.survey import survey_lines
 from tsadaemon.learn.views import WindowMaker
 
-_FAULTS = 1_500_000
+_FAULTS, _LARGE_FAULTS = 1_500_000, 500_000  # for a grid with as many channels as 39 buses
 _RECIPE = Recipe(epochs=6, weight_decay=0.1)
 # On a larger grid the networks see only the critical machines. Examples are then few, small and dear.
 _MOST_BUSES, _CRITICAL_MACHINES = 200, 8
@@ -72,7 +72,8 @@ def train(
             equations=EQUATIONS,
         )
         advance(1)
-        budget = Budget.of(faults, _FAULTS, windows, _LARGE_RECIPE if is_large else _RECIPE, graded)
+        usual, recipe = (_LARGE_FAULTS, _LARGE_RECIPE) if is_large else (_FAULTS, _RECIPE)
+        budget = Budget.of(faults, usual, windows, recipe, graded)
         mixture = with_variations(case, (Variation(1.0, ranges),))
         advance(1)
         critical = critical_machines_of(manifest, windows.features)
