@@ -23,16 +23,21 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens an address. The test fails on a script error, a breach of the policy, or a request elsewhere."""
+    """Opens an address. The test fails on a script error, a breach of the policy, or a request elsewhere.
+
+    Charts take most of a browser's time, so a test that looks at none says `charts=False`.
+    """
     contexts, wrong = [], []
 
-    def open_page(url, width=1280, **options):
+    def open_page(url, width=1280, charts=True, **options):
         contexts.append(browser.new_context(viewport={"width": width, "height": 800}, **options))
         page, site = contexts[-1].new_page(), url.partition("#")[0]
         page.set_default_timeout(PATIENCE_S * 1e3)
         page.on("pageerror", wrong.append)
         page.on("console", lambda note: is_breach(note) and wrong.append(note.text))
         page.on("request", lambda asked: asked.url.startswith((site, "data:")) or wrong.append(asked.url))
+        if not charts:
+            page.route("**/plotly.min.js", lambda route: route.abort())
         page.goto(url)
         return page
 

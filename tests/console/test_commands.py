@@ -58,7 +58,7 @@ def test_a_visitor_trips_a_line_in_the_demo(tmp_path, visit):
     with Process(tmp_path / "demo.log") as demo:
         demo.spawn([*TSADAEMON, "demo", "--console"])
         url = demo.wait_until(lambda: re.search(r"http://\S+", demo.log), "the address")[0]
-        page = visit(url)
+        page = visit(url, charts=False)
         expect(page.locator(".headline")).to_have_text("Watching")
         assert post(f"{url}demo/faults", {"line": "2-30", "duration_ms": 100})[0] == 400
         page.get_by_label("What happens").select_option("Move an output")

@@ -95,7 +95,7 @@ def test_a_fault_that_stays_on_leads_over_an_earlier_slip_for_as_long_as_it_last
     broker, run_daemon, listen, visit
 ):
     daemon, slip = run_daemon(broker.url, NO_MARGINS), slip_and_calm()
-    page = visit(daemon.http)
+    page = visit(daemon.http, charts=False)
     headline, tags = page.locator(".headline"), page.locator(".banner .tag")
     with Playing(listen(), Recording.joined([slip, following_on(fault_that_stays_on(7.0), slip)])):
         expect(page.locator(".hazards")).to_contain_text("Low voltage")
@@ -115,7 +115,7 @@ def test_trouble_is_told_in_plain_words_and_only_while_it_lasts(
 ):
     monkeypatch.setattr(problems, "LONGEST_HOLD_S", 48.0)
     daemon, pmus = run_daemon(broker.url, NO_MARGINS), listen()
-    page = visit(daemon.http)
+    page = visit(daemon.http, charts=False)
     headline, reason = page.locator(".headline"), page.locator(".banner .reason")
     with Playing(pmus, at_rest()) as stream:
         expect(headline).to_have_text("Watching")

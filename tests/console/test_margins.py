@@ -36,6 +36,12 @@ def test_an_insecure_grid_says_what_to_back_off_and_where(broker, run_daemon, li
         expect(at_risk).to_have_text(["35", "36"])
         expect(page.locator(".frame .band")).not_to_have_attribute("d", band)
         expect(page.locator(".back-off")).to_have_count(0)
+
+        raise_alarm(daemon, "drill", 1, test=True)
+        page.get_by_label("Show test events").check()
+        expect(page.locator(".headline")).to_have_text("Alarm: unstable")
+        expect(page.locator(".also.warning")).to_contain_text("Insecure")
+        expect(at_risk).to_have_count(0)  # the network shows the banner's event
     expect(page.locator(".margins .state .chip")).to_have_text("Unknown")
     expect(page.locator(".margins")).to_contain_text(re.compile("Not current. At .* the grid was insecure"))
     expect(page.locator(".headline")).to_have_text("Blind")
@@ -58,7 +64,7 @@ def lattice(grid, columns=50, rows=40):
 def test_a_large_grid_opens_on_the_event_and_finds_a_bus_by_name(broker, run_daemon, listen, visit):
     daemon = run_daemon(broker.url, NO_MARGINS)
     site = daemon.json("/console/data/site")
-    page = visit(daemon.http)
+    page = visit(daemon.http, charts=False)
     page.route("**/data/site", lambda route: route.fulfill(json=site | {"grid": lattice(site["grid"])}))
     page.reload()
     places = page.locator(".frame .place")

@@ -45,7 +45,7 @@ def test_a_low_voltage_stays_low_and_a_restored_one_reads_normal(pmus, from_s, t
 
 def test_the_page_does_not_claim_to_be_watching(broker, run_daemon, listen, visit):
     daemon, pmus, recording = run_daemon(broker.url, bundle="none"), listen(), held(at_rest(), 6.0)
-    page = visit(daemon.http)
+    page = visit(daemon.http, charts=False)
     scaled(recording, "BUS9", 0, 3, 0.4)
     with Playing(pmus, recording):
         expect(page.locator(".headline")).to_have_text("Measuring only")

@@ -68,7 +68,7 @@ def test_it_covers_only_what_the_operator_saw(start):
 
 def test_one_operator_sees_what_the_other_has_acknowledged(start, listen, visit):
     expect = pytest.importorskip("playwright.sync_api").expect
-    east, west = (visit(start(name).http) for name in ("east", "west"))
+    east, west = (visit(start(name).http, charts=False) for name in ("east", "west"))
     streams.publish(listen(), streams.fault(record_s=3.0))
     for page in east, west:
         expect(page.locator(".headline")).to_have_text("Alarm: synchronism lost")

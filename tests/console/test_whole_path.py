@@ -21,7 +21,7 @@ def test_a_concentrator_reaches_the_banner_through_the_bridge(broker, run_daemon
     concentrator.spawn(
         [sys.executable, "-m", "tsadaemon_replay", "concentrator", "--listen", address, *fault]
     )
-    page = visit(f"{run_daemon(broker.url, NO_MARGINS).http}/#/?tests=1")
+    page = visit(f"{run_daemon(broker.url, NO_MARGINS).http}/#/?tests=1", charts=False)
     expect(page.locator(".headline")).to_have_text("Blind")
     concentrator.wait_until(lambda: "waiting for a client" in concentrator.log, "the concentrator")
     bridge.spawn(

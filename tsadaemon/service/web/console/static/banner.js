@@ -24,33 +24,34 @@ function ofStatus({ state, reason, bundle }) {
   return { kind, title: bundle || state === "blind" ? title : `${title}, measuring only`, reason: forOperator(reason) };
 }
 
-/** An insecure grid is no alarm, but must not read as "all is well" across a room. */
-function withNoAlarm({ status, latest, margins, showTests }) {
+/** What there is to say beside alarms, the gravest first. An insecure grid must not read as "all is well". */
+function conditions({ status, margins, showTests }) {
   const security = (margins.test && !showTests) || status.state === "blind" ? "unknown" : margins.state;
-  if (security !== "insecure") return { ...ofStatus(status), latest, isSecure: security === "secure" };
-  const also = status.state === "running" ? null : ofStatus(status);
-  return { kind: "warning", title: "Insecure", reason: forOperator(margins.reason), test: margins.test, latest, also };
+  const insecure = { kind: "warning", title: "Insecure", reason: forOperator(margins.reason), test: margins.test };
+  const health = { ...ofStatus(status), isSecure: security === "secure", isWell: status.state === "running" };
+  return security === "insecure" ? [insecure, health] : [health];
 }
 
 function whileLost({ lostSince, alarms }) {
   const reason = `No answer from the daemon since ${clock(lostSince)} UTC. Nothing here is current.`;
   const stood = alarms.find((one) => one.active && one.test === alarms[0].test) ?? alarms[0];
-  const also = stood && {
-    kind: stood.severity,
-    title: `${stood.test ? "Test alarm" : "Alarm"}, when last heard`,
-    reason: forOperator(stood.reason),
-  };
-  return { kind: "disconnected", title: "Disconnected", reason, also };
+  const asHeard = ({ severity, test, reason }) => ({
+    kind: severity,
+    title: `${test ? "Test alarm" : "Alarm"}, when last heard`,
+    reason: forOperator(reason),
+  });
+  return { kind: "disconnected", title: "Disconnected", reason, also: stood ? [asHeard(stood)] : [] };
 }
 
 function content(state) {
-  const { lostSince, status } = state;
+  const { lostSince, status, latest } = state;
   if (lostSince) return whileLost(state);
   if (!status) return { kind: "neutral", title: "Connecting", reason: "Waiting for the daemon." };
-  const alarm = leadingAlarm(state);
-  if (!alarm) return withNoAlarm(state);
-  // An alarm never hides that the daemon can no longer see.
-  const also = status.state === "running" ? null : ofStatus(status);
+  const alarm = leadingAlarm(state),
+    all = conditions(state);
+  // Whatever leads never hides that the daemon can no longer see.
+  const also = all.slice(alarm ? 0 : 1).filter(({ isWell }) => !isWell);
+  if (!alarm) return { ...all[0], latest, also };
   const isOpen = location.hash.split("?")[0] === eventLink(alarm);
   return { kind: alarm.severity, title: alarmName(alarm), reason: forOperator(alarm.reason), alarm, test: alarm.test, also, isOpen };
 }
@@ -79,20 +80,21 @@ function banner({ kind, title, reason, alarm, test, isOpen, latest, isSecure }) 
   );
 }
 
-const strip = ({ kind, title, reason }) =>
-  h("p", { class: `also ${kind}` }, sign(kind), h("strong", {}, title), h("span", {}, reason));
+const strip = ({ kind, title, reason, test }) =>
+  h("p", { class: `also ${kind}` }, sign(kind), h("strong", {}, title), testTag({ test }), h("span", {}, reason));
 
 export function drawBanner(element, state) {
-  const { also, ...now } = content(state),
+  const { also = [], ...now } = content(state),
     [main, beside, list, spoken] = element.children;
   document.title = `${now.test ? "Test · " : ""}${now.title} · tsadaemon`;
   // Apart, so that a status that keeps changing neither takes a button from under a finger nor is read out.
   showIfChanged(main, now, () => banner(now));
-  showIfChanged(beside, also, () => also && strip(also));
+  showIfChanged(beside, also, () => also.map(strip));
   drawAlarmList(list, state.lostSince ? [] : state.alarms, now.alarm);
   const unseen = state.alarms.filter((one) => one !== now.alarm && one.active && !one.acknowledged);
   const besides = unseen.map((one) => `Also ${one.test ? "a test, " : ""}${alarmName(one, "")}`);
-  const said = [now.test && "Test", now.title, now.alarm && now.reason.replace(/\.$/, ""), also?.title, ...besides];
+  const lead = [now.test && "Test", now.title, now.alarm && now.reason.replace(/\.$/, "")];
+  const said = [...lead, ...besides, ...also.map(({ title }) => title)];
   const words = `${said.filter(Boolean).join(". ")}.`;
   showIfChanged(spoken, words, () => words);
   document.documentElement.style.setProperty("--banner", `${element.offsetHeight}px`);
