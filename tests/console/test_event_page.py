@@ -5,6 +5,7 @@ import re
 import pytest
 from typer.testing import CliRunner
 
+from tests.console.playing import NO_MARGINS
 from tests.console.sequences import simulated, with_dying_pmus
 from tests.grading.pages import printed
 from tests.service import streams
@@ -12,8 +13,6 @@ from tsadaemon.cli.main import build_app
 from tsadaemon.formats.tables.writer import write_csv
 
 expect = pytest.importorskip("playwright.sync_api").expect
-
-NO_MARGINS = "[margins]\nenabled = false"
 
 
 @pytest.fixture

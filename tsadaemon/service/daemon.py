@@ -29,6 +29,7 @@ from tsadaemon.service.model import site_of
 from tsadaemon.service.outputs.base import Output
 from tsadaemon.service.outputs.entry import aged
 from tsadaemon.service.reload import ReadConfig, without_restart
+from tsadaemon.service.scoring.keeper import Scorekeeper
 from tsadaemon.service.status.probe import Probe
 from tsadaemon.service.status.reporter import StatusReporter
 from tsadaemon.service.store import changes, repair
@@ -59,6 +60,8 @@ class Daemon:
         self.margins = MarginsService(
             self.intake, publisher, site_of(config, bundle), lambda: self.status.health
         )
+        self.scorekeeper = Scorekeeper(self.intake, self.history, self.store)
+        self.observers.append(self.scorekeeper.observe)
         self._swapping = asyncio.Lock()
         self._snapshots = SnapshotWatch(self.intake, self._swapping)
         topics = Topics(config.prefix)
@@ -135,6 +138,7 @@ class Daemon:
                     self._check_store(),
                     self._snapshots.run(),
                     self.margins.run(),
+                    self.scorekeeper.run(),
                 ]
                 tasks = [group.create_task(part) for part in parts]
                 links = [group.create_task(link.run()) for link in self._links]

@@ -95,6 +95,16 @@ def put_recording(
     database.execute("UPDATE events SET bytes = bytes + ? WHERE seq = ?", (len(packed) - old_bytes, seq))
 
 
+def put_score(database: sqlite3.Connection, test: bool, bundle: str, score: bytes) -> None:
+    row = {"id": msgspec.json.decode(score)["id"], "test": test, "bundle": bundle, "score": score}
+    database.execute(
+        "UPDATE events SET bytes = bytes + length(:score) - "
+        f"ifnull((SELECT length(score) FROM scores WHERE event = seq), 0) WHERE seq = {_SEQ}",
+        row,
+    )
+    database.execute(f"REPLACE INTO scores SELECT seq, :bundle, :score FROM events WHERE seq = {_SEQ}", row)
+
+
 def acknowledge(database: sqlite3.Connection, event_id: str, revision: int, time: str, note: str) -> bool:
     """Whether there is such a revision."""
     added = database.execute(

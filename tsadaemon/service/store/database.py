@@ -82,9 +82,16 @@ _FORMAT_4 = f"""
 {search.INDEX.format(schema="main")}
 CREATE TRIGGER unindex AFTER DELETE ON events BEGIN DELETE FROM search WHERE rowid = old.seq; END;
 """
+_FORMAT_5 = """
+CREATE TABLE scores (
+    event INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE,
+    bundle TEXT NOT NULL,           -- that was loaded then; under another, the event is scored again
+    score BLOB NOT NULL
+);
+"""
 # Each script makes its format from the one before. For a new table, append one; never edit a released one.
 # Readers do not migrate, so they must also work on a file that lacks the later tables.
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4, _FORMAT_5)
 FORMAT_VERSION = len(_MIGRATIONS)
 
 
@@ -128,9 +135,13 @@ def open_for_reading(state_dir: Path) -> sqlite3.Connection | None:
 
 def index_for_reading(database: sqlite3.Connection) -> None:
     """A file that no daemon has migrated yet has no search index, so this connection gets its own."""
-    if not database.execute("SELECT 1 FROM sqlite_schema WHERE name = 'search'").fetchone():
+    if not has_table(database, "search"):
         database.create_function("terms_of_event", 2, search.terms_of_event)
         database.executescript(search.INDEX.format(schema="temp"))
+
+
+def has_table(database: sqlite3.Connection, name: str) -> bool:
+    return bool(database.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", (name,)).fetchone())
 
 
 def is_damage(error: BaseException) -> bool:

@@ -8,10 +8,10 @@ import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tsadaemon.errors import InputError
-from tsadaemon.service.store.database import FILE_NAME, index_for_reading, open_for_reading
+from tsadaemon.service.store.database import FILE_NAME, has_table, index_for_reading, open_for_reading
 from tsadaemon.service.store.search import match_expression, matches_in, wanted_by
 from tsadaemon.words import printable
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tsadaemon.service.store.margins import Point
 
 HEADING = f"{'TIME':27} {'VERDICT':12} {'P':>5} {'LINE':11} {'OUTCOME':7} {'ID':22} REASON"
+MOST_SCORED = 200  # the latest events, on a scorecard
 _INDEXED = "search CROSS JOIN events INDEXED BY listing ON seq = search.rowid"
 # A replay of a live event on the live topics may share its id.
 _SEQ_OF_ID = "(SELECT seq FROM events WHERE id = ? ORDER BY test LIMIT 1)"
@@ -28,6 +29,12 @@ _SEQ_OF_ID = "(SELECT seq FROM events WHERE id = ? ORDER BY test LIMIT 1)"
 
 class StoreError(InputError):
     """The store cannot be read."""
+
+
+class KeptScore(NamedTuple):
+    id: str
+    bundle: str | None  # these two are None until the event has been scored
+    score: bytes | None
 
 
 class History:
@@ -103,6 +110,19 @@ class History:
 
         sql = f"SELECT revision, forecast FROM revisions WHERE event = {_SEQ_OF_ID} AND forecast NOT NULL"
         return {revision: unpack_forecast(packed) for revision, packed in self._rows(sql, [event_id])}
+
+    def scores(self, test: bool, limit: int | None = None, text: str = "") -> list[KeptScore]:
+        """The latest events that are over and that `text` finds, oldest first."""
+        with self._cursor("SELECT 1") as cursor:
+            is_migrated = cursor and has_table(cursor.connection, "scores")
+        scores = "scores" if is_migrated else "(SELECT NULL AS event, NULL AS bundle, NULL AS score)"
+        words = [match_expression(wanted_by(text))] if text.strip() else []
+        sql = (
+            f"SELECT id, bundle, score FROM {_INDEXED if words else 'events'} "
+            f"LEFT JOIN {scores} ON event = seq WHERE {'search MATCH ? AND ' * len(words)}"
+            "test = ? AND NOT open ORDER BY seq DESC LIMIT ?"
+        )
+        return [KeptScore(*row) for row in self._rows(sql, [*words, test, limit or MOST_SCORED])[::-1]]
 
     def margins(self, from_s: float, to_s: float) -> "list[Point]":
         from tsadaemon.service.store.margins import points_between

@@ -1,4 +1,4 @@
-"""What the console reads of a stored event: its view, its explanation and its recording."""
+"""What the console reads of a stored event: its view, explanation, recording and score."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,11 @@ from tsadaemon.assess.message import EventMessage
 from tsadaemon.errors import InputError
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import Recording
+from tsadaemon.grading.scorecard import scorecard_of
+from tsadaemon.grading.scorecard_report import tables_of
 from tsadaemon.service.daemon import Daemon
+from tsadaemon.service.scoring.keeper import MOST_TESTS
+from tsadaemon.service.scoring.stored import read_score
 from tsadaemon.service.store.history import History
 from tsadaemon.service.web.api import DAEMON, json_response, read_store
 from tsadaemon.service.web.console.masking import explain_by_masking, window_of
@@ -73,6 +77,31 @@ async def recording(request: web.Request) -> web.StreamResponse:
             while block := await asyncio.to_thread(file.read, _SENT_BYTES):
                 await response.write(block)
     return response
+
+
+@routes.get("/api/scorecard")
+async def scorecard(request: web.Request) -> web.Response:
+    daemon, test = request.app[DAEMON], request.query.get("test", "false")
+    if test not in ("true", "false"):
+        raise web.HTTPBadRequest(text="test is true or false.\n")
+    if not (bundle := daemon.bundle):
+        raise web.HTTPConflict(text="No bundle is loaded, so there is no model to score.\n")
+    found = await read_store(daemon, partial(daemon.history.scores, False))
+    if tests := test == "true" and not found:
+        found = await read_store(daemon, partial(daemon.history.scores, True, MOST_TESTS))
+    kept = [one.score for one in found if one.score and one.bundle == bundle.label]
+    if waiting := len(found) - len(kept):
+        daemon.scorekeeper.hurry(tests)
+
+    def job(pause: Pause) -> web.Response:
+        scores = []
+        for score in kept:
+            scores.append(read_score(score))
+            pause()
+        card = scorecard_of(scores)
+        return json_response({"card": card, "tables": tables_of(card), "waiting": waiting, "tests": tests})
+
+    return await request.app[WORKER].do(job)
 
 
 async def _stored(daemon: Daemon, event_id: str) -> Json:

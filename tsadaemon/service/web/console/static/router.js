@@ -5,6 +5,7 @@ import { release } from "./charts.js";
 import { h, show } from "./dom.js";
 import { historyView } from "./history.js";
 import { liveView } from "./live.js";
+import { scorecardView } from "./scorecard.js";
 import { storedEventView } from "./stored-event.js";
 
 const SCROLLED_MS = 150;
@@ -18,6 +19,7 @@ function damagedLink() {
 function viewOf(site) {
   const { section, id, parameters } = address();
   if (section === "") return liveView(site);
+  if (section === "scorecard") return scorecardView();
   if (section !== "events") return damagedLink();
   if (!id) return historyView(parameters);
   try {

@@ -1,0 +1,1 @@
+"""Scoring the stored events for the model's scorecard."""
