@@ -10,7 +10,7 @@ Config = Annotated[
 ]
 Bundle = Annotated[
     str | None,
-    Option("--bundle", metavar="DIR", help="A bundle's folder, or `none` to only detect faults."),
+    Option("--bundle", metavar="DIR", help="A bundle's folder, or `none` for only sags, slips and hazards."),
 ]
 RequiredBundle = Annotated[
     str | None, Option("--bundle", metavar="DIR", help="A bundle's folder, in place of the shipped ieee39.")
@@ -26,7 +26,7 @@ Simplify = Annotated[
     list[str] | None,
     Option(
         metavar="MODEL=OTHER",
-        help="Stand OTHER (a model, `load` or `none`) in for MODEL, or choose for all with `nearest`.",
+        help="Replace MODEL by another model, `load` or `none`. `nearest` chooses for all.",
     ),
 ]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]

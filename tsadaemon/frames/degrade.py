@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsadaemon.arrays import Array, Flags, Floats, Ints, Phasors
+from tsadaemon.arrays import Flags, Floats, Ints, Phasors
+from tsadaemon.frames import m_class
 from tsadaemon.frames.recording import MISSING, NS, Layout, Recording
 
 _STAMP_SLACK_S = 1e-3  # stamps may be cut to milliseconds
 _DEAD_VT_LEAK = 1e-3  # what a blown fuse still lets through
-_M_CLASS_REACH_S = 82 / 960  # the reference filter of IEC/IEEE 60255-118-1 for 60 fps, to each side
-_M_CLASS_CORNER_HZ = 8.19
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Degradation:
     m_class: bool = False
 
 
-class _Damage:
+class _DrawnDegradation:
     """The PMUs that a degradation strikes, drawn anew for each recording of a batch."""
 
     def __init__(
@@ -154,10 +153,10 @@ def degrade_phasors(
     """
     t_s = np.arange(phasors.shape[-2]) / rate_fps
     if degradation.m_class:
-        phasors = _m_class_filtered(phasors, 1 / rate_fps)
-    damage = _Damage(layout, degradation, rng, nominal_hz, phasors.shape[:-2])
+        phasors = m_class.filtered(phasors, 1 / rate_fps)
+    drawn = _DrawnDegradation(layout, degradation, rng, nominal_hz, phasors.shape[:-2])
     skipped = np.arange(len(t_s))[:, None] % degradation.rate_divisor > 0
-    return damage.on_phasors(phasors, t_s, damage.source_rows(t_s), damage.lost_frames(t_s) | skipped)
+    return drawn.on_phasors(phasors, t_s, drawn.source_rows(t_s), drawn.lost_frames(t_s) | skipped)
 
 
 def degrade(
@@ -177,13 +176,13 @@ def degrade_chunks(
     if first is None:
         return
     chunks = (chunk.in_layout(first.layout) for chunk in itertools.chain([first], chunks))
-    damage = _Damage(first.layout, degradation, rng, nominal_hz)
+    drawn = _DrawnDegradation(first.layout, degradation, rng, nominal_hz)
     past, done = first[:0], 0
-    for chunk in _m_class_chunks(chunks) if degradation.m_class else chunks:
+    for chunk in m_class.filtered_chunks(chunks) if degradation.m_class else chunks:
         rows = Recording.joined([past, chunk]) if len(past) else chunk
         t_s = (rows.t_ns - first.t_ns[0]) / NS
         skipped = -done % degradation.rate_divisor
-        yield damage.on_recording(rows, t_s)[len(past) + skipped :: degradation.rate_divisor]
+        yield drawn.on_recording(rows, t_s)[len(past) + skipped :: degradation.rate_divisor]
         done += len(chunk)
         # Late PMUs will need the latest rows, and frozen ones the row at the onset.
         needed = np.arange(len(rows)) >= _row_at(t_s, t_s[-1] - degradation.time_offset_s)
@@ -195,38 +194,3 @@ def _row_at(t_s: Floats, when_s: Floats | float) -> Ints:
     """The last row at or before each time, or else the first row."""
     rows: Ints = np.maximum(np.searchsorted(t_s, when_s + _STAMP_SLACK_S) - 1, 0)
     return rows
-
-
-def _m_class_filtered(values: Array, step_s: float) -> Array:
-    """Through the M-class low-pass along the instants. Stamps mark its centre, so it reaches both ways."""
-    reach = int(_M_CLASS_REACH_S / step_s)
-    offset_s = np.arange(-reach, reach + 1) * step_s
-    hamming = 0.54 + 0.46 * np.cos(np.pi * offset_s / _M_CLASS_REACH_S)
-    weights = hamming * np.sinc(4 * _M_CLASS_CORNER_HZ * offset_s)
-    rows = np.arange(values.shape[-2])
-    filtered = np.zeros_like(values)
-    for offset, weight in enumerate((weights / weights.sum()).tolist(), -reach):
-        filtered += weight * values.take(rows + offset, axis=-2, mode="clip")
-    return filtered
-
-
-def _m_class_chunks(chunks: Iterable[Recording]) -> Iterator[Recording]:
-    """Each chunk's last rows wait for the next chunk, since the filter looks ahead."""
-
-    def filtered(rows: Recording) -> Recording:
-        step_s = float(np.median(np.diff(rows.t_ns))) / NS if len(rows) > 1 else 0.0
-        step_s = max(step_s, _STAMP_SLACK_S)
-        phasors, freq, rocof = (_m_class_filtered(v, step_s) for v in (rows.phasors, rows.freq, rows.rocof))
-        return replace(rows, phasors=phasors, freq=freq, rocof=rocof)
-
-    rows, sent = None, 0
-    for chunk in chunks:
-        if rows is not None:
-            t_s = (rows.t_ns - rows.t_ns[-1]) / NS
-            kept, ready = _row_at(t_s, np.array([-3, -1]) * _M_CLASS_REACH_S).tolist()
-            if ready > sent:
-                yield filtered(rows)[sent:ready]
-            rows, sent = rows[kept:], max(ready, sent) - kept
-        rows = chunk if rows is None else Recording.joined([rows, chunk])
-    if rows is not None:
-        yield filtered(rows)[sent:]

@@ -88,7 +88,7 @@ def _throttle(event: str, reason: str) -> Throttle:
     return Throttle(event, burst=1)
 
 
-def _complain(event: str, reason: str) -> None:
+def _warn(event: str, reason: str) -> None:
     """Once a minute for each reason, so that a new one shows at once."""
     _throttle(event, reason).warn(reason=reason)
 
@@ -102,15 +102,13 @@ async def _publish(frames: _Backlog, broker: BrokerSettings, topic: str) -> None
             connection = await mqtt.connect(broker)
             log.info("publishing", broker=broker.url, topic=topic)
             if not connection.limits.retain_available:
-                _complain(
-                    "a daemon that starts must wait for the configuration", "the broker retains nothing"
-                )
+                _warn("a daemon that starts must wait for the configuration", "the broker retains nothing")
             try:
                 await _pass_on(frames, connection, topic)
             finally:
                 connection.abort()
         except (BrokerError, InputError) as error:
-            _complain("no broker", str(error))
+            _warn("no broker", str(error))
         failures = 1 if time.monotonic() - began_s > _LONGEST_WAIT_S else failures + 1
         await asyncio.sleep(backoff.delay_s(failures, 0.1, _LONGEST_WAIT_S))
 
@@ -129,7 +127,7 @@ async def _pass_on(frames: _Backlog, connection: Connection, topic: str) -> None
                 repeat_s = time.monotonic() + _REPEAT_CONFIGURATION_S
             await connection.stream(topic, data)
         except Refused as error:
-            _complain(f"cannot publish on {topic}", str(error))
+            _warn(f"cannot publish on {topic}", str(error))
             await asyncio.sleep(_LONGEST_WAIT_S)
             frames.clear()
 
@@ -141,7 +139,7 @@ async def _read(device: Device, frames: _Backlog) -> None:
         try:
             await connection.run()
         except (OSError, InputError) as error:
-            _complain(f"no data from {device.host}:{device.port}", str(error) or "timed out")
+            _warn(f"no data from {device.host}:{device.port}", str(error) or "timed out")
         failures = 1 if connection.has_forwarded else failures + 1
         await asyncio.sleep(backoff.delay_s(failures, 0.1, _LONGEST_WAIT_S))
 

@@ -28,7 +28,7 @@ FAULT_KNOBS = {
     "machine_offline": Knob("switch", "one machine offline"),
     "parameter_error": Knob("share", "error of the machines' parameters (σ)", most=0.3),
 }
-# The settings that are no numbers, each with its label.
+# The settings that are names, each with its label.
 FAULT_NAMES = {
     "line": "faulted line",
     "outage": "line out",

@@ -33,7 +33,7 @@ class Step:
 
     @property
     def data_settings(self) -> dict[str, Setting]:
-        """A list is no setting for these, and is refused as text that is no number."""
+        """The degradations. They take no list, so one is passed on as text, to be refused with its name."""
         chosen = {name: level for name, level in self.settings.items() if name in DATA_KNOBS}
         return {name: str(level) if isinstance(level, list) else level for name, level in chosen.items()}
 

@@ -22,7 +22,7 @@ from tsadaemon.frames.recording import Layout, Recording
 LEAST_BYTES = 1000  # a few frames are as quick to decode
 # Learning a shape costs as much as decoding it about this often. It is also more instants than lie between a
 # fault, which may change the STAT words, and its verdict.
-_MISSES_BEFORE_A_LESSON = 50
+_MISSES_BEFORE_LEARNING = 50
 _MOST_SHAPES = 16
 _MOST_COUNTED = 256
 _FLOAT_32, _FLOAT_64, _UINT_64 = 0xCA, 0xCB, 0xCF
@@ -84,7 +84,7 @@ class Templates:
         """Take note of a payload that had to be decoded in full. `frames` are not yet mapped."""
         key = topic, len(payload)
         misses = remember(self._misses, key, self._misses.get(key, 0) + 1, _MOST_COUNTED)
-        if misses % _MISSES_BEFORE_A_LESSON or not _is_one_instant(frames):
+        if misses % _MISSES_BEFORE_LEARNING or not _is_one_instant(frames):
             return
         if shape := _shape_of(payload, frames, [self._map.plan(frame) for frame in frames]):
             remember(self._shapes, key, shape, _MOST_SHAPES)
@@ -92,14 +92,14 @@ class Templates:
 
 @cache
 def _load_kernel() -> None:
-    """Now, so that it does not hold up a stream."""
+    """Load the compiled code now, so that it does not hold up a stream later."""
     frame = Frame("", 2**60, {"": (0.0, 0.0)})
     if shape := _shape_of(payload := msgpack.encode([frame]), [frame], [Plan(frame, None)]):
         shape.read(payload)
 
 
 def _is_one_instant(frames: list[Frame]) -> bool:
-    """Of distinct PMUs, each with something to say."""
+    """One stamp, and distinct PMUs that each have a phasor and a valid STAT word."""
     return (
         len({(frame.t, frame.test) for frame in frames}) == 1
         and len({frame.pmu for frame in frames}) == len(frames)
