@@ -194,7 +194,7 @@ class Follower:
         ends_ns = episode.last_ns + self._window_ns
         frames_ns = episode.recording(now_ns).t_ns
         # Findings that came late are still assessed on their window, so that the verdict is the same.
-        self._window_end_ns = int(frames_ns[min(frames_ns.searchsorted(ends_ns), len(frames_ns) - 1)])
+        self._window_end_ns = int(frames_ns[min(int(frames_ns.searchsorted(ends_ns)), len(frames_ns) - 1)])
         self._take(self._verdicts.assess(self._window_end_ns))
         if now_ns < ends_ns:
             self._verdict_ns, self._assessed_ns = ends_ns, episode.last_ns - 2 * SAME_SWITCHING_NS

@@ -174,7 +174,7 @@ class HazardWatch:
         """One PMU's frequency may be its clock's, or a starting unit's. So two must agree, given two."""
         pmus = self._ring.layout.pmu_of[self._trends.columns]
         reporting = np.isfinite(samples.off_hz).any(axis=0)
-        return len(set(pmus[off].tolist())) >= np.clip(len(set(pmus[reporting].tolist())), 1, 2)
+        return len(set(pmus[off].tolist())) >= min(max(len(set(pmus[reporting].tolist())), 1), 2)
 
     def _oscillation(self, now_ns: int) -> _Found:
         if now_ns >= self._modes_due_ns and (self._mode or now_ns < self._alert_until_ns):
@@ -200,7 +200,9 @@ class HazardWatch:
 
     def _drift_now(self, now_ns: int) -> drift.Drift | None:
         samples = self._window(now_ns, drift.SPAN_NS) if self._placement else None
-        return samples and drift.drift_of(samples, self._machine_voltages, self._limits.drift_deg_per_s)
+        if not samples:
+            return None
+        return drift.drift_of(samples, self._machine_voltages, self._limits.drift_deg_per_s)
 
     def _drift(self, now_ns: int) -> _Found:
         standing, self.running_away = self._creeping_ns > 0, []

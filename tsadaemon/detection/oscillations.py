@@ -36,7 +36,7 @@ class Mode:
 
 def span_ns(limits: HazardLimits) -> int:
     """How much of the record the slowest mode needs."""
-    return round((limits.oscillation_periods + _MARGIN) / _TRIAL_HZ[0] * NS)
+    return round((limits.oscillation_periods + _MARGIN) / float(_TRIAL_HZ[0]) * NS)
 
 
 def poorly_damped_mode(samples: Samples, limits: HazardLimits) -> Mode | None:

@@ -92,7 +92,7 @@ def _sample_voltages(
             fed[pmu_of[column]] |= 1 if size < IDLE_PU * base[column] else 2
 
     out[:] = np.nan
-    for k, column in enumerate(np.flatnonzero(is_voltage)):
+    for k, column in enumerate(np.flatnonzero(is_voltage)):  # type: ignore[assignment]
         pmu, size, level = pmu_of[column], state[_SIZE, column], state[_LEVEL, column]
         step, angle = size / state[_BEFORE, column], np.angle(z[rows[pmu], column])
         age_s = (t[row] - t[rows[pmu]]) / NS

@@ -65,10 +65,11 @@ class EventHistory:
         inside, channels = inside[channels > 0], channels[channels > 0]
         cycles = abs(self.t_ns[inside, None] - edges_ns).min(axis=1) / self.cycle_ns
         if not (is_sharp := cycles >= EDGE_CYCLES).any():
-            return self.phasors[inside[np.argsort(-cycles)[:1]]]
+            return np.asarray(self.phasors[inside[np.argsort(-cycles)[:1]]])
         if (cycles >= _SURE_CYCLES).any():
             is_sharp = cycles >= _SURE_CYCLES
-        return self.phasors[inside[is_sharp][np.argsort(-channels[is_sharp], kind="stable")[:count]]]
+        best = np.argsort(-channels[is_sharp], kind="stable")[:count]
+        return np.asarray(self.phasors[inside[is_sharp][best]])
 
     def is_whole(self, channel: int, edge_ns: int) -> bool:
         """Whether a channel lost no frame around an edge."""

@@ -100,8 +100,8 @@ def true_disturbances(
             set_fault((kind, index), y.any() and not healthy, t_ns, buses)
         elif kind == TRIP_MACHINE:
             machine, mw = case.machines[index], scenarios.generation[row, index].real * case.base_mva
-            buses = (int(case.bus_numbers[machine.bus]),)
-            found.append(Disturbance("unit-trip", t_ns, buses, machine.id, index, mw=float(mw)))
+            bus = int(case.bus_numbers[machine.bus])
+            found.append(Disturbance("unit-trip", t_ns, (bus,), machine.id, index, mw=float(mw)))
         elif kind == ADD_SHUNT and y[0].real < 0:
             mw = -y[0].real * abs(voltage[index]) ** 2 * case.base_mva
             found.append(Disturbance("load-loss", t_ns, (int(case.bus_numbers[index]),), mw=float(mw)))
