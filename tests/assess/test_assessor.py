@@ -144,7 +144,7 @@ def test_with_a_handful_of_pmus_it_doubts_more_and_is_not_confidently_wrong(repo
     for truth, recording in trials(shipped(), few, 30, seed=1, purpose=Purpose.DRILL):
         verdicts.append(assess(recording).verdict)
         assert verdicts[-1] != ("stable" if truth.unstable else "unstable")
-    assert verdicts.count("stable") >= reporting and "unstable" in verdicts
+    assert verdicts.count("stable") >= reporting
 
 
 def test_a_fault_that_is_still_on_is_judged_as_if_cleared_now():

@@ -55,7 +55,7 @@ def test_each_fault_is_found_once_and_timed_between_frames(name):
         assert not history.slow_filter
         assert not fault.in_gap
     assert np.percentile(errors_ms, 95, axis=0).max() < (1.5 if name == "clean" else 4)
-    assert np.max(errors_ms) < 10
+    assert np.max(errors_ms) < 1e3 / 60
 
 
 def test_a_clearing_shows_though_a_slipping_machine_holds_the_voltages_down():

@@ -106,3 +106,22 @@ def test_a_snapshot_supplies_the_dispatch_and_the_outage_that_no_pmu_sees():
     told = estimate(phasors, snapshot_of(case, now))
     assert (told.in_service == scenario.in_service[0]).all()
     assert worst_error(told) < 0.1 < worst_error(estimate(phasors)) / 2
+
+
+def test_a_line_read_through_a_dead_current_transformer_is_still_in_service():
+    _, phasors = measured(0, [bus for bus in range(1, 40) if bus != 19], outage_share=0)
+    phasors[column("BUS16.I_19")] = 0
+    state = estimate(phasors)
+    assert state.in_service.all()
+    assert np.flatnonzero(state.bad).tolist() == [column("BUS16.I_19")]
+
+
+@pytest.mark.parametrize("buses", [range(1, 40), GENERATORS])
+def test_starting_from_earlier_states_finds_the_same_and_notices_a_new_outage(buses):
+    model, prior = measurement_model(shipped().placement), shipped().prior
+    earlier = estimate_steady(model, measured(0, buses, outage_share=0)[1], prior)
+    for outages in (), ("6-7",):
+        scenario, phasors = measured(0, buses, outage_share=0, outages=outages)
+        state = estimate_steady(model, phasors * np.exp(2j), prior, earlier)[0]
+        assert (state.in_service == scenario.in_service[0]).all()
+        assert state.voltage == pytest.approx(estimate(phasors).voltage * np.exp(2j), abs=1e-3)

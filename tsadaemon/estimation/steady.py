@@ -1,17 +1,17 @@
 """The state before the fault: voltages, loads, dispatch, lines out, wrong clocks and bad channels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from tsadaemon.arrays import Flags, Floats, Ints, Phasors
+from tsadaemon.arrays import Flags, Floats, Phasors
 from tsadaemon.estimation import steady_fit
 from tsadaemon.estimation.measurement_model import NO_CURRENT_PU, MeasurementModel, Rows, rows_of
 from tsadaemon.estimation.snapshot import Snapshot
 from tsadaemon.grid.graph import losable_lines
-from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
+from tsadaemon.grid.placement import BRANCH_CURRENT, MACHINE_CURRENT, VOLTAGE
 
 _MEASURED_SIGMA, _SIGMA_FLOOR_PU = 0.0015, 0.001  # of each part of a phasor
 _OUTAGE_COST, _DEAD_CHANNEL_COST = 9.0, 18.0  # −2 ln of the odds that a given line is out, or channel dead
@@ -46,67 +46,92 @@ def estimate_steady(
     A line that carries no current, or that no PMU sees, is tried both in and out, unless the `earlier`
     states' lines still fit as well as they did.
     """
-    case, placement = model.case, model.placement
-    size = model.at_ends(abs(measured))
-    seen = np.isfinite(size).sum(axis=1) > 0
-    in_service = np.where(seen, (size > NO_CURRENT_PU).any(axis=1), snapshot.in_service)
-    is_silent = (size <= NO_CURRENT_PU) & ~in_service[:, None]
-    online, metered = snapshot.online.copy(), (placement.kind == MACHINE_CURRENT) & ~np.isnan(measured)
-    online[placement.element[metered]] = abs(measured[metered]) > NO_CURRENT_PU
-    problem = _problem(model, snapshot, measured, online)
-
-    def solved(in_service: Flags, start: Floats) -> SteadyState:
-        unknowns, misfits = start.copy(), np.empty(len(problem.targets))
-        coefficients = model.coefficients(in_service)
-        # A line that reads nothing and is in service is idle, or its current transformers are dead.
-        silent, sigmas = model.branch_channels[in_service[:, None] & is_silent], problem.sigmas.copy()
-        sigmas[silent] = np.inf
-        cost = steady_fit.fit(problem._replace(sigmas=sigmas), coefficients, unknowns, misfits)
-        state = _state(model, measured, in_service, online, coefficients, unknowns, misfits)
-        cost += _OUTAGE_COST * np.count_nonzero(in_service != snapshot.in_service)
-        return replace(state, cost=cost + _DEAD_CHANNEL_COST * np.count_nonzero(state.bad[silent]))
-
+    fitter = _Fitter(model, measured, snapshot)
     found = [
-        solved(state.in_service | (seen & in_service), _turned(model, state.unknowns, measured))
+        fitter.fit(state.in_service | fitter.carrying, _turned(model, state.unknowns, measured), state.bad)
         for state in earlier
     ]
-    if (
-        found
-        and found[0].misfits.max() < max(_OUTLYING, _WORSE * earlier[0].misfits.max())
-        and found[0].cost < _WORSE * earlier[0].cost
-    ):
+    if found and _fits_as_well(found[0], earlier[0]):
         return _likeliest(found)
-    found = [solved(in_service, _turned(model, _first_guess(model, snapshot), measured))]
-    for line in np.flatnonzero(snapshot.in_service & ~in_service)[:_MOST_CANDIDATES].tolist():
-        closed = solved(found[0].in_service | (np.arange(len(seen)) == line), found[0].unknowns)
-        found = [min(found[0], closed, key=lambda state: state.cost)]
+    in_service = fitter.carrying | (snapshot.in_service & ~fitter.seen)
+    best = fitter.fit(in_service, _turned(model, _first_guess(model, snapshot), measured))
+    found = [fitter.with_silent_lines_closed(best)]
     for _ in range(_MOST_UNSEEN_OUTAGES):
         best = found[0]
-        lines = losable_lines(case, frozenset(np.flatnonzero(~best.in_service).tolist()))
-        lines = np.concatenate([lines, np.flatnonzero(~best.in_service & ~snapshot.in_service)])
-        flipped = [
-            best.in_service ^ (np.arange(len(seen)) == line)
-            for line in _suspects(model, best, lines[~seen[lines]])
-        ]
-        flipped.sort(key=lambda each: steady_fit.promise(problem, model.coefficients(each), best.unknowns))
-        found += [solved(each, best.unknowns) for each in flipped[:_MOST_RIVALS]]
-        found.sort(key=lambda state: state.cost)
+        found = sorted([*found, *fitter.with_an_unseen_line_switched(best)], key=_cost_of)
         if found[0] is best or found[0].misfits.max() < _OUTLYING:
             break
     return _likeliest(found)
 
 
+class _Fitter:
+    """Fits one set of phasors on several networks."""
+
+    def __init__(self, model: MeasurementModel, measured: Phasors, snapshot: Snapshot) -> None:
+        self._model, self._measured, self._snapshot = model, measured, snapshot
+        placement, size = model.placement, model.at_ends(abs(measured))
+        self.seen, self.carrying = np.isfinite(size).any(axis=1), (size > NO_CURRENT_PU).any(axis=1)
+        self._is_silent = (abs(measured) <= NO_CURRENT_PU) & (placement.kind == BRANCH_CURRENT)
+        self._online = snapshot.online.copy()
+        metered = (placement.kind == MACHINE_CURRENT) & ~np.isnan(measured)
+        self._online[placement.element[metered]] = abs(measured[metered]) > NO_CURRENT_PU
+        self._problem = _problem(model, snapshot, measured, self._online)
+
+    def fit(self, in_service: Flags, start: Floats, suspect: Flags | bool = False) -> SteadyState:
+        """The `suspect` channels that read nothing are taken to be dead."""
+        model, dead, sigmas = self._model, self._is_silent & suspect, self._problem.sigmas.copy()
+        sigmas[: model.channels][dead] = np.inf
+        unknowns, misfits, coefficients = start.copy(), np.empty(len(sigmas)), model.coefficients(in_service)
+        cost = steady_fit.fit(self._problem._replace(sigmas=sigmas), coefficients, unknowns, misfits)
+        cost += _OUTAGE_COST * np.count_nonzero(in_service != self._snapshot.in_service)
+        cost += _DEAD_CHANNEL_COST * np.count_nonzero(dead)
+        return _state(model, self._measured, in_service, self._online, coefficients, unknowns, misfits, cost)
+
+    def with_silent_lines_closed(self, state: SteadyState) -> SteadyState:
+        """A line that reads nothing may be out, or idle, or seen through dead current transformers."""
+        silent = np.flatnonzero(self._snapshot.in_service & ~state.in_service).tolist()
+        as_out = self._promise(state) if silent else 0.0
+        if idle := [line for line in silent if self._promise(state, line) < as_out + _OUTAGE_COST]:
+            state = min(state, self.fit(_switched(state, idle), state.unknowns), key=_cost_of)
+        for line in [line for line in silent if line not in idle][:_MOST_UNSEEN_OUTAGES]:
+            dead = state.bad | np.isin(np.arange(len(state.bad)), self._model.branch_channels[line])
+            state = min(state, self.fit(_switched(state, line), state.unknowns, dead), key=_cost_of)
+        return state
+
+    def with_an_unseen_line_switched(self, state: SteadyState) -> list[SteadyState]:
+        """All of a few lines are ranked. Of too many, only those at whose ends the fit is poor."""
+        model, case = self._model, self._model.case
+        lines = losable_lines(case, frozenset(np.flatnonzero(~state.in_service).tolist()))
+        lines = np.concatenate([lines, np.flatnonzero(~state.in_service & ~self._snapshot.in_service)])
+        lines = lines[~self.seen[lines]]
+        if len(lines) > _MOST_CANDIDATES:
+            strain = state.misfits[model.bus_rows][case.ends[lines]].sum(axis=1)
+            lines = lines[np.argsort(-strain)[: min(np.count_nonzero(strain > _OUTLYING), _MOST_CANDIDATES)]]
+        ranked = sorted(lines.tolist(), key=lambda line: self._promise(state, line))
+        return [self.fit(_switched(state, line), state.unknowns, state.bad) for line in ranked[:_MOST_RIVALS]]
+
+    def _promise(self, state: SteadyState, *lines: int) -> float:
+        return steady_fit.promise(
+            self._problem, self._model.coefficients(_switched(state, lines)), state.unknowns
+        )
+
+
+def _switched(state: SteadyState, lines: int | Sequence[int]) -> Flags:
+    return state.in_service ^ np.isin(np.arange(len(state.in_service)), lines)
+
+
+def _cost_of(state: SteadyState) -> float:
+    return state.cost
+
+
+def _fits_as_well(state: SteadyState, earlier: SteadyState) -> bool:
+    is_even = state.misfits.max() < max(_OUTLYING, _WORSE * earlier.misfits.max())
+    return bool(is_even and state.cost < _WORSE * earlier.cost)
+
+
 def _likeliest(found: list[SteadyState]) -> list[SteadyState]:
-    found = sorted(found, key=lambda state: state.cost)
+    found = sorted(found, key=_cost_of)
     return [state for state in found[:_MOST_RIVALS] if not state.cost > found[0].cost + _RIVAL_COST]
-
-
-def _suspects(model: MeasurementModel, state: SteadyState, lines: Ints) -> Ints:
-    """All of a few lines. Of too many to try, those at whose ends the fit is poor."""
-    strain = state.misfits[model.bus_rows][model.case.ends[lines]].sum(axis=1)
-    if len(lines) > _MOST_CANDIDATES:
-        lines, strain = lines[strain > _OUTLYING], strain[strain > _OUTLYING]
-    return lines[np.argsort(-strain)[:_MOST_CANDIDATES]]
 
 
 @lru_cache(maxsize=8)
@@ -169,6 +194,7 @@ def _state(
     coefficients: Phasors,
     unknowns: Floats,
     misfits: Floats,
+    cost: float,
 ) -> SteadyState:
     count = model.buses + model.machines
     middle = np.median(unknowns[2 * count : -1])
@@ -193,6 +219,6 @@ def _state(
         expected,
         bad,
         misfits,
-        0.0,
+        cost,
         unknowns,
     )
