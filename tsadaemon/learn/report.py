@@ -103,7 +103,7 @@ class Report:
             "simplified": dict(self.bundle.case.simplified),
             "simplified_share": self.bundle.case.simplified_share,
             "faults_simulated": self.faults_simulated,
-            "observability": self.observability,
+            "sight": self.observability,
             "adaptation": self.changes,
             "conditions": [result.as_json() for result in self.results],
         }
