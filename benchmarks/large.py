@@ -1,4 +1,7 @@
-"""Whole runs of ACTIVSg2000 with all its models, and of that grid five times over."""
+"""Whole runs of ACTIVSg2000 with all its models, and of that grid five times over.
+
+No peer stands beside them: ANDES 2.0 cannot start the case, and DPsim 1.4 is still starting after minutes.
+"""
 
 import sys
 import time
@@ -9,13 +12,13 @@ import numpy as np
 
 from benchmarks.arithmetic import arithmetic_limit_us
 from benchmarks.report import Row, cpu_s, show
-from benchmarks.simulator import SAMPLES, dpsim_s
+from benchmarks.simulator import SAMPLES
 from tsadaemon.grid.case import Branch, Case
 from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
 
-_FAULTS, _TIES, _FAULTED_BUS = 32, 8, 5015
+_FAULTS, _TIES = 32, 8
 
 
 def texas(name: str) -> Case:
@@ -59,10 +62,9 @@ def measure() -> list[Row]:
     case = texas("ACTIVSg2000")
     simulate(case, line_fault(case, case.lines[0], 0.08))  # so that compiling is not timed
     one, five = costs(replace(case)), costs(chained(case, 5))
-    peer = "DPsim, with simpler models", dpsim_s(case, _FAULTED_BUS, 1) * 1e3
     growth = zip(("Setting up", "A run", "Memory"), five, ("s", "ms", "MB"), one, strict=True)
     return [
-        Row("One whole 5 s run of ACTIVSg2000, in a batch", one[1], "ms", *peer, "40 ms"),
+        Row("One whole 5 s run of ACTIVSg2000, in a batch", one[1], "ms", target="40 ms"),
         Row("Its arithmetic", one[1], "ms", "at the processor's limit", arithmetic_limit_us(case) / 1e3),
         Row("The form with inverter plants", costs(texas("ACTIVSg2000_inverters"))[1], "ms", target="40 ms"),
         *(

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.arithmetic import arithmetic_limit_us
 from benchmarks.peers.ask_andes import run_andes
 from benchmarks.report import PEER_PYTHON, Row, cpu_s, show
-from tsadaemon.grid.case import Case, Machine
+from tsadaemon.grid.case import Case
 from tsadaemon.grid.dataset import Recipe, write_dataset
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.loads import parse_load_mix
@@ -32,11 +32,8 @@ LARGER = [
 ]
 
 
-def dpsim_s(case: Case, fault_bus: int, repeats: int = 7) -> float:
-    """Lines stand in for transformers, and each bus's shunt takes up the difference, loads included.
-
-    Every machine is a round rotor with simple controls, which is less than the files ask of our simulator.
-    """
+def dpsim_s(case: Case) -> float:
+    """Lines stand in for transformers, and each bus's shunt takes up the difference, loads included."""
     point = line_fault(case, 0, 0.1)
     v, current = point.voltage[0], np.zeros(len(case.voltage), complex)
     np.add.at(current, case.machine_buses, (point.generation[0] / v[case.machine_buses]).conj())
@@ -49,22 +46,16 @@ def dpsim_s(case: Case, fault_bus: int, repeats: int = 7) -> float:
         "shunts": [(y.real, y.imag) for y in current / v],
         "branches": [(*ends, z.real, z.imag) for ends, z in zip(case.ends.tolist(), series, strict=True)],
         "machines": [
-            {"bus": m.bus, "rating": m.rating, "power": (s.real, s.imag), "values": _round_rotor(m)}
+            {"bus": m.bus, "rating": m.rating, "power": (s.real, s.imag), "values": m.devices[0].values}
             for m, s in zip(case.machines, point.generation[0], strict=True)
         ],
-        "fault_bus": case.bus_index(fault_bus),
-        "repeats": repeats,
+        "fault_bus": case.bus_index(16),
     }
     script = Path(__file__).parent / "peers" / "dpsim_fault.py"
     output = subprocess.check_output(
         [PEER_PYTHON, script], input=json.dumps(grid), text=True, stderr=subprocess.STDOUT
     )
     return float(json.loads(output.splitlines()[-1])["stepping_s"])
-
-
-def _round_rotor(machine: Machine) -> tuple[float, ...]:
-    generator = machine.devices[0]
-    return generator.values if generator.model == "GENROU" else shipped_case().machines[1].devices[0].values
 
 
 def whole_run_us(case: Case, loads: str | None = None) -> float:
@@ -88,7 +79,7 @@ def beside_peers(case: Case) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         write = partial(write_dataset, Path(folder) / "faults.npz", Recipe(Placement(case), FIELD, 60, 0))
         dataset_us = cpu_s(lambda: write(8192, None, lambda _: None), 3) / 8192 * 1e6
-    dpsim_us = dpsim_s(case, 16) * 1e6
+    dpsim_us = dpsim_s(case) * 1e6
     return [
         Row(
             "One whole 5 s run, 39 buses, in a batch",

@@ -28,7 +28,7 @@ def machine(k, unit, voltage):
     power = complex(*unit["power"]) * WATTS
     made.set_initial_values(power, power.real, voltage)
     exciter = filled(
-        dp.signal.ExciterStaticParameters(), Ta=1, Tb=10, Te=0.05, Ka=100, MaxEfd=9, MinEfd=-8, Kbc=0
+        dp.signal.ExciterStaticParameters(), Ta=1, Tb=10, Te=0.05, Ka=100, MaxEfd=5, MinEfd=-4, Kbc=0
     )
     made.add_exciter(dp.signal.ExciterStatic(f"exciter{k}", OFF), exciter)
     stabiliser = filled(dp.signal.PSS1AParameters(), Kw=20, T1=0.25, T2=0.04, T3=0.25, T4=0.04, Tw=10)
@@ -80,8 +80,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as logs:
         os.chdir(logs)
         grid = json.load(sys.stdin)
-        print(
-            json.dumps(
-                min((run(grid) for _ in range(grid["repeats"])), key=lambda times: times["stepping_s"])
-            )
-        )
+        print(json.dumps(min((run(grid) for _ in range(7)), key=lambda times: times["stepping_s"])))
