@@ -42,6 +42,13 @@ def test_a_new_generator_model_needs_no_particular_name(read, monkeypatch):
     assert len(read(dyr=DYR.replace("GENCLS", "CLASSIC")).machines) == 2
 
 
+def test_a_cross_compound_governor_is_left_out_alone(read):
+    dyr = DYR + "7 'IEEEG1' 1 40 '1' 20 0 0 0.1 1 -1 1 0 0.3 0.5 0.5 /"
+    with pytest.raises(InputError, match=r"CROSS +cross-compound governor +1 +50 +7 +--simplify CROSS=none"):
+        read(dyr=dyr)
+    assert read(dyr=dyr, simplify=NEAREST).simplified == {"CROSS": "none"}
+
+
 def test_an_unrelated_model_cannot_stand_in(read):
     with pytest.raises(InputError, match="SEXS cannot stand in for EXAC1"):
         read(simplify={"EXAC1": "SEXS"})

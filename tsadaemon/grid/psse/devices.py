@@ -59,11 +59,18 @@ def devices_of(
 
 def _simulated_as(plant: Plant, record: Record, simplifier: Simplifier) -> str | None:
     model, kind = model_of(record), kind_of(record)
+    if not simplifier.chosen(model) and _has_second_shaft(record):
+        return simplifier.replace("CROSS", "cross-compound governor", LEFT_OUT, [plant.bus_number], plant.mw)
     if standard_name(model) in MODELS:
         return simplifier.chosen(model) or standard_name(model)
     stand_in = stand_in_for(model, kind)
     nearest = stand_in.model if stand_in else AS_LOAD if kind == Kind.PLANT else LEFT_OUT
     return simplifier.replace(model, kind, nearest, [plant.bus_number], plant.mw)
+
+
+def _has_second_shaft(record: Record) -> bool:
+    bus = values_of(record)[:1] if model_of(record) in ("IEEEG1", "WSIEG1") else ()
+    return any(record.parse(text, "JBUS") for text in bus)
 
 
 def _as_filed(record: Record, model: str, simplifier: Simplifier) -> Device:
