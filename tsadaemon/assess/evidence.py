@@ -17,7 +17,8 @@ from tsadaemon.stability.motors import Motors, fit_motors
 from tsadaemon.stability.playback import course_through
 
 _ABSURD_RAD = 1e3
-_NOISE_AFTER_PU, _NOISE_DURING_PU = 0.002, 0.004
+_NOISE_AFTER_PU, _NOISE_DURING_PU, _CURRENT_NOISE_PU = 0.002, 0.004, 0.001
+_INVERTER_NOISE_PU = 0.05  # of its rated current: its controls act between frames, and forget within cycles
 POOR_MACHINE_MISFIT, _POOR_NETWORK_MISFIT = 2.0, 3.0  # noise alone leaves about 1
 _POOR_LOAD_MISFIT = 0.3
 # On a large grid, a first verdict that is clear after the first swing does not wait for the whole horizon.
@@ -44,6 +45,10 @@ class Examiner:
         self.history, case, state = history, history.model.case, history.before.states[0]
         self._dynamics, self._cycle_s = dynamics_of(case), 1 / case.nominal_hz
         self._probes = probes(self._dynamics, state.voltage, state.current)
+        # Noise in a current shows in the EMF behind the source's impedance, which is large in a small unit.
+        self._own_noise_pu = np.where(
+            case.has_rotor, _CURRENT_NOISE_PU * abs(history.before.impedances), _INVERTER_NOISE_PU
+        )
         self._observer = Observer(history)
 
     @np.errstate(invalid="ignore", over="ignore")
@@ -65,7 +70,7 @@ class Examiner:
         settled = min(np.searchsorted(t_s, seen.edges_s[-1] + self._cycle_s), len(t_s) - 1)
         kick_step = int(course.frame_steps[settled])
         noise = np.where(seen.is_smeared[rows], np.inf, np.where(is_last, _NOISE_AFTER_PU, _NOISE_DURING_PU))
-        noise_pu = noise[:, None] * np.where(topology.online, 1, np.inf)
+        noise_pu = np.hypot(noise[:, None], self._own_noise_pu) * np.where(topology.online, 1, np.inf)
         coarseness = max(1.0, float(np.median(np.diff(t_s))) / self._cycle_s) ** 2
         fit = fit_machines(self._probes.copy(), course, kick_step, currents, noise_pu, coarseness)
         motors = self._motors(seen)

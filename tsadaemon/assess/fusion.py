@@ -119,14 +119,17 @@ def signs_of(evidence: Evidence, ensemble: float | None) -> Signs:
     swinging = ~np.isnan(outlook.angles_rad[0])
     moved = (outlook.angles_rad - outlook.angles_rad[0])[:, swinging]
     swings = abs(moved - moved.mean(axis=1, keepdims=True)).max(axis=0)
+    # What is wrong with a machine that hardly swings counts for less.
+    at_stake = np.ones(len(swinging))
+    at_stake[swinging] = np.minimum(swings / (swings.max() / 2 + 1e-6), 1)
     return Signs(
         outlook.ladder[_ORDER].astype(float),
         *np.array(
             [
                 outlook.drawn.mean(),
                 outlook.widest_drawn_rad,
-                evidence.fit.parameter_sigma,
-                max(evidence.fit.misfit - 1.5, 0.0),
+                np.max((evidence.fit.sigmas * at_stake)[swinging]),
+                max(np.max(evidence.fit.misfits * at_stake) - 1.5, 0.0),
                 max(np.sqrt(evidence.misfit) - 1.0, 0.0),
                 np.max((1 - evidence.sight[swinging].clip(0, 1)) ** 6 * swings) / (swings.max() + 1e-6),
                 seen.explanation.blur_pu,

@@ -63,8 +63,9 @@ def why_undecided(case: Case, evidence: Evidence) -> str:
         each.is_rival_of(best) and not np.array_equal(each.in_service, best.in_service) for each in rivals
     ):
         return "the PMUs do not show for certain which branches are open"
-    if fit.parameter_sigma > _WRONG_FILE:
-        return f"the machines' parameters seem to be {fit.parameter_sigma:.0%} off those in the files"
+    if buses := case.buses_of(fit.sigmas > _WRONG_FILE):
+        who = "the machines" if len(buses) > MOST_NAMED else name_machines(buses)
+        return f"the parameters of {who} seem to differ from the files"
     if (best.loads != best.before.loads).any() or evidence.observation.explanation.load_mix.any():
         return "it depends on how the loads follow their voltage"
     return "the swing is too close to the limit to call"

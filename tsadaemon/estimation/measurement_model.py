@@ -78,7 +78,9 @@ class MeasurementModel:
         self.voltage_of = np.flatnonzero(placement.kind == VOLTAGE)[placement.layout.pmu_of]  # by channel
         self.branch_channels = placement.branch_columns
         self.is_line = np.array([branch.is_line for branch in case.branches])
-
+        # By bus: it has one neighbour, and no PMU.
+        self.is_unseen_spur = np.array([len({far for far, _ in links}) == 1 for links in case.links])
+        self.is_unseen_spur[placement.bus] = False
         self.charging = np.array([abs(each.charging) + sum(map(abs, each.shunts)) for each in case.branches])
         self.bus_admittances = abs(self._intact[self._load_terms])
 

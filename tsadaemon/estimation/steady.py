@@ -1,7 +1,7 @@
 """The state before the fault: voltages, loads, dispatch, lines out, wrong clocks and bad channels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +10,8 @@ from tsadaemon.arrays import Flags, Floats, Phasors
 from tsadaemon.estimation import steady_fit
 from tsadaemon.estimation.measurement_model import NO_CURRENT_PU, MeasurementModel, Rows, rows_of
 from tsadaemon.estimation.snapshot import Snapshot
+from tsadaemon.grid.case import Case
+from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import BRANCH_CURRENT, MACHINE_CURRENT, VOLTAGE
 
@@ -71,10 +73,15 @@ class _Fitter:
         self._model, self._measured, self._snapshot = model, measured, snapshot
         placement, size = model.placement, model.at_ends(abs(measured))
         self.seen, self.carrying = np.isfinite(size).any(axis=1), (size > NO_CURRENT_PU).any(axis=1)
+        # A spur that carries nothing says only that what is at its end has stopped.
+        case = model.case
+        is_stopped = model.is_unseen_spur & ~_touches(case, self.carrying | ~self.seen)
+        self.seen &= ~is_stopped[case.ends].any(axis=1)
         self._is_silent = (abs(measured) <= NO_CURRENT_PU) & (placement.kind == BRANCH_CURRENT)
-        self._online = snapshot.online.copy()
+        self._online = snapshot.online & ~is_stopped[case.machine_buses]
         metered = (placement.kind == MACHINE_CURRENT) & ~np.isnan(measured)
         self._online[placement.element[metered]] = abs(measured[metered]) > NO_CURRENT_PU
+        self._hidden = self._online & ~np.isin(np.arange(model.machines), placement.element[metered])
         self._problem = _problem(model, snapshot, measured, self._online)
 
     def fit(self, in_service: Flags, start: Floats, suspect: Flags | bool = False) -> SteadyState:
@@ -85,7 +92,25 @@ class _Fitter:
         cost = steady_fit.fit(self._problem._replace(sigmas=sigmas), coefficients, unknowns, misfits)
         cost += _OUTAGE_COST * np.count_nonzero(in_service != self._snapshot.in_service)
         cost += _DEAD_CHANNEL_COST * np.count_nonzero(dead)
-        return _state(model, self._measured, in_service, self._online, coefficients, unknowns, misfits, cost)
+        state = _state(model, self._measured, in_service, self._online, coefficients, unknowns, misfits, cost)
+        return replace(state, current=self._shared_out(state))
+
+    def _shared_out(self, state: SteadyState) -> Phasors:
+        """Only the sum of a bus's unmetered units is known: power goes by dispatch, reactive by rating."""
+        case, hidden, current = self._model.case, self._hidden, state.current.copy()
+        buses = case.machine_buses[hidden]
+
+        def shared(values: Floats, weights: Floats) -> Floats:
+            return np.asarray(
+                weights * np.bincount(buses, values)[buses] / np.bincount(buses, weights)[buses]
+            )
+
+        if hidden.any():
+            power, ratings = state.voltage[buses] * current[hidden].conj(), dynamics_of(case).ratings[hidden]
+            dispatch = abs(self._snapshot.power.real[hidden]) + 1e-3 * ratings
+            power = shared(power.real, dispatch) + 1j * shared(power.imag, ratings)
+            current[hidden] = (power / state.voltage[buses]).conj()
+        return current
 
     def with_silent_lines_closed(self, state: SteadyState) -> SteadyState:
         """A line that reads nothing may be out, or idle, or seen through dead current transformers."""
@@ -114,6 +139,10 @@ class _Fitter:
         return steady_fit.promise(
             self._problem, self._model.coefficients(_switched(state, lines)), state.unknowns
         )
+
+
+def _touches(case: Case, branches: Flags) -> Flags:
+    return np.bincount(case.ends[branches].ravel(), minlength=len(case.load)) > 0
 
 
 def _switched(state: SteadyState, lines: int | Sequence[int]) -> Flags:

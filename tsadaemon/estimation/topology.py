@@ -353,9 +353,10 @@ def _read_breakers(model: MeasurementModel, known: Topology, seen: Snapshots) ->
     size = np.fmax.reduce(abs(seen.after), axis=0, initial=np.nan)
     size[carries_none(known.before, size)] = 0
     at_ends = model.at_ends(size)
-    # A current that was hardly there before may be passing through zero.
-    was_faint = (model.at_ends(abs(known.before.expected)) < _FAINT_PU) & known.in_service[:, None]
-    at_ends[was_faint & (at_ends == 0) & (model.charging[:, None] < _FAINT_PU)] = np.nan
+    # A current may be passing through zero if it was hardly there before, or has shown so in only one frame.
+    may_pass = (model.at_ends(abs(known.before.expected)) < _FAINT_PU) & (model.charging[:, None] < _FAINT_PU)
+    may_pass |= len(seen.after) + len(seen.during) < 2
+    at_ends[may_pass & known.in_service[:, None] & (at_ends == 0)] = np.nan
     watched = np.isfinite(at_ends).sum(axis=1) > 0
     # With one end open, the other carries the line's charging; more than that means a dead transducer.
     opened = (at_ends == 0).any(axis=1) & ~(at_ends > 1.5 * model.charging[:, None] + 0.05).any(axis=1)

@@ -5,8 +5,9 @@ With r the gap between a machine's simulated and measured EMF, and A its change 
 
     θ = −(AᵀA + I / σ²)⁻¹ Aᵀ r
 
-The prior σ is the one under which the event is likeliest. The same is done with the stabiliser off, and with
-the voltage regulator in manual too, which gives each of those states of the controls a probability.
+The prior σ is the one under which the event is likeliest; a machine that is far worse than the rest gets its
+own. The same is done with the stabiliser off, and with the voltage regulator in manual too, which gives each
+of those states of the controls a probability.
 """
 
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ _PROBE = 0.03  # the relative change that each parameter is tried with
 _KICKS = np.array([0.004, 1.5e-4])
 # How far true parameters may be from the file's. The event's own evidence picks among these.
 _SIGMAS = np.array([0.005, 0.012, 0.025, 0.05, 0.1, 0.2])
+_OWN_SIGMA_PENALTY = 12.0  # −2 ln of the odds that one machine's file is worse than the others'
 _OTHER_CONTROLS = len(Controls) - 1
 
 
@@ -46,7 +48,7 @@ class Fit:
     mean: Floats  # [machine, controls, unknown]
     spread: Floats  # [machine, unknown, unknown], which turns standard normal draws into the posterior's
     controls: Floats  # [machine, controls], probabilities
-    parameter_sigma: float
+    sigmas: Floats  # by machine: the prior σ of its parameters
     misfits: Floats  # by machine: its residual over the noise expected, after the fit
 
     @property
@@ -95,7 +97,7 @@ def fit_machines(
     products, count = _responses(
         trace, course.frame_steps, course.sources, machines.admittance, voltages, currents, noise_pu
     )
-    mean, spread, sigma, residuals = _posterior(products, _SIGMAS / _PROBE)
+    mean, spread, sigmas, residuals = _posterior(products, _SIGMAS / _PROBE)
     misfits = np.sqrt(residuals.clip(0) / (count[:, None] + 2))
     costs = residuals / (_TEMPER * misfits.min(axis=1, keepdims=True).clip(1) ** 2) + _PENALTIES
     odds = (
@@ -108,7 +110,7 @@ def fit_machines(
         np.clip(mean * units, -_FARTHEST, _FARTHEST),
         spread * units[:, None],
         odds / odds.sum(axis=1, keepdims=True),
-        sigma * _PROBE,
+        sigmas * _PROBE,
         misfits[np.arange(len(odds)), odds.argmax(axis=1)],
     )
 
@@ -154,14 +156,13 @@ def _responses(
 
 
 @kernel
-def _posterior(products: Floats, sigmas: Floats) -> tuple[Floats, Floats, float, Floats]:
+def _posterior(products: Floats, sigmas: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Under the prior that explains the event best. Last, the squares left, as [machine, controls]."""
     machines, modes, width = len(products), len(_PENALTIES), products.shape[1] - len(_PENALTIES)
     lower = np.zeros((len(sigmas), machines, width, width))
     half, left = np.zeros((len(sigmas), machines, modes, width)), np.zeros((len(sigmas), machines, modes))
-    best, least = 0, np.inf
+    costs = np.zeros((machines, len(sigmas)))
     for s, sigma in enumerate(sigmas):
-        cost = 0.0
         for m in range(machines):
             factor, own, lowest = lower[s, m], products[m], np.inf
             for i in range(width):  # Cholesky's method
@@ -171,7 +172,7 @@ def _posterior(products: Floats, sigmas: Floats) -> tuple[Floats, Floats, float,
                     for k in range(j):
                         value -= factor[i, k] * factor[j, k]
                     factor[i, j] = np.sqrt(value) if i == j else value / factor[j, j]
-                cost += 2 * np.log(factor[i, i] * prior)
+                costs[m, s] += 2 * np.log(factor[i, i] * prior)
             for mode in range(modes):
                 row, total = width + mode, own[0, 0]
                 if mode:  # its own response is added to r
@@ -184,12 +185,15 @@ def _posterior(products: Floats, sigmas: Floats) -> tuple[Floats, Floats, float,
                     total -= half[s, m, mode, i] ** 2
                 left[s, m, mode] = total
                 lowest = min(lowest, total + _TEMPER * _PENALTIES[mode])
-            cost += lowest
-        if cost < least:
-            best, least = s, cost
+            costs[m, s] += lowest
+    shared = np.zeros(len(sigmas))
+    for m in range(machines):
+        shared += np.minimum(costs[m], costs[m].min() + _OWN_SIGMA_PENALTY)
+    usual, chosen, squares = shared.argmin(), np.empty(machines), np.empty((machines, modes))
     mean, spread = np.zeros((machines, modes, width)), np.zeros((machines, width, width))
     for m in range(machines):
-        factor = lower[best, m]
+        best = usual if costs[m, usual] < costs[m].min() + _OWN_SIGMA_PENALTY else costs[m].argmin()
+        factor, chosen[m], squares[m] = lower[best, m], sigmas[best], left[best, m]
         for j in range(width):
             for i in range(j, -1, -1):
                 value = 1.0 * (i == j)
@@ -198,4 +202,4 @@ def _posterior(products: Floats, sigmas: Floats) -> tuple[Floats, Floats, float,
                 spread[m, i, j] = value / factor[i, i]
                 for mode in range(modes):
                     mean[m, mode, i] += spread[m, i, j] * half[best, m, mode, j]
-    return mean, spread, sigmas[best], left[best]
+    return mean, spread, chosen, squares
