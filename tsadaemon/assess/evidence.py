@@ -1,6 +1,6 @@
 """Gathers what the look-ahead makes of one event, and decides nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,16 +11,17 @@ from tsadaemon.estimation.neighbours import neighbours_of
 from tsadaemon.estimation.observation import Observation, Observer, load_currents, looks_faulted
 from tsadaemon.estimation.pre_fault import PreFaultState, TooLittleData
 from tsadaemon.grid.engine.dynamics import dynamics_of
-from tsadaemon.stability.fitting import Fit, fit_machines, probes
+from tsadaemon.stability.fitting import Fit, fit_machines, probes, squares_left, started
 from tsadaemon.stability.look_ahead import Outlook, look_ahead
 from tsadaemon.stability.motors import Motors, fit_motors
 from tsadaemon.stability.playback import course_through
+from tsadaemon.stability.ride_through import fit_ride_through
 
 _ABSURD_RAD = 1e3
 _NOISE_AFTER_PU, _NOISE_DURING_PU, _CURRENT_NOISE_PU = 0.002, 0.004, 0.001
 _INVERTER_NOISE_PU = 0.05  # of its rated current: its controls act between frames, and forget within cycles
 POOR_MACHINE_MISFIT, _POOR_NETWORK_MISFIT = 2.0, 3.0  # noise alone leaves about 1
-_POOR_LOAD_MISFIT = 0.3
+_POOR_LOAD_MISFIT, _POOR_INVERTER_MISFIT = 0.3, 1.0
 # On a large grid, a first verdict that is clear after the first swing does not wait for the whole horizon.
 # The next look, a window later, does.
 _LARGE_BUSES, _FIRST_LOOK_S, _FIRST_SWING_S = 200, 0.15, 1.2
@@ -44,7 +45,7 @@ class Examiner:
     def __init__(self, history: EventHistory) -> None:
         self.history, case, state = history, history.model.case, history.before.states[0]
         self._dynamics, self._cycle_s = dynamics_of(case), 1 / case.nominal_hz
-        self._probes = probes(self._dynamics, state.voltage, state.current)
+        self._probes = probes(self._dynamics, state)
         # Noise in a current shows in the EMF behind the source's impedance, which is large in a small unit.
         self._own_noise_pu = np.where(
             case.has_rotor, _CURRENT_NOISE_PU * abs(history.before.impedances), _INVERTER_NOISE_PU
@@ -58,7 +59,7 @@ class Examiner:
     @np.errstate(invalid="ignore", over="ignore")  # readings that fit nothing can drive the models wild
     def examine(self, seen: Observation, end_s: float) -> Evidence:
         """Look ahead to `end_s`. A fault that is still on is taken to clear at the last row."""
-        before, topology = self.history.before, seen.explanation.topologies[0]
+        dynamics, before, topology = self._dynamics, self.history.before, seen.explanation.topologies[0]
         rows, voltages, currents = seen.rows, seen.voltages, seen.currents
         if len(rows) < 3:
             raise TooLittleData("almost no frames came during and after it")
@@ -73,6 +74,16 @@ class Examiner:
         noise_pu = np.hypot(noise[:, None], self._own_noise_pu) * np.where(topology.online, 1, np.inf)
         coarseness = max(1.0, float(np.median(np.diff(t_s))) / self._cycle_s) ** 2
         fit = fit_machines(self._probes.copy(), course, kick_step, currents, noise_pu, coarseness)
+        if (fit.misfits[~dynamics.case.has_rotor] > _POOR_INVERTER_MISFIT).any():
+            state = before.states[0]
+            settings = fit_ride_through(
+                dynamics,
+                lambda errors: squares_left(started(dynamics, state, errors), course, currents, noise_pu),
+            )
+            fit = fit_machines(
+                probes(dynamics, state, settings), course, kick_step, currents, noise_pu, coarseness
+            )
+            fit = replace(fit, settings=settings)
         motors = self._motors(seen)
         run_to = partial(look_ahead, self._dynamics, seen.explanation, fit, motors, course, kick_step)
         is_hurried = (

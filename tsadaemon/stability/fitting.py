@@ -17,6 +17,7 @@ from functools import lru_cache
 import numpy as np
 
 from tsadaemon.arrays import Floats, Ints, Phasors, kernel
+from tsadaemon.estimation.steady import SteadyState
 from tsadaemon.grid.engine.dynamics import Dynamics, Machines
 from tsadaemon.grid.scenarios import own_point
 from tsadaemon.grid.surprises import with_controls_off
@@ -50,6 +51,7 @@ class Fit:
     controls: Floats  # [machine, controls], probabilities
     sigmas: Floats  # by machine: the prior σ of its parameters
     misfits: Floats  # by machine: its residual over the noise expected, after the fit
+    settings: Floats | float = 0.0  # by error: the inverters' ride-through, on which the rest is fitted
 
     @property
     def misfit(self) -> float:
@@ -72,13 +74,32 @@ def control_errors(dynamics: Dynamics) -> Floats:
     return with_controls_off(case, point, states != Controls.AS_FILED, states == Controls.MANUAL).errors
 
 
-def probes(dynamics: Dynamics, voltage: Phasors, current: Phasors) -> Machines:
+def started(dynamics: Dynamics, state: SteadyState, errors: Floats) -> Machines:
+    """The plants at rest in this state, with these [run, error] parameter errors."""
+    terminal = np.tile(state.voltage[dynamics.case.machine_buses], (len(errors), 1))
+    return dynamics.start(terminal, np.tile(state.current, (len(errors), 1)), errors, state.voltage)
+
+
+def probes(dynamics: Dynamics, state: SteadyState, settings: Floats | float = 0.0) -> Machines:
     """As filed, with each parameter changed in turn, twice for the kicks, and with the other controls."""
     _, slots = error_slots(dynamics)
     changed = _PROBE * (np.arange(slots.max() + 2 + len(_KICKS))[:, None] == slots + 1)
-    errors = np.vstack([changed, control_errors(dynamics)[1:]])
-    terminal = np.tile(voltage[dynamics.case.machine_buses], (len(errors), 1))
-    return dynamics.start(terminal, np.tile(current, (len(errors), 1)), errors, voltage)
+    return started(dynamics, state, settings + np.vstack([changed, control_errors(dynamics)[1:]]))
+
+
+def squares_left(machines: Machines, course: Course, currents: Phasors, noise_pu: Floats) -> Floats:
+    """[machine, run]: rᵀr when each run is played along the course, with nothing fitted."""
+    products = _products(machines, course.play(machines), course, currents, noise_pu)[0]
+    squares = products[:, :1, 0] + 2 * products[:, :, 0] + products.diagonal(axis1=1, axis2=2)
+    squares[:, 0] = products[:, 0, 0]
+    return np.asarray(squares)
+
+
+def _products(
+    machines: Machines, trace: Floats, course: Course, currents: Phasors, noise_pu: Floats
+) -> tuple[Floats, Floats]:
+    steps, admittance = course.frame_steps, machines.admittance
+    return _responses(trace, steps, course.sources, admittance, course.voltages[steps], currents, noise_pu)
 
 
 def fit_machines(
@@ -93,10 +114,7 @@ def fit_machines(
     before = course.play(machines, 0, kick_step)
     machines.nudge(*kicks)
     trace = np.concatenate([before[:, :-1], course.play(machines, kick_step)], axis=1)
-    voltages = course.voltages[course.frame_steps]
-    products, count = _responses(
-        trace, course.frame_steps, course.sources, machines.admittance, voltages, currents, noise_pu
-    )
+    products, count = _products(machines, trace, course, currents, noise_pu)
     mean, spread, sigmas, residuals = _posterior(products, _SIGMAS / _PROBE)
     misfits = np.sqrt(residuals.clip(0) / (count[:, None] + 2))
     costs = residuals / (_TEMPER * misfits.min(axis=1, keepdims=True).clip(1) ** 2) + _PENALTIES

@@ -22,7 +22,7 @@ from tsadaemon.grid.loads import MOTOR, start_loads
 from tsadaemon.grid.network import factorise
 from tsadaemon.grid.simulator import Swings, for_stepping, swing
 from tsadaemon.grid.switching import SWITCHING
-from tsadaemon.stability.fitting import Fit, control_errors, error_slots
+from tsadaemon.stability.fitting import Fit, control_errors, error_slots, started
 from tsadaemon.stability.motors import Motors
 from tsadaemon.stability.playback import Course
 
@@ -35,6 +35,7 @@ _RUNS = len(LADDER) + DRAWN
 _CHOICE = np.arange(1 - len(LADDER), DRAWN + 1).clip(0)  # by run: the ladder shares one network
 _WIDENING = 2.0  # the fit's own idea of its error is too hopeful
 _LOAD_SIGMA, _MIX_ERROR, _MOTOR_SHARE_ERROR = 0.005, 0.3, 0.1
+_SETTING_SIGMA = 0.25  # half the step of their search
 _SHORTEST_S = 1.0
 
 
@@ -130,8 +131,9 @@ def _played(
     errors = (
         unknowns[:, owners, slots] + control_errors(dynamics)[controls[:, owners], np.arange(len(owners))]
     )
-    terminal = np.tile(before.voltage[dynamics.case.machine_buses], (_RUNS, 1))
-    machines = dynamics.start(terminal, np.tile(before.current, (_RUNS, 1)), errors, before.voltage)
+    # Ride-through settings that had to be changed are known only roughly.
+    errors[len(LADDER) :] += _SETTING_SIGMA * (fit.settings != 0) * _normal(len(owners)).T
+    machines = started(dynamics, before, errors + fit.settings)
     lead = course.play(machines, 0, kick_step, traced=1)
     machines.nudge(unknowns[..., -2], unknowns[..., -1])
     rest = course.play(machines, kick_step, traced=1)

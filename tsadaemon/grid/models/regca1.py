@@ -38,7 +38,7 @@ MODEL = Model(
     "REGCA1",
     "generator",
     "lvplsw tg rrpwr brkpt zerox lvpl1 volim lvpnt1 lvpnt0 iolim tfltr khv iqrmax iqrmin accel",
-    "tg, rrpwr",
+    "tg, rrpwr, lvpl1",
     equations,
     optional_from="khv",
     plant=Inverter,
