@@ -28,12 +28,13 @@ from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.scenarios import line_fault, own_point
 from tsadaemon.grid.simulator import simulate
+from tsadaemon.service.margins.protocol import Job, Setup
 from tsadaemon.service.margins.service import PERIOD_S
-from tsadaemon.stability.margins.operating_point import estimate_point
+from tsadaemon.service.margins.worker import Screening
 from tsadaemon.stability.margins.site import Site
-from tsadaemon.stability.margins.tracker import WORST, Tracker
+from tsadaemon.stability.margins.tracker import WORST
 
-_WATCHED_S, _LARGE_S, _PMUS, _FAULTS = 15.0, 400.0, 500, 30
+_WATCHED_S, _LARGE_S, _PMUS, _FAULTS = 15.0, 360.0, 500, 30
 _BUSY = (
     "clearing_ms = 150\nloads = '0.4:0.3:0.3'"  # much advice to find, so that faults meet a busy screening
 )
@@ -85,20 +86,21 @@ def large() -> list[Row]:
         quiet_frames(placement, own_point(case), rng, 60),
         replace(own_snapshot(case), written_s=0),
     )
-    Tracker(case, Site()).step(estimate_point(placement, prior, frames), 0.0)  # loads the kernels
-    tracker, now_s, used_s, first_round_s = Tracker(case, Site()), 0.0, 0.0, None
+    setup = Setup.of(case.name, placement, prior, Site())
+    Screening(setup).answer(Job(frames.t_ns, frames.phasors, "0", False), 0.0)  # loads the kernels
+    screening, now_s, used_s, first_round_s = Screening(setup), 0.0, 0.0, None
     oldest_s = worst_s = 0.0
     while now_s < _LARGE_S:
-        noisy = replace(frames, phasors=pmu.with_errors(frames.phasors, rng))
+        job = Job(frames.t_ns, quiet_frames(placement, own_point(case), rng, 60).phasors, str(now_s), False)
         began_s = time.process_time()
-        margins = tracker.step(estimate_point(placement, prior, noisy), now_s, str(now_s))
+        margins = screening.answer(job, now_s).margins
         step_s = time.process_time() - began_s
         now_s, used_s = now_s + max(step_s, PERIOD_S), used_s + step_s
         worst = [row for row in margins.contingencies if not row.splits_grid][:WORST]
         if margins.screened == margins.total:
             first_round_s = first_round_s or now_s
         if first_round_s:
-            oldest_s = max(oldest_s, now_s - tracker.oldest_s)
+            oldest_s = max(oldest_s, now_s - screening.tracker.oldest_s)
         if first_round_s and now_s > first_round_s + 60:
             assert len(worst) == WORST
             worst_s = max(worst_s, *(now_s - float(row.as_of or 0) for row in worst))

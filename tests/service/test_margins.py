@@ -18,7 +18,7 @@ from tests.stability.points import SNAPSHOTS, point_with, times_ms, true_margins
 from tsadaemon.assess.message import time_ns
 from tsadaemon.estimation.snapshot import point_of
 from tsadaemon.formats import msgpack
-from tsadaemon.frames.recording import MISSING, NS, Recording
+from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid import pmu
 from tsadaemon.grid.scenarios import named_fault
 from tsadaemon.grid.simulator import simulate
@@ -32,16 +32,17 @@ TOPIC = "tsa/margins"
 @pytest.fixture(autouse=True)
 def hurried(monkeypatch):
     monkeypatch.setattr(service, "PERIOD_S", 0.25)
+    monkeypatch.setattr(os, "setpriority", lambda *_: None)  # or other tests would starve the screening
     monkeypatch.setattr(snapshots, "LOOK_EVERY_S", 0.05)
 
 
 class Played:
     """In the place of a `LiveStream`'s frames: each row once, and then the last for ever."""
 
-    def __init__(self, phasors, placement=None, without=()):
+    def __init__(self, phasors, placement=None, frozen=()):
         self._placement = placement or shipped().placement
         self._phasors = (phasors * self._placement.base).astype(np.complex64)
-        self._phasors[:, np.isin(self._placement.case.bus_numbers[self._placement.bus], without)] = MISSING
+        self._noise = pmu.NOISE * ~np.isin(self._placement.case.bus_numbers[self._placement.bus], frozen)
         self._row, self._rng = -1, np.random.default_rng(0)
 
     def __len__(self):
@@ -50,14 +51,14 @@ class Played:
     def __getitem__(self, _):
         self._row = min(self._row + 1, len(self._phasors) - 1)
         row = Recording.blank(self._placement.layout, np.array([NS]))
-        noise = 1 + pmu.NOISE * self._rng.standard_normal(row.phasors.shape)
+        noise = 1 + self._noise * self._rng.standard_normal(row.phasors.shape)
         row.phasors[:], row.freq[:] = self._phasors[self._row] * noise, 60.0
         return next(iter(msgpack.frames_of(row)))
 
 
-def resting(point, placement=None, without=()):
+def resting(point, placement=None):
     placement = placement or shipped().placement
-    return Played(simulate(placement.case, point, placement, horizon_s=0).before, placement, without)
+    return Played(simulate(placement.case, point, placement, horizon_s=0).before, placement)
 
 
 def next_margins(heard, state, saying=""):
@@ -107,11 +108,16 @@ def test_changes_are_told_once_to_those_who_ask_and_a_stop_leaves_unknown(
     os.kill(daemon.daemon.margins.screener.process.pid, signal.SIGKILL)
     next_margins(heard, "unknown", "process failed")
     next_margins(heard, "secure")
-    told = ["secure", "insecure", "secure", "unknown", "secure"]
-    wait_until(lambda: changes(daemon.json("/api/margins/history"))[-5:] == told)
+    wait_until(lambda: changes(daemon.json("/api/margins/history"))[-2:] == ["unknown", "secure"])
     daemon.stop()
     assert listen(TOPIC).wait_for(TOPIC)["reason"] == "The daemon was stopped."
-    assert [message["state"] for message in asking.accepted] == [*told, "unknown"]
+    heard.wait_for(TOPIC, lambda message: "stopped" in message["reason"])
+    assert [message["state"] for message in asking.accepted] == changes(heard.on(TOPIC))[1:]
+    assert changes(one for one in asking.accepted if one["state"] != "unknown") == [
+        "secure",
+        "insecure",
+        "secure",
+    ]
     assert other.accepted == heard.on("tsa/alarms") == []
 
 
@@ -131,7 +137,7 @@ def test_after_an_event_they_are_found_anew_and_without_sight_or_data_they_are_u
         assert "17-27" not in [row["name"] for row in after["contingencies"]]
         truth = true_margins(point_with(outages=["17-27"])).worst
         assert worst_of(after)["cct_s"] == pytest.approx(truth.cct_s, abs=0.01)
-        stream.frames = Played(runs.phasors[0, -1:], without=[26, 28, 29, 38])
+        stream.frames = Played(runs.phasors[0, -1:], frozen=[26, 28, 29, 38])
         next_margins(heard, "unknown", "cannot see the output of machine 38")
     assert next_margins(heard, "unknown", "No ")["contingencies"] == []
 

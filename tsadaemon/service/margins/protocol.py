@@ -8,7 +8,9 @@ import numpy as np
 
 from tsadaemon.arrays import Ints, Phasors
 from tsadaemon.estimation.snapshot import Snapshot
+from tsadaemon.frames.recording import Layout
 from tsadaemon.grid.case import Case
+from tsadaemon.grid.placement import Placement
 from tsadaemon.stability.margins.message import Margins
 from tsadaemon.stability.margins.site import Site
 
@@ -30,6 +32,15 @@ class Setup(msgspec.Struct, tag=True):
     grid: bytes  # a `Grid`
     site: Site
     prior: Snapshot
+
+    @classmethod
+    def of(cls, bundle: str, placement: Placement, prior: Snapshot, site: Site) -> "Setup":
+        grid = Grid(placement.case, placement.buses, placement.layout.channels, placement.sources)
+        return cls(bundle, encode(grid), site, prior)
+
+    def placement(self) -> Placement:
+        grid = decode(self.grid, Grid)
+        return Placement(grid.case, grid.pmus, (Layout(grid.channels), grid.sources))
 
 
 class Job(msgspec.Struct, tag=True):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.service.host.background import between_verdicts, end_process, start_module
-from tsadaemon.service.margins.protocol import LENGTH, Answer, Grid, Job, Setup, decode, encode, framed
+from tsadaemon.service.margins.protocol import LENGTH, Answer, Job, Setup, decode, framed
 from tsadaemon.stability.margins.site import Site
 
 LONGEST_JOB_S = 600.0  # the first may have to compile, on a busy host
@@ -58,6 +58,4 @@ class Screener:
 
 
 def _setup(bundle: Bundle, site: Site) -> bytes:
-    placement = bundle.placement
-    grid = Grid(bundle.case, placement.buses, placement.layout.channels, placement.sources)
-    return framed(Setup(bundle.label, encode(grid), site, bundle.prior))
+    return framed(Setup.of(bundle.label, bundle.placement, bundle.prior, site))

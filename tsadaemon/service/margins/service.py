@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 
 import msgspec
+import numpy as np
 
 from tsadaemon.assess.health import Health
 from tsadaemon.assess.message import EventMessage, iso_time, time_ns
-from tsadaemon.frames.recording import NS
+from tsadaemon.frames.recording import MISSING, NS
 from tsadaemon.service import backoff
 from tsadaemon.service.intake.intake import Intake
 from tsadaemon.service.logs import Throttle
@@ -123,7 +124,10 @@ class MarginsService:
             recent = recent[recent.t_ns >= min(disturbed_ns + _SETTLING_NS, recent.t_ns[-1])]
         if recent.t_ns[-1] - recent.t_ns[0] < _SHORTEST_NS:
             return
-        phasors = recent.in_layout(bundle.placement.layout).phasors.copy()
+        layout = bundle.placement.layout
+        frozen = {pmu for found in self._health().findings if found.kind == "frozen" for pmu in found.pmus}
+        is_frozen = np.array([pmu in frozen for pmu in layout.pmus])[layout.pmu_of]
+        phasors = np.where(is_frozen, np.complex64(MISSING), recent.in_layout(layout).phasors)
         job = Job(recent.t_ns.copy(), phasors, iso_time(recent.t_ns[-1]), self._is_disturbed)
         try:
             answer = await self.screener.ask(bundle, site, intake.config.margins.nice, job)

@@ -4,48 +4,49 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from tsadaemon.estimation.reconfiguration import has_other_topology
-from tsadaemon.frames.recording import Layout, Recording
-from tsadaemon.grid.placement import Placement
-from tsadaemon.service.margins.protocol import LENGTH, Answer, Grid, Job, Setup, decode, framed
+from tsadaemon.estimation.steady import SteadyState
+from tsadaemon.frames.recording import Recording
+from tsadaemon.service.margins.protocol import LENGTH, Answer, Job, Setup, decode, framed
 from tsadaemon.stability.margins.message import Margins
 from tsadaemon.stability.margins.operating_point import NotKnown, NotQuiet, estimate_point
 from tsadaemon.stability.margins.tracker import Tracker
 
 
-class _Screening:
+class Screening:
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.placement = setup, _placement(setup)
+        self.setup, self.placement = setup, setup.placement()
         self.tracker = Tracker(self.placement.case, setup.site)
+        self._states: Sequence[SteadyState] = ()
+        self._searched_s = 0.0
 
     def change(self, setup: Setup) -> None:
         """A large grid takes minutes to screen afresh, so its results outlast a change of taps."""
         last, old = self.setup, self.placement.case
         if setup.grid != last.grid:
-            self.placement = _placement(setup)
-        self.setup, case = setup, self.placement.case
+            self.placement = setup.placement()
+        self.setup, self._states, case = setup, (), self.placement.case
         if (setup.bundle, setup.site) != (last.bundle, last.site) or has_other_topology(case, old):
             self.tracker = Tracker(case, setup.site)
         self.tracker.retune(case)
 
-    def answer(self, job: Job) -> Answer:
+    def answer(self, job: Job, now_s: float) -> Answer:
         if job.disturbed:
             self.tracker.disturbed()
+        # The search for outages that no PMU sees is most of a large grid's estimate.
+        if job.disturbed or not self._states or now_s - self._searched_s >= self.tracker.period_s:
+            self._states, self._searched_s = (), now_s
         recent = Recording.blank(self.placement.layout, job.t_ns)
         recent.phasors = job.phasors
         try:
-            estimate = estimate_point(self.placement, self.setup.prior, recent)
+            estimate = estimate_point(self.placement, self.setup.prior, recent, self._states)
         except NotKnown as lack:
             return Answer(Margins(state="unknown", reason=str(lack)), is_doubt=not isinstance(lack, NotQuiet))
-        return Answer(self.tracker.step(estimate, time.monotonic(), job.as_of), self.tracker.doubts_topology)
-
-
-def _placement(setup: Setup) -> Placement:
-    grid = decode(setup.grid, Grid)
-    return Placement(grid.case, grid.pmus, (Layout(grid.channels), grid.sources))
+        self._states = estimate.states
+        return Answer(self.tracker.step(estimate, now_s, job.as_of), self.tracker.doubts_topology)
 
 
 def _messages(source: BinaryIO) -> Iterator[Setup | Job]:
@@ -62,12 +63,12 @@ def main() -> None:
     for message in _messages(sys.stdin.buffer):
         if isinstance(message, Job):
             assert screening
-            answers.write(framed(screening.answer(message)))
+            answers.write(framed(screening.answer(message, time.monotonic())))
             answers.flush()
         elif screening:
             screening.change(message)
         else:
-            screening = _Screening(message)
+            screening = Screening(message)
 
 
 if __name__ == "__main__":

@@ -40,11 +40,22 @@ class Adviser:
 
     def __init__(self, case: Case, point: Scenarios, pick_up: Floats, spare_ms: int = SPARE_MS) -> None:
         self._case, self._point, self._pick_up, self._spare_ms = case, point, pick_up, spare_ms
+        self._ahead = np.zeros(len(pick_up), bool)  # in any run so far for the contingency in hand
         self._output_mw = point.generation[0].real.clip(0) * case.base_mva * (pick_up == 0)
 
     def back_off(self, search: Search, others: Sequence[Search]) -> list[BackOff]:
         """Empty where nothing was found that makes it hold and keeps `others` holding."""
-        candidates = self._candidates(search)
+        if search.ahead is None:
+            return []
+        self._ahead = search.ahead.copy()
+        if advice := self._least(search, self._candidates(search.contingency, search.ahead), others):
+            return advice
+        # With the first machines backed off, others may slip in their place, and must go down with them.
+        if (self._ahead & ~search.ahead & (self._output_mw > 0)).any():
+            return self._least(search, self._candidates(search.contingency, self._ahead), others)
+        return []
+
+    def _least(self, search: Search, candidates: list[_Candidate], others: Sequence[Search]) -> list[BackOff]:
         while candidates := [one for one in candidates if one.fails_mw < one.most_mw]:
             if not any(np.isfinite(one.holds_mw) for one in candidates):
                 ladders = [one.most_mw * _LADDER for one in candidates]
@@ -62,14 +73,12 @@ class Adviser:
                 return [BackOff(*pair) for pair in sorted(by_bus.items(), key=lambda pair: -pair[1])]
         return []
 
-    def _candidates(self, search: Search) -> list[_Candidate]:
+    def _candidates(self, contingency: Contingency, ahead: Flags) -> list[_Candidate]:
         """Each plant that pulls ahead, from the nearest to the fault; the nearest two and three; and all."""
         case = self._case
-        if search.ahead is None:
-            return []
-        ahead = search.ahead & (self._output_mw > 0)
+        ahead = ahead & (self._output_mw > 0)
         # Inverters beside a machine load the same lines, though they have no rotor to pull ahead.
-        hops = hops_from(case, tuple(search.contingency.buses(case)))[case.machine_buses]
+        hops = hops_from(case, tuple(contingency.buses(case)))[case.machine_buses]
         ahead |= ~case.has_rotor & (self._output_mw > 0) & (hops <= hops[ahead].min(initial=3))
         buses = np.array(case.filed_buses)
         order = np.lexsort((-self._output_mw, hops))
@@ -140,6 +149,7 @@ class Adviser:
         positions, durations_ms = np.array([fault[1:] for fault in faults]).T
         scenarios = struck(self._case, points, [fault[0] for fault in faults], positions, durations_ms)
         runs = simulate(self._case, scenarios, workers=1, strict=False)
+        self._ahead |= runs.ahead.any(axis=0)
         return np.asarray(~runs.unstable & ~np.isnan(runs.max_spread_deg))
 
 

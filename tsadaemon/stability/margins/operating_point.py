@@ -46,18 +46,21 @@ class Estimate:
     point: Scenarios
     rivals: Sequence[Scenarios] = ()  # with other lines out, where no PMU sees them, and fitting as well
     blindness: str | None = None  # why some outputs are only a guess
+    states: Sequence[SteadyState] = ()  # the estimator's, from which the next estimate may start
 
 
-def estimate_point(placement: Placement, prior: Snapshot, recent: Recording) -> Estimate:
-    """`recent` is in the placement's layout, and holds no disturbance."""
+def estimate_point(
+    placement: Placement, prior: Snapshot, recent: Recording, earlier: Sequence[SteadyState] = ()
+) -> Estimate:
+    """`recent` is in the placement's layout, with no disturbance. `earlier` saves the search for outages."""
     model, measured = measurement_model(placement), quiet_phasors(placement, recent)
-    best, *rivals = estimate_steady(model, measured, prior)
+    best, *rivals = states = estimate_steady(model, measured, prior, earlier)
     rivals = [rival for rival in rivals if rival.cost < best.cost + _RIVAL_COST]
     reporting = ~np.isnan(measured)
     blindness = _blindness(model, prior, reporting & ~best.bad if np.isfinite(best.cost) else reporting)
     _require_fit(model, prior, best, reporting)
     try:
-        return Estimate(_point(model, best), [_point(model, rival) for rival in rivals], blindness)
+        return Estimate(_point(model, best), [_point(model, rival) for rival in rivals], blindness, states)
     except InputError as error:
         raise NotKnown(f"No margins can be found, since {error}.") from None
 

@@ -22,11 +22,11 @@ from tsadaemon.stability.margins.operating_point import Estimate
 from tsadaemon.stability.margins.site import Site
 
 WORST, _VERY_WORST, MOST_LISTED = 50, 5, 200
-_BUSES_A_SECOND, _LONGEST_PERIOD_S = 50, 40.0  # the period of the worst grows with the grid, up to this
-_SLOWER_ROUND = 5.5  # times that period
+_BUSES_A_SECOND, _LONGEST_PERIOD_S = 50, 30.0  # the period of the worst grows with the grid, up to this
+_SLOWER_ROUND = 7  # times that period
 _TOO_OLD_S = 900.0
 # The work of one step, in contingencies times buses.
-_TIMED_WORK, _JUDGED_WORK, _ADVISED_WORK = 32_000, 256_000, 4_000
+_TIMED_WORK, _JUDGED_WORK, _ADVISED_WORK = 32_000, 256_000, 2_000
 _RESCANS = 2  # a step; following a time could miss a shorter fault that has begun to slip
 _NEAR_HOPS = 2
 _MOVED = 0.05  # of a machine's rating
@@ -53,7 +53,7 @@ class _Item:
 class Tracker:
     def __init__(self, case: Case, site: Site) -> None:
         self._case, self._site, self._buses = case, site, len(case.bus_numbers)
-        self._period_s = min(self._buses / _BUSES_A_SECOND, _LONGEST_PERIOD_S)
+        self.period_s = min(self._buses / _BUSES_A_SECOND, _LONGEST_PERIOD_S)
         self._ratings = np.array([machine.rating for machine in case.machines])
         self._items: list[_Item] = []
         self.doubts_topology = False  # in the last step
@@ -133,8 +133,8 @@ class Tracker:
         # Until all have been judged, it is not known which are the worst.
         is_ranked = is_small or sum(item.search is None for item in self._items) <= WORST
         worst = self._worst() if is_ranked else []
-        periods = dict.fromkeys(self._items, self._period_s * _SLOWER_ROUND)
-        periods |= {item: self._period_s / (4 if k < _VERY_WORST else 1) for k, item in enumerate(worst)}
+        periods = dict.fromkeys(self._items, self.period_s * _SLOWER_ROUND)
+        periods |= {item: self.period_s / (4 if k < _VERY_WORST else 1) for k, item in enumerate(worst)}
 
         def lateness(item: _Item) -> float:
             is_untimed = item in worst and not (item.search and item.search.is_timed)
@@ -151,7 +151,7 @@ class Tracker:
             search, last = Search(item.contingency), item.search
             if item in to_judge:
                 steps = follow(search, last) if last and report.is_insecure(last) else judge(search)
-            elif last is None or (item in rescans and now_s - item.scanned_s > 10 * self._period_s):
+            elif last is None or (item in rescans and now_s - item.scanned_s > 10 * self.period_s):
                 steps, item.scanned_s = scan_with_protection(search), now_s
             else:
                 steps = follow(search, last)
@@ -169,7 +169,7 @@ class Tracker:
                 if at_s == -np.inf or item.search.slips_ms < slips_ms:  # it may no longer be enough
                     item.back_off = []
                 due.append((-np.inf, item, item.search))
-            elif now_s - at_s > _ADVICE_PERIODS * self._period_s:
+            elif now_s - at_s > _ADVICE_PERIODS * self.period_s:
                 due.append((at_s, item, item.search))
         if not due:
             return
