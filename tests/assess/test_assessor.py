@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tests.assess.sites import only, scaled, shipped
-from tsadaemon.assess.analyst import replay
 from tsadaemon.assess.assessor import Assessor
+from tsadaemon.assess.bundle_detector import replay
 from tsadaemon.assess.fusion import Fusion, signs_of
 from tsadaemon.assess.message import Scores
 from tsadaemon.frames.degrade import Degradation, degrade

@@ -58,7 +58,7 @@ def script(monkeypatch):
         lines.extend(timeline)
         return assessed
 
-    monkeypatch.setattr("tsadaemon.assess.monitor.Analyst", Scripted)
+    monkeypatch.setattr("tsadaemon.assess.monitor.BundleDetector", Scripted)
     return play
 
 
@@ -129,7 +129,7 @@ def test_a_cascade_cannot_put_the_verdict_off_for_ever(script):
 
 def test_a_verdict_waits_for_an_edge_but_not_for_ever(script, monkeypatch):
     script((1.05, [opens(1.0)], "stable"))
-    monkeypatch.setattr("tsadaemon.assess.monitor.Analyst.timing_edge", True)
+    monkeypatch.setattr("tsadaemon.assess.monitor.BundleDetector.timing_edge", True)
     assert times(revisions_of(steady(2)))[0] == pytest.approx(1.2)
 
 

@@ -23,7 +23,7 @@ from tests.assess.disturbances import (
     switched,
 )
 from tests.assess.sites import quiet, shipped
-from tsadaemon.assess.analyst import replay
+from tsadaemon.assess.bundle_detector import replay
 from tsadaemon.assess.monitor import Monitor
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import MISSING, NS

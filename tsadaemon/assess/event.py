@@ -7,12 +7,12 @@ from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream.ring import Ring
 
 LEAD_IN_NS = NS
-LONGEST_EPISODE_NS = 30 * NS
+LONGEST_SEQUENCE_NS = 30 * NS
 SAME_SWITCHING_NS = NS // 50  # a time that is corrected moves by less than this
 _JOINS_NS = 10 * NS  # a disturbance this soon after the last is assessed together with it
-_ROOM_NS = 6 * NS  # that an episode must have left, to take a further disturbance
-_TAIL_NS = 9 * NS  # of the newest frames, in the recording of an event that has outlasted its episode
-_MOST_LISTED = 100  # disturbances of earlier episodes; past this, those in the middle go
+_ROOM_NS = 6 * NS  # that a sequence must have left, to take a further disturbance
+_TAIL_NS = 9 * NS  # of the newest frames, in the recording of an event that has outlasted its sequence
+_MOST_LISTED = 100  # disturbances of earlier sequences; past this, those in the middle go
 
 
 def event_id(start_ns: int, run: str | None) -> str:
@@ -22,13 +22,13 @@ def event_id(start_ns: int, run: str | None) -> str:
     return f"{run}-{stamp}" if run else stamp
 
 
-class Episode:
+class DisturbanceSequence:
     """Disturbances that are assessed together, from one quiet lead-in, and the frames around them."""
 
     def __init__(self, stream: Ring, start_ns: int) -> None:
         self.start_ns, self._stream = start_ns, stream
         self.disturbances: list[Disturbance] = []
-        self.buffer = Ring(stream.layout, (LEAD_IN_NS + LONGEST_EPISODE_NS) / NS)
+        self.buffer = Ring(stream.layout, (LEAD_IN_NS + LONGEST_SEQUENCE_NS) / NS)
 
     @property
     def last_ns(self) -> int:
@@ -36,46 +36,46 @@ class Episode:
         return max((one.last_ns for one in self.disturbances), default=self.start_ns)
 
     def recording(self, until_ns: int) -> Recording:
-        """From the lead-in to `until_ns`, or to the longest that an episode keeps."""
-        first_ns, until_ns = self.start_ns - LEAD_IN_NS, min(until_ns, self.start_ns + LONGEST_EPISODE_NS)
+        """From the lead-in to `until_ns`, or to the longest that a sequence keeps."""
+        first_ns, until_ns = self.start_ns - LEAD_IN_NS, min(until_ns, self.start_ns + LONGEST_SEQUENCE_NS)
         if len(rows := self._stream.between(max(first_ns, self.buffer.newest_ns + 1), until_ns)):
             self.buffer.extend(rows)
         return self.buffer.between(first_ns, until_ns)
 
 
 class Event:
-    """Usually one episode. While a hazard keeps it open, later disturbances begin further ones."""
+    """Usually one sequence. While a hazard keeps it open, later disturbances begin further ones."""
 
     def __init__(self, stream: Ring, start_ns: int, opened_ns: int) -> None:
         """It is recorded from `start_ns`, which is before `opened_ns` where no disturbance opened it."""
-        self.episode, self._stream, self.opened_ns = Episode(stream, start_ns), stream, opened_ns
+        self.sequence, self._stream, self.opened_ns = DisturbanceSequence(stream, start_ns), stream, opened_ns
         self._earlier: list[Disturbance] = []
-        self._first_frames: Recording | None = None  # of the first episode, once there is another
+        self._first_frames: Recording | None = None  # of the first sequence, once there is another
 
     @property
     def disturbances(self) -> list[Disturbance]:
-        return self._earlier + self.episode.disturbances
+        return self._earlier + self.sequence.disturbances
 
     @property
     def fault_on(self) -> Disturbance | None:
-        return next((one for one in self.episode.disturbances if one.is_on), None)
+        return next((one for one in self.sequence.disturbances if one.is_on), None)
 
     def note(self, findings: Findings, is_settled: bool) -> None:
         """`is_settled`: the grid is quiet enough for a new disturbance to be assessed by itself."""
-        episode, floor_ns = self.episode, self._earlier[-1].t_ns + SAME_SWITCHING_NS if self._earlier else 0
+        sequence, floor_ns = self.sequence, self._earlier[-1].t_ns + SAME_SWITCHING_NS if self._earlier else 0
         told = [one for one in findings.disturbances if one.t_ns > floor_ns]
-        known_ns = episode.disturbances[-1].t_ns + SAME_SWITCHING_NS if episode.disturbances else 0
+        known_ns = sequence.disturbances[-1].t_ns + SAME_SWITCHING_NS if sequence.disturbances else 0
         new = [one for one in told if one.t_ns > known_ns]
         if new and not self.fault_on and self._stands_alone(new[0].t_ns, is_settled):
-            self._begin_episode(new[0].t_ns)
-            episode, told = self.episode, new
-        episode.disturbances = [one for one in episode.disturbances if one.t_ns < findings.from_ns] + told
-        if episode.disturbances:
-            episode.start_ns = episode.disturbances[0].t_ns
+            self._begin_sequence(new[0].t_ns)
+            sequence, told = self.sequence, new
+        sequence.disturbances = [one for one in sequence.disturbances if one.t_ns < findings.from_ns] + told
+        if sequence.disturbances:
+            sequence.start_ns = sequence.disturbances[0].t_ns
 
     def recording(self, until_ns: int) -> Recording:
-        """The first episode's frames, the present one's and the newest, with gaps where they do not meet."""
-        parts = [self.episode.recording(until_ns), self._stream.between(until_ns - _TAIL_NS, until_ns)]
+        """The first sequence's frames, the present one's and the newest, with gaps where they do not meet."""
+        parts = [self.sequence.recording(until_ns), self._stream.between(until_ns - _TAIL_NS, until_ns)]
         kept = [self._first_frames] if self._first_frames else []
         for part in parts:
             if len(rest := part[part.t_ns.searchsorted(kept[-1].t_ns[-1], "right") :] if kept else part):
@@ -83,12 +83,12 @@ class Event:
         return kept[0] if len(kept) == 1 else Recording.joined(kept)
 
     def _stands_alone(self, t_ns: int, is_settled: bool) -> bool:
-        episode = self.episode
-        is_full = t_ns > episode.start_ns + LONGEST_EPISODE_NS - _ROOM_NS
-        return is_settled or is_full or not episode.disturbances or t_ns > episode.last_ns + _JOINS_NS
+        sequence = self.sequence
+        is_full = t_ns > sequence.start_ns + LONGEST_SEQUENCE_NS - _ROOM_NS
+        return is_settled or is_full or not sequence.disturbances or t_ns > sequence.last_ns + _JOINS_NS
 
-    def _begin_episode(self, start_ns: int) -> None:
-        self._first_frames = self._first_frames or self.episode.recording(start_ns - LEAD_IN_NS)
+    def _begin_sequence(self, start_ns: int) -> None:
+        self._first_frames = self._first_frames or self.sequence.recording(start_ns - LEAD_IN_NS)
         self._earlier = self.disturbances
         del self._earlier[_MOST_LISTED // 2 : -_MOST_LISTED // 2]
-        self.episode = Episode(self._stream, start_ns)
+        self.sequence = DisturbanceSequence(self._stream, start_ns)

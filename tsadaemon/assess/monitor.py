@@ -1,7 +1,7 @@
 """From aligned instants to revisions of events. No I/O and no clock: all time is the data's own.
 
 Three things watch the stream: a detector of disturbances, the out-of-step detector and the hazard watch. Any
-of them opens an event, which a follower then takes to its outcome.
+of them opens an event, which a tracker then takes to its outcome.
 """
 
 from itertools import pairwise
@@ -9,12 +9,12 @@ from itertools import pairwise
 import numpy as np
 
 from tsadaemon.arrays import Flags
-from tsadaemon.assess.analyst import Analyst
 from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.bundle_detector import BundleDetector
 from tsadaemon.assess.event import SAME_SWITCHING_NS, Event, event_id
-from tsadaemon.assess.follow import NEVER, Follower
-from tsadaemon.assess.follow_plain import PlainFollower
-from tsadaemon.assess.revisions import Reviser, Revision
+from tsadaemon.assess.event_tracker import NEVER, EventTracker
+from tsadaemon.assess.plain_event_tracker import PlainEventTracker
+from tsadaemon.assess.revisions import MessageBuilder, Revision
 from tsadaemon.detection.disturbance import Findings
 from tsadaemon.detection.hazard import DEFAULT_LIMITS, HazardLimits
 from tsadaemon.detection.hazard_watch import HazardWatch
@@ -51,11 +51,11 @@ class Monitor:
         self.refusal: str | None = None
         self._ring = ring = Ring(bundle.placement.layout if bundle else Layout(()), KEPT_S)
         self.watch = HazardWatch(ring, bundle.placement if bundle else None, limits)
-        self._detector = Analyst(bundle, ring, 0) if bundle else PlainSagDetector(ring, 0)
+        self._detector = BundleDetector(bundle, ring, 0) if bundle else PlainSagDetector(ring, 0)
         self._out_of_step = (
             OutOfStepDetector(ring, bundle.placement) if bundle else PlainOutOfStepDetector(ring)
         )
-        self._follower: Follower | PlainFollower | None = None
+        self._tracker: EventTracker | PlainEventTracker | None = None
         self._last_id, self._test = "", run is not None
         self._slipped_ns, self._calm_due_ns = 0, NEVER
         self._closed_ns = 0  # disturbances up to here belong to events that have ended
@@ -63,13 +63,13 @@ class Monitor:
     @property
     def idle(self) -> bool:
         """No disturbance is being examined, and no event is open."""
-        return self.slipping or not (self._follower or self._detector.busy)
+        return self.slipping or not (self._tracker or self._detector.busy)
 
     @property
     def verdict_due(self) -> bool:
         """A fault is on, or a window is open: other work should keep out of the way."""
         return not self.slipping and (
-            self._detector.busy or bool(self._follower and self._follower.verdict_due)
+            self._detector.busy or bool(self._tracker and self._tracker.verdict_due)
         )
 
     @property
@@ -94,24 +94,24 @@ class Monitor:
 
     def use_snapshot_of(self, bundle: Bundle) -> None:
         """For the next fit of the operating point. All else in the bundle must be the same."""
-        assert isinstance(self._detector, Analyst)
+        assert isinstance(self._detector, BundleDetector)
         self.bundle = self._detector.bundle = bundle
-        self._detector.detector.prior = bundle.prior
+        self._detector.residual.prior = bundle.prior
 
     def fill(self, late: Recording) -> None:
         """Take slow PMUs' values for rows already pushed."""
         ring, first_ns = self._ring, late.t_ns.item(0)
         ring.fill(late.in_layout(self.bundle.placement.layout) if self.bundle else late)
-        if isinstance(self._detector, Analyst):
+        if isinstance(self._detector, BundleDetector):
             self._detector.screen(len(ring.t_ns) - int(ring.t_ns.searchsorted(first_ns)))
-        if self._follower:
-            self._follower.fill(ring.between(first_ns, late.t_ns.item(-1)))
+        if self._tracker:
+            self._tracker.fill(ring.between(first_ns, late.t_ns.item(-1)))
 
     def finish(self) -> list[Revision]:
         """The data has stopped: settle what is open on the frames it has. More may be pushed later."""
         revisions, newest_ns = self._advance(ended=True), self._ring.newest_ns
-        if self._follower:
-            self._keep(self._follower.close(newest_ns), revisions)
+        if self._tracker:
+            self._keep(self._tracker.close(newest_ns), revisions)
         if not self.slipping:
             self._arm(newest_ns)
         return revisions
@@ -127,7 +127,7 @@ class Monitor:
         self._test = rows.test or self._run is not None
         self._ring.extend(rows)
         try:
-            if isinstance(self._detector, Analyst):
+            if isinstance(self._detector, BundleDetector):
                 self._detector.screen(len(rows))
             self.watch.update()
             revisions += self._advance(ended=False)
@@ -135,8 +135,8 @@ class Monitor:
             self._detector.rearm(self._ring.newest_ns)  # or it would fail on the same rows for ever
             self.watch.skip(self._ring.newest_ns)
             raise
-        if self._follower and not revisions:
-            self._follower.prepare(self._ring.newest_ns)
+        if self._tracker and not revisions:
+            self._tracker.prepare(self._ring.newest_ns)
         return revisions
 
     def _arm(self, now_ns: int) -> None:
@@ -145,13 +145,13 @@ class Monitor:
         self._calm_due_ns = NEVER
 
     def _advance(self, ended: bool) -> list[Revision]:
-        """Take findings, slips, samples and the follower's appointments in the order of their frames."""
+        """Take findings, slips, samples and the tracker's appointments in the order of their frames."""
         revisions: list[Revision] = []
         ring, detector = self._ring, self._detector
         while not self.slipping or self._wait_for_calm():
-            follower = self._follower
-            sample_ns = self.watch.next_ns(follower is not None)
-            due_ns = min(follower.due_ns if follower else NEVER, sample_ns or NEVER)
+            tracker = self._tracker
+            sample_ns = self.watch.next_ns(tracker is not None)
+            due_ns = min(tracker.due_ns if tracker else NEVER, sample_ns or NEVER)
             stop_ns = ring.first_from(max(due_ns, detector.now_ns))
             findings = detector.advance(stop_ns or ring.newest_ns, ended and not stop_ns)
             now_ns = detector.now_ns if findings else stop_ns or ring.newest_ns
@@ -166,25 +166,25 @@ class Monitor:
         return revisions
 
     def _act(self, now_ns: int, sample_ns: int | None, revisions: list[Revision]) -> None:
-        follower = self._follower
-        if sample_ns and follower and follower.verdict_due:
+        tracker = self._tracker
+        if sample_ns and tracker and tracker.verdict_due:
             self.watch.skip(sample_ns)  # the verdict goes first
         elif sample_ns:
             self.watch.look(sample_ns, self._detector.in_service)
-        if self.watch.hazards and not follower:
-            follower = self._follower = self._open(now_ns - _BEFORE_HAZARD_NS, now_ns)
-        if follower:
-            self._keep(follower.act(now_ns), revisions)
+        if self.watch.hazards and not tracker:
+            tracker = self._tracker = self._open(now_ns - _BEFORE_HAZARD_NS, now_ns)
+        if tracker:
+            self._keep(tracker.act(now_ns), revisions)
 
     def _watch_for_slip(self, until_ns: int, revisions: list[Revision]) -> bool:
         """Whether a slip has ended an event."""
-        follower = self._follower
+        tracker = self._tracker
         following, fault_on = (
-            bool(follower and not follower.is_settled),
-            bool(follower and follower.event.fault_on),
+            bool(tracker and not tracker.is_settled),
+            bool(tracker and tracker.event.fault_on),
         )
         while slip := self._out_of_step.advance(until_ns, following, fault_on):
-            if revision := (follower or self._open(slip.apart_ns - _BEFORE_SLIP_NS, slip.apart_ns)).slipped(
+            if revision := (tracker or self._open(slip.apart_ns - _BEFORE_SLIP_NS, slip.apart_ns)).slipped(
                 slip
             ):
                 self._keep(revision, revisions)
@@ -193,34 +193,34 @@ class Monitor:
 
     def _note(self, findings: Findings, now_ns: int, revisions: list[Revision]) -> None:
         told = tuple(one for one in findings.disturbances if one.t_ns > self._closed_ns)
-        follower = self._follower
+        tracker = self._tracker
         if (
             told
-            and isinstance(follower, PlainFollower)
-            and not (follower.event.fault_on or self.watch.hazards)
+            and isinstance(tracker, PlainEventTracker)
+            and not (tracker.event.fault_on or self.watch.hazards)
         ):
-            self._keep(follower.close(now_ns), revisions)  # with no swing to follow, each sag stands alone
-        if told and not self._follower:
-            self._follower = self._open(told[0].t_ns, told[0].t_ns)
+            self._keep(tracker.close(now_ns), revisions)  # with no swing to follow, each sag stands alone
+        if told and not self._tracker:
+            self._tracker = self._open(told[0].t_ns, told[0].t_ns)
             self._out_of_step.restart()
             self.watch.skip(now_ns - 1)
-        if not (follower := self._follower):
+        if not (tracker := self._tracker):
             return
-        was_on, faults = follower.event.fault_on, _count_faults(follower.event)
-        follower.note(Findings(findings.from_ns, told), now_ns)
-        if was_on or _count_faults(follower.event) != faults:
+        was_on, faults = tracker.event.fault_on, _count_faults(tracker.event)
+        tracker.note(Findings(findings.from_ns, told), now_ns)
+        if was_on or _count_faults(tracker.event) != faults:
             self._out_of_step.forget_dips()
-        if follower.is_void:
-            self._follower = None
+        if tracker.is_void:
+            self._tracker = None
 
-    def _open(self, start_ns: int, named_ns: int) -> Follower | PlainFollower:
+    def _open(self, start_ns: int, named_ns: int) -> EventTracker | PlainEventTracker:
         name, event = event_id(named_ns, self._run), Event(self._ring, start_ns, named_ns)
         self._last_id = f"{self._last_id}b" if self._last_id.startswith(name) else name
         bundle, detector, out_of_step = self.bundle, self._detector, self._out_of_step
-        reviser = Reviser(event, self._last_id, self._test, bundle)
-        if bundle and isinstance(detector, Analyst) and isinstance(out_of_step, OutOfStepDetector):
-            return Follower(self, self.watch, bundle, detector, out_of_step, event, reviser)
-        return PlainFollower(self._ring, self.watch, event, reviser)
+        messages = MessageBuilder(event, self._last_id, self._test, bundle)
+        if bundle and isinstance(detector, BundleDetector) and isinstance(out_of_step, OutOfStepDetector):
+            return EventTracker(self, self.watch, bundle, detector, out_of_step, event, messages)
+        return PlainEventTracker(self._ring, self.watch, event, messages)
 
     def _keep(self, revision: Revision | None, revisions: list[Revision]) -> None:
         if not revision:
@@ -228,9 +228,9 @@ class Monitor:
         revisions.append(revision)
         now_ns = int(revision.recording.t_ns[-1])
         if revision.final:
-            if self._follower and (detected := self._follower.event.episode.disturbances):
+            if self._tracker and (detected := self._tracker.event.sequence.disturbances):
                 self._closed_ns = detected[-1].t_ns + SAME_SWITCHING_NS
-            self._follower = None
+            self._tracker = None
             if self.watch.hazards:  # out of sight; they must be measured anew to open another event
                 self.watch.restart(now_ns)
         if revision.message.outcome == "slipped":
@@ -267,7 +267,7 @@ class Monitor:
 
 
 def _count_faults(event: Event) -> int:
-    return sum(one.kind == "fault" for one in event.episode.disturbances)
+    return sum(one.kind == "fault" for one in event.sequence.disturbances)
 
 
 def warm_up(bundle: Bundle | None) -> None:

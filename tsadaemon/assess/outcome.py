@@ -28,8 +28,8 @@ class Objection:
     will_pass: bool = False  # or turn into a slip, so it is worth waiting for
 
 
-class Rollcall:
-    """The machines that one episode puts at risk."""
+class MachinesAtRisk:
+    """The machines that one sequence puts at risk."""
 
     def __init__(self, case: Case, detector: OutOfStepDetector, start_ns: int) -> None:
         self._case, self._detector, self._start_ns = case, detector, start_ns

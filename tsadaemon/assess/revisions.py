@@ -40,7 +40,7 @@ class Revision:
     recording: Recording = field(repr=False)  # the event's frames, from the lead-in to this revision
 
 
-class Reviser:
+class MessageBuilder:
     """One for each event."""
 
     def __init__(self, event: Event, event_id: str, test: bool, bundle: Bundle | None) -> None:

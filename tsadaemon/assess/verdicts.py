@@ -1,4 +1,4 @@
-"""Asks the assessor about one episode, and lets no failure or doubtful data pass for a confident verdict."""
+"""Asks the assessor about one sequence, and lets no failure or doubtful data pass for a confident verdict."""
 
 import logging
 from dataclasses import replace
@@ -6,10 +6,10 @@ from typing import Protocol
 
 import msgspec
 
-from tsadaemon.assess.analyst import Analyst
-from tsadaemon.assess.event import Episode
+from tsadaemon.assess.bundle_detector import BundleDetector
+from tsadaemon.assess.event import DisturbanceSequence
 from tsadaemon.assess.message import Assessment
-from tsadaemon.assess.outcome import Rollcall
+from tsadaemon.assess.outcome import MachinesAtRisk
 from tsadaemon.assess.wording import duration, fault_name
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.words import name_machines
@@ -26,31 +26,36 @@ class DataChecks(Protocol):
 
 class Verdicts:
     def __init__(
-        self, checks: DataChecks, analyst: Analyst, episode: Episode, rollcall: Rollcall, event_id: str
+        self,
+        checks: DataChecks,
+        detector: BundleDetector,
+        sequence: DisturbanceSequence,
+        at_risk: MachinesAtRisk,
+        event_id: str,
     ) -> None:
-        self._checks, self._analyst, self._episode = checks, analyst, episode
-        self._rollcall, self._event_id = rollcall, event_id
-        self._assessor, self._prepares, self._has_late_values = analyst.assessor(), True, False
+        self._checks, self._detector, self._sequence = checks, detector, sequence
+        self._at_risk, self._event_id = at_risk, event_id
+        self._assessor, self._prepares, self._has_late_values = detector.assessor(), True, False
 
     def fill(self, late: Recording) -> None:
-        """Take slow PMUs' values for frames that the episode holds."""
-        self._episode.buffer.fill(late)
+        """Take slow PMUs' values for frames that the sequence holds."""
+        self._sequence.buffer.fill(late)
         self._has_late_values = True
 
     def reread(self) -> None:
         """Start from the lead-in again, if values have come for it since it was read."""
         if self._has_late_values:
-            self._assessor, self._has_late_values = self._analyst.assessor(), False
+            self._assessor, self._has_late_values = self._detector.assessor(), False
 
     def prepare(self, now_ns: int) -> None:
         if self._prepares and not self._checks.refusal:
             try:
-                self._assessor.prepare(self._episode.recording(now_ns), self._episode.disturbances)
+                self._assessor.prepare(self._sequence.recording(now_ns), self._sequence.disturbances)
             except Exception:  # it is tried again for the verdict, which then says what failed
                 self._prepares = False
 
     def while_on(self, now_ns: int, ended: bool) -> Assessment:
-        fault = next(one for one in self._episode.disturbances if one.is_on)
+        fault = next(one for one in self._sequence.disturbances if one.is_on)
         on, named = duration((now_ns - fault.t_ns) / NS), fault_name(fault)
         state = f"The data ends {on} into the {named}" if ended else f"The {named} is still on after {on}"
         found = self.assess(now_ns)
@@ -61,19 +66,19 @@ class Verdicts:
         return Assessment("unassessable", f"{state}: {advice}.", quality=found.quality)
 
     def assess(self, until_ns: int) -> Assessment:
-        episode = self._episode
+        sequence = self._sequence
         if self._checks.refusal:
             return Assessment("unassessable", self._checks.refusal)
         try:
-            found = self._assessor.assess(episode.recording(until_ns), episode.disturbances)
+            found = self._assessor.assess(sequence.recording(until_ns), sequence.disturbances)
         except Exception as error:
             logging.getLogger(__name__).exception("the assessment of %s failed", self._event_id)
             return Assessment(
                 "unassessable", f"The assessment failed ({type(error).__name__}): check the grid."
             )
-        self._rollcall.note(found)
+        self._at_risk.note(found)
         doubts = list(self._checks.doubts)
-        if found.verdict == "stable" and any(one.in_gap for one in episode.disturbances):
+        if found.verdict == "stable" and any(one.in_gap for one in sequence.disturbances):
             doubts.append("The fault began or was cleared during a gap in the data.")
         return _doubted(found, doubts) if doubts else found
 

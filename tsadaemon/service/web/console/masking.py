@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
-from tsadaemon.assess.analyst import evidence_in
 from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.bundle_detector import evidence_in
 from tsadaemon.assess.message import time_ns
 from tsadaemon.errors import InputError
 from tsadaemon.estimation.pre_fault import TooLittleData

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsadaemon.arrays import Floats
-from tsadaemon.assess.analyst import evidence_in
 from tsadaemon.assess.bundle import Bundle
+from tsadaemon.assess.bundle_detector import evidence_in
 from tsadaemon.assess.message import EventMessage, Forecast, time_ns
 from tsadaemon.estimation.pre_fault import TooLittleData
 from tsadaemon.frames.recording import NS, Recording

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from tsadaemon.assess.analyst import Analyst
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.event import LONGEST_EPISODE_NS, SAME_SWITCHING_NS, Event
+from tsadaemon.assess.bundle_detector import BundleDetector
+from tsadaemon.assess.event import LONGEST_SEQUENCE_NS, SAME_SWITCHING_NS, Event
 from tsadaemon.assess.message import Assessment, Outcome
-from tsadaemon.assess.outcome import Objection, Rollcall
-from tsadaemon.assess.revisions import NOT_ASSESSED, Reviser, Revision
+from tsadaemon.assess.outcome import MachinesAtRisk, Objection
+from tsadaemon.assess.revisions import NOT_ASSESSED, MessageBuilder, Revision
 from tsadaemon.assess.verdicts import DataChecks, Verdicts
 from tsadaemon.assess.wording import aftermath, slip_sentence
 from tsadaemon.detection.disturbance import Disturbance, Findings
@@ -28,7 +28,7 @@ _PATIENCE_NS = 120 * NS  # for a grid to come to rest, when no hazard stands
 _STILL_DEPRESSED = 0.02  # a voltage this far under its level shows that a fault is still on
 
 
-class Follower:
+class EventTracker:
     """Call `act` at the first frame at or after `due_ns`, and at each of the hazard watch's samples."""
 
     def __init__(
@@ -36,26 +36,26 @@ class Follower:
         checks: DataChecks,
         watch: HazardWatch,
         bundle: Bundle,
-        analyst: Analyst,
+        detector: BundleDetector,
         out_of_step: OutOfStepDetector,
         event: Event,
-        reviser: Reviser,
+        messages: MessageBuilder,
     ) -> None:
-        self._checks, self._bundle, self._analyst, self._out_of_step = checks, bundle, analyst, out_of_step
-        self.event, self.reviser, self._watch = event, reviser, watch
+        self._checks, self._bundle, self._detector, self._out_of_step = checks, bundle, detector, out_of_step
+        self.event, self.messages, self._watch = event, messages, watch
         self._window_ns = round(NS * bundle.window_s)
         self._longest_ns = round(NS * max(ranges.duration_s[1] for ranges in bundle.ranges))
-        self._said = NOT_ASSESSED  # the verdict that stands
+        self._standing = NOT_ASSESSED  # the verdict that stands
         self._slip: PoleSlip | None = None
         self._window_end_ns: int | None = None
         self._is_split = False
-        self._begin_episode()
+        self._begin_sequence()
 
-    def _begin_episode(self) -> None:
-        episode = self.event.episode
-        start_ns = max(episode.start_ns, self.event.opened_ns)
-        self._rollcall = Rollcall(self._bundle.case, self._out_of_step, start_ns)
-        self._verdicts = Verdicts(self._checks, self._analyst, episode, self._rollcall, self.reviser.id)
+    def _begin_sequence(self) -> None:
+        sequence = self.event.sequence
+        start_ns = max(sequence.start_ns, self.event.opened_ns)
+        self._at_risk = MachinesAtRisk(self._bundle.case, self._out_of_step, start_ns)
+        self._verdicts = Verdicts(self._checks, self._detector, sequence, self._at_risk, self.messages.id)
         self._verdict_ns = self._look_ns = NEVER  # when a new window's verdict is due, and the next look
         self._assessed_ns = 0  # the last switching that has had its whole window
         self._faults_assessed: list[
@@ -79,17 +79,17 @@ class Follower:
     @property
     def is_void(self) -> bool:
         """All that opened the event has been withdrawn before anything was said."""
-        return not (self.reviser.last or self.event.disturbances or self._watch.hazards or self._slip)
+        return not (self.messages.last or self.event.disturbances or self._watch.hazards or self._slip)
 
     def note(self, findings: Findings, now_ns: int) -> None:
-        episode, known = self.event.episode, self.event.episode.disturbances
+        sequence, known = self.event.sequence, self.event.sequence.disturbances
         self.event.note(findings, self.is_settled)
-        if self.event.episode is not episode:
-            self._begin_episode()
+        if self.event.sequence is not sequence:
+            self._begin_sequence()
             self._out_of_step.restart()
-        elif episode.disturbances == known:
+        elif sequence.disturbances == known:
             return
-        fault, detected = self.event.fault_on, self.event.episode.disturbances
+        fault, detected = self.event.fault_on, self.event.sequence.disturbances
         new_ns = [one.last_ns for one in detected if one.last_ns > self._assessed_ns + SAME_SWITCHING_NS]
         if fault:
             # An earlier fault's verdict keeps its time, in case the machines are lost already.
@@ -116,8 +116,8 @@ class Follower:
             self._verdicts.prepare(now_ns)
 
     def act(self, now_ns: int) -> Revision | None:
-        self._acted_ns, said = now_ns, self._said
-        self.event.episode.recording(now_ns)  # the stream's own ring is shorter than an episode
+        self._acted_ns, standing = now_ns, self._standing
+        self.event.sequence.recording(now_ns)  # the stream's own ring is shorter than a sequence
         was_split, self._is_split = self._is_split, any(one.kind == "island" for one in self._watch.hazards)
         if was_split and not self._is_split:
             self._out_of_step.rejoin()
@@ -136,20 +136,24 @@ class Follower:
             return None
         if self._slip:
             return self._slipped(now_ns)
-        if (machines := self._watch.running_away) and self._said.verdict != "unstable":
+        if (machines := self._watch.running_away) and self._standing.verdict != "unstable":
             reason = (
                 f"{name_machines(machines).capitalize()} will slip: the angle is running away ever faster."
             )
-            self._said = Assessment("unstable", reason, 1.0, quality=self._said.quality, machines=machines)
+            self._standing = Assessment(
+                "unstable", reason, 1.0, quality=self._standing.quality, machines=machines
+            )
         if now_ns >= self._horizon_ns() and (final := self._settle(now_ns)):
             return final
-        is_news |= self._said.verdict != said.verdict or self.reviser.is_news(self._watch.hazards, now_ns)
+        is_news |= self._standing.verdict != standing.verdict or self.messages.is_news(
+            self._watch.hazards, now_ns
+        )
         return self._publish(now_ns) if is_news else None
 
     def slipped(self, slip: PoleSlip) -> Revision | None:
         """A slip that comes before the event's first verdict waits for it, a tenth of a second or so."""
         self._slip = self._slip or slip
-        return None if self.verdict_due and not self.reviser.last else self._slipped(slip.t_ns)
+        return None if self.verdict_due and not self.messages.last else self._slipped(slip.t_ns)
 
     def close(self, now_ns: int) -> Revision:
         """The last revision, when the data has stopped before the outcome could be known."""
@@ -160,7 +164,7 @@ class Follower:
             self._give_verdict(now_ns)
         if self._slip:
             return self._slipped(now_ns)
-        if is_new or self.is_settled or self._said is NOT_ASSESSED:
+        if is_new or self.is_settled or self._standing is NOT_ASSESSED:
             return self._publish(now_ns, "unknown")
         if now_ns < self._horizon_ns():
             return self._unknown(now_ns, f"the data ended within 5 s of the {self._subject()}")
@@ -169,7 +173,7 @@ class Follower:
         return self._unknown(now_ns, clause)
 
     def _horizon_ns(self) -> int:
-        detected = self.event.episode.disturbances
+        detected = self.event.sequence.disturbances
         # The line that clears a fault does not start the 5 s again.
         cleared = [one.clear_ns for one in detected if one.clear_ns]
         starts = [
@@ -182,44 +186,44 @@ class Follower:
 
     def _subject(self) -> str:
         return (
-            "fault" if any(one.kind == "fault" for one in self.event.episode.disturbances) else "disturbance"
+            "fault" if any(one.kind == "fault" for one in self.event.sequence.disturbances) else "disturbance"
         )
 
     def _waits_for_edge(self, now_ns: int) -> bool:
         """Whether to put off what is due, since a switching in the newest frames is not yet understood."""
-        return self._analyst.timing_edge and now_ns < min(self._verdict_ns, self._look_ns) + _LONGEST_WAIT_NS
+        return self._detector.timing_edge and now_ns < min(self._verdict_ns, self._look_ns) + _LONGEST_WAIT_NS
 
     def _give_verdict(self, now_ns: int) -> bool:
-        episode = self.event.episode
-        ends_ns = episode.last_ns + self._window_ns
-        frames_ns = episode.recording(now_ns).t_ns
+        sequence = self.event.sequence
+        ends_ns = sequence.last_ns + self._window_ns
+        frames_ns = sequence.recording(now_ns).t_ns
         # Findings that came late are still assessed on their window, so that the verdict is the same.
         self._window_end_ns = int(frames_ns[min(int(frames_ns.searchsorted(ends_ns)), len(frames_ns) - 1)])
         self._take(self._verdicts.assess(self._window_end_ns))
         if now_ns < ends_ns:
-            self._verdict_ns, self._assessed_ns = ends_ns, episode.last_ns - 2 * SAME_SWITCHING_NS
+            self._verdict_ns, self._assessed_ns = ends_ns, sequence.last_ns - 2 * SAME_SWITCHING_NS
         else:
-            self._verdict_ns, self._assessed_ns = NEVER, episode.last_ns
+            self._verdict_ns, self._assessed_ns = NEVER, sequence.last_ns
             self._plan_look(now_ns)
         return True
 
     def _plan_look(self, now_ns: int) -> None:
         looks = ((self._window_end_ns or now_ns) + after_ns - _MS for after_ns in _LOOKS_AGAIN_NS)
         self._look_ns = next((look_ns for look_ns in looks if look_ns > now_ns), now_ns + _DRIFT_STEP_NS)
-        if self.is_settled or self._look_ns > self.event.episode.start_ns + LONGEST_EPISODE_NS:
+        if self.is_settled or self._look_ns > self.event.sequence.start_ns + LONGEST_SEQUENCE_NS:
             self._look_ns = NEVER
 
     def _look_again(self, now_ns: int) -> bool:
         """Later frames can raise an alarm. Only other disturbances, or the outcome, lower one."""
         self._plan_look(now_ns)
-        said, is_corrected = self._said, self.reviser.has_other_names
+        standing, is_corrected = self._standing, self.messages.has_other_names
         is_early = now_ns < (self._window_end_ns or 0) + _LOOKS_AGAIN_NS[-1] + _DRIFT_STEP_NS // 2
         is_drifting = any(hazard.kind == "drift" for hazard in self._watch.hazards)
-        if not is_corrected and (said.verdict == "unstable" or not (is_early or is_drifting)):
+        if not is_corrected and (standing.verdict == "unstable" or not (is_early or is_drifting)):
             return False
         self._verdicts.reread()
         found = self._verdicts.assess(now_ns)
-        leans_unstable = said.verdict == "stable" and (found.p_unstable or 0.0) >= 0.5
+        leans_unstable = standing.verdict == "stable" and (found.p_unstable or 0.0) >= 0.5
         if not (found.verdict == "unstable" or leans_unstable or is_corrected):
             return False
         self._take(found)
@@ -232,32 +236,38 @@ class Follower:
     def _look_at_fault(self, fault: Disturbance, now_ns: int) -> bool:
         if now_ns < self._overdue_ns(fault):
             self._verdict_ns, found = self._overdue_ns(fault), self._verdicts.while_on(now_ns, ended=False)
-            self._said = found if found.verdict == "unstable" else self._said
-            return self._said is found
+            self._standing = found if found.verdict == "unstable" else self._standing
+            return self._standing is found
         self._verdict_ns = now_ns + _STUCK_STEP_NS - _MS if now_ns < self._horizon_ns() else NEVER
-        said, was_stuck, self._is_stuck = self._said, self._is_stuck, True
-        if said.verdict != "unstable":
+        standing, was_stuck, self._is_stuck = self._standing, self._is_stuck, True
+        if standing.verdict != "unstable":
             self._take(self._verdicts.while_on(now_ns, ended=False))
-        return not was_stuck or self._said.verdict != said.verdict
+        return not was_stuck or self._standing.verdict != standing.verdict
 
     def _take(self, found: Assessment) -> None:
         """A switching may save the machines, so its verdict replaces the last. A further fault cannot."""
-        said, faults = (
-            self._said,
-            [one.is_on for one in self.event.episode.disturbances if one.kind == "fault"],
+        standing, faults = (
+            self._standing,
+            [one.is_on for one in self.event.sequence.disturbances if one.kind == "fault"],
         )
         may_lower, self._faults_assessed = faults == self._faults_assessed and not any(faults), faults
-        if said is NOT_ASSESSED or found.verdict == "unstable" or (may_lower and found.verdict == "stable"):
-            self._said = found
-        elif said.verdict != "stable" and found.verdict == "stable":
+        if (
+            standing is NOT_ASSESSED
+            or found.verdict == "unstable"
+            or (may_lower and found.verdict == "stable")
+        ):
+            self._standing = found
+        elif standing.verdict != "stable" and found.verdict == "stable":
             reason = (
                 "The grid should hold, but the warning stands until every machine at risk is seen in step."
             )
-            self._said = (
-                said if said.verdict == "unstable" else replace(found, verdict="uncertain", reason=reason)
+            self._standing = (
+                standing
+                if standing.verdict == "unstable"
+                else replace(found, verdict="uncertain", reason=reason)
             )
-        elif said.verdict != "unstable":
-            self._said = found
+        elif standing.verdict != "unstable":
+            self._standing = found
 
     def _settle(self, now_ns: int) -> Revision | None:
         """Past the horizon: see whether the machines have held, and end the event once the grid is calm."""
@@ -280,9 +290,9 @@ class Follower:
         is_swinging = bool(objection and objection.will_pass)
         if (unrest or is_swinging) and now_ns < self._restless_ns + _PATIENCE_NS:
             return None
-        if objection and objection.is_trouble and self._said.verdict == "stable":
+        if objection and objection.is_trouble and self._standing.verdict == "stable":
             reason = f"The machines were expected to stay in step, but {objection.clause}."
-            self._said = replace(self._said, verdict="uncertain", reason=reason)
+            self._standing = replace(self._standing, verdict="uncertain", reason=reason)
             return self._publish(now_ns, "unknown")
         if clause := objection.clause if objection else unrest:
             return self._unknown(now_ns, clause)
@@ -290,37 +300,37 @@ class Follower:
         return self._publish(now_ns, "held")
 
     def _objection(self) -> Objection | None:
-        objection = self._rollcall.objection(self.event.episode.disturbances)
+        objection = self._at_risk.objection(self.event.sequence.disturbances)
         if (self._checks.refusal or self._checks.doubts) and not (objection and objection.is_trouble):
             return Objection("the data fails its checks", is_trouble=False)
         return objection
 
     def _hold(self, now_ns: int) -> None:
-        said, self.is_settled, self._look_ns = self._said, True, NEVER
-        if said.verdict != "stable":
-            said = replace(
-                said, verdict="stable", p_unstable=0.0, slip_ns=None, machines=None, peak_spread_deg=None
+        standing, self.is_settled, self._look_ns = self._standing, True, NEVER
+        if standing.verdict != "stable":
+            standing = replace(
+                standing, verdict="stable", p_unstable=0.0, slip_ns=None, machines=None, peak_spread_deg=None
             )
         reason, after_s = "The machines are in step.", (now_ns - self._horizon_ns() + HORIZON_NS) / NS
-        if disturbances := self.event.episode.disturbances:
+        if disturbances := self.event.sequence.disturbances:
             after = aftermath(disturbances, self._bundle.case)
             reason = f"Every machine at risk is in step {after_s:.0f} s {after}."
-        self._said = replace(said, reason=reason)
+        self._standing = replace(standing, reason=reason)
 
     def _unknown(self, now_ns: int, because: str) -> Revision:
-        is_beside_the_point = self._watch.hazards and self._said.verdict == "stable"
-        said = "" if is_beside_the_point else self._said.reason.removesuffix(".")
-        reason = f"{said}; the outcome" if said else "The outcome"
-        self._said = replace(self._said, reason=f"{reason} is unknown, because {because}.")
+        is_beside_the_point = self._watch.hazards and self._standing.verdict == "stable"
+        standing = "" if is_beside_the_point else self._standing.reason.removesuffix(".")
+        reason = f"{standing}; the outcome" if standing else "The outcome"
+        self._standing = replace(self._standing, reason=f"{reason} is unknown, because {because}.")
         return self._publish(now_ns, "unknown")
 
     def _slipped(self, now_ns: int) -> Revision:
         assert self._slip
-        slip, found = self._slip, self._said
+        slip, found = self._slip, self._standing
         machines = slip.machines if slip.all_seen else found.machines or slip.machines
-        slip_ns = slip.apart_ns if self.reviser.last or not found.slip_ns else found.slip_ns
+        slip_ns = slip.apart_ns if self.messages.last or not found.slip_ns else found.slip_ns
         reason = slip_sentence(slip, machines, self.event.disturbances, self._bundle.case)
-        self._said = replace(
+        self._standing = replace(
             found,
             verdict="unstable",
             reason=reason,
@@ -333,4 +343,4 @@ class Follower:
     def _publish(self, now_ns: int, outcome: Outcome | None = None) -> Revision:
         # A slip sets off most hazards, and says more than any of them.
         hazards = [one for one in self._watch.hazards if outcome != "slipped" or one.kind == "island"]
-        return self.reviser.revise(self._said, hazards, now_ns, self._window_end_ns, outcome)
+        return self.messages.revise(self._standing, hazards, now_ns, self._window_end_ns, outcome)

@@ -20,34 +20,34 @@ from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream.ring import Ring
 
 
-class Analyst:
+class BundleDetector:
     """The `Detector` of a stream with a bundle, and the source of each event's assessor."""
 
     def __init__(self, bundle: Bundle, ring: Ring, from_ns: int) -> None:
         self.bundle, self._ring = bundle, ring
         self._earlier: EventHistory | None = None
-        self.detector = _detector(bundle, ring, from_ns)
+        self.residual = _detector(bundle, ring, from_ns)
 
     @property
     def now_ns(self) -> int:
-        return self.detector.now_ns
+        return self.residual.now_ns
 
     @property
     def busy(self) -> bool:
-        return self.detector.busy
+        return self.residual.busy
 
     @property
     def timing_edge(self) -> bool:
-        return self.detector.timing_edge
+        return self.residual.timing_edge
 
     @property
     def in_service(self) -> Flags | None:
         """The branches, as the live estimate has them."""
-        return self.detector.live.in_service if self.detector.live else None
+        return self.residual.live.in_service if self.residual.live else None
 
     def rearm(self, from_ns: int) -> None:
         """Start afresh, as after a gap, a slip or an error."""
-        self._earlier, self.detector = self.history(), _detector(self.bundle, self._ring, from_ns)
+        self._earlier, self.residual = self.history(), _detector(self.bundle, self._ring, from_ns)
 
     def screen(self, new_rows: int) -> None:
         """Called as rows join the ring, before anything reads them."""
@@ -56,10 +56,10 @@ class Analyst:
         drop_spikes(ring.t_ns, ring.phasors, len(ring.t_ns) - new_rows, *channels)
 
     def advance(self, until_ns: int, ended: bool = False) -> Findings | None:
-        return self.detector.advance(until_ns, ended)
+        return self.residual.advance(until_ns, ended)
 
     def history(self) -> EventHistory | None:
-        return self.detector.history() or self._earlier
+        return self.residual.history() or self._earlier
 
     def assessor(self) -> "EventAssessor":
         return EventAssessor(self)
@@ -68,17 +68,17 @@ class Analyst:
 class EventAssessor:
     """For one run of disturbances. Recordings are in the bundle's layout, and run from the lead-in."""
 
-    def __init__(self, analyst: Analyst) -> None:
-        self._analyst, self._bundle = analyst, analyst.bundle
+    def __init__(self, detector: BundleDetector) -> None:
+        self._detector, self._bundle = detector, detector.bundle
         self._assessor: Assessor | None = None
 
     def prepare(self, recording: Recording, disturbances: Sequence[Disturbance]) -> None:
-        if history := self._analyst.history():
+        if history := self._detector.history():
             self._for(history).prepare(int(recording.t_ns[-1]))
 
     def assess(self, recording: Recording, disturbances: Sequence[Disturbance]) -> Assessment:
         """A fault that is still on is assessed as if it cleared at the last row."""
-        if not (history := self._analyst.history()):
+        if not (history := self._detector.history()):
             return Assessment("unassessable", reasons.cannot_assess(disturbances, "its frames are gone"))
         if _has_more(recording, history):
             history = replay(self._bundle, recording)[0] or history
