@@ -61,6 +61,7 @@ def test_alarms_are_shown_and_acknowledged_in_firefox(broker, run_daemon, listen
         shows(".headline", "Alarm: synchronism lost")
         shows(".frame .name.separating", "38")
         assert find(".rolling .js-line").rect["width"] > 10
+        assert find("#banner").get_property("scrollTopMax") == 0  # or it would show a scroll bar
         raise_alarm(daemon, "stuck", 1, **fault_on("A breaker may be stuck."))
         shows(".others", "Acknowledge all 2")
         find(".others > div button").click()

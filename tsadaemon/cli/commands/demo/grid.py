@@ -120,6 +120,7 @@ class DemoGrid:
         if runs.unstable[0]:
             phasors = runs.phasors[0, runs.frames_s[0] <= runs.slip_s[0] + _SLIPPING_S]
             after, quiet = self._point, self.quiet
+            story += ". The grid is then put back"
         else:
             steady = self._steady(after)[0]
             phasors, quiet = _calmed(runs.phasors[0], steady, self._easing(_CALMING_S)), self._at_rest(steady)
