@@ -27,12 +27,12 @@ class Assessor:
 
     def __init__(self, bundle: Bundle, history: EventHistory) -> None:
         self._bundle, self._fusion, self.history = bundle, Fusion.of(bundle.fusion), history
-        self._examiner = Examiner(history)
+        self._examiner = Examiner(history, bundle.window_s)
 
     def prepare(self, until_ns: int) -> None:
         """Do ahead of time what the frames so far allow. The verdict is the same without it, only later."""
         if self.history.fault_on_ns is None:
-            self._examiner.observe(until_ns)
+            self._examiner.prepare(until_ns)
 
     def assess(self, until_ns: int, disturbances: Sequence[Disturbance]) -> Assessment:
         try:

@@ -1,7 +1,7 @@
 """Gathers what the look-ahead makes of one event, and decides nothing."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,20 +11,20 @@ from tsadaemon.estimation.neighbours import neighbours_of
 from tsadaemon.estimation.observation import Observation, Observer, load_currents, looks_faulted
 from tsadaemon.estimation.pre_fault import PreFaultState, TooLittleData
 from tsadaemon.grid.engine.dynamics import dynamics_of
-from tsadaemon.stability.fitting import Fit, fit_machines, probes, squares_left, started
-from tsadaemon.stability.look_ahead import Outlook, look_ahead
+from tsadaemon.stability.fitting import Fit, fit_machines, probes
+from tsadaemon.stability.look_ahead import Outlook, PerturbedRuns
 from tsadaemon.stability.motors import Motors, fit_motors
 from tsadaemon.stability.playback import course_through
-from tsadaemon.stability.ride_through import fit_ride_through
+from tsadaemon.stability.response import course_of, response_in
+from tsadaemon.stability.ride_through import fit_with_ride_through
 
 _ABSURD_RAD = 1e3
-_NOISE_AFTER_PU, _NOISE_DURING_PU, _CURRENT_NOISE_PU = 0.002, 0.004, 0.001
-_INVERTER_NOISE_PU = 0.05  # of its rated current: its controls act between frames, and forget within cycles
+_LEAST_FRAMES, _FIRST_LOOK_WINDOWS = 4, 1.5  # after the last switching, to fit on; and until the second look
 POOR_MACHINE_MISFIT, _POOR_NETWORK_MISFIT = 2.0, 3.0  # noise alone leaves about 1
 _POOR_LOAD_MISFIT, _POOR_INVERTER_MISFIT = 0.3, 1.0
 # On a large grid, a first verdict that is clear after the first swing does not wait for the whole horizon.
 # The next look, a window later, does.
-_LARGE_BUSES, _FIRST_LOOK_S, _FIRST_SWING_S = 200, 0.15, 1.2
+_LARGE_BUSES, _FIRST_SWING_S = 200, 1.2
 
 
 @dataclass(frozen=True)
@@ -39,81 +39,104 @@ class Evidence:
     may_be_on: bool  # what was taken for the clearing may have been only one end's
 
 
-class Examiner:
-    """For one event. Making it does the work that needs only the pre-fault state."""
+class _Fitted(NamedTuple):
+    seen: Observation
+    fit: Fit
+    motors: Motors | None
+    runs: PerturbedRuns
 
-    def __init__(self, history: EventHistory) -> None:
-        self.history, case, state = history, history.model.case, history.before.states[0]
-        self._dynamics, self._cycle_s = dynamics_of(case), 1 / case.nominal_hz
-        self._probes = probes(self._dynamics, state)
-        # Noise in a current shows in the EMF behind the source's impedance, which is large in a small unit.
-        self._own_noise_pu = np.where(
-            case.has_rotor, _CURRENT_NOISE_PU * abs(history.before.impedances), _INVERTER_NOISE_PU
-        )
+
+class Examiner:
+    """For one event. Making it does the work that needs only the pre-fault state.
+
+    A first verdict's models are fitted without its last frame, while that is still on its way.
+    """
+
+    def __init__(self, history: EventHistory, window_s: float) -> None:
+        self.history, self._window_s, self._dynamics = history, window_s, dynamics_of(history.model.case)
+        self._probes = probes(self._dynamics, history.before.states[0])
         self._observer = Observer(history)
+        self._prepared: _Fitted | None = None
 
     @np.errstate(invalid="ignore", over="ignore")
     def observe(self, until_ns: int) -> Observation:
         return self._observer.observe(until_ns)
 
+    @np.errstate(invalid="ignore", over="ignore")
+    def prepare(self, until_ns: int) -> None:
+        seen = self.observe(until_ns)
+        next_s = seen.t_s[-1] + 1.1 * np.diff(seen.t_s[-4:]).min()
+        if next_s > seen.edges_s[-1] + self._window_s and self._may_lead(seen, len(seen.t_s)):
+            self._prepared = self._fitted(seen)
+
     @np.errstate(invalid="ignore", over="ignore")  # readings that fit nothing can drive the models wild
     def examine(self, seen: Observation, end_s: float) -> Evidence:
         """Look ahead to `end_s`. A fault that is still on is taken to clear at the last row."""
-        dynamics, before, topology = self._dynamics, self.history.before, seen.explanation.topologies[0]
-        rows, voltages, currents = seen.rows, seen.voltages, seen.currents
-        if len(rows) < 3:
+        if len(seen.rows) < 3:
             raise TooLittleData("almost no frames came during and after it")
-        t_s, is_last = seen.t_s[rows], seen.is_last[rows]
-        near = neighbours_of(self._dynamics.case)
-        course = course_through(
-            t_s, voltages, seen.edges_s, self._cycle_s, self._dynamics.step_s, near.nearest
+        is_first = seen.t_s[-1] - seen.edges_s[-1] < _FIRST_LOOK_WINDOWS * self._window_s
+        _, fit, motors, runs = self._ahead_of(seen) if is_first else self._fitted(seen)
+        course, is_hurried = (
+            course_of(self._dynamics, seen),
+            is_first and self.history.model.buses > _LARGE_BUSES,
         )
-        settled = min(np.searchsorted(t_s, seen.edges_s[-1] + self._cycle_s), len(t_s) - 1)
-        kick_step = int(course.frame_steps[settled])
-        noise = np.where(seen.is_smeared[rows], np.inf, np.where(is_last, _NOISE_AFTER_PU, _NOISE_DURING_PU))
-        noise_pu = np.hypot(noise[:, None], self._own_noise_pu) * np.where(topology.online, 1, np.inf)
-        coarseness = max(1.0, float(np.median(np.diff(t_s))) / self._cycle_s) ** 2
-        fit = fit_machines(self._probes.copy(), course, kick_step, currents, noise_pu, coarseness)
-        if (fit.misfits[~dynamics.case.has_rotor] > _POOR_INVERTER_MISFIT).any():
-            state = before.states[0]
-            settings = fit_ride_through(
-                dynamics,
-                lambda errors: squares_left(started(dynamics, state, errors), course, currents, noise_pu),
-            )
-            fit = fit_machines(
-                probes(dynamics, state, settings), course, kick_step, currents, noise_pu, coarseness
-            )
-            fit = replace(fit, settings=settings)
-        motors = self._motors(seen)
-        run_to = partial(look_ahead, self._dynamics, seen.explanation, fit, motors, course, kick_step)
-        is_hurried = (
-            seen.t_s[-1] - seen.edges_s[-1] < _FIRST_LOOK_S and self.history.model.buses > _LARGE_BUSES
-        )
-        if not (is_hurried and (outlook := run_to(seen.t_s[-1] + _FIRST_SWING_S)).is_clear):
-            outlook = run_to(end_s)
+        if not (is_hurried and (outlook := runs.look_ahead(course, seen.t_s[-1] + _FIRST_SWING_S)).is_clear):
+            outlook = runs.look_ahead(course, end_s)
         if not outlook.peak_rad < _ABSURD_RAD:
             raise TooLittleData("the readings are too few, or do not fit the grid's model")
-        own = np.s_[-3:, 1 + near.group, np.arange(len(near.group))]
-        own_model = voltages[own] + currents[own] * before.impedances
-        sight = np.where(topology.online, 1 - own_model.real.min(axis=0), 1.0)
         # Unseen loads that hold their power look like a fault too, but leave the rest fitting well.
-        misfit = seen.explanation.misfit / seen.spare
-        fits_poorly = fit.misfit > POOR_MACHINE_MISFIT or misfit > _POOR_NETWORK_MISFIT
-        may_be_on = bool(fits_poorly) and not seen.fault_on and looks_faulted(self.history, seen)
-        load_misfit = (
-            misfit + motors.misfit / seen.spare if motors else seen.explanation.load_misfit / seen.spare
+        explanation = seen.explanation
+        fits_poorly = (
+            fit.misfit > POOR_MACHINE_MISFIT or explanation.misfit > _POOR_NETWORK_MISFIT * seen.spare
         )
-        return Evidence(before, seen, fit, motors, outlook, load_misfit, sight, may_be_on)
+        may_be_on = bool(fits_poorly) and not seen.fault_on and looks_faulted(self.history, seen)
+        misfit = (explanation.misfit + motors.misfit if motors else explanation.load_misfit) / seen.spare
+        return Evidence(self.history.before, seen, fit, motors, outlook, misfit, self._sight(seen), may_be_on)
+
+    def _may_lead(self, seen: Observation, rows: int) -> bool:
+        """Whether so many rows are enough to fit on. Motors have to be followed to the last frame."""
+        whole = seen.rows[seen.rows < rows]
+        return np.count_nonzero(seen.is_last[whole]) >= _LEAST_FRAMES and not _suggests_motors(seen)
+
+    def _ahead_of(self, seen: Observation) -> _Fitted:
+        rows, prepared = len(seen.t_s) - 1, self._prepared
+        if not self._may_lead(seen, rows):
+            return self._fitted(seen)
+        if prepared and prepared.seen.is_start_of(seen) and len(prepared.seen.t_s) == rows:
+            return prepared
+        return self._fitted(self.observe(self.history.t_ns[rows - 1]))
+
+    def _fitted(self, seen: Observation) -> _Fitted:
+        dynamics, before = self._dynamics, self.history.before
+        response = response_in(dynamics, seen, before.impedances)
+        fit = fit_machines(self._probes.copy(), response)
+        if (fit.misfits[~dynamics.case.has_rotor] > _POOR_INVERTER_MISFIT).any():
+            fit = fit_with_ride_through(dynamics, before.states[0], response)
+        motors = self._motors(seen) if _suggests_motors(seen) else None
+        return _Fitted(seen, fit, motors, PerturbedRuns(dynamics, seen.explanation, fit, motors, response))
+
+    def _sight(self, seen: Observation) -> Floats:
+        group = neighbours_of(self._dynamics.case).group
+        own = np.s_[-3:, 1 + group, np.arange(len(group))]
+        own_model = seen.voltages[own] + seen.currents[own] * self.history.before.impedances
+        return np.where(seen.explanation.topologies[0].online, 1 - own_model.real.min(axis=0), 1.0)
 
     def _motors(self, seen: Observation) -> Motors | None:
-        """Where the measured loads fit no ZIP mix, and fit motors much better."""
+        """Where they fit the measured loads much better than any ZIP mix does."""
         explanation, model = seen.explanation, self.history.model
         unexplained = explanation.load_misfit - explanation.misfit
-        if not unexplained > _POOR_LOAD_MISFIT * seen.spare:
-            return None
         voltages, currents, is_seen = load_currents(self.history, seen)
         course = course_through(
-            seen.t_s[seen.rows], voltages[:, None], seen.edges_s, self._cycle_s, self._dynamics.step_s
+            seen.t_s[seen.rows],
+            voltages[:, None],
+            seen.edges_s,
+            1 / model.case.nominal_hz,
+            self._dynamics.step_s,
         )
         motors = fit_motors(model.case, course, explanation.topologies[0].loads, currents, is_seen)
         return motors if motors and motors.shares.any() and motors.misfit < unexplained / 2 else None
+
+
+def _suggests_motors(seen: Observation) -> bool:
+    """The measured loads fit no ZIP mix."""
+    return seen.explanation.load_misfit - seen.explanation.misfit > _POOR_LOAD_MISFIT * seen.spare

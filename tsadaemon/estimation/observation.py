@@ -32,6 +32,10 @@ class Observation:
     currents: Phasors
     spare: int  # how many more readings there are than machines
 
+    def is_start_of(self, later: "Observation") -> bool:
+        is_same = self.explanation is later.explanation and np.array_equal(self.edges_s, later.edges_s)
+        return is_same and self.phasors.tobytes() == later.phasors[: len(self.t_s)].tobytes()
+
 
 class Observer:
     """For one event. It keeps what further frames leave unchanged, so that each look costs little more."""
@@ -46,7 +50,7 @@ class Observer:
     def observe(self, until_ns: int) -> Observation:
         history = self._history
         count, on_ns = history.t_ns.searchsorted(until_ns, "right"), history.fault_on_ns
-        t_s, phasors = history.t_s[:count], history.phasors[:count]
+        t_s, phasors = history.t_s[:count], history.phasors[:count].copy()
         edges_s = (np.array([*history.edges_ns, *([on_ns] if on_ns else [])]) - history.t_ns[0]) / NS
         is_smeared = abs(t_s[:, None] - edges_s).min(axis=1) < EDGE_CYCLES * history.cycle_ns / NS
         is_last = ~is_smeared & (t_s > max(edges_s[-1], t_s[-1] - _LAST_FRAMES_S)) & (on_ns is None)

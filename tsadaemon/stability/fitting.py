@@ -21,7 +21,7 @@ from tsadaemon.estimation.steady import SteadyState
 from tsadaemon.grid.engine.dynamics import Dynamics, Machines
 from tsadaemon.grid.scenarios import own_point
 from tsadaemon.grid.surprises import with_controls_off
-from tsadaemon.stability.playback import Course
+from tsadaemon.stability.response import Response
 
 
 class Controls(IntEnum):
@@ -87,34 +87,29 @@ def probes(dynamics: Dynamics, state: SteadyState, settings: Floats | float = 0.
     return started(dynamics, state, settings + np.vstack([changed, control_errors(dynamics)[1:]]))
 
 
-def squares_left(machines: Machines, course: Course, currents: Phasors, noise_pu: Floats) -> Floats:
-    """[machine, run]: rᵀr when each run is played along the course, with nothing fitted."""
-    products = _products(machines, course.play(machines), course, currents, noise_pu)[0]
+def squares_left(machines: Machines, response: Response) -> Floats:
+    """[machine, run]: rᵀr when each run is played back, with nothing fitted."""
+    products = _products(machines, response.course.play(machines), response)[0]
     squares = products[:, :1, 0] + 2 * products[:, :, 0] + products.diagonal(axis1=1, axis2=2)
     squares[:, 0] = products[:, 0, 0]
     return np.asarray(squares)
 
 
-def _products(
-    machines: Machines, trace: Floats, course: Course, currents: Phasors, noise_pu: Floats
-) -> tuple[Floats, Floats]:
-    steps, admittance = course.frame_steps, machines.admittance
-    return _responses(trace, steps, course.sources, admittance, course.voltages[steps], currents, noise_pu)
+def _products(machines: Machines, trace: Floats, response: Response) -> tuple[Floats, Floats]:
+    steps, sources = response.course.frame_steps, response.course.sources
+    measured = (response.course.voltages[steps], response.currents, response.noise_pu)
+    return _responses(trace, steps, sources, machines.admittance, *measured)
 
 
-def fit_machines(
-    machines: Machines, course: Course, kick_step: int, currents: Phasors, noise_pu: Floats, coarseness: float
-) -> Fit:
-    """Play `probes` along the course. `currents` are from `Tracker.track`.
-
-    `noise_pu` [frame, machine] is in terms of the EMF, and infinite where a frame says nothing.
-    """
+def fit_machines(machines: Machines, response: Response) -> Fit:
+    """`machines` are from `probes`, and are used up."""
+    course, kick_step, coarseness = response.course, response.kick_step, response.coarseness
     kicks = np.zeros((2, *machines.admittance.shape), np.float32)
     kicks[0, -2 - _OTHER_CONTROLS], kicks[1, -1 - _OTHER_CONTROLS] = _KICKS * coarseness
     before = course.play(machines, 0, kick_step)
     machines.nudge(*kicks)
     trace = np.concatenate([before[:, :-1], course.play(machines, kick_step)], axis=1)
-    products, count = _products(machines, trace, course, currents, noise_pu)
+    products, count = _products(machines, trace, response)
     mean, spread, sigmas, residuals = _posterior(products, _SIGMAS / _PROBE)
     misfits = np.sqrt(residuals.clip(0) / (count[:, None] + 2))
     costs = residuals / (_TEMPER * misfits.min(axis=1, keepdims=True).clip(1) ** 2) + _PENALTIES

@@ -25,6 +25,7 @@ from tsadaemon.grid.switching import SWITCHING
 from tsadaemon.stability.fitting import Fit, control_errors, error_slots, started
 from tsadaemon.stability.motors import Motors
 from tsadaemon.stability.playback import Course
+from tsadaemon.stability.response import Response
 
 # By how much each run of the ladder scales the rotors' swing about their centre of inertia.
 LADDER = np.array(
@@ -33,6 +34,7 @@ LADDER = np.array(
 DRAWN = LANES  # like the ladder, they fill one block
 _RUNS = len(LADDER) + DRAWN
 _CHOICE = np.arange(1 - len(LADDER), DRAWN + 1).clip(0)  # by run: the ladder shares one network
+_SCALES = np.r_[LADDER, np.zeros(DRAWN)][:, None]
 _WIDENING = 2.0  # the fit's own idea of its error is too hopeful
 _LOAD_SIGMA, _MIX_ERROR, _MOTOR_SHARE_ERROR = 0.005, 0.3, 0.1
 _SETTING_SIGMA = 0.25  # half the step of their search
@@ -57,56 +59,63 @@ class Outlook:
         return bool((self.slip_s and self.drawn.all()) or not (self.ladder.any() or self.drawn.any()))
 
 
-def look_ahead(
-    dynamics: Dynamics,
-    explanation: Explanation,
-    fit: Fit,
-    motors: Motors | None,
-    course: Course,
-    kick_step: int,
-    end_s: float,
-) -> Outlook:
-    case, topologies = dynamics.case, explanation.topologies
-    best = topologies[0]
-    swinging = in_main_part(dynamics, best)
-    machines, played = _played(dynamics, best, fit, course, kick_step)
-    inertia = dynamics.inertia * swinging
-    swung = np.stack([played[-1] - played[0], machines.speed[0]])
-    swung = np.where(swinging, swung, 0)
-    swung = (swung - (swung @ inertia / inertia.sum())[:, None]) * swinging
-    machines.nudge(*(swung[:, None] * np.r_[LADDER, np.zeros(DRAWN)][:, None]))
+class PerturbedRuns:
+    """Making them does all that the last frame cannot change: they stand at the last switching."""
 
-    chosen = [best, *(topologies[k] for k in _share_out(np.array([each.cost for each in topologies])))]
-    loads, shunts = _loads(case, chosen, explanation.load_mix, motors)
-    devices, distinct = machines.joined(loads), slice(len(LADDER) - 1, None)
-    sources = devices.sources_with(np.array([each.online for each in chosen])[_CHOICE])
-    in_service, no_changes = (
-        np.array([each.in_service for each in chosen]),
-        np.zeros((len(chosen), 0), SWITCHING),
-    )
-    networks = factorise(case, in_service, shunts[distinct], sources[distinct], no_changes, devices.buses)
-    grid, entries = for_stepping(networks)
-    now_s = course.times_s[-1]
-    bounds_s = np.tile([now_s, max(end_s, now_s + _SHORTEST_S)], (LANES, 1))
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        explanation: Explanation,
+        fit: Fit,
+        motors: Motors | None,
+        response: Response,
+    ) -> None:
+        case, topologies = dynamics.case, explanation.topologies
+        self._dynamics, self._kick_step = dynamics, response.kick_step
+        self._swinging = in_main_part(dynamics, topologies[0])
+        self._machines, self._lead = _at_last_switching(dynamics, topologies[0], fit, response)
+        chosen = [topologies[k] for k in (0, *_share_out(np.array([each.cost for each in topologies])))]
+        self._loads, shunts = _loads(case, chosen, explanation.load_mix, motors)
+        devices, distinct = self._machines.joined(self._loads), slice(len(LADDER) - 1, None)
+        sources = devices.sources_with(np.array([each.online for each in chosen])[_CHOICE])
+        in_service, no_changes = (
+            np.array([each.in_service for each in chosen]),
+            np.zeros((len(chosen), 0), SWITCHING),
+        )
+        networks = factorise(case, in_service, shunts[distinct], sources[distinct], no_changes, devices.buses)
+        self._grid, entries = for_stepping(networks)
+        self._networks = [
+            (entries[own], networks.connected[own] & self._swinging) for own in _CHOICE.reshape(-1, LANES)
+        ]
 
-    def run_on(block: int, traced: int) -> Swings:
-        own = _CHOICE[block * LANES : (block + 1) * LANES]
-        ahead = (entries[own], networks.connected[own] & swinging, bounds_s, dynamics.step_s)
-        return swing(devices.block(block), *ahead, np.zeros(LANES), grid, traced)
+    def look_ahead(self, course: Course, end_s: float) -> Outlook:
+        """Play the rest of the measured `course`, and run on from its end."""
+        machines, swinging, dynamics = self._machines.copy(), self._swinging, self._dynamics
+        played = np.concatenate([self._lead, course.play(machines, self._kick_step, traced=1)[0, :, :, 2]])
+        inertia = dynamics.inertia * swinging
+        swung = np.where(swinging, [played[-1] - played[0], machines.speed[0]], 0)
+        swung = (swung - (swung @ inertia / inertia.sum())[:, None]) * swinging
+        machines.nudge(*(swung[:, None] * _SCALES))
+        devices, now_s = machines.joined(self._loads), course.times_s[-1]
+        bounds_s = np.full((LANES, 2), [now_s, max(end_s, now_s + _SHORTEST_S)])
 
-    swings, drawn = side_by_side(partial(run_on, 0, 1), partial(run_on, 1, 0))
-    kept = np.isfinite(swings.times[0])
-    angles = np.concatenate([played[:-1], swings.trace[0, kept, : len(inertia), 2]])
-    return Outlook(
-        ~(swings.peak < SLIP_RAD),
-        ~(drawn.peak < SLIP_RAD),
-        float(drawn.peak.max()),
-        float(np.maximum(swings.peak[0], np.ptp(played[:, swinging], axis=1).max())),
-        None if np.isnan(swings.slip_s[0]) else float(swings.slip_s[0]),
-        swings.ahead[0],
-        np.concatenate([course.times_s[:-1], swings.times[0, kept]]),
-        np.where(swinging, angles, np.nan),
-    )
+        def run_on(block: int, traced: int) -> Swings:
+            ahead = (*self._networks[block], bounds_s, dynamics.step_s)
+            return swing(devices.block(block), *ahead, np.zeros(LANES), self._grid, traced)
+
+        swings, drawn = side_by_side(partial(run_on, 0, 1), partial(run_on, 1, 0))
+        kept = np.isfinite(swings.times[0])
+        angles = np.concatenate([played[:-1], swings.trace[0, kept, : len(inertia), 2]])
+        return Outlook(
+            ~(swings.peak < SLIP_RAD),
+            ~(drawn.peak < SLIP_RAD),
+            float(drawn.peak.max()),
+            float(np.maximum(swings.peak[0], np.ptp(played[:, swinging], axis=1).max())),
+            None if np.isnan(swings.slip_s[0]) else float(swings.slip_s[0]),
+            swings.ahead[0],
+            np.concatenate([course.times_s[:-1], swings.times[0, kept]]),
+            np.where(swinging, angles, np.nan),
+        )
 
 
 def in_main_part(dynamics: Dynamics, topology: Topology) -> Flags:
@@ -118,10 +127,10 @@ def in_main_part(dynamics: Dynamics, topology: Topology) -> Flags:
     )
 
 
-def _played(
-    dynamics: Dynamics, best: Topology, fit: Fit, course: Course, kick_step: int
+def _at_last_switching(
+    dynamics: Dynamics, best: Topology, fit: Fit, response: Response
 ) -> tuple[Machines, Floats]:
-    """Every run's machines at the last frame, and the best estimate's angles [time, machine] on the way."""
+    """Every run's machines, and the best estimate's angles [time, machine] on the way."""
     before, (count, _, width) = best.before, fit.mean.shape
     controls = np.tile(fit.controls.argmax(axis=1), (_RUNS, 1))
     controls[len(LADDER) :] = (_strata(count)[..., None] > fit.controls.cumsum(axis=1)[:, :-1]).sum(axis=-1)
@@ -134,10 +143,9 @@ def _played(
     # Ride-through settings that had to be changed are known only roughly.
     errors[len(LADDER) :] += _SETTING_SIGMA * (fit.settings != 0) * _normal(len(owners)).T
     machines = started(dynamics, before, errors + fit.settings)
-    lead = course.play(machines, 0, kick_step, traced=1)
+    lead = response.course.play(machines, 0, response.kick_step, traced=1)
     machines.nudge(unknowns[..., -2], unknowns[..., -1])
-    rest = course.play(machines, kick_step, traced=1)
-    return machines, np.concatenate([lead[0, :-1, :, 2], rest[0, :, :, 2]])
+    return machines, lead[0, :-1, :, 2]
 
 
 def _loads(

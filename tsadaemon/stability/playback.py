@@ -44,7 +44,9 @@ class Course:
 def course_through(
     t_s: Floats, voltages: Phasors, edges_s: Floats, cycle_s: float, step_s: float, sources: Ints = NO_SOURCES
 ) -> Course:
-    parts = np.ceil(np.diff(t_s) / step_s - 0.1).clip(1).astype(np.int64)
+    is_near = (t_s[:-1, None] < edges_s + cycle_s) & (t_s[1:, None] > edges_s - cycle_s)
+    steps_s = np.where(is_near.any(axis=1), step_s / 2, step_s)  # the voltage moves fast around a switching
+    parts = np.ceil(np.diff(t_s) / steps_s - 0.1).clip(1).astype(np.int64)
     frame_steps = np.concatenate([[0], np.cumsum(parts)])
     moments = np.interp(np.arange(frame_steps[-1] + 1), frame_steps, t_s)
     return Course(moments, frame_steps, _interpolate(t_s, voltages, moments, edges_s, cycle_s), sources)
