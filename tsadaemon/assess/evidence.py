@@ -62,14 +62,14 @@ class Examiner:
     def observe(self, until_ns: int) -> Observation:
         return self._observer.observe(until_ns)
 
-    @np.errstate(invalid="ignore", over="ignore")
+    @np.errstate(all="ignore")
     def prepare(self, until_ns: int) -> None:
         seen = self.observe(until_ns)
         next_s = seen.t_s[-1] + 1.1 * np.diff(seen.t_s[-4:]).min()
         if next_s > seen.edges_s[-1] + self._window_s and self._may_lead(seen, len(seen.t_s)):
             self._prepared = self._fitted(seen)
 
-    @np.errstate(invalid="ignore", over="ignore")  # readings that fit nothing can drive the models wild
+    @np.errstate(all="ignore")  # readings that fit nothing can drive the models wild
     def examine(self, seen: Observation, end_s: float) -> Evidence:
         """Look ahead to `end_s`. A fault that is still on is taken to clear at the last row."""
         if len(seen.rows) < 3:

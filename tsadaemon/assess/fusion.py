@@ -35,6 +35,7 @@ class Signs(NamedTuple):
     network_misfit: Floats
     unseen: Floats  # 1 where a machine that swings hard is known from its model alone
     blur: Floats
+    gap_s: Floats  # the longest silence around a switching, beyond the usual
     ensemble: Floats  # its log odds; 0 where it did not run
 
 
@@ -56,6 +57,7 @@ class Fusion:
     per_network_misfit: float = 0.02
     per_unseen: float = 0.15
     per_blur: float = 0.4
+    per_gap_s: float = 1.0
     drawn_weight: float = 1.0
     # Of the two log odds. As trust in the look-ahead falls, they go to 0 and 1.
     lookahead_weight: float = 1.0
@@ -76,6 +78,7 @@ class Fusion:
             self.per_network_misfit * signs.network_misfit,
             self.per_unseen * signs.unseen,
             self.per_blur * signs.blur,
+            self.per_gap_s * signs.gap_s,
         )
         return np.sqrt(self.width**2 + sum(part**2 for part in parts))
 
@@ -101,7 +104,10 @@ class Fusion:
             may_hold &= lookahead < 10 * self.stable_below and bool(signs.machine_misfit < _NO_FIT)
             is_hidden = signs.unseen + signs.blur > 0.3
             hidden = "the PMUs that report see too little of the machines at risk"
-            doubts.append(hidden if is_hidden else poor_fit)
+            in_gap = self.per_gap_s * signs.gap_s > _POOR_FIT / 4
+            doubts.append(
+                "a switching fell in a gap in the data" if in_gap else hidden if is_hidden else poor_fit
+            )
         # Under doubt, an alarm is critical only if it is near certain and the two opinions agree.
         will_slip = p > _SURE and min(lookahead, ensemble) >= 0.5 if doubts else p > self.unstable_above
         return Judgement(
@@ -133,6 +139,7 @@ def signs_of(evidence: Evidence, ensemble: float | None) -> Signs:
                 max(np.sqrt(evidence.misfit) - 1.0, 0.0),
                 np.max((1 - evidence.sight[swinging].clip(0, 1)) ** 6 * swings) / (swings.max() + 1e-6),
                 seen.explanation.blur_pu,
+                seen.gap_s,
                 0.0 if ensemble is None else log_odds_of(ensemble),
             ]
         ),

@@ -35,10 +35,17 @@ class MachinesAtRisk:
         self._case, self._detector, self._start_ns = case, detector, start_ns
         self._running = case.in_spread & ~detector.idle_before(start_ns)
         self._at_risk: Flags | None = None  # with no prediction, all are
+        self._unread: Assessment | None = None
 
     def note(self, found: Assessment) -> None:
+        """It is read later, since a verdict is waiting to go out."""
+        self._read_last()
+        self._unread = found
+
+    def _read_last(self) -> None:
         """A machine is at risk if any assessment named it, or predicted a wide swing of it."""
-        if not found.forecast:
+        found, self._unread = self._unread, None
+        if not (found and found.forecast):
             return
         swings = found.forecast.angles_deg - found.forecast.angles_deg[0]
         with np.errstate(invalid="ignore"):
@@ -47,6 +54,7 @@ class MachinesAtRisk:
         self._at_risk = at_risk if self._at_risk is None else self._at_risk | at_risk
 
     def objection(self, disturbances: Sequence[Disturbance]) -> Objection | None:
+        self._read_last()
         states = self._detector.machine_states(self._start_ns + _JOINS_BY_NS)
         # A unit whose trip is among the disturbances has been accounted for, and no longer counts.
         switched = [

@@ -40,6 +40,7 @@ class Episode:
         self._t_ns = earlier_ns.tolist()
         self._currents = [(FaultCurrent(), FaultCurrent())] * len(earlier_ns)
         self._anomalies = [0.0] * len(earlier_ns)
+        self._departures = [0.0] * len(earlier_ns)
         self._places: set[int] = set()
         self._settles_ns = self._hidden_settles_ns = onset_ns + round(_SETTLE_CYCLES * cycle_ns)
         self.has_switching = False  # a branch or a machine is suspected, and not only loads
@@ -51,7 +52,7 @@ class Episode:
         self.rings = False  # the PMUs' filters are known to be long ones
         self.is_certain = False  # it is a fault even if it never clears
         self.depth_pu, self._with_loads = np.inf, False
-        self._has_fallen = False
+        self._has_fallen = self._was_open = False
         self._clear_ns: int | None = None
 
     @property
@@ -79,6 +80,7 @@ class Episode:
         self._t_ns.append(now_ns)
         self._currents.append(currents)
         self._anomalies.append(float(abs(live.anomalies[0]).sum()))
+        self._departures.append(live.departure)
         self._note_places(now_ns)
         self._with_loads &= not firm.is_fault
         if self.first_ns is None:
@@ -114,7 +116,12 @@ class Episode:
         t_ns = np.array(self._t_ns)
         if self.first_ns is None:
             return timing.time_rise(t_ns, np.array(self._anomalies), self.onset_ns, self._cycle)
-        return timing.time_rise(t_ns, self._fault_sizes(), self.first_ns, self._cycle)
+        start_ns = timing.time_rise(t_ns, self._fault_sizes(), self.first_ns, self._cycle)
+        if self.is_calm and not self.peak.is_measured and self.first_ns < self.onset_ns + 4 * self._cycle:
+            # A hidden fault's first frames may be put down to something else, but the voltages sag at once.
+            sag_ns = timing.time_rise(t_ns, np.array(self._departures), self.onset_ns, self._cycle)
+            return sag_ns if sag_ns < start_ns - self._cycle / 4 else start_ns
+        return start_ns
 
     def fault(self) -> tuple[int, int | None] | None:
         """Its start and clearing, if there was one."""
@@ -134,13 +141,13 @@ class Episode:
         branch open and any EMFs.
         """
         currents, branch = fault_currents(self._live), self.peak.branch
-        if branch is None or currents[self._with_loads].is_measured:
+        current = currents[self._with_loads]
+        if branch is None or (current.is_measured and not self._was_open):
             return currents
         if_open = self._live.residual_without(branch)
-        is_open = if_open < _FITS_OPEN * np.median(self._if_open or 0.0)
-        has_stepped = self._live.agitation > _STEP_GROWTH * self._least_agitation
-        if is_open and has_stepped and currents[self._with_loads].branch == branch:
-            self._least_agitation = 0.0
+        has_stepped = current.branch == branch and self._live.agitation > _STEP_GROWTH * self._least_agitation
+        if (self._was_open or has_stepped) and if_open < _FITS_OPEN * np.median(self._if_open or 0.0):
+            self._was_open = True
             return FaultCurrent(), FaultCurrent()
         if self.fault_on:
             self._if_open.append(if_open)

@@ -32,6 +32,13 @@ class Observation:
     currents: Phasors
     spare: int  # how many more readings there are than machines
 
+    @property
+    def gap_s(self) -> float:
+        t_s = self.t_s[self.rows]
+        steps_s = np.diff(t_s)
+        around_s = steps_s[(t_s.searchsorted(self.edges_s) - 1).clip(0, len(steps_s) - 1)]
+        return max(float(around_s[self.edges_s > t_s[1]].max(initial=0) - steps_s.min()), 0.0)
+
     def is_start_of(self, later: "Observation") -> bool:
         is_same = self.explanation is later.explanation and np.array_equal(self.edges_s, later.edges_s)
         return is_same and self.phasors.tobytes() == later.phasors[: len(self.t_s)].tobytes()

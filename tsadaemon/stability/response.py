@@ -13,6 +13,7 @@ from tsadaemon.stability.playback import Course, course_through
 # σ of an estimated EMF, after the last switching and before it, and of a measured current.
 _NOISE_AFTER_PU, _NOISE_DURING_PU, _CURRENT_NOISE_PU = 0.002, 0.006, 0.001
 _INVERTER_NOISE_PU = 0.05  # of its rated current: its controls act between frames, and forget within cycles
+_COARSEST_CYCLES = 6.0  # beyond this, the rotors' states are too far off for a linear correction
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Response:
     kick_step: int  # the first after the last switching, where the rotors' states are corrected
     currents: Phasors  # as `Tracker.track` gives them
     noise_pu: Floats  # [frame, machine], in terms of the EMF; infinite where a frame says nothing
-    coarseness: float  # the square of the frames' spacing, in cycles
+    coarseness: float  # the square of the frames' spacing or of a gap, in cycles
 
 
 def course_of(dynamics: Dynamics, seen: Observation) -> Course:
@@ -37,5 +38,6 @@ def response_in(dynamics: Dynamics, seen: Observation, impedances: Phasors) -> R
     by_plant = np.where(case.has_rotor, _CURRENT_NOISE_PU * abs(impedances), _INVERTER_NOISE_PU)
     by_plant[~seen.explanation.topologies[0].online] = np.inf
     noise_pu = np.hypot(by_frame[seen.rows, None], by_plant)
-    coarseness = max(1.0, float(np.median(np.diff(t_s))) * case.nominal_hz) ** 2
+    cycles = max(float(np.median(np.diff(t_s))), seen.gap_s) * case.nominal_hz
+    coarseness = min(max(cycles, 1.0), _COARSEST_CYCLES) ** 2
     return Response(course, int(course.frame_steps[settled]), seen.currents, noise_pu, coarseness)
