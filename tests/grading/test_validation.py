@@ -10,6 +10,7 @@ from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import MISSING
 from tsadaemon.grid import pmu
 from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.psse import shipped_case
 from tsadaemon.stability.terminal_records import terminal_records
 from tsadaemon.stability.validation import check_plants
 
@@ -42,12 +43,18 @@ def test_an_inverter_is_told_from_a_machine_and_from_a_light_rotor(case39):
     assert findings(Placement(inverters), planted).keys() == {(38, "inertia")}
 
 
+def test_a_classical_machine_has_only_its_inertia_to_be_wrong():
+    classical = shipped_case(classical=True)
+    planted = events(3, case=classical, factors={(35, "h"): 1.5})
+    assert findings(Placement(classical), planted).keys() == {(35, "inertia")}
+
+
 def test_a_pmu_beyond_the_step_up_transformer_will_do(case39):
     checks = list(checked(Placement(case39, [16, 29]), events(3, manual=[38])))
     assert {(bus, check.finding) for bus, check in checks if check.tested} == {(38, "regulator")}
 
 
-@pytest.mark.parametrize("sequence", ["line-fault", "line-switching", "unit-trip", "reclose", "motors"])
+@pytest.mark.parametrize("sequence", ["line-fault", "line-switching", "unit-trip", "reclose", "stuck-breaker"])
 def test_good_files_are_not_blamed_for_noise_lost_frames_or_a_dying_pmu(case39, sequence):
     rng, recorded = np.random.default_rng(0), []
     for recording, start_ns in events(4, 1, sequence=sequence):

@@ -28,7 +28,9 @@ def test_its_database_and_its_export_hold_the_same_event(release, broker, tmp_pa
         (daemon.state_dir / "events.db").write_bytes(gzip.decompress((release / "events.db.gz").read_bytes()))
         daemon.start()
         assert daemon.json(f"/api/events/{stored['id']}").items() >= stored.items()
-        assert daemon.json(f"/console/data/events/{stored['id']}")["swing"]
+        view = daemon.json(f"/console/data/events/{stored['id']}")
+        assert view["swing"]
+        assert f"assessed with bundle {stored['bundle']}" in view["notice"]
         (tmp_path / "now.csv").write_text(daemon.get(f"/api/events/{stored['id']}/recording.csv")[1])
     then, now = whole(release / "event.csv.gz"), whole(tmp_path / "now.csv")
     assert (now.layout, now.t_ns.tolist()) == (then.layout, then.t_ns.tolist())

@@ -155,4 +155,4 @@ def _sampled(at_ns: Ints, t_ns: Ints, values: Floats) -> Floats:
     known = ~np.isnan(values)
     if not known.any():
         return np.full(len(at_ns), np.nan)
-    return np.interp(at_ns - t_ns[0], t_ns[known] - t_ns[0], values[known], right=np.nan)
+    return np.asarray(np.interp(at_ns - t_ns[0], t_ns[known] - t_ns[0], values[known], right=np.nan))

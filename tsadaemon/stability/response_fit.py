@@ -18,6 +18,7 @@ _STEPS, _LONGEST_MOVE, _FARTHEST = 7, 0.4, 1.2
 # Errors are alike from frame to frame, so each block of time counts as one reading. σ allows for the noise,
 # for a share of the response that no model has right, and for a floor, per unit of the plant's rating.
 _BLOCK_S, _TOLERATED, _FLOOR_PU = 0.1, 0.03, 0.002
+_LEAST_SWING_S = 1.0  # in less, a swinging power may happen to look flat
 _WIND_UP, _WIND_UP_RATES = 0.25, (0.0, 0.7)  # reactive current for each pu of a dip; its decays, a second
 
 
@@ -41,8 +42,11 @@ class ResponseFit:
         steady = (self._measured * self._against_voltage)[:, :1] / self._against_voltage
         self.response = self._size(self._in_blocks(self._measured - steady))
         self.filed_gap = self._size(self._in_blocks(self._filed - self._measured))
-        jitter = np.diff(np.where(records.is_usable.T, self._filed - self._measured, np.nan), axis=1)
-        scatter = np.ma.median(np.ma.masked_invalid(abs(jitter)), axis=1).filled(1.0)
+        steps = abs(np.diff(self._filed - self._measured, prepend=0, axis=1))
+        scatter = np.array(
+            [np.median(one[usable]) for one, usable in zip(steps, records.is_usable.T, strict=True)]
+        )
+        scatter = np.nan_to_num(scatter, nan=1.0)
         variance = scatter[:, None] ** 2 / self._counts.clip(1) + _FLOOR_PU**2
         self.noise = np.sqrt(np.median(variance, axis=1))
         self._weights = (self._counts > 0) / np.sqrt(variance + (_TOLERATED * self.response[:, None]) ** 2)
@@ -71,7 +75,7 @@ class ResponseFit:
         errors = np.multiply.outer(_INERTIA_STARTS, self.variants.is_inertia)
         left = self._size(self._gaps(self.variants.run(errors)[0]))
         best = np.nan_to_num(left, nan=np.inf).argmin(axis=0)
-        return np.take_along_axis(errors, best[None, ..., None], axis=0)[0]
+        return np.asarray(np.take_along_axis(errors, best[None, ..., None], axis=0)[0])
 
     def _in_blocks(self, currents: Phasors) -> Phasors:
         turned = np.where(self._records.is_usable.T, currents * self._against_voltage, 0)
@@ -112,9 +116,11 @@ class ResponseFit:
         voltages = abs(self._records.voltages.T)
         before = (voltages * self._measured * self._against_voltage)[plant, 0].real
         is_calm = (self._counts[plant] > 0) & (abs(self._in_blocks(self._records.voltages.T)[plant]) > 0.9)
+        if is_calm.sum() * _BLOCK_S < _LEAST_SWING_S:
+            return 0.0, 0.0
         measured, filed = (
             float(np.linalg.norm(self._in_blocks(voltages * one)[plant].real[is_calm] - before))
-            / max(int(is_calm.sum()), 1) ** 0.5
+            / int(is_calm.sum()) ** 0.5
             for one in (self._measured, self._filed)
         )
         return measured, filed

@@ -20,7 +20,7 @@ _LONGEST_NS, _BEFORE_NS = 8 * NS, NS // 20
 _LONGEST_GAP_S, _LEAST_S = 0.11, 0.3
 _IDLE_PU = 0.02  # of its rating
 _SUDDEN_PU, _SUDDEN_OVER_NOISE = 0.01, 3.0  # a voltage's second difference at a switching
-_OUT_OF_STEP_RAD_S = 2 * np.pi * 1.5
+_OUT_OF_STEP_RAD_S = 2 * np.pi * 3.0
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,8 @@ def _check(records: TerminalRecords, fit: ResponseFit, plant: int) -> PlantCheck
     errors, names = fit.errors[state, plant], fit.variants.names[state, plant]
     strains = (errors / fit.variants.sigmas[state, plant]) ** 2 * (names != "")
     is_strained, furthest = strains.sum() > _STRAINED, strains.argmax()
-    fits = fit.left[state, plant] < _POOR_FIT * response + 2 * noise and not is_strained
+    is_followed = fit.left[state, plant] < _POOR_FIT * response + 2 * noise
+    fits = is_followed and not is_strained
     is_inertia = fit.variants.is_inertia[state, plant]
     inertia_shows = fits and (fit.spreads[state, plant, is_inertia] < _INERTIA_KNOWN).any()
     inertia_error = errors[is_inertia].sum()
@@ -65,7 +66,7 @@ def _check(records: TerminalRecords, fit: ResponseFit, plant: int) -> PlantCheck
     tested = [name for name, (was_tested, _) in outcomes.items() if was_tested and is_clear]
     if not tested and fits and np.ptp(abs(records.voltages[:, plant])) > _TELLING_DIP_PU:
         tested = ["misfit"]  # it was right to stay still
-    is_seen = fits & records.case.in_spread[plant] & records.is_usable[:, plant]
+    is_seen = (is_followed and not is_inverter) & records.case.in_spread[plant] & records.is_usable[:, plant]
     is_seen[0] = is_seen.any()
     return PlantCheck(
         next((name for name in tested if outcomes[name][1]), None),

@@ -9,6 +9,7 @@ import structlog
 
 from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.assess.message import EventMessage
+from tsadaemon.errors import InputError
 from tsadaemon.grading.event_score import EventScore, score_event
 from tsadaemon.service.store.history import History
 
@@ -23,7 +24,7 @@ def score_stored(history: History, bundle: Bundle, event_id: str, replay: bool =
     recording, _ = history.recording(event_id) or (None, False)
     try:
         return score_event(bundle, revisions, recording, history.forecasts(event_id), replay)
-    except (ArithmeticError, ValueError) as error:  # one event must not cost the scorecard
+    except (ArithmeticError, InputError, ValueError) as error:  # one event must not cost the scorecard
         structlog.wrap_logger(structlog.PrintLogger(sys.stderr)).exception("scoring failed", id=event_id)
         return msgspec.structs.replace(
             score_event(bundle, revisions, None, {}), skipped=f"it failed: {error}"
