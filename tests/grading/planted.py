@@ -23,7 +23,7 @@ def with_inverters():
 
 
 def events(count, seed=0, *, case=None, manual=(), no_stabiliser=(), factors=None, sequence="line-fault"):
-    """Recordings an hour apart, each with its disturbance's start. Machines go by their buses.
+    """Recordings an hour apart, each with its first and last switching's times. Machines go by their buses.
 
     `factors` are by bus and parameter. Every parameter is out by about 3% besides, as in good files.
     """
@@ -34,9 +34,13 @@ def events(count, seed=0, *, case=None, manual=(), no_stabiliser=(), factors=Non
     names = [(buses[0, machine], names.split()[0]) for machine, names in dynamics_of(case).error_names]
     drawn = replace(drawn, errors=drawn.errors + np.log([(factors or {}).get(name, 1) for name in names]))
     placement = Placement(case)
-    runs = simulate(case, as_sequence(case, drawn, sequence), placement, 6.6, workers=1)
+    drawn = as_sequence(case, drawn, sequence)
+    runs = simulate(case, drawn, placement, 6.6, workers=1)
     origins_ns = pmu.EPOCH_NS + HOUR_NS * (100 * seed + np.arange(count))
+    spans_ns = origins_ns[:, None] + (drawn.switchings["time_s"][:, [0, -1]] * 1e9).astype(np.int64)
     return [
-        (pmu.report(placement, phasors, rng, origin_ns), origin_ns + round(start_s * 1e9))
-        for phasors, origin_ns, start_s in zip(runs.phasors, origins_ns.tolist(), drawn.start_s, strict=True)
+        (pmu.report(placement, phasors, rng, origin_ns), span_ns)
+        for phasors, origin_ns, span_ns in zip(
+            runs.phasors, origins_ns.tolist(), spans_ns.tolist(), strict=True
+        )
     ]

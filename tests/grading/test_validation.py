@@ -16,8 +16,8 @@ from tsadaemon.stability.validation import check_plants
 
 
 def checked(placement, recorded):
-    for recording, start_ns in recorded:
-        records = terminal_records(placement, recording.in_layout(placement.layout), start_ns)
+    for recording, span_ns in recorded:
+        records = terminal_records(placement, recording.in_layout(placement.layout), *span_ns)
         yield from zip(map(int, records.case.machine_names), check_plants(records), strict=True)
 
 
@@ -54,14 +54,32 @@ def test_a_pmu_beyond_the_step_up_transformer_will_do(case39):
     assert {(bus, check.finding) for bus, check in checks if check.tested} == {(38, "regulator")}
 
 
-@pytest.mark.parametrize("sequence", ["line-fault", "line-switching", "unit-trip", "reclose", "stuck-breaker"])
+@pytest.mark.parametrize(
+    "sequence", ["line-fault", "line-switching", "unit-trip", "reclose", "stuck-breaker"]
+)
 def test_good_files_are_not_blamed_for_noise_lost_frames_or_a_dying_pmu(case39, sequence):
     rng, recorded = np.random.default_rng(0), []
-    for recording, start_ns in events(4, 1, sequence=sequence):
+    for recording, span_ns in events(4, 1, sequence=sequence):
         for _ in range(3):  # twice the usual errors
             recording.phasors = pmu.with_errors(recording.phasors, rng)
         recording.phasors[150:, recording.layout.pmu_of == 33] = MISSING
-        recorded.append((degrade(recording, Degradation(packet_loss=0.05), rng), start_ns))
+        recorded.append((degrade(recording, Degradation(packet_loss=0.05), rng), span_ns))
     checks = [check for _, check in checked(Placement(case39), recorded)]
     assert any(check.tested for check in checks)
     assert not [check.finding for check in checks if check.finding]
+
+
+@pytest.mark.parametrize(
+    ("channels", "rows", "factor"),
+    [
+        (["V", "I_GEN"], slice(120, 124), -1),
+        (["V", "I_GEN"], slice(150, None), np.exp(0.05j)),
+        (["V"], slice(150, 156), 0.5),
+        (["I_GEN"], slice(150, 156), 0.5),
+    ],
+)
+def test_a_plant_is_not_blamed_for_its_pmus_glitch(case39, channels, rows, factor):
+    recorded = events(2, 2)
+    for recording, _ in recorded:
+        recording.phasors[rows, [recording.layout.column["BUS35", name] for name in channels]] *= factor
+    assert not findings(Placement(case39), recorded)

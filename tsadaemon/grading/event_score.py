@@ -84,7 +84,8 @@ def score_event(
     if recording.layout != bundle.placement.layout:
         return score([], f"its PMUs are not those of {bundle.label}")
     distrusted = {pmu for one in said for pmu in (*one.quality.set_aside, *one.quality.repaired)}
-    if not (records := terminal_records(bundle.placement, recording, time_ns(last.start_time), distrusted)):
+    span_ns = time_ns(last.start_time), time_ns(last.last_switching_time or last.start_time)
+    if not (records := terminal_records(bundle.placement, recording, *span_ns, distrusted)):
         return score([], "no PMU followed a plant through it")
     checks, swings = check_plants(records), {}
     forecast = forecasts.get(predicting.revision) if predicting else None

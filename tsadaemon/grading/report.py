@@ -63,10 +63,7 @@ def reliability_chart(results: Sequence[Result]) -> Json:
             )
         )
     axis = {"tickvals": _logit(_TICKS), "ticktext": [f"{100 * tick:g}%" for tick in _TICKS]}
-    legend = {"orientation": "v"}
-    return chart(
-        series, "p_unstable", "share that were unstable", xaxis=axis, yaxis=axis, legend=legend, height=420
-    )
+    return chart(series, "p_unstable", "share that were unstable", xaxis=axis, yaxis=axis, height=420)
 
 
 def _by_condition(results: Sequence[Result]) -> Json:

@@ -16,10 +16,11 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE, Placement
 
 MOST_PLANTS = 40  # of more, those that the event moved most
-_LONGEST_NS, _BEFORE_NS = 8 * NS, NS // 20
+_LONGEST_NS, _BEFORE_NS, _SETTLING_NS = 8 * NS, NS // 20, NS // 8
 _LONGEST_GAP_S, _LEAST_S = 0.11, 0.3
 _IDLE_PU = 0.02  # of its rating
 _SUDDEN_PU, _SUDDEN_OVER_NOISE = 0.01, 3.0  # a voltage's second difference at a switching
+_VOLTAGE_JUMP_PU, _JUMP_OVER_NOISE, _CURRENT_JUMP_PU = 0.02, 6.0, 0.2
 _OUT_OF_STEP_RAD_S = 2 * np.pi * 3.0
 
 
@@ -42,7 +43,11 @@ class TerminalRecords:
 
 @np.errstate(invalid="ignore")
 def terminal_records(
-    placement: Placement, recording: Recording, start_ns: int, distrusted: Collection[str] = ()
+    placement: Placement,
+    recording: Recording,
+    start_ns: int,
+    last_switching_ns: int,
+    distrusted: Collection[str] = (),
 ) -> TerminalRecords | None:
     """From just before `start_ns`, leaving out the `distrusted` PMUs. None if no plant has a record."""
     case, quiet = placement.case, lead_in(recording, placement, start_ns - _BEFORE_NS)
@@ -59,7 +64,8 @@ def terminal_records(
 
     found = [_at_terminals(placement, phasors, machine) for machine in range(len(case.machines))]
     voltages, currents = np.stack(found, axis=-1)
-    loading = abs(currents) / [machine.rating for machine in case.machines]
+    ratings = np.array([machine.rating for machine in case.machines])
+    loading = abs(currents) / ratings
     came = ~np.isnan(voltages + currents)
     chosen = np.flatnonzero(came[0] & (loading[0] > _IDLE_PU) & (abs(voltages[0]) > 0.5))
     if not len(chosen):
@@ -69,10 +75,12 @@ def terminal_records(
     came, currents = came[:, chosen], currents[:, chosen]
     voltages = np.column_stack([_bridged(t_s, voltages[:, m], came[:, k]) for k, m in enumerate(chosen)])
 
-    is_sudden = _sudden(t_s, voltages)
-    is_usable = (
-        came & ~is_sudden[:, None] & _still_telling(t_s, voltages, loading[:, chosen], came, is_sudden)
-    )
+    bends = _bends(t_s, voltages)
+    is_sudden = _sudden(bends)
+    has_ended = _has_ended(t_s, voltages, loading[:, chosen], came, is_sudden)
+    is_late = t_ns > last_switching_ns + _SETTLING_NS
+    has_ended |= _has_jumped(bends, currents / ratings[chosen], voltages, came, is_late)
+    is_usable = came & ~is_sudden[:, None] & ~has_ended
     is_usable[0] = False
     keep = (is_usable * t_s[:, None]).max(axis=0) > _LEAST_S
     keep &= is_usable.sum(axis=0) > 10
@@ -118,20 +126,34 @@ def _bridged(t_s: Floats, voltage: Phasors, came: Flags) -> Phasors:
     return np.asarray(np.interp(t_s, t_s[came], size) * np.exp(1j * np.interp(t_s, t_s[came], angle)))
 
 
-def _sudden(t_s: Floats, voltages: Phasors) -> Flags:
-    """The rows at which some voltage bends sharply, and their neighbours. Steady turning does not count."""
+def _bends(t_s: Floats, voltages: Phasors) -> Floats:
+    """The second difference of each voltage's logarithm, in which steady turning does not count."""
     logs = np.log(abs(voltages).clip(0.05)) + 1j * np.unwrap(np.angle(voltages), axis=0)
-    bend = abs(np.diff(np.diff(logs, axis=0) / np.diff(t_s)[:, None], axis=0)).max(axis=1)
-    bend *= np.median(np.diff(t_s))
-    is_sharp = np.r_[False, bend > max(_SUDDEN_PU, _SUDDEN_OVER_NOISE * np.median(bend)), False]
+    bends = abs(np.diff(np.diff(logs, axis=0) / np.diff(t_s)[:, None], axis=0)) * np.median(np.diff(t_s))
+    return np.pad(bends, ((1, 1), (0, 0)))
+
+
+def _sudden(bends: Floats) -> Flags:
+    """The rows at which some voltage bends sharply, and their neighbours."""
+    sharpest = bends.max(axis=1)
+    is_sharp = sharpest > max(_SUDDEN_PU, _SUDDEN_OVER_NOISE * np.median(sharpest))
     return np.asarray(np.convolve(is_sharp, [1, 1, 1], "same") > 0)
 
 
-def _still_telling(t_s: Floats, voltages: Phasors, loading: Floats, came: Flags, is_sudden: Flags) -> Flags:
+def _has_jumped(bends: Floats, currents: Phasors, voltages: Phasors, came: Flags, is_late: Flags) -> Flags:
+    """A jump that no switching explains is bad data or a clock's step, and ends a record."""
+    latest = np.maximum.accumulate(np.where(came, np.arange(len(came))[:, None], 0))
+    held = np.take_along_axis(currents * np.exp(-1j * np.angle(voltages)), latest, axis=0)
+    jumps = abs(np.diff(held, axis=0, prepend=held[:1])) > _CURRENT_JUMP_PU
+    jumps |= bends > np.maximum(_VOLTAGE_JUMP_PU, _JUMP_OVER_NOISE * np.median(bends, axis=0))
+    return np.logical_or.accumulate(jumps & is_late[:, None])
+
+
+def _has_ended(t_s: Floats, voltages: Phasors, loading: Floats, came: Flags, is_sudden: Flags) -> Flags:
     """A record ends at a long gap, where the plant trips, and where it runs out of step."""
     heard_s = np.maximum.accumulate(np.where(came, t_s[:, None], 0))
     is_lost = t_s[:, None] - np.vstack([heard_s[:1], heard_s[:-1]]) > _LONGEST_GAP_S
     has_tripped = ~np.logical_or.accumulate((loading > _IDLE_PU)[::-1])[::-1]
     turning = abs(np.gradient(np.unwrap(np.angle(voltages), axis=0), t_s, axis=0))
     is_out_of_step = (turning > _OUT_OF_STEP_RAD_S) & ~is_sudden[:, None]
-    return ~np.logical_or.accumulate(is_lost | has_tripped | is_out_of_step)
+    return np.logical_or.accumulate(is_lost | has_tripped | is_out_of_step)
