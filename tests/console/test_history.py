@@ -9,6 +9,13 @@ from tests.service.test_search import store
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
+# Back is pressed just after scrolling, and the browser is too busy to finish with either.
+BACK_WHILE_BUSY = """() => {
+    dispatchEvent(new Event("scroll"));
+    history.back();
+    for (const until = performance.now() + 300; performance.now() < until; );
+}"""
+
 
 def held(event_id, revision, line, **changed):
     said = {"verdict": "stable", "severity": None, "outcome": "held", "slip_time": None, "machines": None}
@@ -63,7 +70,7 @@ def test_back_and_reload_keep_the_place_and_a_damaged_link_gets_a_message(consol
     assert scrolled > 500
     rows.last.locator(".when").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("26–29")
-    for act in page.go_back, page.reload:
+    for act in lambda: page.evaluate(BACK_WHILE_BUSY), page.reload:
         act()
         expect(rows.last).to_contain_text("26–29")
         expect(page.get_by_label("Show test events")).to_be_checked()

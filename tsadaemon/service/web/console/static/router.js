@@ -45,6 +45,7 @@ function keptScroll() {
   for (const act of ["wheel", "pointerdown", "keydown"]) addEventListener(act, () => (wanted = null), true);
   addEventListener("scroll", () => (clearTimeout(resting), (resting = setTimeout(keep, SCROLLED_MS))));
   addEventListener("click", keep, true);
+  addEventListener("popstate", () => clearTimeout(resting)); // the address is the next view's already
   return () => {
     wanted = Math.max(Number(address().parameters.get("scroll")) || 0, 0);
     approach();
