@@ -55,7 +55,7 @@ CREATE TABLE outbox (
     PRIMARY KEY (output, key)
 );
 """
-_FORMAT_2 = """
+_FORMAT_2 = f"""
 CREATE TABLE clock (
     host_s REAL NOT NULL,           -- the host's time when it was last read
     store_s REAL NOT NULL           -- the store's time then
@@ -65,8 +65,6 @@ CREATE TABLE outputs (
     name TEXT PRIMARY KEY,
     added_after INTEGER NOT NULL    -- the last key in the outbox before it was configured
 );
-"""
-_FORMAT_3 = """
 CREATE TABLE margins (
     seq INTEGER PRIMARY KEY,
     stored_s REAL NOT NULL,         -- by the store's clock
@@ -77,12 +75,8 @@ CREATE TABLE margins (
     clearing_ms INTEGER
 );
 CREATE INDEX margins_by_time ON margins (time_s);
-"""
-_FORMAT_4 = f"""
 {search.INDEX.format(schema="main")}
 CREATE TRIGGER unindex AFTER DELETE ON events BEGIN DELETE FROM search WHERE rowid = old.seq; END;
-"""
-_FORMAT_5 = """
 CREATE TABLE scores (
     event INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE,
     bundle TEXT NOT NULL,           -- that was loaded then; under another, the event is scored again
@@ -91,7 +85,7 @@ CREATE TABLE scores (
 """
 # Each script makes its format from the one before. For a new table, append one; never edit a released one.
 # Readers do not migrate, so they must also work on a file that lacks the later tables.
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4, _FORMAT_5)
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 FORMAT_VERSION = len(_MIGRATIONS)
 
 
