@@ -30,7 +30,7 @@ def options_in(text):
 def test_the_table_has_every_command_and_option():
     listed = {}
     for usage, _, options in rows(section("commands", "Commands").partition("\n## ")[0]):
-        degradations = " ".join(names("replay", "Degrading it")) if "[degradations]" in options else ""
+        degradations = " ".join(names("drills", "Degrading it")) if "[degradations]" in options else ""
         listed[INVOCATION.search(usage)[1]] = options_in(f"{options} {degradations}")
     for option, exceptions in re.findall(
         r"^- `(--\w+) .* every command but (.*?)\.", read("docs/commands.md"), re.M

@@ -82,7 +82,7 @@ TABLES = [
     ("drills", "The columns", fields(Marks) | {"lookahead"}),
     ("drills", "The drill file", {"count", *FAULT_KNOBS, *FAULT_NAMES}),
     ("drills", "Evaluation", CONDITIONS),
-    ("replay", "What to send", set(SEQUENCES) - {"line-fault"}),
+    ("drills", "What to send", set(SEQUENCES) - {"line-fault"}),
 ]
 
 
