@@ -11,6 +11,7 @@ from tsadaemon.grid.network import factorise
 from tsadaemon.grid.pmu import report
 from tsadaemon.grid.scenarios import own_point
 from tsadaemon.grid.simulator import simulate
+from tsadaemon.grid.surprises import with_controls_off
 from tsadaemon.grid.switching import add_shunt, close_line, open_line, timeline
 
 
@@ -33,6 +34,13 @@ def oscillating(hz, damping, amplitude_deg, until_s, from_s=1.0, to_s=np.inf, bu
     since_s = np.clip(t_s, from_s, to_s) - from_s
     swing = amplitude_deg * np.exp(-damping * 2 * np.pi * hz * since_s) * np.sin(2 * np.pi * hz * since_s)
     return driven(swing[:, None] * np.isin(case.bus_numbers[case.machine_buses], buses), seed=seed)
+
+
+def without_controls(scenarios, buses, manual=False):
+    """These machines have no stabiliser and, with `manual`, a fixed field voltage."""
+    case = shipped().case
+    off = np.tile(np.isin(case.bus_numbers[case.machine_buses], buses), (len(scenarios), 1))
+    return with_controls_off(case, scenarios, off, off & manual)
 
 
 def splitting_branches(case):

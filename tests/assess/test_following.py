@@ -293,6 +293,8 @@ def test_a_reclose_that_the_machines_ride_out_pages_nobody_and_blames_no_pmu(lin
     revisions = revisions_of(recorded(scenario(0.08, line, "reclose")))
     assert story(revisions) == [("stable", None), ("stable", None), ("stable", "held")]
     assert revisions[1].message.quality.set_aside == {}
+    told = [one.kind for one in revisions[1].message.disturbances]
+    assert told == ["fault", "branch-open", "branch-close", "fault", "branch-open"]
 
 
 def test_a_bus_fault_trips_no_line():

@@ -3,14 +3,24 @@
 import numpy as np
 import pytest
 
-from tests.assess.disturbances import at, branch, recorded, revisions_of, seconds, silenced, switched
-from tests.assess.hazardous import driven, oscillating, routine_operations
+from tests.assess.disturbances import (
+    at,
+    branch,
+    machine,
+    recorded,
+    revisions_of,
+    scenario,
+    seconds,
+    silenced,
+    switched,
+)
+from tests.assess.hazardous import driven, oscillating, routine_operations, without_controls
 from tests.assess.sites import shipped
 from tsadaemon.assess.monitor import Monitor
 from tsadaemon.detection.hazard import HazardLimits
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.grid.scenarios import own_point
-from tsadaemon.grid.switching import open_line
+from tsadaemon.grid.switching import open_line, trip_machine
 
 both_ways = pytest.mark.parametrize("with_bundle", [True, False], ids=["bundle", "none"])
 
@@ -138,8 +148,50 @@ def test_a_drift_that_is_halted_clears():
     lost = np.clip(t_s - 1, 0, 7) ** 2 / 49 * (np.arange(10) == 8)
     revisions = revisions_of(driven(25 * lost, 1 - 0.05 * lost))
     raised_s, hazard, ended_s = standing(revisions, "drift")
-    assert (hazard.buses, raised_s < 7, 8 < ended_s < 12) == ([38], True, True)
+    assert (hazard.buses, raised_s < 7, 8 < ended_s < 14) == ([38], True, True)
     assert_withdrawn(revisions)
+
+
+def in_manual():
+    """Machine 38's field voltage is fixed, and it slips at 8.66 s."""
+    return without_controls(scenario(0.05, "26-28", x_fault=0.03), [38], manual=True)
+
+
+@pytest.mark.parametrize("silent", [(), range(1, 30)], ids=["all", "machines"])
+def test_a_slow_slip_belongs_to_its_fault_and_is_predicted(silent):
+    messages = [one.message for one in revisions_of(silenced(recorded(in_manual(), 9.5), *silent))]
+    assert [one.outcome for one in messages if one.outcome] == ["slipped"]
+    critical = next(one for one in messages if one.severity == "critical")
+    assert (critical.machines, seconds(critical.as_of) < 7.5) == ([38], True)
+
+
+def test_a_drift_ends_when_its_machine_is_tripped():
+    revisions = revisions_of(recorded(in_manual().then(trip_machine(7.5, machine(38))), 12))
+    assert 7.5 < standing(revisions, "drift")[2] < 9
+
+
+def test_a_poorly_damped_swing_has_not_held():
+    revisions = revisions_of(recorded(without_controls(scenario(0.08, "21-22"), range(30, 40)), 16))
+    assert kinds(revisions) == {"oscillation"}
+    assert [one.message.outcome for one in revisions if one.final] == ["unknown"]
+
+
+def test_a_frequency_that_is_still_falling_keeps_the_event_open():
+    recording = recorded(switched(open_line(1.0, branch("3-4"))), 14.0)
+    t_s = np.arange(len(recording))[:, None] / 60
+    recording.freq -= 0.05 * np.maximum(t_s - 1, 0)
+    revisions = revisions_of(recording)
+    assert kinds(revisions) == {"frequency"}
+    assert len({one.message.id for one in revisions}) == 1
+
+
+@pytest.mark.parametrize("tie", ["22-35", "25-37", "2-30"])
+def test_a_unit_that_is_cut_off_is_named_from_the_machines_pmus_alone(tie):
+    recording = silenced(recorded(switched(open_line(1.0, branch(tie))), 3.0), *range(1, 30))
+    revisions, buses = revisions_of(recording), [int(bus) for bus in tie.split("-")]
+    named = {one.kind: one.buses for one in revisions[-1].message.disturbances}
+    assert named == {"branch-open": buses, "unit-trip": buses[1:]}
+    assert not any(one.alarm for one in revisions)
 
 
 def test_an_angle_that_ramps_with_its_voltage_held_is_no_drift():

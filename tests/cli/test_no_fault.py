@@ -94,6 +94,30 @@ def test_a_voltage_that_leaves_its_level_is_never_passed_over(tmp_path, assess, 
     assert "No fault." not in output and "not steady at A.V (down to 0.5" in output
 
 
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        (lambda v, t_s: np.where(t_s < 1, v, v[60]), "frozen at BUS3.V for 2.0 s"),
+        (lambda v, t_s: v * (0.96 + 0.04 * np.exp(9j * t_s)), "not steady at BUS3.V"),
+    ],
+    ids=["frozen", "a distant slip"],
+)
+def test_a_voltage_that_is_frozen_or_beats_is_never_passed_over(tmp_path, assess, spoil, said):
+    recording = quiet(rows=180).in_layout(Layout((("BUS3", "V"),)))
+    write_csv(tmp_path / "quiet.csv", [recording])
+    assert assess(tmp_path / "quiet.csv").endswith("No fault.\n")
+    recording.phasors[:, 0] = spoil(recording.phasors[:, 0], np.arange(180) / 60)
+    write_csv(tmp_path / "a.csv", [recording])
+    output = assess(tmp_path / "a.csv")
+    assert "No fault." not in output and said in output
+
+
+def test_a_dead_phase_is_named(tmp_path, assess):
+    channels = [(f"U{phase}", phase, "kV") for phase in "abc"]
+    output = assess(write_comtrade(tmp_path / "a.cfg", channels, T_S, waves(T_S, 63 * ABC * [1, 1e-3, 1])))
+    assert "No fault." not in output and "phase Ub of North is dead" in output
+
+
 @pytest.mark.parametrize(("hertz", "is_wrong"), [(50, True), (100, True), (58, False)])
 def test_waveforms_far_from_the_stated_frequency_are_named(tmp_path, assess, hertz, is_wrong):
     channels = [(f"U{phase}", phase, "kV") for phase in "abc"]

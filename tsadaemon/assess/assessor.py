@@ -21,6 +21,9 @@ from tsadaemon.estimation.pre_fault import TooLittleData
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.simulator import HORIZON_S
 
+# With under the first of these left of the horizon, only a drift is still assessed, for the second ahead.
+_LAST_LOOK_S, _LATE_HORIZON_S = 0.9, 3.0
+
 
 class Assessor:
     """One for each history. A fault that is still on is assessed as if it cleared at the last frame."""
@@ -46,7 +49,10 @@ class Assessor:
         # The breakers that clear a fault do not start the horizon again.
         cleared = {one.clear_ns for one in disturbances}
         start_ns = max(one.t_ns for one in disturbances if one.t_ns not in cleared)
-        examine = partial(self._examiner.examine, seen, seconds(start_ns) + HORIZON_S)
+        end_s = seconds(start_ns) + HORIZON_S
+        if seen.t_s[-1] > end_s - _LAST_LOOK_S:
+            end_s = seen.t_s[-1] + _LATE_HORIZON_S
+        examine = partial(self._examiner.examine, seen, end_s)
         if not self._networks_apply(seen, disturbances):
             return examine(), Scores()
         return side_by_side(

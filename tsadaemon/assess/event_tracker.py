@@ -7,7 +7,7 @@ from tsadaemon.assess.bundle_detector import BundleDetector
 from tsadaemon.assess.event import LONGEST_SEQUENCE_NS, SAME_SWITCHING_NS, Event
 from tsadaemon.assess.message import Assessment, Outcome
 from tsadaemon.assess.outcome import MachinesAtRisk, Objection
-from tsadaemon.assess.revisions import NOT_ASSESSED, MessageBuilder, Revision
+from tsadaemon.assess.revisions import NOT_ASSESSED, MessageBuilder, Revision, is_beside_the_point
 from tsadaemon.assess.verdicts import DataChecks, Verdicts
 from tsadaemon.assess.wording import aftermath, slip_sentence
 from tsadaemon.detection.disturbance import Disturbance, Findings
@@ -164,13 +164,17 @@ class EventTracker:
             self._give_verdict(now_ns)
         if self._slip:
             return self._slipped(now_ns)
-        if is_new or self.is_settled or self._standing is NOT_ASSESSED:
+        if is_new:
             return self._publish(now_ns, "unknown")
         if now_ns < self._horizon_ns():
             return self._unknown(now_ns, f"the data ended within 5 s of the {self._subject()}")
-        objection = None if self._watch.hazards else self._objection()
-        clause = objection.clause if objection else "the data ended before the grid was calm"
-        return self._unknown(now_ns, clause)
+        if self._watch.hazards:
+            return self._unknown(now_ns, "the data ended before the grid was calm")
+        if objection := self._objection():
+            return self._unknown(now_ns, objection.clause)
+        return self._unknown(
+            now_ns, f"the data ended while {self._watch.unrest(now_ns) or 'the grid was settling'}"
+        )
 
     def _horizon_ns(self) -> int:
         detected = self.event.sequence.disturbances
@@ -318,8 +322,8 @@ class EventTracker:
         self._standing = replace(standing, reason=reason)
 
     def _unknown(self, now_ns: int, because: str) -> Revision:
-        is_beside_the_point = self._watch.hazards and self._standing.verdict == "stable"
-        standing = "" if is_beside_the_point else self._standing.reason.removesuffix(".")
+        is_left_out = self._watch.hazards and is_beside_the_point(self._standing, self._watch.hazards)
+        standing = "" if is_left_out else self._standing.reason.removesuffix(".")
         reason = f"{standing}; the outcome" if standing else "The outcome"
         self._standing = replace(self._standing, reason=f"{reason} is unknown, because {because}.")
         return self._publish(now_ns, "unknown")

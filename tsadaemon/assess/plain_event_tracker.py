@@ -1,11 +1,12 @@
 """Follows one event with no bundle: a sag is recorded, and a slip or a hazard raises its alarm."""
 
-from tsadaemon.assess.event import Event
+from tsadaemon.assess.event import LONGEST_SEQUENCE_NS, Event
 from tsadaemon.assess.event_tracker import HORIZON_NS, NEVER
 from tsadaemon.assess.message import Assessment, Outcome
 from tsadaemon.assess.revisions import NOT_ASSESSED, MessageBuilder, Revision
 from tsadaemon.assess.wording import sag_sentence, slip_sentence
 from tsadaemon.detection.disturbance import Findings
+from tsadaemon.detection.drift import SUNK
 from tsadaemon.detection.hazard_watch import HazardWatch
 from tsadaemon.detection.out_of_step import PoleSlip, is_calm
 from tsadaemon.frames.recording import NS, Recording
@@ -47,8 +48,10 @@ class PlainEventTracker:
         if self.event.fault_on:
             is_over = now_ns > sequence.start_ns + HORIZON_NS
         else:
-            is_quiet = is_calm(self._ring, now_ns, _CALM_NS, _CALM) and not watch.is_depressed(now_ns, 0.1)
+            is_quiet = is_calm(self._ring, now_ns, _CALM_NS, _CALM) and not watch.is_depressed(now_ns, SUNK)
             is_over = now_ns > sequence.last_ns + (_CALM_NS if is_quiet else HORIZON_NS)
+            if is_over and not is_quiet and now_ns < sequence.start_ns + LONGEST_SEQUENCE_NS:
+                is_over = not watch.unrest(now_ns)
         return self.close(now_ns) if is_over or self.messages.last else None
 
     def slipped(self, slip: PoleSlip) -> Revision:

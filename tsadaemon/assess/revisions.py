@@ -15,7 +15,7 @@ from tsadaemon.assess.message import (
     Verdict,
     iso_time,
 )
-from tsadaemon.assess.wording import hazard_sentence, hazards_ended, with_bus_names
+from tsadaemon.assess.wording import aftermath, hazard_sentence, hazards_ended, with_bus_names
 from tsadaemon.detection.disturbance import Disturbance
 from tsadaemon.detection.hazard import Hazard
 from tsadaemon.frames.recording import NS, Recording
@@ -76,17 +76,7 @@ class MessageBuilder:
         opened = next((one for one in disturbances if one.kind == "branch-open" and one.buses), None)
         severity = self._severity(found, hazards)
         withdraws = bool(last and last.severity and not severity)
-        ended = (
-            [one for one in last.hazards if all(one.kind != other.kind for other in hazards)] if last else []
-        )
-        measured = [hazards_ended(ended)] if ended and outcome != "slipped" else []
-        measured += map(hazard_sentence, hazards)
-        is_old_news = measured and found.verdict == "stable" and found.reason == self._reason
-        verdict = "" if is_old_news else found.reason
-        sentences = [verdict, *measured] if found.verdict == "unstable" else [*measured, verdict]
-        if hazards and hazards[0].is_critical and outcome != "slipped":
-            sentences = [*measured, verdict]
-        reason = " ".join(filter(None, [*sentences, "The alarm is withdrawn." * withdraws]))
+        reason = self._reason_of(found, hazards, outcome) + " The alarm is withdrawn." * withdraws
         depths = [fault.depth_pu for fault in faults if fault.depth_pu is not None]
         self.last = EventMessage(
             id=self.id,
@@ -121,12 +111,35 @@ class MessageBuilder:
         alarm = withdraws or severity is not None
         return Revision(self.last, alarm, outcome is not None, found.forecast, self._event.recording(now_ns))
 
+    def _reason_of(self, found: Assessment, hazards: Sequence[Hazard], outcome: Outcome | None) -> str:
+        """The worst news first, and nothing twice."""
+        if outcome == "slipped":
+            return " ".join([found.reason, *map(hazard_sentence, hazards)])
+        kinds, disturbances = {hazard.kind for hazard in hazards}, self._event.disturbances
+        ended = [one for one in self.last.hazards if one.kind not in kinds] if self.last else []
+        after = aftermath(disturbances, self._bundle.case) if self._bundle and disturbances else ""
+        is_unstable = found.verdict == "unstable"
+        measured = [hazards_ended(ended)] if ended else []
+        measured += [
+            hazard_sentence(one, after) for one in hazards if not (is_unstable and one.kind == "drift")
+        ]
+        is_old_news = measured and found.reason == self._reason and is_beside_the_point(found, hazards)
+        verdict = [] if is_old_news or not found.reason else [found.reason]
+        return " ".join(verdict + measured if is_unstable and "island" not in kinds else measured + verdict)
+
     def _severity(self, found: Assessment, hazards: Sequence[Hazard]) -> Severity | None:
         if found.verdict == "unstable" or any(hazard.is_critical for hazard in hazards):
             return "critical"
         if hazards:
             return "warning"
         return _SEVERITY[found.verdict] if self._bundle and self._event.disturbances else None
+
+
+def is_beside_the_point(found: Assessment, hazards: Sequence[Hazard]) -> bool:
+    """Whether the verdict's reason need not be repeated next to what is measured."""
+    return found.verdict == "stable" or (
+        found.verdict != "unstable" and any(one.is_critical for one in hazards)
+    )
 
 
 def _names(disturbances: Sequence[Disturbance]) -> list[tuple[str, tuple[int, ...], str | None]]:

@@ -34,11 +34,14 @@ def with_bus_names(text: str, names: Mapping[int, str]) -> str:
     return _BUSES.sub(buses, _BRANCHES.sub(branch, text)) if names else text
 
 
-def hazard_sentence(hazard: Hazard) -> str:
+def hazard_sentence(hazard: Hazard, after: str = "") -> str:
+    """`after` is what led to it, such as `after the loss of line 16-19`."""
+    after = f" {after}" if after else ""
     where, hz = _place(hazard), f"{hazard.hz:.2f} Hz" if hazard.hz else None
     match hazard.kind:
         case "island":
-            return f"The grid has split: there is an island at {where}{f', running at {hz}' * bool(hz)}."
+            running = f", running at {hz}" if hz else ""
+            return f"The grid has split{after}: there is an island at {where}{running}."
         case "oscillation":
             who = name_machines(hazard.buses) if hazard.buses else f"the angles at {where}"
             damping = 100 * (hazard.damping or 0)
@@ -54,7 +57,7 @@ def hazard_sentence(hazard: Hazard) -> str:
         case "drift":
             verb = "are" if len(hazard.buses) > 1 else "is"
             who = name_machines(hazard.buses).capitalize()
-            return f"{who} {verb} drifting away from the rest, while the voltage there sinks."
+            return f"{who} {verb} drifting away from the rest{after}, while the voltage there sinks."
 
 
 def hazards_ended(hazards: Sequence[Hazard]) -> str:

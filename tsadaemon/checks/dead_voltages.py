@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from tsadaemon.arrays import Array, Floats, Ints, Phasors
 from tsadaemon.assess.data_checks.inspection import LEAST_LIVE_VOLTAGE
 from tsadaemon.assess.health import Finding
 from tsadaemon.frames.recording import NS, Layout, Recording
@@ -17,6 +18,9 @@ _HIGHEST_PER_UNIT = 1.5
 _DEAD_SHARE, _STEADY_SHARE = 0.1, 0.85  # of a channel's own level
 # The magnitude of pure noise jumps by over a fifth in three steps of four.
 _JUMP, _NOISE_SHARE = 0.2, 0.4
+# A distant slip or oscillation: rises and falls by this share in a fifth of a second, in so many frames.
+_BEAT, _BEAT_NS, _BEAT_FRAMES = 0.02, NS // 5, 25
+_FROZEN_NS, _MOVING_STEPS = NS, 25  # a value that repeats so long, where so many others have changed
 
 Channel = tuple[str, str]
 _VOLTAGE = np.dtype(
@@ -28,6 +32,12 @@ _VOLTAGE = np.dtype(
         ("longest_dead_ns", "i8"),
         ("steps", "i8"),  # from one value to the next
         ("jumps", "i8"),
+        ("rises", "i8"),  # frames at which it is `_BEAT` above its value `_BEAT_NS` before
+        ("falls", "i8"),
+        ("last", "c16"),
+        ("changes", "i8"),
+        ("changed_ns", "i8"),  # when it last had a new value, or none
+        ("longest_frozen_ns", "i8"),
     ]
 )
 
@@ -74,6 +84,8 @@ class DeadVoltages:
             voltages["longest_dead_ns"], np.diff(live_ns, axis=0).max(axis=0)
         )
         voltages["live_ns"] = live_ns[-1]
+        _count_beats(voltages, chunk.t_ns, np.where(values > 0, values, np.nan))
+        _time_repeats(voltages, t_ns, np.where(values > 0, chunk.phasors[:, self._columns], np.nan))
         self._voltages[self._at] = voltages
 
     def _follow(self, layout: Layout, since_ns: int) -> None:
@@ -83,7 +95,7 @@ class DeadVoltages:
         places = [self._places.setdefault(layout.channels[at], len(self._places)) for at in columns]
         self._layout, self._columns, self._at = layout, np.array(columns, int), np.array(places, int)
         new = np.zeros(len(self._places) - len(self._voltages), _VOLTAGE)
-        new["live_ns"], new["lowest"] = since_ns, np.inf
+        new["live_ns"], new["changed_ns"], new["lowest"] = since_ns, since_ns, np.inf
         self._voltages = np.concatenate([self._voltages, new])
 
     @property
@@ -118,7 +130,22 @@ class DeadVoltages:
             for channel, place in self._expected().items()
             if (lowest := self._voltages["lowest"][place]) < _STEADY_SHARE * (level := self._level(channel))
         ]
+        named = named or [
+            ".".join(channel)
+            for channel, place in self._expected().items()
+            if min(self._voltages[place]["rises"], self._voltages[place]["falls"]) > _BEAT_FRAMES
+        ]
         return f"The voltage is not steady at {listed(named)}." if named else ""
+
+    def frozen(self) -> str:
+        """A sentence about the channels that repeat one value. A file in which none moves is synthetic."""
+        named = [
+            f"{'.'.join(channel)} for {frozen_ns / NS:,.1f} s"
+            for channel, place in self._expected().items()
+            if (frozen_ns := self._voltages["longest_frozen_ns"][place]) > _FROZEN_NS
+        ]
+        is_measured = self._voltages["changes"].max(initial=0) > _MOVING_STEPS
+        return f"The voltage is frozen at {listed(named)}." if named and is_measured else ""
 
     def _expected(self) -> dict[Channel, int]:
         return dict(compress(self._places.items(), self._voltages["is_expected"]))
@@ -141,3 +168,17 @@ class DeadVoltages:
         level = self._level(channel)
         text = f"{'noise of ' * self._is_noise(channel)}{level:,.{0 if level >= 10 else 2}f} V"
         return f"{'.'.join(channel)} ({text if level else 'nothing'})"
+
+
+def _count_beats(voltages: Array, t_ns: Ints, sizes: Floats) -> None:
+    ratios = sizes / sizes[t_ns.searchsorted(t_ns - _BEAT_NS)]
+    voltages["rises"] += (ratios > 1 + _BEAT).sum(axis=0)
+    voltages["falls"] += (ratios < 1 - _BEAT).sum(axis=0)
+
+
+def _time_repeats(voltages: Array, t_ns: Ints, phasors: Phasors) -> None:
+    is_new = phasors != np.vstack([voltages["last"], phasors[:-1]])
+    changed_ns = np.maximum.accumulate(np.vstack([voltages["changed_ns"], np.where(is_new, t_ns, 0)]))[1:]
+    voltages["longest_frozen_ns"] = np.maximum(voltages["longest_frozen_ns"], (t_ns - changed_ns).max(axis=0))
+    voltages["changes"] += (is_new & np.isfinite(phasors)).sum(axis=0)
+    voltages["last"], voltages["changed_ns"] = phasors[-1], changed_ns[-1]

@@ -53,7 +53,7 @@ class Playback:
         if is_quiet and dead and self._voltages.all_are_dead:
             raise InputError(f"{self.label}: {dead.text}")
         blind_spots = _blind_spots(health, self._coverage) + ([dead.text] if dead else [])
-        unsteady = self._voltages.interruptions() or self._voltages.excursions()
+        unsteady = self._voltages.interruptions() or self._voltages.excursions() or self._voltages.frozen()
         if is_quiet and unsteady and not blind_spots:
             blind_spots.append(unsteady)  # beside an event, it may be the event itself
         has_unknown_voltages = any(map(_could_hold_a_voltage, health.unknown))

@@ -255,6 +255,13 @@ class ResidualDetector:
             found.insert(
                 0, Disturbance("fault", start_ns, buses, clear_ns=clear_ns, depth_pu=episode.depth_pu)
             )
+            if (line := best.faulted_branch) is not None and not known[0].in_service[line] | best.in_service[
+                line
+            ]:
+                closed = Disturbance(
+                    "branch-close", start_ns, buses, self._model.case.branches[line].circuit, line
+                )
+                found = [closed, *found, replace(closed, kind="branch-open", t_ns=clear_ns)]  # onto the fault
         edges = {t_ns for each in found for t_ns in (each.t_ns, each.last_ns)} or {start_ns}
         history.edges_ns = sorted({*history.edges_ns, *edges})
         history.snapshots.append(seen)

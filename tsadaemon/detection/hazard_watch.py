@@ -3,10 +3,10 @@
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, widened
-from tsadaemon.detection import drift, oscillations
+from tsadaemon.detection import drift, oscillations, settling
 from tsadaemon.detection.hazard import Hazard, HazardKind, HazardLimits
 from tsadaemon.detection.islands import IslandDetector
-from tsadaemon.detection.trends import Samples, Trends
+from tsadaemon.detection.trends import STEP_NS, Samples, Trends, means_by_time
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.placement import Placement
 from tsadaemon.stream.ring import Ring
@@ -17,8 +17,6 @@ _STEADY_HZ = 0.5  # between samples: a frequency that jumps more is a dead chann
 _LINGERS_NS = 6 * NS  # of watching after an abnormal sample: over half the slowest oscillation's period
 _MODES_EVERY_NS = NS // 4
 _OUT_OF_SIGHT_NS = 60 * NS
-# A calm grid: voltages near their level and not sinking, and each 2.5 s of swings smaller than those before.
-_NEAR_LEVEL, _SINKING, _SWING_NS, _DIES_AWAY = 0.1, 0.003, 5 * NS // 2, 0.8
 
 _Found = tuple[Hazard | None, bool]  # what stands, and whether it is in sight
 
@@ -104,25 +102,22 @@ class HazardWatch:
         """Why the angles cannot be called settled yet, in a clause."""
         if (found := self._drift_now(now_ns)) and found.creeping.any():
             return "a machine's angle is still drifting"
-        samples = self._trends.between(now_ns - 2 * _SWING_NS + NS // 4, now_ns)
-        earlier, later = (_swing_deg(part) for part in np.array_split(samples.angles_deg, 2))
-        is_lasting = later > self._limits.oscillation_deg and later > _DIES_AWAY * earlier
-        return "the swings are not dying away" if is_lasting else None
+        samples = self._trends.between(now_ns - settling.RECORD_NS, now_ns)
+        has_grid = self._placement is not None  # with none, any voltage may be a machine's
+        shares = drift.machine_voltages(samples, self._machine_voltages) if has_grid else samples.share
+        swings = settling.lasting_swings(samples, self._limits)
+        return swings or settling.unregulated_voltage(samples.t_ns, shares, has_grid)
 
     def unrest(self, now_ns: int) -> str | None:
         """Why the grid cannot be called calm yet, in a clause."""
-        limits, samples = self._limits, self._trends.between(now_ns - drift.SPAN_NS, now_ns)
-        share, v_pu = (np.where(values > 0, values, np.nan) for values in (samples.share, samples.v_pu))
-        levels = drift.means_by_time(samples.t_ns, share, NS, 3)
-        before, last = -np.diff(levels, axis=0)
-        is_low = (v_pu[-1] < limits.low_voltage_pu) & (share[-1] < 1 - limits.low_voltage_drop)
-        if is_low.any() or (abs(levels[2] - 1) > _NEAR_LEVEL).any():
-            return "the voltages have not come back to their level"
-        if ((before > _SINKING) & (last > _DIES_AWAY * before) & (levels[2] < 1 - _SINKING)).any():
-            return "the voltages are still sinking"
+        limits, samples = self._limits, self._trends.between(now_ns - settling.RECORD_NS, now_ns)
         if self._is_confirmed(abs(samples.off_hz[-1]) > limits.frequency_hz, samples):
             return "the frequency is out of its band"
-        return self.rotor_unrest(now_ns)
+        return (
+            settling.voltage_trend(samples, limits)
+            or settling.frequency_trend(samples, limits)
+            or self.rotor_unrest(now_ns)
+        )
 
     def _window(self, now_ns: int, span_ns: int) -> Samples | None:
         """The samples of that long, if the record reaches back so far."""
@@ -165,7 +160,7 @@ class HazardWatch:
         self._off = off
         if not off.any():
             return None, True
-        offsets = np.where(off, drift.means_by_time(last.t_ns, last.off_hz, 3 * NS // 10, 1)[0], np.nan)
+        offsets = np.where(off, means_by_time(last.t_ns, last.off_hz, 3 * NS // 10, 1)[0], np.nan)
         worst = int(np.nan_to_num(abs(offsets)).argmax())
         hz = _rounded(self._trends.nominal_hz[worst] + offsets[worst], 2)
         return self._at(np.flatnonzero(off), "frequency", hz=hz), bool(np.isfinite(offsets[worst]))
@@ -199,9 +194,9 @@ class HazardWatch:
         return Hazard("oscillation", numbers, **figures), self._mode_in_sight  # type: ignore[arg-type]
 
     def _drift_now(self, now_ns: int) -> drift.Drift | None:
-        samples = self._window(now_ns, drift.SPAN_NS) if self._placement else None
-        if not samples:
+        if not (self._placement and self._window(now_ns, drift.SHORTEST_RECORD_NS)):
             return None
+        samples = self._trends.between(max(now_ns - drift.RECORD_NS, self._since_ns + STEP_NS), now_ns)
         return drift.drift_of(samples, self._machine_voltages, self._limits.drift_deg_per_s)
 
     def _drift(self, now_ns: int) -> _Found:
@@ -235,18 +230,6 @@ def _throughout(holds: Flags, unmeasured: Flags) -> Flags:
     """By column of [sample, column]: it held from the first sample on, and was measured in most."""
     mostly_measured = 2 * unmeasured.sum(axis=0) < len(holds)
     return np.asarray((holds | unmeasured).all(axis=0) & mostly_measured & ~unmeasured[:2].all(axis=0))
-
-
-def _swing_deg(angles: Floats) -> float:
-    """The widest swing of any node about its own straight line, as an amplitude."""
-    if len(angles) < 3:
-        return 0.0
-    t = np.linspace(-1, 1, len(angles))[:, None]
-    known = np.isfinite(angles)
-    with np.errstate(invalid="ignore"):
-        t = np.where(known, t - (t * known).sum(axis=0) / known.sum(axis=0), 0)
-        about = angles - t * np.nansum(t * angles, axis=0) / (t * t).sum(axis=0)
-    return float(np.fmax.reduce(np.fmax.reduce(about) - np.fmin.reduce(about), initial=0.0)) / 2
 
 
 def _rounded(value: float, digits: int) -> float | None:

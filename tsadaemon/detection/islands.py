@@ -52,6 +52,8 @@ class IslandDetector:
         idle, ends_seen = idle_branches(self._placement, self._ring, now_ns)
         self._idle_ends = np.where(ends_seen > 0, idle * ends_seen, self._idle_ends)
         said_open = np.zeros_like(idle) if in_service is None else ~in_service & (idle | (ends_seen == 0))
+        # The detector may lose sight of a tie that no PMU measures, but the island is still there.
+        said_open |= (self._confirmed[case.ends].sum(axis=1) == 1) & (ends_seen == 0)
         is_open = said_open | (self._idle_ends > 0)
         if not np.array_equal(is_open, self._open):
             parts = self._parts_of(islands(case, ~is_open))

@@ -148,6 +148,7 @@ def _sample(
     state, bearings, turned, clocks, mean = memory
     times, voltages, angles, abnormal = record
     low_pu, drop, band_hz, swing_deg = limits
+    places = np.cumsum(channels[1]) - 1  # of each channel among the voltages
     while count < len(times):
         last_ns = times[count - 1] if count else t[0] - STEP_NS
         row = np.searchsorted(t, ((last_ns + _STAMP_SLACK_NS) // STEP_NS + 1) * STEP_NS - _STAMP_SLACK_NS)
@@ -160,7 +161,9 @@ def _sample(
         lowest, highest = np.inf, -np.inf
         for node in range(len(turned)):
             angles[count, node] = np.nan
-            if clocks[SEEN, node] == clocks[TRACKED, node] == now_ns:
+            # The bus of a unit that is cut off turns with it, and says nothing of the grid.
+            is_dead = node >= nodes[3] and out[_V_PU, places[nodes[0][node, 0, 0]]] == 0
+            if clocks[SEEN, node] == clocks[TRACKED, node] == now_ns and not is_dead:
                 angles[count, node] = np.degrees(turned[node])
                 away = angles[count, node] - mean[node]
                 mean[node] += away * min(elapsed_s / _MEAN_ANGLE_S, 1.0)
@@ -271,3 +274,11 @@ def median_of(values: Floats) -> float:
     """Of those that were measured; NaN if none was."""
     known = values[np.isfinite(values)]
     return float(np.median(known)) if len(known) else np.nan
+
+
+def means_by_time(t_ns: Ints, values: Floats, span_ns: int, count: int) -> Floats:
+    """[span, column]: the mean of the measured values in each of the last `count` spans, the oldest first."""
+    ages = (t_ns[-1] - t_ns + STEP_NS // 10) // span_ns
+    members, known = (ages == np.arange(count)[::-1, None]).astype(float), np.isfinite(values)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(members @ np.where(known, values, 0) / (members @ known))

@@ -183,8 +183,12 @@ class _Search:
     def further_changes(self, start: Topology) -> Iterator[Topology]:
         """Branches switched and loads changed where no PMU sees them, until the last frames fit."""
         best, is_first = start, not len(self._seen.during)
+        # The last branch to a live bus, such as a unit's transformer, carries nothing in or out.
+        is_none = np.append(carries_none(start.before, np.fmax.reduce(abs(self._seen.after))), False)
+        unloaded = np.flatnonzero(is_none[self._model.branch_channels].any(axis=1) & start.in_service)
         for _ in range(_MOST_FURTHER):
             branches, buses = self._suspects(self._network(best), self._seen.after, is_fault=False)
+            branches = np.r_[unloaded, branches[~np.isin(branches, unloaded)]]
             branches = branches[
                 ~self._watched[branches] & (best.in_service == self._known.in_service)[branches]
             ]

@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from tsadaemon.words import listed
 
 MAX_CHANNELS = 1000  # of one PMU
 _BUS_NAME = r"BUS\d+"
+_DEAD_PHASE = 0.1  # of the highest phase
 _ANOTHER_LEVEL = 2.5  # a ratio of voltages; on one bus it is at most √3, from line to line over phase
 Terms = tuple[tuple[int, complex], ...]  # a weighted sum of the source's columns
 
@@ -186,8 +187,18 @@ class _PmuPlan:
         for name, terms in passing.items():
             if (self._pmu, name) not in named:
                 result[self._pmu, name] = self._in_volts_or_amperes(terms, name, None)
+        self._report_dead_phases(terms for (_, name), terms in result.items() if name.startswith("V"))
         self._report_higher_voltages(taken.union(index for terms in result.values() for index, _ in terms))
         return result
+
+    def _report_dead_phases(self, voltages: Iterable[Terms]) -> None:
+        """The other phases still make a steady positive sequence, but a fault on this one would not show."""
+        for terms in voltages:
+            sizes = {self._channels[index].name: abs(self._sample[index] * weight) for index, weight in terms}
+            highest = max((size for size in sizes.values() if size > 0), default=0)
+            if dead := [name for name, size in sizes.items() if size < _DEAD_PHASE * highest]:
+                text = f"phase {listed(dead)} of {self._channels[0].pmu} is dead, so its voltage reads low"
+                self._reading.omit(text, could_hide_fault=True)
 
     def _report_higher_voltages(self, used: set[int]) -> None:
         """Unused voltages usually repeat a used one. One that is far higher is another bus's."""
