@@ -144,7 +144,7 @@ def latency(folder: Path = SHIPPED) -> list[Row]:
                 times_ms += [
                     one["latency_ms"] for one in heard.on(f"{name}/events")[known:] if one["revision"] == 1
                 ]
-        assert any(message["screened"] for message in heard.on("on/margins"))
+        assert any("Screening" in message["reason"] for message in heard.on("on/margins"))
     on, off = took_ms["on"], took_ms["off"]
     return [
         Row(

@@ -42,7 +42,7 @@ class MarginsService:
         self._steadying = Steadying()
         self._disturbed_ns, self._is_disturbed = 0, False  # the last switching; and whether it is unscreened
         self._is_faulted = False
-        self._said_s = self._stands_until_s = -math.inf
+        self._renew_s = self._stands_until_s = -math.inf
         self._failures = 0
         self._failure: str | None = None
         self._log = Throttle("the screening failed")
@@ -76,14 +76,17 @@ class MarginsService:
 
     async def _keep_watch(self) -> None:
         """A result must not outlast its data, however long the next takes."""
+        obstacle = None
         while True:
             now_s, is_known = time.monotonic(), self.current.state != "unknown"
-            obstacle = self._obstacle()
+            gone, obstacle = obstacle, self._obstacle()
             if obstacle and (is_known or obstacle != self.current.reason):
                 self._say_unknown(obstacle)
+            elif not obstacle and self.current.reason == gone:
+                self._say_unknown("Screening has begun.")
             elif now_s > self._stands_until_s and is_known:
                 self._say_unknown("The screening is not keeping up.")
-            elif now_s - self._said_s > _REPEAT_UNKNOWN_S and not is_known:
+            elif now_s > self._renew_s and not is_known:
                 self._say_unknown(obstacle or self._failure or self.current.reason)
             await asyncio.sleep(PERIOD_S / 2)
 
@@ -151,13 +154,13 @@ class MarginsService:
             self._say_unknown("The screening is not keeping up.")
             return
         margins = self._steadying.steadied(answer.margins, answer.is_doubt, now_s)
-        self._stands_until_s = until_s - PERIOD_S / 2
+        self._renew_s = self._stands_until_s = until_s - PERIOD_S / 2
         self._publish(msgspec.structs.replace(margins, test=test), math.ceil(until_s - now_s))
 
     def _say_unknown(self, reason: str) -> None:
+        self._renew_s = time.monotonic() + _REPEAT_UNKNOWN_S
         self._publish(Margins(state="unknown", reason=reason, test=self.current.test), VALID_S)
 
     def _publish(self, margins: Margins, valid_s: int) -> None:
-        self._said_s = time.monotonic()
         aged = msgspec.structs.replace(margins, snapshot_age_s=self._intake.snapshot_age_s)
         self.publisher.publish(aged, valid_s)
