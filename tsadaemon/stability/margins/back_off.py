@@ -1,9 +1,10 @@
 """Preventive redispatch: the least generation to take off so that a contingency holds, and where.
 
-The candidates are the machines that pull ahead, singly and in groups. Each amount that is tried gets a power
+The candidates are the machines that pull ahead or stand by the fault. Each amount that is tried gets a power
 flow and a simulation. The advice is the smallest that holds and leaves the other contingencies holding.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,7 +22,7 @@ from tsadaemon.stability.margins.message import BackOff
 
 SPARE_MS = 10
 _LADDER = np.array([0.02, 0.06, 0.15, 0.35, 0.65, 1.0])  # shares of the candidates' output
-_MOST_PLANTS = 10
+_MOST_PLANTS, _NEXT_TO_FAULT, _PAIRED = 10, 4, 3
 _CLOSE = 0.03  # an amount is known well enough within this share of itself, or a megawatt
 _RAISE, _MOST_RAISES = 1.04, 8
 _GUARD_MS = 3  # left to the other contingencies, where they have it, for the estimate's error
@@ -74,7 +75,7 @@ class Adviser:
         return []
 
     def _candidates(self, contingency: Contingency, ahead: Flags) -> list[_Candidate]:
-        """Each plant that pulls ahead, from the nearest to the fault; the nearest two and three; and all."""
+        """Each plant that pulls ahead or is next to the fault; and of the former, near groups and all."""
         case = self._case
         ahead = ahead & (self._output_mw > 0)
         # Inverters beside a machine load the same lines, though they have no rotor to pull ahead.
@@ -83,8 +84,10 @@ class Adviser:
         buses = np.array(case.filed_buses)
         order = np.lexsort((-self._output_mw, hops))
         plants = list(dict.fromkeys(buses[order[ahead[order]]].tolist()))
-        groups = [[bus] for bus in plants[:_MOST_PLANTS]]
-        groups += [plants[:count] for count in sorted({2, 3, len(plants)}) if 1 < count <= len(plants)]
+        nearest = buses[order[self._output_mw[order] > 0]][:_NEXT_TO_FAULT].tolist()
+        groups = [[bus] for bus in dict.fromkeys([*plants[:_MOST_PLANTS], *nearest])]
+        groups += [list(pair) for pair in itertools.combinations(plants[:_PAIRED], 2)]
+        groups += [plants[:count] for count in sorted({3, len(plants)}) if 2 < count <= len(plants)]
         outputs = [self._output_mw * np.isin(buses, group) for group in groups]
         return [_Candidate(output / output.sum(), output.sum()) for output in outputs]
 
