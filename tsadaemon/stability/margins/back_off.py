@@ -23,6 +23,7 @@ from tsadaemon.stability.margins.message import BackOff
 SPARE_MS = 10
 _LADDER = np.array([0.02, 0.06, 0.15, 0.35, 0.65, 1.0])  # shares of the candidates' output
 _MOST_PLANTS, _NEXT_TO_FAULT, _PAIRED = 10, 4, 3
+_LARGE = 1000  # buses: a larger grid cannot afford to try plants that do not pull ahead
 _CLOSE = 0.03  # an amount is known well enough within this share of itself, or a megawatt
 _RAISE, _MOST_RAISES = 1.04, 8
 _GUARD_MS = 3  # left to the other contingencies, where they have it, for the estimate's error
@@ -84,7 +85,9 @@ class Adviser:
         buses = np.array(case.filed_buses)
         order = np.lexsort((-self._output_mw, hops))
         plants = list(dict.fromkeys(buses[order[ahead[order]]].tolist()))
-        nearest = buses[order[self._output_mw[order] > 0]][:_NEXT_TO_FAULT].tolist()
+        nearest = buses[order[self._output_mw[order] > 0]][
+            : min(_NEXT_TO_FAULT, _LARGE // len(case.load))
+        ].tolist()
         groups = [[bus] for bus in dict.fromkeys([*plants[:_MOST_PLANTS], *nearest])]
         groups += [list(pair) for pair in itertools.combinations(plants[:_PAIRED], 2)]
         groups += [plants[:count] for count in sorted({3, len(plants)}) if 2 < count <= len(plants)]
