@@ -61,3 +61,18 @@ def test_compiled_code_is_kept_on_disk_and_a_damaged_copy_is_not_run(monkeypatch
     (kept,) = tmp_path.iterdir()
     kept.write_bytes(kept.read_bytes()[:-100])
     assert machine_code.kept_on_disk("one", lambda: codegen.write_module(graph)) == code
+
+
+def test_a_run_that_starts_past_the_slip_has_slipped_and_not_failed(case39, monkeypatch):
+    start = Dynamics.start
+
+    def a_turn_ahead(self, *phasors):
+        machines = start(self, *phasors)
+        ahead = np.eye(1, len(case39.machines))
+        machines.nudge(7 * ahead, 0 * ahead)
+        return machines
+
+    monkeypatch.setattr(Dynamics, "start", a_turn_ahead)
+    runs = simulate(case39, line_fault(case39, case39.find_branch("16-17"), 0.05))
+    assert runs.slip_s[0] == pytest.approx(0.5, abs=0.005)
+    assert runs.ahead[0].tolist() == [True] + [False] * 9

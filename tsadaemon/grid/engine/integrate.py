@@ -236,7 +236,8 @@ def run(
                     if spread >= SLIP_RAD > widest[lane]:
                         slip_s[k] = now[lane] - (spread - SLIP_RAD) / (spread - previous[lane]) * length[lane]
                         _rotor_angles(table, own, lane, slip_angles[k])
-                        is_sound &= spread - previous[lane] < _LEAP_RAD
+                        # A look-ahead may start from rotors that have slipped already.
+                        is_sound &= not previous[lane] or spread - previous[lane] < _LEAP_RAD
                     peak[k] = max(widest[lane], spread) if is_sound else np.nan
                     bounds = bounds_s[k]
                     if (
