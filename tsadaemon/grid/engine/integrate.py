@@ -181,6 +181,16 @@ def _rotor_angles(table: Ints, memory: Floats, lane: int, angles: Floats) -> Non
 
 
 @kernel
+def _spreads(table: Ints, memory: Floats) -> Floats:
+    highest, lowest = np.full(LANES, -np.inf), np.full(LANES, np.inf)
+    for m in range(len(table)):
+        for lane in range(LANES if table[m, HAS_ROTOR] else 0):
+            angle = memory[table[m, FIRST_ROW] + rows.ANGLE, lane]
+            highest[lane], lowest[lane] = max(highest[lane], angle), min(lowest[lane], angle)
+    return highest - lowest
+
+
+@kernel
 def run(
     table: Ints,
     memory: Floats,
@@ -216,6 +226,7 @@ def run(
         own, ends, first, clock = memory[block], terminals[block], block * LANES, _new_clock()
         now, length, widest, previous = np.zeros(LANES), np.zeros(LANES), np.zeros(LANES), np.zeros(LANES)
         segment, steps_left = np.full(LANES, -1), np.zeros(LANES, np.int64)
+        at_first = _spreads(table, own)  # a look-ahead may start from rotors that have slipped already
         running = first + np.arange(LANES) < len(peak)
         traced_until = np.where(first + np.arange(LANES) < len(times), times.shape[1], 0)
         step, last_traced = 0, traced_until.max()
@@ -236,8 +247,7 @@ def run(
                     if spread >= SLIP_RAD > widest[lane]:
                         slip_s[k] = now[lane] - (spread - SLIP_RAD) / (spread - previous[lane]) * length[lane]
                         _rotor_angles(table, own, lane, slip_angles[k])
-                        # A look-ahead may start from rotors that have slipped already.
-                        is_sound &= not previous[lane] or spread - previous[lane] < _LEAP_RAD
+                        is_sound &= spread - (previous[lane] or at_first[lane]) < _LEAP_RAD
                     peak[k] = max(widest[lane], spread) if is_sound else np.nan
                     bounds = bounds_s[k]
                     if (
