@@ -50,11 +50,11 @@ def run(job):
     options = {"setup": False, "no_output": True, "default_config": True, "pycode_path": str(CODE)}
     system = andes.load(job["raw"], addfile=job["dyr"], **options)
     system.Toggle.u.v = [0] * system.Toggle.n  # the files' own disturbances
-    for k, machine in enumerate(system.IEEEG1.syn.v if job["rebased"] else []):
+    for k, machine in enumerate(system.IEEEG1.syn.v):
         rating = system.GENROU.Sn.v[system.GENROU.idx.v.index(machine)] / system.config.mva
         system.IEEEG1.UO.v[k] *= rating
         system.IEEEG1.UC.v[k] *= rating
-    for k in range(system.REGCA1.n if job["rebased"] else 0):  # it takes these to be on the system base too
+    for k in range(system.REGCA1.n):  # it takes these to be on the system base too
         rating = system.StaticGen.get("Sn", system.REGCA1.gen.v[k], "v") / system.config.mva
         for model, names in ((system.REGCA1, "Lvpl1 Khv"), (system.REECA1, "Kqv Iqh1 Iql1 Iqfrz")):
             for name in names.split():

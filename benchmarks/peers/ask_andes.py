@@ -1,4 +1,4 @@
-"""Has ANDES simulate our scenarios, and measures how far its rotor angles are from ours."""
+"""Has ANDES simulate our scenarios."""
 
 import hashlib
 import json
@@ -39,17 +39,13 @@ def run_andes(
     faults: Scenarios,
     step_s: float,
     cached: bool = True,
-    rebased: bool = True,
 ) -> list[Answer]:
     """For faults from `line_fault`. It takes seconds for each, so answers are kept between runs.
 
     ANDES 2.0 takes IEEEG1's valve rates, and some values of REGCA1 and REECA1, to be on the system base.
-    `rebased` converts them for it.
+    They are converted for it.
     """
-    jobs = [
-        json.dumps(_job(case, files, faults, k) | {"step_s": step_s, "rebased": rebased})
-        for k in range(len(faults))
-    ]
+    jobs = [json.dumps(_job(case, files, faults, k) | {"step_s": step_s}) for k in range(len(faults))]
     source = b"".join(path.read_bytes() for path in (_SCRIPT, *files))
     paths = [_CACHE / hashlib.sha256(source + job.encode()).hexdigest() for job in jobs]
     missing = {path: job for path, job in zip(paths, jobs, strict=True) if not (cached and path.exists())}
@@ -70,17 +66,6 @@ def run_andes(
     )
     answers = (json.loads(path.read_text()) for path in paths)
     return [Answer(**answer | {"angles_deg": np.array(answer["angles_deg"])[:, order]}) for answer in answers]
-
-
-def first_swing_error_deg(ours: Floats, theirs: Floats, clear_s: float) -> float:
-    """The largest difference of any rotor's angle from the mean of all, until the rotors have swung out and
-    back: the first minimum after the first peak of their displacement, and at least 1 s after clearing."""
-    ours, theirs = (angles - angles.mean(axis=1, keepdims=True) for angles in (ours, theirs))
-    cleared = int(clear_s * 60) + 1
-    rising = np.diff(np.ptp(theirs - theirs[0], axis=1))[cleared:] > 0
-    troughs = np.flatnonzero(~rising[:-1] & rising[1:]) + 1
-    end = cleared + max(troughs[0] if len(troughs) else len(rising), 60)
-    return float(abs(ours[:end] - theirs[:end]).max())
 
 
 def _job(case: Case, files: tuple[Path, Path], faults: Scenarios, k: int) -> dict[str, Any]:
