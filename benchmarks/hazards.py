@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,20 +12,28 @@ from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.assess.message import EventMessage, time_ns
 from tsadaemon.assess.monitor import Monitor
 from tsadaemon.assess.pipeline import assess_recording
+from tsadaemon.frames.degrade import degrade
 from tsadaemon.frames.recording import MISSING, NS, Recording
 from tsadaemon.grading.conditions import CONDITIONS
 from tsadaemon.grid.pmu import EPOCH_NS, report
 from tsadaemon.grid.scenarios import FIELD, draw
 from tsadaemon.grid.simulator import simulate
+from tsadaemon.grid.surprises import controls_off
 from tsadaemon.grid.switching import open_line, timeline
 
-_ISLANDS, _OSCILLATIONS, _SLIPS = 64, 100, 256
-_OPERATIONS, _IN_A_RUN, _APART_S = 600, 20, 12.0  # a busy day's, with the quiet between them left out
+_ISLANDS, _OSCILLATIONS, _SLIPS, _SLOW_SLIPS = 64, 100, 256, 40
+_OPERATIONS, _IN_A_RUN, _APART_S = 300, 20, 12.0  # a busy day's, with the quiet between them left out
 
 
 def measure() -> list[Row]:
     bundle = load_bundle()
-    return [*islands(bundle), *oscillations(bundle), *routine(bundle), *plain_slips(bundle)]
+    return [
+        *islands(bundle),
+        *oscillations(bundle),
+        *slow_slips(bundle),
+        *routine(bundle),
+        *plain_slips(bundle),
+    ]
 
 
 def _messages(bundle: Bundle | None, recording: Recording) -> list[EventMessage]:
@@ -36,7 +45,11 @@ def _raised(messages: Iterable[EventMessage], kind: str) -> tuple[float, float]:
     """When the hazard was first published, and its frequency then."""
     found = ((m.as_of, h.hz) for m in messages for h in m.hazards if h.kind == kind)
     as_of, hz = next(found, (None, None))
-    return (time_ns(as_of) - EPOCH_NS) / NS if as_of else np.inf, hz or np.nan
+    return _seconds(as_of), hz or np.nan
+
+
+def _seconds(stamp: str | None) -> float:
+    return (time_ns(stamp) - EPOCH_NS) / NS if stamp else np.inf
 
 
 def _only(bundle: Bundle, condition: str, recording: Recording) -> Recording:
@@ -88,17 +101,42 @@ def oscillations(bundle: Bundle) -> Iterator[Row]:
     yield Row(f"{work} that are small or damped: warnings", needless, "events", target="0")
 
 
+def slow_slips(bundle: Bundle) -> Iterator[Row]:
+    """Short faults near regulators in manual, after which a machine slips in 5 to 20 s."""
+    case, rng = bundle.case, np.random.default_rng(0)
+    drawn = draw(case, 100 * _SLOW_SLIPS, 4, replace(FIELD, duration_s=(0.05, 0.1), load_level=(0.95, 1.2)))
+    drawn = controls_off(case, drawn, rng)
+    late = drawn[np.flatnonzero(simulate(case, drawn, horizon_s=20).slip_s > drawn.start_s + 5)[:_SLOW_SLIPS]]
+    runs = simulate(case, late, bundle.placement, 22.0, horizon_s=20)
+    for condition in "clean", "generators-only":
+        split, withdrawn, leads_s = 0, 0, []
+        for phasors, slip_s in zip(runs.phasors, runs.slip_s, strict=True):
+            recording = report(bundle.placement, phasors[: round((slip_s + 1) * 60)], rng)
+            messages = _messages(bundle, _only(bundle, condition, recording))
+            split += len({one.id for one in messages}) > 1
+            withdrawn += any(a.severity and not b.severity for a, b in pairwise(messages))
+            critical_s = (_seconds(one.as_of) for one in messages if one.severity == "critical")
+            leads_s.append(slip_s - next(critical_s, np.inf))
+        work = f"Of {len(late)} slow slips, {condition}"
+        yield Row(f"{work}: in an event of their own", split, "events", target="0")
+        yield Row(f"{work}: an alarm withdrawn before", withdrawn, "events", target="0")
+        yield Row(f"{work}: critical before the slip by at least", min(leads_s), "s")
+        yield Row(f"{work}: the same, median", np.median(leads_s), "s")
+
+
 def routine(bundle: Bundle) -> Iterator[Row]:
-    rng, events, alarms = np.random.default_rng(0), set(), set()
-    points = draw(bundle.case, _OPERATIONS // _IN_A_RUN, 2)
+    """Lines switched out and in again, tap changes, and steps in load and shunts."""
+    rng, points = np.random.default_rng(0), draw(bundle.case, _OPERATIONS // _IN_A_RUN, 2)
+    alarms = dict.fromkeys(("clean", "packet-loss", "generators-only"), 0)
     for run in range(len(points)):
         recording = routine_operations(points[run : run + 1], _IN_A_RUN, _APART_S, rng)
-        for revision in assess_recording(bundle, [recording]):
-            events.add((run, revision.message.id))
-            if revision.alarm:
-                alarms.add((run, revision.message.id))
-    yield Row(f"Events from {_OPERATIONS} routine operations", len(events), "events")
-    yield Row("Alarms from them", len(alarms), "events", target="0")
+        for condition in alarms:
+            seen = degrade(_only(bundle, condition, recording), CONDITIONS[condition].degradation(0), rng)
+            alarms[condition] += len(
+                {one.message.id for one in assess_recording(bundle, [seen]) if one.alarm}
+            )
+    for condition, count in alarms.items():
+        yield Row(f"Alarms from {_OPERATIONS} routine operations, {condition}", count, "events", target="0")
 
 
 def plain_slips(bundle: Bundle) -> Iterator[Row]:

@@ -166,6 +166,12 @@ class Episode:
         return self._live.departure > _CERTAIN_SAG_PU or is_large or leaks
 
     def _is_over(self, current: FaultCurrent) -> bool:
+        if (
+            not (self.is_certain or current.is_drawn)
+            and current.is_measured
+            and current.pu < current.least_pu
+        ):
+            return True  # the charging current of a line that has closed
         # A current that fades, or falls while the place stays dead, only shows the machines drawing apart.
         rows = bisect_left(self._t_ns, self._t_ns[-1] - _FALL_CYCLES * self._cycle)
         recent_pu = max(
