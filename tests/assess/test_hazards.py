@@ -1,5 +1,7 @@
 """The measured hazards: each is raised, stands, and clears when it ends."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -20,7 +22,7 @@ from tsadaemon.assess.monitor import Monitor
 from tsadaemon.detection.hazard import HazardLimits
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.grid.scenarios import own_point
-from tsadaemon.grid.switching import open_line, trip_machine
+from tsadaemon.grid.switching import close_line, open_line, trip_machine
 
 both_ways = pytest.mark.parametrize("with_bundle", [True, False], ids=["bundle", "none"])
 
@@ -103,12 +105,30 @@ def test_frequency_out_of_band(reported, with_bundle):
     assert_withdrawn(revisions)
 
 
-def test_the_site_sets_the_thresholds():
-    recording, limits = off_nominal(0.3, 1, 6, 6), HazardLimits(frequency_hz=0.2, frequency_s=2)
-    assert revisions_of(recording) == []
-    assert standing(Monitor(shipped(), limits=limits).push(recording), "frequency")[0] == pytest.approx(
-        3.4, abs=0.2
-    )
+def drifting(by_deg, until_s):
+    """Machine 38, ever faster for 7 s, while its voltage sinks."""
+    t_s = np.arange(until_s * 60)[:, None] / 60
+    lost = np.clip(t_s - 1, 0, 7) ** 2 / 49 * (np.arange(10) == 8)
+    return driven(by_deg * lost, 1 - 0.05 * lost)
+
+
+@pytest.mark.parametrize(
+    ("limits", "kind", "recording"),
+    [
+        ({"frequency_hz": 0.2}, "frequency", lambda: off_nominal(0.3, 1, 4, 4)),
+        ({"frequency_s": 0.3}, "frequency", lambda: off_nominal(0.6, 1, 2.5, 4)),
+        ({"low_voltage_pu": 0.95}, "low-voltage", lambda: sagging(0.93, 1, 6, 6)),
+        ({"low_voltage_pu": 1, "low_voltage_drop": 0.02}, "low-voltage", lambda: sagging(0.97, 1, 6, 6)),
+        ({"low_voltage_s": 1}, "low-voltage", lambda: sagging(0.85, 1, 4, 5)),
+        ({"oscillation_deg": 1}, "oscillation", lambda: oscillating(1.0, 0, 1.5, 10)),
+        ({"oscillation_damping": 0.05}, "oscillation", lambda: oscillating(1.0, 0.04, 30, 10)),
+        ({"oscillation_periods": 4}, "oscillation", lambda: oscillating(1.0, 0, 10, 10, to_s=5.5)),
+        ({"drift_deg_per_s": 0.5}, "drift", lambda: drifting(6, 8)),
+    ],
+)
+def test_the_site_sets_each_threshold(limits, kind, recording):
+    assert kinds(revisions_of(recording())) == set()
+    assert kinds(Monitor(shipped(), limits=HazardLimits(**limits)).push(recording())) == {kind}
 
 
 def test_one_pmus_frequency_is_its_clocks():
@@ -144,9 +164,7 @@ def test_other_swings_are_no_hazard(damping, amplitude_deg, to_s):
 
 
 def test_a_drift_that_is_halted_clears():
-    t_s = np.arange(18 * 60)[:, None] / 60
-    lost = np.clip(t_s - 1, 0, 7) ** 2 / 49 * (np.arange(10) == 8)
-    revisions = revisions_of(driven(25 * lost, 1 - 0.05 * lost))
+    revisions = revisions_of(drifting(25, 18))
     raised_s, hazard, ended_s = standing(revisions, "drift")
     assert (hazard.buses, raised_s < 7, 8 < ended_s < 14) == ([38], True, True)
     assert_withdrawn(revisions)
@@ -221,3 +239,13 @@ def test_a_dead_current_transformer_on_a_tie_is_no_island():
 def test_routine_operation_raises_no_alarm():
     recording = routine_operations(own_point(shipped().case), 8, 7.0, np.random.default_rng(1))
     assert not any(revision.alarm for revision in revisions_of(recording))
+
+
+def test_a_line_that_closes_while_its_pmu_loses_a_frame_is_no_fault():
+    line = branch("1-39")
+    recording = recorded(switched(open_line(1.0, line), close_line(shipped().case, 4.0, line)), 5.0)
+    for bus, row in product((1, 39), range(239, 243)):
+        lossy = recording.copy()
+        lossy.phasors[row, at(lossy, bus)] = np.nan
+        told = [one.kind for one in revisions_of(lossy)[-1].message.disturbances]
+        assert told == ["branch-open", "branch-close"]

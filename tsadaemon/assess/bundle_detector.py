@@ -1,4 +1,4 @@
-"""What the monitor asks of a bundle: which disturbances there have been, and what will come of them."""
+"""Joins a bundle's residual detector and assessor to the monitor, live and for stored events."""
 
 from collections.abc import Sequence
 

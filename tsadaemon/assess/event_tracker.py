@@ -58,9 +58,7 @@ class EventTracker:
         self._verdicts = Verdicts(self._checks, self._detector, sequence, self._at_risk, self.messages.id)
         self._verdict_ns = self._look_ns = NEVER  # when a new window's verdict is due, and the next look
         self._assessed_ns = 0  # the last switching that has had its whole window
-        self._faults_assessed: list[
-            bool
-        ] = []  # for each fault behind the standing verdict, whether it was on
+        self._faults_assessed = list[bool]()  # for each fault behind the standing verdict, whether it was on
         self._is_stuck = False  # a fault has outlasted the usual, and that has been said
         self._acted_ns, self._restless_ns = 0, start_ns
         self.is_settled = False  # the machines are seen to have held
@@ -172,9 +170,8 @@ class EventTracker:
             return self._unknown(now_ns, "the data ended before the grid was calm")
         if objection := self._objection():
             return self._unknown(now_ns, objection.clause)
-        return self._unknown(
-            now_ns, f"the data ended while {self._watch.unrest(now_ns) or 'the grid was settling'}"
-        )
+        unrest = self._watch.unrest(now_ns) or "the grid is settling"
+        return self._unknown(now_ns, f"the data ends while {unrest}")
 
     def _horizon_ns(self) -> int:
         detected = self.event.sequence.disturbances
@@ -250,10 +247,8 @@ class EventTracker:
 
     def _take(self, found: Assessment) -> None:
         """A switching may save the machines, so its verdict replaces the last. A further fault cannot."""
-        standing, faults = (
-            self._standing,
-            [one.is_on for one in self.event.sequence.disturbances if one.kind == "fault"],
-        )
+        standing = self._standing
+        faults = [one.is_on for one in self.event.sequence.disturbances if one.kind == "fault"]
         may_lower, self._faults_assessed = faults == self._faults_assessed and not any(faults), faults
         if (
             standing is NOT_ASSESSED

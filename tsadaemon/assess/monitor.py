@@ -35,9 +35,11 @@ __all__ = ["Monitor", "Revision", "warm_up"]
 KEPT_S = 10.0
 _BREAK_NS = 2 * NS  # a gap this long ends what was open
 _STILL_NS, _CALM_STEP_NS = 3 * NS // 10, NS // 10  # together within the half second that arms the detector
+# The grid is calm after a slip when no voltage moves by these shares: in that time or, later, in 0.5 s.
+_STILL, _NEARLY_STILL = 0.02, 0.05
 _LONGEST_REST_NS = 10 * NS  # after the last slip, so that noisy channels cannot keep the detector off
 _BEFORE_SLIP_NS, _BEFORE_HAZARD_NS = 3 * NS, 8 * NS  # recorded of an event with no disturbance before it
-_PIECE_ROWS = 512
+_PIECE_ROWS = 512  # taken at once, so that the ring never drops a row that is still unread
 
 
 class Monitor:
@@ -184,9 +186,8 @@ class Monitor:
             bool(tracker and tracker.event.fault_on),
         )
         while slip := self._out_of_step.advance(until_ns, following, fault_on):
-            if revision := (tracker or self._open(slip.apart_ns - _BEFORE_SLIP_NS, slip.apart_ns)).slipped(
-                slip
-            ):
+            owner = tracker or self._open(slip.apart_ns - _BEFORE_SLIP_NS, slip.apart_ns)
+            if revision := owner.slipped(slip):
                 self._keep(revision, revisions)
                 return True
         return False
@@ -248,8 +249,8 @@ class Monitor:
             if rested_ns > _LONGEST_REST_NS or (
                 is_seen
                 and (
-                    is_calm(self._ring, now_ns, _STILL_NS, 0.02)
-                    or (rested_ns >= NS and is_calm(self._ring, now_ns, NS // 2, 0.05))
+                    is_calm(self._ring, now_ns, _STILL_NS, _STILL)
+                    or (rested_ns >= NS and is_calm(self._ring, now_ns, NS // 2, _NEARLY_STILL))
                 )
             ):
                 self._arm(now_ns)

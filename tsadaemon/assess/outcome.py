@@ -14,9 +14,7 @@ from tsadaemon.grid.case import Case
 from tsadaemon.words import name_machines
 
 _AT_RISK_DEG = 30.0  # a predicted swing, against the other machines
-_JOINS_BY_NS = (
-    NS  # a slow PMU's frames are waited for only after the first verdict, and it may join until then
-)
+_JOINS_BY_NS = NS  # a slow PMU is waited for only after the first verdict, so it may join until then
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from tsadaemon.detection.out_of_step import PoleSlip, is_calm
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream.ring import Ring
 
-_WINDOW_NS = NS // 10
+_WINDOW_NS = NS // 10  # as a bundle's, for `window_end`
 _CALM_NS, _CALM = NS // 2, 0.02  # the voltages have stopped swinging
 
 

@@ -33,6 +33,7 @@ _OLDEST_NS = 5 * NS  # of an operating point
 _BUSES_A_SECOND = 400  # a large grid's is fitted no more often than this allows
 SWING_NS = 5 * NS  # how long a fault is waited on, and its swings last
 _LONGEST_SWING_NS, _CALM_PU = 25 * NS, 0.003  # of agitation
+_STILL_FOR_NS = 2 * NS  # longer than a swing
 _LEAD_IN_GAP_CYCLES = 1.9  # before the frame at which J jumped
 _GAP_CYCLES = 4.5  # of silence around an edge, past which its time is a guess
 _FIRST_EDGE_NS = NS // 8  # from the end of the lead-in
@@ -292,6 +293,8 @@ class ResidualDetector:
         self._review_ns = now_ns + _REVIEW_NS
         if self._told and now_ns - self._told.t_ns[0] < 2 * _LONGEST_SWING_NS:
             self._catch_up(self._told, now_ns - 1)  # before the ring forgets them
+        if live and self._open and live.agitation >= _CALM_PU:  # a swing stands still as it turns round
+            self._swings_until_ns = max(self._swings_until_ns, now_ns + _STILL_FOR_NS)
         if live and not self._is_stale(live, row):
             return
         self.live, self._open = self._fitted(ring.t_ns.item(row - 1)) or (None if self._open else live), None

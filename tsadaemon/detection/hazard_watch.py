@@ -15,8 +15,8 @@ _CLEARS_NS = NS  # a hazard has ended once it is measured to be gone for this lo
 _RECOVERED_PU, _BACK_IN_BAND = 0.01, 0.9  # the hysteresis of low voltage, and of frequency
 _STEADY_HZ = 0.5  # between samples: a frequency that jumps more is a dead channel's noise
 _LINGERS_NS = 6 * NS  # of watching after an abnormal sample: over half the slowest oscillation's period
-_MODES_EVERY_NS = NS // 4
-_OUT_OF_SIGHT_NS = 60 * NS
+_MODES_EVERY_NS = NS // 4  # half the fastest oscillation's period
+_OUT_OF_SIGHT_NS = 60 * NS  # of silence, after which an event no longer waits for its hazard's end
 
 _Found = tuple[Hazard | None, bool]  # what stands, and whether it is in sight
 
@@ -40,9 +40,8 @@ class HazardWatch:
         self._alert_until_ns = self._modes_due_ns = 0
         self._in_sight_ns: dict[HazardKind, int] = {}
         self._low = self._off = np.zeros(0, bool)  # by voltage
-        self._creeping_ns = np.zeros(
-            self._trends.nodes.machines, np.int64
-        )  # while a machine's warning stands
+        # By machine, while its warning stands: when it was last seen to drift.
+        self._creeping_ns = np.zeros(self._trends.nodes.machines, np.int64)
         self._mode: oscillations.Mode | None = None
         self._mode_in_sight = True
         self._islands = IslandDetector(self._ring, self._placement, self._trends) if self._placement else None
@@ -141,9 +140,8 @@ class HazardWatch:
         if not low.any():
             return None, True
         lowest = np.fmin.reduce(np.where(last.v_pu > 0, last.v_pu, np.nan)[:, low], axis=None)
-        return self._at(np.flatnonzero(low), "low-voltage", v_pu=_rounded(lowest, 3)), bool(
-            np.isfinite(lowest)
-        )
+        hazard = self._at(np.flatnonzero(low), "low-voltage", v_pu=_rounded(lowest, 3))
+        return hazard, bool(np.isfinite(lowest))
 
     def _frequency(self, now_ns: int) -> _Found:
         limits, last = self._limits, self._trends.between(now_ns - _CLEARS_NS, now_ns)

@@ -17,9 +17,10 @@ from tsadaemon.grid.placement import Placement
 from tsadaemon.stream.ring import Ring
 
 _LEAST_LOAD = 0.05  # of a part's generation: less is a station's own supply, and the unit has simply tripped
-_TURNING_NS = 2 * NS
-# How far the parts must turn against each other, by the least evidence that any tie between them is open:
-# nothing; one end is idle; the detector says so; both ends are idle; the detector and an idle end.
+_CHARGING_MARGIN = 1.5  # for a voltage above 1 pu, and for errors in the file
+_TURNING_NS = 2 * NS  # longer than a swing, and too short for a clock to drift far
+# The evidence that a tie is open, from the weakest, and how far the parts must then turn against each other.
+_NOTHING, _ONE_END_IDLE, _SAID_OPEN, _BOTH_ENDS_IDLE, _SAID_OPEN_AND_IDLE = range(5)
 _TURNED_DEG = np.array([np.inf, 180.0, 45.0, 2.0, 0.0])
 _REJOINED_DEG, _REJOINED_NS = 2.0, 10 * NS  # parts that keep this still are joined, where no tie is measured
 
@@ -33,7 +34,7 @@ def idle_branches(placement: Placement, ring: Ring, now_ns: int) -> tuple[Flags,
     flows = np.fmax.reduce(abs(ring.between(now_ns - NS // 10, now_ns).phasors), axis=0, initial=np.nan)
     flows = np.where(ends >= 0, (flows / placement.base)[ends], np.nan)
     charging = abs(placement.case.admittances.sum(axis=(1, 2)))
-    idle = (np.fmin(*flows.T) < IDLE_PU) & (np.fmax(*flows.T) < IDLE_PU + 1.5 * charging)
+    idle = (np.fmin(*flows.T) < IDLE_PU) & (np.fmax(*flows.T) < IDLE_PU + _CHARGING_MARGIN * charging)
     return idle, np.isfinite(flows).sum(axis=1)
 
 
@@ -64,11 +65,15 @@ class IslandDetector:
             self._split_ns = now_ns
         self._looked_ns = now_ns
 
-        evidence = np.where(said_open, 2 + 2 * (self._idle_ends > 0), np.array([0, 1, 3])[self._idle_ends])
+        evidence = np.where(
+            said_open,
+            np.where(self._idle_ends, _SAID_OPEN_AND_IDLE, _SAID_OPEN),
+            np.array([_NOTHING, _ONE_END_IDLE, _BOTH_ENDS_IDLE])[self._idle_ends],
+        )
         confirmed = np.zeros_like(self._confirmed)
         for part in self._parts:
             ties = part[case.ends].sum(axis=1) == 1
-            if self._is_island(part, int(evidence[ties].min(initial=4)), now_ns):
+            if self._is_island(part, int(evidence[ties].min(initial=_SAID_OPEN_AND_IDLE)), now_ns):
                 confirmed |= part
         self._confirmed = confirmed
         if not confirmed.any():
@@ -87,7 +92,8 @@ class IslandDetector:
         if np.fmax.reduce(voltages, initial=np.nan) == 0:  # it has gone dark
             return False
         if (self._confirmed & part).any():
-            return evidence != 2 or not self._turned_deg(part, now_ns - _REJOINED_NS, now_ns) < _REJOINED_DEG
+            is_still = self._turned_deg(part, now_ns - _REJOINED_NS, now_ns) < _REJOINED_DEG
+            return evidence != _SAID_OPEN or not is_still
         needed_deg, since_ns = _TURNED_DEG[evidence], max(self._split_ns, now_ns - _TURNING_NS)
         return bool(not needed_deg or self._turned_deg(part, since_ns, now_ns) > needed_deg)
 

@@ -19,7 +19,10 @@ LOWEST_HZ, HIGHEST_HZ = 0.1, 2.0
 _TRIAL_HZ = np.geomspace(0.93 * LOWEST_HZ, 1.07 * HIGHEST_HZ, 48)
 _STEP_S = STEP_NS / NS
 _MARGIN = 1.75  # periods by which the window is longer, since its tapered ends count for little
-_MOST_NODES = 24  # those that move most are analysed
+_MOST_NODES, _STILL_NODES = 24, 4  # those that move most are analysed, with a few still ones to compare
+_SLOWEST_PERIOD = round(NS / LOWEST_HZ / STEP_NS)  # in samples
+_MOST_PEAKS = 3  # of the spectrum that are fitted
+_BAND_HZ = (0.97 * LOWEST_HZ, 1.015 * HIGHEST_HZ)  # widened by the error of a fitted frequency
 _LEAST_SHARE = 0.3  # of the movement along its shape: a weaker mode is a harmonic, or the leak of another
 _MOST_SCATTER = 0.25  # of log c about its line; more, and it is no single steady mode
 _ENDED = 0.75  # of the amplitude that raises the warning
@@ -54,11 +57,11 @@ def poorly_damped_mode(samples: Samples, limits: HazardLimits) -> Mode | None:
     peaks = np.flatnonzero(
         (sizes >= np.maximum(bordered[:-2], bordered[2:])) & (sizes > limits.oscillation_deg / 4)
     )
-    for peak in peaks[np.argsort(-sizes[peaks])][:3]:
+    for peak in peaks[np.argsort(-sizes[peaks])][:_MOST_PEAKS]:
         mode = _fitted(
             angles, nodes, shapes[peak], _TRIAL_HZ[has_record][peak], periods, limits.oscillation_deg
         )
-        in_band = mode and 0.97 * LOWEST_HZ <= mode.hz <= 1.015 * HIGHEST_HZ
+        in_band = mode and _BAND_HZ[0] <= mode.hz <= _BAND_HZ[1]
         if mode and in_band and mode.damping < limits.oscillation_damping:
             return mode
     return None
@@ -77,12 +80,13 @@ def has_ended(mode: Mode, samples: Samples, limits: HazardLimits) -> bool | None
 
 
 def _evenly_spaced(samples: Samples) -> tuple[Ints, Floats]:
-    """The nodes that have lately moved most, and their angles at even steps, against their median."""
-    recent = samples.angles_deg[-100:]
+    """The nodes that have lately moved most, and their angles at even steps, against their mean."""
+    recent = samples.angles_deg[-_SLOWEST_PERIOD:]
     moved = np.fmax.reduce(recent, axis=0) - np.fmin.reduce(recent, axis=0)
     seen = np.flatnonzero(np.isfinite(recent).mean(axis=0) > 0.5)
     nodes = seen[np.argsort(-moved[seen])]
-    nodes = np.r_[nodes[: _MOST_NODES - 4], nodes[_MOST_NODES - 4 :][-4:]]  # and some still ones, to compare
+    moving, others = np.split(nodes, [_MOST_NODES - _STILL_NODES])
+    nodes = np.r_[moving, others[-_STILL_NODES:]]
     t_s = (samples.t_ns - samples.t_ns[-1]) / NS
     even_s = np.arange(-int(-t_s[0] / _STEP_S + 0.1), 1) * _STEP_S
     angles = np.empty((len(even_s), len(nodes)))

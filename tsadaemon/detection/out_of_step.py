@@ -30,13 +30,13 @@ from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.simulator import ahead_of_largest_gap
 from tsadaemon.stream.ring import Ring
 
-# Beyond the usual spread.
+# Beyond the usual spread: the sides oppose each other; they cannot come back; a further turn, unheld.
 _OPPOSED, _SLIPPED, _ADRIFT = np.radians(150.0), np.radians(300.0), np.radians(660.0)
-_IN_STEP = np.radians(120.0)
+_IN_STEP = np.radians(120.0)  # a wider swing may yet end in a slip
 _DIP_PU, _REBOUND_PU = 0.8, 0.15  # machines that are joined pull the voltage down as they pass each other
 # Far from where they pull, the voltages only beat: they turn at each half revolution, and by this much.
 _BEAT_PU, _BEAT_SLACK = 0.03, np.radians(60.0)
-_BEATS_FROM, _BEATS_UNTIL = np.radians(45.0), np.radians(1100.0)
+_BEATS_FROM, _BEATS_UNTIL = np.radians(45.0), np.radians(1100.0)  # the spreads between which they count
 _FORGET_NS = 5 * NS  # in quiet times, the present angles become the usual ones
 _FLIP_NS = 55_000_000  # until a slip is well under way, nothing turns by 120° in less
 

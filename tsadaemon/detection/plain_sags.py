@@ -25,6 +25,10 @@ _PATIENCE_NS = 5 * NS  # a voltage that stays away this long has a new level
 _DEAD, _FEEDING = 0.1, 1.5  # of the level: a dead transformer's voltage, and a current that feeds a fault
 _STILL_ON_NS = 4 * NS // 10  # a fault that lasts this long is reported before it ends
 _NEXT_DIP_NS = 3 * NS // 2  # a smooth dip waits this long, since it may be the first of a slip
+_SHORTEST_NS = 13 * CYCLE_NS // 10  # no breaker or fuse is quicker, so a shorter sag is a glitch
+_DEEP = 0.7  # of the level: with no current to show it, no switching or tap change sags so far
+_STOPPED = 0.25  # of its rise: a fault current that falls this far has been interrupted
+_RECOVERY_STEP = 0.3  # of the sag's depth: a rise of this much within an edge is a breaker's opening
 _LEVEL, _LAST, _AWAY_S = range(3)  # rows of the state by channel
 
 
@@ -183,8 +187,8 @@ class PlainSagDetector:
         is_fed = feeding is not None
         is_witnessed = len(set(pmu_of[early < 1 - _STEADY].tolist())) > 1
         is_dead = depth < _DEAD and len(currents) > 0 and not is_fed
-        is_glitch = fault.clear_ns is not None and fault.clear_ns - start_ns < 1.3 * CYCLE_NS
-        is_certain = is_sudden and not is_dead and (is_fed or (is_witnessed and depth < 0.7))
+        is_glitch = fault.clear_ns is not None and fault.clear_ns - start_ns < _SHORTEST_NS
+        is_certain = is_sudden and not is_dead and (is_fed or (is_witnessed and depth < _DEEP))
         return _Sag(fault, bool(is_sudden), bool(is_certain), is_glitch or is_dead)
 
 
@@ -210,22 +214,21 @@ def _end_of(t: Ints, v: Floats, onset: int, current: Floats | None, ended: bool)
     if current is not None:
         usual = np.fmin.reduce(current[: onset + 1])
         highest = np.fmax.accumulate(np.where(np.arange(len(v)) < onset, usual, current))
-        stopped = settled & (current - usual < 0.25 * (highest - usual))
+        stopped = settled & (current - usual < _STOPPED * (highest - usual))
         stopped &= -_changes_within_edge(t, current) > SUDDEN / 2 * (highest - usual)
         if stopped.any() and (back is None or t[back] > t[stopped.argmax()] + EDGE_NS):
             row = int(stopped.argmax())
-            if not (_changes_within_edge(t, v)[row:][:3] > 0.3 * (1 - lowest[row])).any():
+            if not (_changes_within_edge(t, v)[row:][:3] > _RECOVERY_STEP * (1 - lowest[row])).any():
                 return _steepest(t, -current, row), "current"
 
     rises = _changes_within_edge(t, v) / np.maximum(1 - lowest, 1 - SAG)
     if back is not None:
         near = np.flatnonzero(abs(t - t[back]) <= EDGE_NS)
-        if (
-            rises[near] * (1 - lowest[near]) > SUDDEN * (1 - v[near] + rises[near] * (1 - lowest[near]))
-        ).any():
+        risen = rises[near] * (1 - lowest[near])
+        if (risen > SUDDEN * (1 - v[near] + risen)).any():
             return _steepest(t, v, back), "step"
     # A step that leaves the voltage low is one stage of the fault if it then stands still, and else its end.
-    steps = np.flatnonzero(settled & (rises > 0.3) & (t <= t[-1 if back is None else back]))
+    steps = np.flatnonzero(settled & (rises > _RECOVERY_STEP) & (t <= t[-1 if back is None else back]))
     if len(steps):
         row = _steepest(t, v, int(steps[-1]))
         after = v[(t > t[row] + EDGE_NS) & (t <= t[-1] - 2 * EDGE_NS)]

@@ -10,19 +10,20 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel, widened
 from tsadaemon.detection.out_of_step import PoleSlip
-from tsadaemon.detection.plain_sags import EDGE_NS, SUDDEN
+from tsadaemon.detection.plain_sags import EDGE_NS, SAG, SUDDEN
 from tsadaemon.detection.rotor_angles import magnitude
 from tsadaemon.frames.recording import NS
 from tsadaemon.stream.ring import Ring
 
 _DIP = 0.1  # of the level: the least fall and rebound that count
-_LEVEL_S = 10.0
+_LEVEL_S = 10.0  # the level follows the voltage within about this time: far slower than a slip
 _NEAR_CENTRE, _TOO_DEEP = 0.6, 0.5  # of the level. At the swing centre, they are 106° and 120°
 _REVERSED = 0.2  # the least cos φ to each side of the dip
-_TURN_SLACK = np.radians(60.0)
+_TURN_SLACK = np.radians(60.0)  # of a whole turn, since two dips are not timed exactly
+_FRAMES_OF_A_STEP = 1.35  # a step that falls on a frame is shared between two
 # A slip's dips come ever faster and stay as deep. A swing's keep their period, or grow shallower.
-_FASTER, _AS_DEEP, _DEEP_BEAT = 0.8, 0.9, 0.9
-_FASTEST_SWING_NS, _SLOWEST_SLIP_NS = 4 * NS // 10, 3 * NS
+_FASTER, _AS_DEEP = 0.8, 0.9  # of the period before, and of the first dip's depth
+_FASTEST_SWING_NS, _SLOWEST_SLIP_NS = 4 * NS // 10, 3 * NS  # periods: no rotor swings at over 2.5 Hz
 _LEVEL, _TOP, _BOTTOM = range(3)  # rows of the state by channel; the bottom is NaN while no dip is on
 
 
@@ -94,8 +95,7 @@ class PlainOutOfStepDetector:
         turned = np.flatnonzero(v[entry::-1] < np.maximum.accumulate(v[entry::-1]) - _DIP / 2)
         first = entry - int(turned[0]) if len(turned) else 0
         top = first + int(v[first : entry + 1].argmax())
-        # A step that falls on a frame is shared between two, so slow rates look back a little further.
-        since_ns, back_ns = t[top:] - t[top], max(EDGE_NS, 1.35 * np.diff(t).min())
+        since_ns, back_ns = t[top:] - t[top], max(EDGE_NS, _FRAMES_OF_A_STEP * np.diff(t).min())
         steepest = (np.interp(since_ns - back_ns, since_ns, v[top:]) - v[top:]).max()
         if steepest > SUDDEN * (v[top] - v[bottom]) or np.diff(t[entry:]).max() > 3 * EDGE_NS:
             self._dips.pop(column, None)
@@ -119,7 +119,7 @@ class PlainOutOfStepDetector:
             (first_ns, first_pu), (second_ns, second_pu) = dips[-2:]
             if max(first_pu, second_pu) < _TOO_DEEP or self._turned_once(first_ns, second_ns):
                 return first_ns
-        if len(dips) == 3 and 1 - dips[2][1] > _AS_DEEP * (1 - dips[0][1]) and dips[2][1] < _DEEP_BEAT:
+        if len(dips) == 3 and 1 - dips[2][1] > _AS_DEEP * (1 - dips[0][1]) and dips[2][1] < SAG:
             return dips[0][0] if periods[1] < max(_FASTER * periods[0], _FASTEST_SWING_NS) else None
         return None
 

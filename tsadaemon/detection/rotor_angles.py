@@ -18,7 +18,9 @@ from tsadaemon.grid.placement import BRANCH_CURRENT, MACHINE_CURRENT, VOLTAGE, P
 IDLE_PU = 0.02  # no current to speak of: of a machine's rating, or of the system base for a branch
 UNSEEN_NS = NS // 2  # silence after which a machine counts as unobserved
 ADRIFT_NS = 10 * NS  # how long a node that turns by itself is left out
-_MOST_BUSES = 48
+_MOST_BUSES = 48  # that stand in for hidden machines: a spread needs only a few, and each costs time
+_LEAST_EMF_PU, _LEAST_VOLTAGE_PU = 0.3, 0.02  # smaller phasors are dead, or their angles are noise
+_LOADED, _DRAGGED_PU = 0.5, 0.6  # a machine at this share of its rated current and voltage is pulled on
 
 # Rows of the clocks, each a data time by node: when it last gave a new value, carried current, came back
 # from silence, stops being adrift, was seen by its own PMU, and had its angle taken.
@@ -110,7 +112,7 @@ def measure_directions(
             emf = weights[node, source, 0, 0] * v + weights[node, source, 0, 1] * i
             size = magnitude(emf)
             v_pu = magnitude(v) * per_unit[columns[node, source, 0]]
-            if not (size > 0.3 and v_pu > 0.02):  # lost, dead, or too small to have an angle
+            if not (size > _LEAST_EMF_PU and v_pu > _LEAST_VOLTAGE_PU):
                 continue
             if emf != state[_EMF, node]:  # a frozen PMU sees nothing
                 if now_ns - clocks[SEEN, node] > UNSEEN_NS:
@@ -122,7 +124,7 @@ def measure_directions(
             loading = magnitude(current)
             if node >= machines or loading > IDLE_PU:
                 clocks[LOADED, node], state[_DIRECTION, node] = now_ns, emf * (1 / size)
-            dragged |= node < machines and loading > 0.5 and v_pu < 0.6
+            dragged |= node < machines and loading > _LOADED and v_pu < _DRAGGED_PU
             break
     return dragged
 

@@ -29,7 +29,10 @@ _SPARE = 640  # more than the rows that are ever added at once
 _STAMP_SLACK_NS = 1_000_000  # stamps may be cut to milliseconds
 _SLOW_PMU_NS = NS // 2  # how far back a PMU's newest frame is looked for
 _LIVE = 0.3  # of 1 pu: a bus below this is dead
-_RISES_S, _FALLS_S, _MEAN_ANGLE_S = 60.0, 600.0, 2.0
+_RISES_S, _FALLS_S = 60.0, 600.0  # a level's time constants: a slow collapse must not become the usual
+_MEAN_ANGLE_S = 2.0  # that of the mean that an angle swings about
+_WORTH_A_LOOK = 0.6  # of an oscillation's threshold: a slow swing shows only in part against that mean
+_ADOPTED_SAMPLES = NS // STEP_NS  # of an absurd but steady voltage, after which it is the level
 _STEP, _NOTICED = 0.05, 0.01  # a sudden change of a voltage, and the least by which another PMU bears it out
 _ABSURD = 1.5  # times its level: bad data, unless it stays for a second
 _RESTORED = 1.08  # likewise, after a step that nothing else noticed: a transformer that read low is mended
@@ -113,7 +116,9 @@ def _sample_voltages(
         )
         state[_ABSURD_FOR, column] = state[_ABSURD_FOR, column] + 1 if is_absurd else 0
         if state[_ABSURD_FOR, column]:
-            if not (abs(step - 1) < _STEP and (level != level or state[_ABSURD_FOR, column] > 10)):
+            if not (
+                abs(step - 1) < _STEP and (level != level or state[_ABSURD_FOR, column] > _ADOPTED_SAMPLES)
+            ):
                 continue
             level, state[_ABSURD_FOR, column] = size, 0
         if size > (1 - _STEP) * level:
@@ -168,7 +173,7 @@ def _sample(
                 away = angles[count, node] - mean[node]
                 mean[node] += away * min(elapsed_s / _MEAN_ANGLE_S, 1.0)
                 lowest, highest = min(lowest, away), max(highest, away)
-        abnormal[count] = highest - lowest > 0.6 * swing_deg
+        abnormal[count] = highest - lowest > _WORTH_A_LOOK * swing_deg
         for k in range(out.shape[1]):
             low = 0 < out[_V_PU, k] < low_pu and out[_SHARE, k] < 1 - drop
             abnormal[count] |= low or abs(out[_OFF_HZ, k]) > band_hz

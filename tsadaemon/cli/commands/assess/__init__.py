@@ -17,7 +17,7 @@ def command(
     config: options.Config = None,
     bundle: options.Bundle = None,
 ) -> None:
-    """Find the faults in recordings, and give the verdicts that the daemon would."""
+    """Find the events in recordings, and give the verdicts and alarms that the daemon would."""
     from tsadaemon.cli.commands.assess.show import show_json, show_table
     from tsadaemon.cli.context import open_bundle, settings
     from tsadaemon.cli.playback import Playback
