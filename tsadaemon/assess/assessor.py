@@ -60,11 +60,12 @@ class Assessor:
         )
 
     def _networks_apply(self, seen: Observation, disturbances: Sequence[Disturbance]) -> bool:
-        """They know one fault and the branch that cleared it, seen just afterwards."""
+        """They know one fault and the branch that cleared it, timed, and seen just afterwards."""
         kinds = [one.kind for one in disturbances]
         is_plain = kinds in (["fault"], ["fault", "branch-open"]) and len(seen.edges_s) == 2
         is_fresh = not seen.fault_on and seen.t_s[-1] - seen.edges_s[-1] < 2 * self._bundle.window_s
-        return is_plain and is_fresh and self._bundle.networks_fit
+        is_timed = not any(one.in_gap for one in disturbances)
+        return is_plain and is_fresh and is_timed and self._bundle.networks_fit
 
     def _decide(self, evidence: Evidence, scores: Scores, disturbances: Sequence[Disturbance]) -> Assessment:
         case, seen, outlook = self._bundle.case, evidence.observation, evidence.outlook

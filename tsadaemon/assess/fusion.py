@@ -19,6 +19,7 @@ _CELL_EDGES = np.concatenate([[2 * LADDER.min()], _BETWEEN_RUNS, [1.2 * LADDER.m
 _MOST_LOG_ODDS = 16.0
 _NEARLY_SLIPPED_RAD = np.radians(270.0)  # a slow slip gets this far, and is cut short only by the horizon
 _SURE = 0.995  # two opinions conflict when each is this sure of the opposite
+_SETTLED_S = 0.2  # of frames after a gap, from which on they make up for it more and more
 _NO_FIT = 4.0  # of `machine_misfit`: the runs say nothing about this event
 _POOR_FIT = 0.12  # of `Fusion.doubt`: here the look-ahead has half its say
 
@@ -139,7 +140,7 @@ def signs_of(evidence: Evidence, ensemble: float | None) -> Signs:
                 max(np.sqrt(evidence.misfit) - 1.0, 0.0),
                 np.max((1 - evidence.sight[swinging].clip(0, 1)) ** 6 * swings) / (swings.max() + 1e-6),
                 seen.explanation.blur_pu,
-                seen.gap_s,
+                seen.gap_s * min(_SETTLED_S / max(seen.t_s[-1] - seen.edges_s[-1], 1e-3), 1.0),
                 0.0 if ensemble is None else log_odds_of(ensemble),
             ]
         ),
