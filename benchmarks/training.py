@@ -82,10 +82,15 @@ def _train(folder: Path, *options: str) -> list[Row]:
     return _made("`train`, 39 buses", "1,200 s", folder, "train", *options)
 
 
-def _train_large(folder: Path, *options: str) -> list[Row]:
+def texas_options(folder: Path) -> tuple[object, ...]:
+    """What `train` needs for ACTIVSg2000 with 500 PMUs."""
     (folder / "pmus.txt").write_text("\n".join(map(str, sparse_pmus(texas("ACTIVSg2000"), 500))))
     grid = ("--grid", SAMPLES / "ACTIVSg2000.raw", SAMPLES / "ACTIVSg2000.dyr", "--simplify", "MISSING=load")
-    command = ("train", *grid, "--pmus", folder / "pmus.txt", *options)
+    return *grid, "--pmus", folder / "pmus.txt"
+
+
+def _train_large(folder: Path, *options: str) -> list[Row]:
+    command = ("train", *texas_options(folder), *options)
     return _made("`train`, ACTIVSg2000 with 500 PMUs", "3,600 s", folder, *command)
 
 

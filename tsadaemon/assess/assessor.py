@@ -23,6 +23,7 @@ from tsadaemon.grid.simulator import HORIZON_S
 
 # With under the first of these left of the horizon, only a drift is still assessed, for the second ahead.
 _LAST_LOOK_S, _LATE_HORIZON_S = 0.9, 3.0
+_MOST_LEARNT = 3  # disturbances in one event that training shows the networks
 
 
 class Assessor:
@@ -60,12 +61,18 @@ class Assessor:
         )
 
     def _networks_apply(self, seen: Observation, disturbances: Sequence[Disturbance]) -> bool:
-        """They know one fault and the branch that cleared it, timed, and seen just afterwards."""
-        kinds = [one.kind for one in disturbances]
-        is_plain = kinds in (["fault"], ["fault", "branch-open"]) and len(seen.edges_s) == 2
-        is_fresh = not seen.fault_on and seen.t_s[-1] - seen.edges_s[-1] < 2 * self._bundle.window_s
-        is_timed = not any(one.in_gap for one in disturbances)
-        return is_plain and is_fresh and is_timed and self._bundle.networks_fit
+        """They know one fault at most, with one further loss, seen just after the last switching."""
+        bundle, kinds = self._bundle, [one.kind for one in disturbances]
+        is_plain = kinds in (["fault"], ["fault", "branch-open"])
+        is_learnt = kinds.count("fault") <= 1 and "branch-close" not in kinds and len(kinds) <= _MOST_LEARNT
+        is_fresh = not seen.fault_on and seen.t_s[-1] - seen.edges_s[-1] < 2 * bundle.window_s
+        is_whole = not (any(one.in_gap for one in disturbances) or has_island(bundle.case, seen.topology))
+        return (
+            (is_plain or (is_learnt and not bundle.outdated))
+            and is_fresh
+            and is_whole
+            and bundle.networks_fit
+        )
 
     def _decide(self, evidence: Evidence, scores: Scores, disturbances: Sequence[Disturbance]) -> Assessment:
         case, seen, outlook = self._bundle.case, evidence.observation, evidence.outlook
@@ -109,7 +116,7 @@ class Assessor:
     def _flaws(self, seen: Observation) -> list[str]:
         """What rules out `stable`, however small the probability."""
         flaws = []
-        if has_island(self._bundle.case, seen.explanation.topologies[0]):
+        if has_island(self._bundle.case, seen.topology):
             flaws.append("the grid has split, and only its main part is assessed")
         if self.history.slow_filter:
             flaws.append("the PMUs settle too slowly for this window, as M-class ones do")

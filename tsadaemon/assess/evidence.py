@@ -96,7 +96,7 @@ class Examiner:
     def _may_lead(self, seen: Observation, rows: int) -> bool:
         """Whether so many rows are enough to fit on. Motors have to be followed to the last frame."""
         whole = seen.rows[seen.rows < rows]
-        return np.count_nonzero(seen.is_last[whole]) >= _LEAST_FRAMES and not _suggests_motors(seen)
+        return int(seen.is_last[whole].sum()) >= _LEAST_FRAMES and not _suggests_motors(seen)
 
     def _ahead_of(self, seen: Observation) -> _Fitted:
         rows, prepared = len(seen.t_s) - 1, self._prepared
@@ -119,7 +119,7 @@ class Examiner:
         group = neighbours_of(self._dynamics.case).group
         own = np.s_[-3:, 1 + group, np.arange(len(group))]
         own_model = seen.voltages[own] + seen.currents[own] * self.history.before.impedances
-        return np.where(seen.explanation.topologies[0].online, 1 - own_model.real.min(axis=0), 1.0)
+        return np.where(seen.topology.online, 1 - own_model.real.min(axis=0), 1.0)
 
     def _motors(self, seen: Observation) -> Motors | None:
         """Where they fit the measured loads much better than any ZIP mix does."""

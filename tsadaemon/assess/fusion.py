@@ -20,6 +20,7 @@ _MOST_LOG_ODDS = 16.0
 _NEARLY_SLIPPED_RAD = np.radians(270.0)  # a slow slip gets this far, and is cut short only by the horizon
 _SURE = 0.995  # two opinions conflict when each is this sure of the opposite
 _SETTLED_S = 0.2  # of frames after a gap, from which on they make up for it more and more
+_AGREES = 0.05  # under this, the networks bear out a look-ahead that is sure of stability
 _NO_FIT = 4.0  # of `machine_misfit`: the runs say nothing about this event
 _POOR_FIT = 0.12  # of `Fusion.doubt`: here the look-ahead has half its say
 
@@ -52,8 +53,8 @@ class Fusion:
     """A bundle's `fusion` overrides these by name."""
 
     # The width of the doubt about the swing's size, and what each sign adds to it.
-    width: float = 0.006
-    per_parameter_error: float = 0.25
+    width: float = 0.0045
+    per_parameter_error: float = 0.18
     per_machine_misfit: float = 0.02
     per_network_misfit: float = 0.02
     per_unseen: float = 0.15
@@ -99,7 +100,8 @@ class Fusion:
         doubts = list(flaws)
         if min(ensemble, lookahead) < 1 - _SURE and max(ensemble, lookahead) > _SURE:
             doubts.append("the networks and the look-ahead disagree")
-        may_hold = not doubts and p < self.stable_below and bool(signs.widest_drawn_rad < _NEARLY_SLIPPED_RAD)
+        is_unlikely = p < self.stable_below or (lookahead < self.stable_below and ensemble < _AGREES)
+        may_hold = not doubts and is_unlikely and bool(signs.widest_drawn_rad < _NEARLY_SLIPPED_RAD)
         if self.doubt(signs) > _POOR_FIT / 2:
             # The networks know only the model's own world, so they cannot vouch for stability alone.
             may_hold &= lookahead < 10 * self.stable_below and bool(signs.machine_misfit < _NO_FIT)

@@ -357,7 +357,7 @@ def _less_anomalies(sides: Phasors, anomalies: Phasors) -> complex:
 
 @kernel
 def _accept(rows: Rows, applied: _Applied, past: _Past, frame: _Frame, raw: Phasors) -> bool:
-    """Returns whether a unit has just been found idle."""
+    """Returns whether a unit is idle."""
     numbers, turn, machines = past.numbers, frame.turn[0], len(past.emfs)
     noise.remember(raw, past.raw)
     reported = False
@@ -375,7 +375,7 @@ def _accept(rows: Rows, applied: _Applied, past: _Past, frame: _Frame, raw: Phas
         past.emf_steps[machine], past.emfs[machine] = noise.size_of(emf - past.emfs[machine] * turn), emf
         is_idle = noise.size_of(current) < past.idle_below[machine]
         past.idle_frames[machine] = past.idle_frames[machine] + 1 if is_idle else 0
-        fell_idle |= past.idle_frames[machine] == IDLE_FRAMES
+        fell_idle |= past.idle_frames[machine] >= IDLE_FRAMES
     return fell_idle
 
 

@@ -10,6 +10,7 @@ from tsadaemon.estimation.explanation import Explanation, explain
 from tsadaemon.estimation.history import EDGE_CYCLES, EventHistory
 from tsadaemon.estimation.load_model import unexplained_currents
 from tsadaemon.estimation.observability import observability
+from tsadaemon.estimation.topology import Topology
 from tsadaemon.estimation.tracking import Tracker
 from tsadaemon.frames.recording import NS
 
@@ -31,6 +32,11 @@ class Observation:
     voltages: Phasors  # these two for each of `rows`, as `Tracker.track` gives them
     currents: Phasors
     spare: int  # how many more readings there are than machines
+
+    @property
+    def topology(self) -> Topology:
+        """The likeliest."""
+        return self.explanation.topologies[0]
 
     @property
     def gap_s(self) -> float:
@@ -88,7 +94,7 @@ class Observer:
 
 def load_currents(history: EventHistory, seen: Observation) -> tuple[Phasors, Phasors, Flags]:
     """As [frame, bus]: the voltage, what the load drew beyond its admittance, and whether that is known."""
-    model, best = history.model, seen.explanation.topologies[0]
+    model, best = history.model, seen.topology
     emfs, (branches, buses, _) = best.before.emfs(model, history.before.impedances), best.disturbed()
     is_undisturbed = ~np.isin(np.arange(model.buses), [*buses, *model.case.ends[list(branches)].flat])
     currents, voltages, is_seen = [], [], []
@@ -106,7 +112,7 @@ def load_currents(history: EventHistory, seen: Observation) -> tuple[Phasors, Ph
 
 def looks_faulted(history: EventHistory, seen: Observation) -> bool:
     """Whether the last frames fit the network better with the fault still on it than with it cleared."""
-    model, frames, best = history.model, seen.phasors[seen.is_last][-2:], seen.explanation.topologies[0]
+    model, frames, best = history.model, seen.phasors[seen.is_last][-2:], seen.topology
     emfs = best.before.emfs(model, history.before.impedances)
     faulted, cleared = (
         tracking.misfits_of(model.rows, network, frames, emfs).sum() + _CHANCE_MISFIT * len(frames)

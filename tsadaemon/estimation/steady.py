@@ -72,7 +72,8 @@ class _Fitter:
     def __init__(self, model: MeasurementModel, measured: Phasors, snapshot: Snapshot) -> None:
         self._model, self._measured, self._snapshot = model, measured, snapshot
         placement, size = model.placement, model.at_ends(abs(measured))
-        self.seen, self.carrying = np.isfinite(size).any(axis=1), (size > NO_CURRENT_PU).any(axis=1)
+        self.seen = np.asarray(np.isfinite(size).any(axis=1))
+        self.carrying = np.asarray((size > NO_CURRENT_PU).any(axis=1))
         # A spur that carries nothing says only that what is at its end has stopped.
         case = model.case
         is_stopped = model.is_unseen_spur & ~_touches(case, self.carrying | ~self.seen)

@@ -35,7 +35,7 @@ _SPLIT = 6.0  # a split grid would be hard to overlook
 _FURTHER, _EACH_LOAD, _LOAD_MIX = 10.0, 3.0, 2.0
 _PLAUSIBLE_COST = 8.0  # above the best topology's: odds of 1 to 50
 _ROUGHLY = 20.0  # times a good fit's J: on a network that fits worse, the loads cannot be read
-_SAME_VOLTAGE_PU, _FAINT_PU = 0.025, 0.05
+_SAME_VOLTAGE_PU, _VOLTAGE_ERROR_PU, _FAINT_PU = 0.025, 0.005, 0.05
 _WELL_FITTED = 0.6  # of J for each reading: twice what noise leaves
 _LEAST_LOAD_PU, _LEAST_LOAD_SHARE, _MOTOR_DIP = 0.05, 0.05, 0.12
 
@@ -334,21 +334,22 @@ def carries_none(state: SteadyState, sizes: Floats) -> Flags:
     return np.asarray(sizes < NO_CURRENT_PU + 0.005 * abs(state.expected))
 
 
-def _feeds_dead_end(model: MeasurementModel, frames: Phasors, sizes: Floats) -> Flags:
-    """The branches that carry nothing only as nothing is left beyond them: their ends' voltages agree."""
+def _is_only_idle(model: MeasurementModel, frames: Phasors, sizes: Floats) -> Flags:
+    """The branches whose ends' voltages say that they would carry nothing even if closed.
+
+    Either nothing is left beyond them, or a swing is taking one end's current through zero.
+    """
     placement, case = model.placement, model.case
     is_voltage, voltage = placement.kind == VOLTAGE, np.full((len(frames), model.buses), MISSING, complex)
     voltage[:, placement.bus[is_voltage]] = frames[:, is_voltage]
-    series = case.admittances[:, 0, 1]
-    apart = abs(
-        case.admittances[:, 0, 0] / series * voltage[:, case.ends[:, 0]] + voltage[:, case.ends[:, 1]]
-    )
-    agree = np.fmax.reduce(apart, axis=0) < _SAME_VOLTAGE_PU
+    at_ends = voltage[:, case.ends]
+    if_closed = abs(np.einsum("bek,fbk->fbe", case.admittances, at_ends))
+    apart = np.fmax.reduce(if_closed.min(axis=2), axis=0) / abs(case.admittances[:, 0, 1])
     flow = np.fmax.reduce(np.append(abs(frames[-1]), np.nan)[model.branch_channels], axis=1)
-    agree &= ~(
-        flow < model.charging * abs(voltage[-1, case.ends[:, 0]]) / 2 - NO_CURRENT_PU
-    )  # a line still charges
-    return np.asarray(agree & model.dead_ends(sizes)[case.ends].any(axis=1))
+    is_charged = ~(flow < model.charging * abs(at_ends[-1, :, 0]) / 2 - NO_CURRENT_PU)
+    is_dead_end = model.dead_ends(sizes)[case.ends].any(axis=1)
+    is_passing = (flow > _FAINT_PU) & (apart < _VOLTAGE_ERROR_PU)
+    return np.asarray(is_passing | (is_dead_end & is_charged & (apart < _SAME_VOLTAGE_PU)))
 
 
 def _read_breakers(model: MeasurementModel, known: Topology, seen: Snapshots) -> tuple[Flags, Flags, Flags]:
@@ -365,7 +366,7 @@ def _read_breakers(model: MeasurementModel, known: Topology, seen: Snapshots) ->
     # With one end open, the other carries the line's charging; more than that means a dead transducer.
     opened = (at_ends == 0).any(axis=1) & ~(at_ends > 1.5 * model.charging[:, None] + 0.05).any(axis=1)
     if np.count_nonzero(opened & known.in_service):
-        opened &= ~_feeds_dead_end(model, seen.after, size)
+        opened &= ~_is_only_idle(model, seen.after, size)
     online = known.online & ~seen.idle
     online[placement.element[(size == 0) & (placement.kind == MACHINE_CURRENT)]] = False
     return np.where(watched, ~opened, known.in_service), watched, online

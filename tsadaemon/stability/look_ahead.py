@@ -134,8 +134,11 @@ def _at_last_switching(
     before, (count, _, width) = best.before, fit.mean.shape
     controls = np.tile(fit.controls.argmax(axis=1), (_RUNS, 1))
     controls[len(LADDER) :] = (_strata(count)[..., None] > fit.controls.cumsum(axis=1)[:, :-1]).sum(axis=-1)
+    widening = np.where(
+        fit.sigmas > np.median(fit.sigmas), 1.0, _WIDENING
+    )  # a prior of its own is wide enough
     unknowns = fit.mean[np.arange(count), controls]
-    unknowns[len(LADDER) :] += _WIDENING * np.moveaxis(fit.spread @ _normal(count, width), -1, 0)
+    unknowns[len(LADDER) :] += widening[:, None] * np.moveaxis(fit.spread @ _normal(count, width), -1, 0)
     owners, slots = error_slots(dynamics)
     errors = (
         unknowns[:, owners, slots] + control_errors(dynamics)[controls[:, owners], np.arange(len(owners))]

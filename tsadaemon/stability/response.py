@@ -36,7 +36,7 @@ def response_in(dynamics: Dynamics, seen: Observation, impedances: Phasors) -> R
     by_frame = np.where(seen.is_smeared, np.inf, np.where(seen.is_last, _NOISE_AFTER_PU, _NOISE_DURING_PU))
     # Noise in a current shows in the EMF behind the source's impedance, which is large in a small unit.
     by_plant = np.where(case.has_rotor, _CURRENT_NOISE_PU * abs(impedances), _INVERTER_NOISE_PU)
-    by_plant[~seen.explanation.topologies[0].online] = np.inf
+    by_plant[~seen.topology.online] = np.inf
     noise_pu = np.hypot(by_frame[seen.rows, None], by_plant)
     cycles = max(float(np.median(np.diff(t_s))), seen.gap_s) * case.nominal_hz
     coarseness = min(max(cycles, 1.0), _COARSEST_CYCLES) ** 2
