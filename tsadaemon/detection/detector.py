@@ -146,6 +146,8 @@ class ResidualDetector:
         if not self._open:
             end = int(ring.t_ns.searchsorted(onset_ns - _LEAD_IN_GAP_CYCLES * self._cycle, "right"))
             if next_row == row and end and (live := self._fitted(ring.t_ns.item(end - 1))):
+                if self.live:  # its measured noise is better than a new estimate's guess
+                    live.usual = min(live.usual, self.live.usual)
                 for raw in ring.phasors[end:row]:
                     if live.estimate(raw):
                         live.explain(raw)

@@ -20,7 +20,7 @@ import numpy as np
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors, kernel
 from tsadaemon.estimation import cholesky
 from tsadaemon.estimation.measurement_model import MeasurementModel, Rows
-from tsadaemon.grid.placement import VOLTAGE
+from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
 
 
 class Cause(IntEnum):
@@ -34,6 +34,7 @@ class Cause(IntEnum):
 # −2 ln of each cause's prior odds. Where a change in the grid explains a frame as well as a bad PMU, it wins.
 _PENALTIES = np.array([4.5, 7.0, 5.0, 6.0, 7.5])
 _TRANSFORMER_PENALTY = 2.0  # more than a line's
+_MACHINE_CHANNEL_PENALTY = 1.0  # more than another channel's
 _UNMOVED_PENALTY = 2.0  # of a PMU that still reads what it read before: late or frozen
 _STOPPED_CREDIT = 6.0  # for a machine whose measured current has vanished
 EVIDENCE, CHANCE = 12.0, 30.0  # the two numbers in 12 ln(J + 30)
@@ -100,6 +101,9 @@ def best_explanation(
     is_idle = np.add.reduceat(scales.any(axis=1), table.first[:-1]) == 0
     penalties = np.where(is_outside | is_idle, np.inf, _PENALTIES[table.cause])
     penalties[table.cause == Cause.BRANCH] += _TRANSFORMER_PENALTY * ~model.is_line
+    # A stiff machine makes up for load lost at its own bus, so that only its current changes.
+    kinds = model.placement.kind[table.element[table.cause == Cause.CHANNEL]]
+    penalties[table.cause == Cause.CHANNEL] += _MACHINE_CHANNEL_PENALTY * (kinds == MACHINE_CURRENT)
     penalties[table.cause == Cause.MACHINE] -= _STOPPED_CREDIT * stopped
     reporting = np.count_nonzero(~is_idle[is_pmu])
     penalties[is_pmu] = np.where(

@@ -359,7 +359,8 @@ def _read_breakers(model: MeasurementModel, known: Topology, seen: Snapshots) ->
     size[carries_none(known.before, size)] = 0
     at_ends = model.at_ends(size)
     # A current may be passing through zero if it was hardly there before, or has shown so in only one frame.
-    may_pass = (model.at_ends(abs(known.before.expected)) < _FAINT_PU) & (model.charging[:, None] < _FAINT_PU)
+    was = model.at_ends(abs(known.before.expected))
+    may_pass = ~(was > 2 * NO_CURRENT_PU) | ((was < _FAINT_PU) & (model.charging[:, None] < _FAINT_PU))
     may_pass |= len(seen.after) + len(seen.during) < 2
     at_ends[may_pass & known.in_service[:, None] & (at_ends == 0)] = np.nan
     watched = np.isfinite(at_ends).sum(axis=1) > 0
