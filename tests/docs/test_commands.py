@@ -29,11 +29,11 @@ def options_in(text):
 
 def test_the_table_has_every_command_and_option():
     listed = {}
-    for usage, _, options in rows(section("commands", "Commands").partition("\n## ")[0]):
+    for usage, _, options in rows(section("configuration", "Commands")):
         degradations = " ".join(names("drills", "Degrading it")) if "[degradations]" in options else ""
         listed[INVOCATION.search(usage)[1]] = options_in(f"{options} {degradations}")
     for option, exceptions in re.findall(
-        r"^- `(--\w+) .* every command but (.*?)\.", read("docs/commands.md"), re.M
+        r"^- `(--\w+) .* every command but (.*?)\.", section("configuration", "Commands"), re.M
     ):
         for command in listed:
             listed[command] |= set() if command.split()[1] in code_in(exceptions) else {option}
