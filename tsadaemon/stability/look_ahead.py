@@ -106,10 +106,12 @@ class PerturbedRuns:
         swings, drawn = side_by_side(partial(run_on, 0, 1), partial(run_on, 1, 0))
         kept = np.isfinite(swings.times[0])
         angles = np.concatenate([played[:-1], swings.trace[0, kept, : len(inertia), 2]])
+        # A mild event leaves the parameters so open that a draw can be no machine at all. Its run fails.
+        drawn_peaks = np.where(np.isnan(drawn.peak), swings.peak[0], drawn.peak)
         return Outlook(
             ~(swings.peak < SLIP_RAD),
-            ~(drawn.peak < SLIP_RAD),
-            float(drawn.peak.max()),
+            ~(drawn_peaks < SLIP_RAD),
+            float(drawn_peaks.max()),
             float(np.maximum(swings.peak[0], np.ptp(played[:, swinging], axis=1).max())),
             None if np.isnan(swings.slip_s[0]) else float(swings.slip_s[0]),
             swings.ahead[0],
