@@ -31,7 +31,7 @@ _UNMOVED_SIGMAS, _PLAINLY_MOVED_PU = 3.0, 0.03  # a PMU stands still, while othe
 _RETESTED_FRAMES = 2  # an edge is smeared over as many
 _SWING_GROWTH = 3.0  # a frame: with nothing switched, the voltages cannot gather speed faster
 _LIVE_PU = 0.5
-_RESIDUAL, _USUAL, _AGITATION, _NEXT_AGITATION, _DEPARTURE = range(5)
+_RESIDUAL, _USUAL, _AGITATION, _NEXT_AGITATION, _DEPARTURE, _LAST_DEPARTURE = range(6)
 
 
 class _Past(NamedTuple):
@@ -94,7 +94,7 @@ class LiveEstimate:
             np.zeros(model.machines),
             np.zeros(model.machines),
             np.zeros(model.machines, np.int64),
-            np.zeros(5),
+            np.zeros(6),
         )
         count = len(model.rows.first) - 1
         self._frame = _Frame(
@@ -297,6 +297,7 @@ def _estimate(
     turn, agitation, departure = noise.motion(levels, values, past.last, numbers[_AGITATION])
     if not (count or is_switching):
         agitation = min(agitation, _SWING_GROWTH * numbers[_AGITATION] + noise.EMF_FLOOR_PU)
+        departure = min(departure, numbers[_LAST_DEPARTURE] + _SWING_GROWTH * agitation)
     frame.turn[0], numbers[_NEXT_AGITATION], numbers[_DEPARTURE] = turn, agitation, departure
     weights = np.empty(len(frame.weights))
     noise.weigh(levels, values, agitation, departure, past.emf_steps, weights)
@@ -367,7 +368,8 @@ def _accept(rows: Rows, applied: _Applied, past: _Past, frame: _Frame, raw: Phas
     if not reported:
         return False
     numbers[_USUAL] = max(numbers[_RESIDUAL], _FORGETTING * numbers[_USUAL])
-    numbers[_AGITATION], fell_idle = numbers[_NEXT_AGITATION], False
+    numbers[_AGITATION], numbers[_LAST_DEPARTURE] = numbers[_NEXT_AGITATION], numbers[_DEPARTURE]
+    fell_idle = False
     for machine in range(machines):
         first = rows.first[len(rows.first) - 1 - machines + machine]
         voltage, current = frame.unknowns[rows.unknown[first]], frame.unknowns[rows.unknown[first + 1]]
