@@ -107,7 +107,9 @@ class PerturbedRuns:
         kept = np.isfinite(swings.times[0])
         angles = np.concatenate([played[:-1], swings.trace[0, kept, : len(inertia), 2]])
         # A mild event leaves the parameters so open that a draw can be no machine at all. Its run fails.
-        drawn_peaks = np.where(np.isnan(drawn.peak), swings.peak[0], drawn.peak)
+        # More than a few failures are a sign of collapse, and count as slips.
+        failed = np.isnan(drawn.peak)
+        drawn_peaks = np.where(failed & (failed.sum() <= DRAWN // 4), swings.peak[0], drawn.peak)
         return Outlook(
             ~(swings.peak < SLIP_RAD),
             ~(drawn_peaks < SLIP_RAD),
@@ -136,9 +138,8 @@ def _at_last_switching(
     before, (count, _, width) = best.before, fit.mean.shape
     controls = np.tile(fit.controls.argmax(axis=1), (_RUNS, 1))
     controls[len(LADDER) :] = (_strata(count)[..., None] > fit.controls.cumsum(axis=1)[:, :-1]).sum(axis=-1)
-    widening = np.where(
-        fit.sigmas > np.median(fit.sigmas), 1.0, _WIDENING
-    )  # a prior of its own is wide enough
+    # A machine that needed a prior of its own has a wide enough one.
+    widening = np.where(fit.sigmas > np.median(fit.sigmas), 1.0, _WIDENING)
     unknowns = fit.mean[np.arange(count), controls]
     unknowns[len(LADDER) :] += widening[:, None] * np.moveaxis(fit.spread @ _normal(count, width), -1, 0)
     owners, slots = error_slots(dynamics)

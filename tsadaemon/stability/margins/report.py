@@ -98,7 +98,11 @@ def summed_up(
     if blindness:
         state, reason = "unknown", blindness
     elif failing:
-        more = f" Nor would {listed([row.name for row in failing[1:]], 3)}." if failing[1:] else ""
+        more = (
+            f" These would not hold either: {listed([row.name for row in failing[1:]], 3)}."
+            if failing[1:]
+            else ""
+        )
         state, reason = "insecure", _would_not_hold(failing[0]) + more + _advice(failing[0])
     elif doubt:
         state, reason = "unknown", doubt
