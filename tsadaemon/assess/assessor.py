@@ -21,8 +21,7 @@ from tsadaemon.estimation.pre_fault import TooLittleData
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.simulator import HORIZON_S
 
-# With under the first of these left of the horizon, only a drift is still assessed, for the second ahead.
-_LAST_LOOK_S, _LATE_HORIZON_S = 0.9, 3.0
+_LEAST_AHEAD_S = 3.0  # later looks reach past the horizon, since a slip just after it is as bad
 _MOST_LEARNT = 3  # disturbances in one event that training shows the networks
 
 
@@ -50,9 +49,7 @@ class Assessor:
         # The breakers that clear a fault do not start the horizon again.
         cleared = {one.clear_ns for one in disturbances}
         start_ns = max(one.t_ns for one in disturbances if one.t_ns not in cleared)
-        end_s = seconds(start_ns) + HORIZON_S
-        if seen.t_s[-1] > end_s - _LAST_LOOK_S:
-            end_s = seen.t_s[-1] + _LATE_HORIZON_S
+        end_s = max(seconds(start_ns) + HORIZON_S, seen.t_s[-1] + _LEAST_AHEAD_S)
         examine = partial(self._examiner.examine, seen, end_s)
         if not self._networks_apply(seen, disturbances):
             return examine(), Scores()

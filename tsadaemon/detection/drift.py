@@ -31,6 +31,7 @@ class Drift:
 
     seen: Flags
     drifting: Flags  # enough for a warning
+    lasting: Flags  # enough for a warning to stand
     creeping: Flags  # too much for the grid to count as calm
     running_away: Flags  # so fast, and faster still, that it will slip
     deg_per_s: Floats
@@ -57,6 +58,7 @@ def drift_of(samples: Samples, places: Ints, least_deg_per_s: float) -> Drift:
         quick.seen | has_tripped,
         quick.drifting | slow.drifting,
         (quick.creeping | slow.creeping) & ~has_tripped,
+        quick.creeping & ~has_tripped,  # 5 s after a disturbance, the longer spans still hold its step
         quick.running_away | slow.running_away,
         np.where(quick.drifting | ~slow.drifting, quick.deg_per_s, slow.deg_per_s),
     )
@@ -80,13 +82,12 @@ def _drift_over(span_s: int, t_ns: Ints, angles: Floats, shares: Floats, least_d
     drifting = exceeds(1.0) & is_farthest & is_sunk & (lately[1] > least_deg_per_s)
     drifting &= (first > 0) | (span_s > 1)  # the longer spans may still reach back to the first swing
     creeping = (last > _SETTLED * least_deg_per_s) & (falls[1] > _SETTLED * SINKING_PER_S) & is_sunk
+    creeping |= exceeds(_SETTLED)
     gathering = (
         (lately[1] > _RUNAWAY_DEG_PER_S) & (lately[1] > _RUNAWAY_GROWTH * lately[0]) & (lately[0] > last)
     )
     running_away = drifting & gathering & (shares[-1] < 1 - _RUNAWAY_SUNK)
-    return Drift(
-        np.isfinite(last + falls[1]), drifting, creeping | exceeds(_SETTLED), running_away, rates[-1]
-    )
+    return Drift(np.isfinite(last + falls[1]), drifting, creeping, creeping, running_away, rates[-1])
 
 
 def _against_the_rest(moves: Floats) -> Floats:

@@ -205,7 +205,7 @@ class HazardWatch:
             return next((hazard for hazard in self.hazards if hazard.kind == "drift"), None), False
         # Half of a slow oscillation looks the same.
         raised = found.drifting & self._placement.case.in_spread & (self._mode is None)
-        self._creeping_ns[raised | (standing & (found.creeping | ~found.seen))] = now_ns
+        self._creeping_ns[raised | (standing & (found.lasting | ~found.seen))] = now_ns
         self._creeping_ns[self._creeping_ns < now_ns - _CLEARS_NS] = 0
         if not (drifting := self._creeping_ns > 0).any():
             return None, True

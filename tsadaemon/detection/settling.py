@@ -35,9 +35,11 @@ def voltage_trend(samples: Samples, limits: HazardLimits) -> str | None:
 
 def unregulated_voltage(t_ns: Ints, shares: Floats, are_machines: bool) -> str | None:
     """`shares` are by [sample, voltage]. Machines' count against each other: all dip with the frequency."""
-    levels = means_by_time(t_ns, np.where(shares > 0, shares, np.nan), _LONG_SPAN_NS, 3)
-    usual = np.fmin(median_of(levels[2]), 1) if are_machines else 1
-    is_adrift = (levels[2] < usual - _REGULATED) & ~(np.diff(levels, axis=0) > -_STILL).all(axis=0)
+    shares = np.where(shares > 0, shares, np.nan)
+    levels = means_by_time(t_ns, shares, _LONG_SPAN_NS, 3)
+    lately = np.fmax(levels[2], means_by_time(t_ns, shares, NS, 1)[0])  # the long span may hold a swing's dip
+    usual = np.fmin(median_of(lately), 1) if are_machines else 1
+    is_adrift = (lately < usual - _REGULATED) & ~(np.diff(levels, axis=0) > -_STILL).all(axis=0)
     return "a voltage is below its level, and has not come to rest" if is_adrift.any() else None
 
 
