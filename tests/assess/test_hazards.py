@@ -105,6 +105,11 @@ def test_frequency_out_of_band(reported, with_bundle):
     assert_withdrawn(revisions)
 
 
+def test_a_frequency_warning_that_is_about_to_end_still_gives_the_excursion():
+    (hazard,) = revisions_of(off_nominal(-0.8, 1, 4, 4.3))[-1].message.hazards
+    assert hazard.hz < 59.5
+
+
 def drifting(by_deg, until_s):
     """Machine 38, ever faster for 7 s, while its voltage sinks."""
     t_s = np.arange(until_s * 60)[:, None] / 60

@@ -158,10 +158,11 @@ class HazardWatch:
         self._off = off
         if not off.any():
             return None, True
-        offsets = np.where(off, means_by_time(last.t_ns, last.off_hz, 3 * NS // 10, 1)[0], np.nan)
-        worst = int(np.nan_to_num(abs(offsets)).argmax())
-        hz = _rounded(self._trends.nominal_hz[worst] + offsets[worst], 2)
-        return self._at(np.flatnonzero(off), "frequency", hz=hz), bool(np.isfinite(offsets[worst]))
+        # The worst of the last second: the warning outlasts the excursion by as much.
+        offsets = np.where(off, means_by_time(last.t_ns, last.off_hz, _CLEARS_NS // 5, 6), np.nan)
+        span, worst = np.unravel_index(np.nan_to_num(abs(offsets)).argmax(), offsets.shape)
+        hz = _rounded(self._trends.nominal_hz[worst] + offsets[span, worst], 2)
+        return self._at(np.flatnonzero(off), "frequency", hz=hz), bool(np.isfinite(offsets[span, worst]))
 
     def _is_confirmed(self, off: Flags, samples: Samples) -> bool:
         """One PMU's frequency may be its clock's, or a starting unit's. So two must agree, given two."""
