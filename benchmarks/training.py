@@ -25,7 +25,7 @@ from tsadaemon.grid.case import FIRST_INTERNAL_BUS, Case
 
 _HARDEST_CHANGE = ("--outage", "4-14", "--outage", "10-11")  # of the active-transfer paper's three
 _MACHINE_WORTH = 10  # in buses
-# ONNX Runtime has no such setting, but takes under 1% of the time.
+# ONNX Runtime has no such setting.
 _AVX2_ALONE = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",

@@ -187,7 +187,8 @@ def _spreads(table: Ints, memory: Floats) -> Floats:
         for lane in range(LANES if table[m, HAS_ROTOR] else 0):
             angle = memory[table[m, FIRST_ROW] + rows.ANGLE, lane]
             highest[lane], lowest[lane] = max(highest[lane], angle), min(lowest[lane], angle)
-    return highest - lowest
+    spreads: Floats = highest - lowest
+    return spreads
 
 
 @kernel
