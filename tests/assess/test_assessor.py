@@ -9,7 +9,7 @@ import pytest
 from tests.assess.sites import only, scaled, shipped
 from tsadaemon.assess.assessor import Assessor
 from tsadaemon.assess.bundle_detector import replay
-from tsadaemon.assess.fusion import Fusion, signs_of
+from tsadaemon.assess.fusion import Fusion, indicators_of
 from tsadaemon.assess.message import Scores
 from tsadaemon.frames.degrade import Degradation, degrade
 from tsadaemon.frames.recording import MISSING, NS
@@ -164,8 +164,8 @@ def test_a_perturbed_run_that_all_but_slips_rules_out_stable(widest_deg, verdict
     _, recording = event("16-17", 0.1)
     history, disturbances = replay(shipped(), recording)
     evidence, scores = Assessor(shipped(), history).gather(recording.t_ns[-1], disturbances)
-    signs = signs_of(evidence, scores.ensemble)._replace(widest_drawn_rad=np.radians(widest_deg))
-    assert Fusion().judge(signs, [], "poor").verdict == verdict
+    indicators = indicators_of(evidence, scores.ensemble)._replace(widest_drawn_rad=np.radians(widest_deg))
+    assert Fusion().judge(indicators, [], "poor").verdict == verdict
 
 
 @pytest.mark.parametrize("buses", [range(1, 40), range(30, 40)], ids=["all", "machines"])

@@ -22,7 +22,7 @@ from tests.assess.disturbances import (
 )
 from tests.assess.sites import quiet, shipped
 from tsadaemon.assess.assessor import Assessor
-from tsadaemon.assess.evidence import Examiner
+from tsadaemon.assess.evidence import EventAnalysis
 from tsadaemon.assess.monitor import Monitor
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grading.conditions import CONDITIONS
@@ -322,7 +322,7 @@ def test_a_long_gap_ends_the_event_and_the_monitor_goes_on():
 
 @pytest.mark.parametrize("method", ["__init__", "examine"])
 def test_a_failing_assessor_gives_a_warning_and_a_slip_is_still_seen(monkeypatch, method):
-    monkeypatch.setattr(Examiner, method, lambda *_: 1 / 0)
+    monkeypatch.setattr(EventAnalysis, method, lambda *_: 1 / 0)
     revisions = revisions_of(recorded(scenario(0.2)))
     assert story(revisions) == [("unassessable", None), ("unstable", "slipped")]
     assert "ZeroDivisionError" in revisions[0].message.reason

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.assess.sites import shipped
-from tsadaemon.estimation.lead_in import lead_in
 from tsadaemon.estimation.measurement_model import measurement_model
+from tsadaemon.estimation.quiet_phasors import quiet_phasors
 from tsadaemon.estimation.snapshot import snapshot_of
 from tsadaemon.estimation.steady import estimate_steady
 from tsadaemon.grid.pmu import report
@@ -24,7 +24,7 @@ def measured(seed, buses=range(1, 40), **ranges):
     scenario = draw(case, 1, seed, replace(FIELD, **ranges))
     exact = simulate(case, scenario, placement).before.repeat(20, axis=0)
     recording = report(placement, exact, np.random.default_rng(seed))
-    phasors = lead_in(recording, placement, recording.t_ns[-1]).phasors
+    phasors = quiet_phasors(recording, placement, recording.t_ns[-1]).phasors
     return scenario, np.where(np.isin(case.bus_numbers[placement.bus], buses), phasors, np.nan)
 
 

@@ -9,7 +9,7 @@ from benchmarks.grids import tiled
 from tests.assess.disturbances import START_S, machine, recorded, revisions_of, run_of, scenario
 from tests.assess.sites import shipped
 from tsadaemon.assess.bundle_detector import evidence_in
-from tsadaemon.assess.evidence import POOR_MACHINE_MISFIT, Examiner
+from tsadaemon.assess.evidence import POOR_MACHINE_RESIDUAL, EventAnalysis
 from tsadaemon.detection.detector import ResidualDetector
 from tsadaemon.estimation.measurement_model import measurement_model
 from tsadaemon.estimation.neighbours import MOST_GROUPS, neighbours_of
@@ -40,8 +40,8 @@ def looked_ahead(placement, fault):
     detector = ResidualDetector(ring, measurement_model(placement), own_snapshot(placement.case), NS // 3, 0)
     while detector.advance(ring.newest_ns):
         pass
-    examiner = Examiner(detector.history(), 0.1)
-    return runs, examiner.examine(examiner.observe(ring.newest_ns), 5.0)
+    analysis = EventAnalysis(detector.history(), 0.1)
+    return runs, analysis.examine(analysis.observe(ring.newest_ns), 5.0)
 
 
 def test_the_ladder_slips_from_a_lower_rung_the_longer_the_fault():
@@ -58,7 +58,7 @@ def test_the_ladder_slips_from_a_lower_rung_the_longer_the_fault():
 def test_a_true_model_is_not_corrected():
     for line in "16-17", "21-22", "5-6":
         fit = evidence_in(shipped(), recorded(scenario(0.15, line), START_S + 0.26)).fit
-        assert fit.sigmas.max() < 0.03 and fit.misfit < POOR_MACHINE_MISFIT
+        assert fit.sigmas.max() < 0.03 and fit.worst_residual < POOR_MACHINE_RESIDUAL
 
 
 def test_a_regulator_in_manual_is_found():
@@ -101,5 +101,5 @@ def test_hidden_machines_of_a_larger_grid_are_followed_through_their_nearest_nei
     assert (near.nearest[near.group, np.arange(30)] == np.arange(30)).all()
     placement = Placement(case, np.delete(case.bus_numbers, case.machine_buses)[::4])
     runs, evidence = looked_ahead(placement, line_fault(case, case.find_branch("21-22"), 0.1))
-    assert evidence.sight.min() < 0.5
+    assert evidence.observed.min() < 0.5
     assert np.degrees(evidence.outlook.peak_rad) == pytest.approx(runs.max_spread_deg[0], abs=3)

@@ -8,8 +8,8 @@ import numpy as np
 
 from tsadaemon.assess import reasons
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.evidence import Evidence, Examiner
-from tsadaemon.assess.fusion import Fusion, signs_of
+from tsadaemon.assess.evidence import EventAnalysis, Evidence
+from tsadaemon.assess.fusion import Fusion, indicators_of
 from tsadaemon.assess.message import Assessment, Forecast, Scores
 from tsadaemon.assess.wording import aftermath
 from tsadaemon.cores import side_by_side
@@ -30,12 +30,12 @@ class Assessor:
 
     def __init__(self, bundle: Bundle, history: EventHistory) -> None:
         self._bundle, self._fusion, self.history = bundle, Fusion.of(bundle.fusion), history
-        self._examiner = Examiner(history, bundle.window_s)
+        self._analysis = EventAnalysis(history, bundle.window_s)
 
     def prepare(self, until_ns: int) -> None:
         """Do ahead of time what the frames so far allow. The verdict is the same without it, only later."""
         if self.history.fault_on_ns is None:
-            self._examiner.prepare(until_ns)
+            self._analysis.prepare(until_ns)
 
     def assess(self, until_ns: int, disturbances: Sequence[Disturbance]) -> Assessment:
         try:
@@ -45,12 +45,12 @@ class Assessor:
         return self._decide(evidence, scores, disturbances)
 
     def gather(self, until_ns: int, disturbances: Sequence[Disturbance]) -> tuple[Evidence, Scores]:
-        seen, seconds = self._examiner.observe(until_ns), self.history.before.lead_in.seconds
+        seen, seconds = self._analysis.observe(until_ns), self.history.before.quiet.seconds
         # The breakers that clear a fault do not start the horizon again.
         cleared = {one.clear_ns for one in disturbances}
         start_ns = max(one.t_ns for one in disturbances if one.t_ns not in cleared)
         end_s = max(seconds(start_ns) + HORIZON_S, seen.t_s[-1] + _LEAST_AHEAD_S)
-        examine = partial(self._examiner.examine, seen, end_s)
+        examine = partial(self._analysis.examine, seen, end_s)
         if not self._networks_apply(seen, disturbances):
             return examine(), Scores()
         return side_by_side(
@@ -76,13 +76,13 @@ class Assessor:
         if evidence.motors or evidence.fit.controls.argmax(axis=1).any():
             scores = Scores()  # the networks know the model as it is filed
         judged = self._fusion.judge(
-            signs_of(evidence, scores.ensemble), self._flaws(seen), reasons.poor_fit(case, evidence)
+            indicators_of(evidence, scores.ensemble), self._flaws(seen), reasons.poor_fit(case, evidence)
         )
         verdict, doubts = judged.verdict, judged.doubts
         if evidence.may_be_on and verdict != "unstable":
             verdict, doubts = "uncertain", ["the fault may still be on, as with a stuck breaker", *doubts]
 
-        origin_ns = evidence.before.lead_in.origin_ns
+        origin_ns = evidence.before.quiet.origin_ns
         after = "even if the fault is cleared now" if seen.fault_on else aftermath(disturbances, case)
         ahead = case.buses_of(outlook.ahead)
         peak_deg = float(np.degrees(outlook.peak_rad))

@@ -115,8 +115,6 @@ def _detector(bundle: Bundle, ring: Ring, from_ns: int) -> ResidualDetector:
 
 def _has_more(recording: Recording, history: EventHistory) -> bool:
     """Whether slow PMUs have since filled in the lead-in, which the history had to do without."""
-    lead_in = history.before.lead_in
-    row = int(recording.t_ns.searchsorted(lead_in.origin_ns))
-    return row < len(recording) and bool(
-        (np.isnan(lead_in.phasors) & ~np.isnan(recording.phasors[row])).any()
-    )
+    quiet = history.before.quiet
+    row = int(recording.t_ns.searchsorted(quiet.origin_ns))
+    return row < len(recording) and bool((np.isnan(quiet.phasors) & ~np.isnan(recording.phasors[row])).any())

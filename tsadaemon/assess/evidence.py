@@ -20,8 +20,8 @@ from tsadaemon.stability.ride_through import fit_with_ride_through
 
 _ABSURD_RAD = 1e3
 _LEAST_FRAMES, _FIRST_LOOK_WINDOWS = 4, 1.5  # after the last switching, to fit on; and until the second look
-POOR_MACHINE_MISFIT, _POOR_NETWORK_MISFIT = 2.0, 3.0  # noise alone leaves about 1
-_POOR_LOAD_MISFIT, _POOR_INVERTER_MISFIT = 0.3, 1.0
+POOR_MACHINE_RESIDUAL, _POOR_NETWORK_RESIDUAL = 2.0, 3.0  # noise alone leaves about 1
+_POOR_LOAD_RESIDUAL, _POOR_INVERTER_RESIDUAL = 0.3, 1.0
 # On a large grid, a first verdict that is clear after the first swing does not wait for the whole horizon.
 # The next look, a window later, does.
 _LARGE_BUSES, _FIRST_SWING_S = 200, 1.2
@@ -34,8 +34,8 @@ class Evidence:
     fit: Fit
     motors: Motors | None
     outlook: Outlook
-    misfit: float  # the network's and the loads' J, for each redundant reading
-    sight: Floats  # by machine, 0 to 1: how far the last frames show it, and not its own model
+    residual: float  # the network's and the loads' J, for each redundant reading
+    observed: Floats  # by machine, 0 to 1: how far the last frames show it, and not its own model
     may_be_on: bool  # what was taken for the clearing may have been only one end's
 
 
@@ -46,7 +46,7 @@ class _Fitted(NamedTuple):
     runs: PerturbedRuns
 
 
-class Examiner:
+class EventAnalysis:
     """For one event. Making it does the work that needs only the pre-fault state.
 
     A first verdict's models are fitted without its last frame, while that is still on its way.
@@ -87,11 +87,16 @@ class Examiner:
         # Unseen loads that hold their power look like a fault too, but leave the rest fitting well.
         explanation = seen.explanation
         fits_poorly = (
-            fit.misfit > POOR_MACHINE_MISFIT or explanation.misfit > _POOR_NETWORK_MISFIT * seen.spare
+            fit.worst_residual > POOR_MACHINE_RESIDUAL
+            or explanation.residual > _POOR_NETWORK_RESIDUAL * seen.spare
         )
         may_be_on = bool(fits_poorly) and not seen.fault_on and looks_faulted(self.history, seen)
-        misfit = (explanation.misfit + motors.misfit if motors else explanation.load_misfit) / seen.spare
-        return Evidence(self.history.before, seen, fit, motors, outlook, misfit, self._sight(seen), may_be_on)
+        residual = (
+            explanation.residual + motors.residual if motors else explanation.load_residual
+        ) / seen.spare
+        return Evidence(
+            self.history.before, seen, fit, motors, outlook, residual, self._observed(seen), may_be_on
+        )
 
     def _may_lead(self, seen: Observation, rows: int) -> bool:
         """Whether so many rows are enough to fit on. Motors have to be followed to the last frame."""
@@ -110,12 +115,12 @@ class Examiner:
         dynamics, before = self._dynamics, self.history.before
         response = response_in(dynamics, seen, before.impedances)
         fit = fit_machines(self._probes.copy(), response)
-        if (fit.misfits[~dynamics.case.has_rotor] > _POOR_INVERTER_MISFIT).any():
+        if (fit.residuals[~dynamics.case.has_rotor] > _POOR_INVERTER_RESIDUAL).any():
             fit = fit_with_ride_through(dynamics, before.states[0], response)
         motors = self._motors(seen) if _suggests_motors(seen) else None
         return _Fitted(seen, fit, motors, PerturbedRuns(dynamics, seen.explanation, fit, motors, response))
 
-    def _sight(self, seen: Observation) -> Floats:
+    def _observed(self, seen: Observation) -> Floats:
         group = neighbours_of(self._dynamics.case).group
         own = np.s_[-3:, 1 + group, np.arange(len(group))]
         own_model = seen.voltages[own] + seen.currents[own] * self.history.before.impedances
@@ -124,7 +129,7 @@ class Examiner:
     def _motors(self, seen: Observation) -> Motors | None:
         """Where they fit the measured loads much better than any ZIP mix does."""
         explanation, model = seen.explanation, self.history.model
-        unexplained = explanation.load_misfit - explanation.misfit
+        unexplained = explanation.load_residual - explanation.residual
         voltages, currents, is_seen = load_currents(self.history, seen)
         course = course_through(
             seen.t_s[seen.rows],
@@ -134,9 +139,9 @@ class Examiner:
             self._dynamics.step_s,
         )
         motors = fit_motors(model.case, course, explanation.topologies[0].loads, currents, is_seen)
-        return motors if motors and motors.shares.any() and motors.misfit < unexplained / 2 else None
+        return motors if motors and motors.shares.any() and motors.residual < unexplained / 2 else None
 
 
 def _suggests_motors(seen: Observation) -> bool:
     """The measured loads fit no ZIP mix."""
-    return seen.explanation.load_misfit - seen.explanation.misfit > _POOR_LOAD_MISFIT * seen.spare
+    return seen.explanation.load_residual - seen.explanation.residual > _POOR_LOAD_RESIDUAL * seen.spare

@@ -14,7 +14,7 @@ from tsadaemon.stability.margins.operating_point import (
     Estimate,
     NotKnown,
     estimate_point,
-    quiet_phasors,
+    still_phasors,
 )
 
 _STEP_NS = NS // 20
@@ -57,7 +57,7 @@ def _is_quiet(bundle: Bundle, rows: Recording) -> bool:
     if (abs(np.diff(volts, axis=0)) > 0.02 * volts[1:]).sum(axis=1).max() > (volts.shape[1] > 3):
         return False
     try:
-        quiet_phasors(bundle.placement, rows)
+        still_phasors(bundle.placement, rows)
     except NotKnown:
         return False
     return True

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tsadaemon.assess.evidence import POOR_MACHINE_MISFIT, Evidence
+from tsadaemon.assess.evidence import POOR_MACHINE_RESIDUAL, Evidence
 from tsadaemon.assess.wording import duration
 from tsadaemon.detection.disturbance import Disturbance
 from tsadaemon.grid.case import Case
@@ -38,9 +38,9 @@ def will_hold(peak_deg: float, after: str) -> str:
 
 def poor_fit(case: Case, evidence: Evidence) -> str:
     """Names the plants that no change to their parameters or controls can explain."""
-    misfits = evidence.fit.misfits
+    residuals = evidence.fit.residuals
     # A plant's neighbours inherit a little of its error.
-    if buses := case.buses_of(misfits > max(POOR_MACHINE_MISFIT, misfits.max() / 10)):
+    if buses := case.buses_of(residuals > max(POOR_MACHINE_RESIDUAL, residuals.max() / 10)):
         plants = name_machines(buses).replace("machine", "plant")
         return f"{plants} did not behave as {'their models say' if len(buses) > 1 else 'its model says'}"
     return "the grid's model fits these measurements poorly"

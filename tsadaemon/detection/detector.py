@@ -14,16 +14,16 @@ import numpy as np
 
 from tsadaemon.detection.disturbance import Disturbance, Findings
 from tsadaemon.detection.episode import Episode
-from tsadaemon.detection.switchings import breaker_times, switchings
+from tsadaemon.detection.identification import fault_buses, identify_episode
 from tsadaemon.detection.timing import shows_early
+from tsadaemon.estimation.frame_fit import JUMP
 from tsadaemon.estimation.history import EventHistory
-from tsadaemon.estimation.hypotheses import CHANCE, Cause
-from tsadaemon.estimation.lead_in import SPAN_S
-from tsadaemon.estimation.live import JUMP, LiveEstimate
+from tsadaemon.estimation.live import LiveEstimate
 from tsadaemon.estimation.measurement_model import MeasurementModel
 from tsadaemon.estimation.pre_fault import TooLittleData, pre_fault_state
+from tsadaemon.estimation.quiet_phasors import SPAN_S
 from tsadaemon.estimation.snapshot import Snapshot
-from tsadaemon.estimation.topology import Snapshots, identify
+from tsadaemon.estimation.stepwise import CHANCE
 from tsadaemon.frames.recording import NS
 from tsadaemon.stream.ring import Ring
 
@@ -32,13 +32,12 @@ _REVIEW_NS = NS // 2  # between looks at whether the operating point needs fitti
 _OLDEST_NS = 5 * NS  # of an operating point
 _BUSES_A_SECOND = 400  # a large grid's is fitted no more often than this allows
 SWING_NS = 5 * NS  # how long a fault is waited on, and its swings last
-_LONGEST_SWING_NS, _CALM_PU = 25 * NS, 0.003  # of agitation
+_LONGEST_SWING_NS, _CALM_PU = 25 * NS, 0.003  # of voltage_step
 _STILL_FOR_NS = 2 * NS  # longer than a swing
 _LEAD_IN_GAP_CYCLES = 1.9  # before the frame at which J jumped
-_GAP_CYCLES = 4.5  # of silence around an edge, past which its time is a guess
 _FIRST_EDGE_NS = NS // 8  # from the end of the lead-in
-_SAME_EDGE_CYCLES = 1.2
-_EARLIER_ROWS, _SECOND_LOOK_CYCLES = 4, 3
+_EARLIER_ROWS = 4  # before an episode, for the level that its edge starts from
+_SECOND_LOOK_CYCLES = 3  # after an episode, in which a further jump belongs to it
 
 
 class ResidualDetector:
@@ -51,8 +50,8 @@ class ResidualDetector:
         self._cycle = round(NS / model.case.nominal_hz)
         self.now_ns = self._review_ns = from_ns
         self.live: LiveEstimate | None = None  # None until there has been enough data
-        self._open: EventHistory | None = None  # while the live estimate rests on its pre-fault state
-        self._told: EventHistory | None = None  # the last that held a disturbance
+        self._history: EventHistory | None = None  # while the live estimate rests on its pre-fault state
+        self._reported: EventHistory | None = None  # the last that held a disturbance
         self._episode: Episode | None = None
         self._announced_ns: int | None = None  # what findings have said of the episode begins here
         self._swings_until_ns = self._calm_from_ns = 0
@@ -73,9 +72,9 @@ class ResidualDetector:
 
     def history(self) -> EventHistory | None:
         """That of the latest disturbance, up to `now_ns`."""
-        if self._told:
-            self._catch_up(self._told, self.now_ns)
-        return self._told
+        if self._reported:
+            self._catch_up(self._reported, self.now_ns)
+        return self._reported
 
     def advance(self, until_ns: int, ended: bool = False) -> Findings | None:
         t_ns = self._ring.t_ns
@@ -109,11 +108,8 @@ class ResidualDetector:
         assert self.live
         raw, findings = self._ring.phasors[row], None
         now_ns = self.now_ns = self._ring.t_ns.item(row)
-        if (
-            self.live.estimate(raw)
-            or self.live.is_unsure
-            or (self._episode and self._episode.wants_explaining(now_ns))
-        ):
+        is_unsure = self.live.is_unsure or (self._episode and self._episode.wants_explaining(now_ns))
+        if self.live.estimate(raw) or is_unsure:
             self._explain(row)
         if self._episode and self._episode.strikes_again(now_ns):
             findings = self._settle(self._ring.t_ns.item(row - 1), until_ns=now_ns - 2 * self._cycle)
@@ -128,22 +124,21 @@ class ResidualDetector:
             return findings
         if episode.first_ns is None or not episode.fault_on:
             return self._settle(now_ns) if episode.is_settled(now_ns) else None
-        if now_ns - episode.first_ns > (
-            SWING_NS if episode.is_certain else self._longest_ns + 3 * self._cycle
-        ):
+        longest_ns = SWING_NS if episode.is_certain else self._longest_ns + 3 * self._cycle
+        if now_ns - episode.first_ns > longest_ns:
             return self._settle(now_ns)
         return self._announce(episode) if episode.is_certain and self._announced_ns is None else None
 
     def _explain(self, row: int) -> None:
         assert self.live
-        if self._open:
-            self._catch_up(self._open, self._ring.t_ns.item(row) - 1)
+        if self._history:
+            self._catch_up(self._history, self._ring.t_ns.item(row) - 1)
         self.live.explain(self._ring.phasors[row])
 
     def _begin(self, row: int, next_row: int) -> None:
         """Open an episode. In a quiet grid, the frames just before it first give the pre-fault state."""
         ring, onset_ns = self._ring, self._ring.t_ns.item(row)
-        if not self._open:
+        if not self._history:
             end = int(ring.t_ns.searchsorted(onset_ns - _LEAD_IN_GAP_CYCLES * self._cycle, "right"))
             if next_row == row and end and (live := self._fitted(ring.t_ns.item(end - 1))):
                 if self.live:  # its measured noise is better than a new estimate's guess
@@ -158,7 +153,7 @@ class ResidualDetector:
                 if not live.places:
                     return  # the old operating point was out of date
             assert self.live
-            self._open = EventHistory(self._model, self.live.before)
+            self._history = EventHistory(self._model, self.live.before)
         assert self.live
         earlier = slice(max(row - 10 * _EARLIER_ROWS, 0), row)
         earlier_ns = ring.t_ns[earlier][~np.isnan(ring.phasors[earlier]).all(axis=1)][-_EARLIER_ROWS:]
@@ -168,35 +163,34 @@ class ResidualDetector:
 
     def _announce(self, episode: Episode) -> Findings:
         """A fault that is still on."""
-        assert self._open
+        assert self._history
         start_ns = episode.start_ns()
-        self._told, self._open.fault_on_ns, self._announced_ns = self._open, start_ns, start_ns
-        self._test_filter(self._open, start_ns)
-        episode.rings = self._open.slow_filter
-        buses = self._buses_of(episode.peak.branch, episode.peak.bus)
+        self._reported, self._history.fault_on_ns, self._announced_ns = self._history, start_ns, start_ns
+        if not self._history.edges_ns:
+            self._test_filter(self._history, start_ns)
+        episode.rings = self._history.slow_filter
+        buses = fault_buses(self._model.case, episode.peak.branch, episode.peak.bus)
         return Findings(start_ns, (Disturbance("fault", start_ns, buses, depth_pu=episode.depth_pu),))
-
-    def _buses_of(self, branch: int | None, bus: int | None) -> tuple[int, ...]:
-        case = self._model.case
-        if branch is not None:
-            return case.branch_buses(branch)
-        return () if bus is None else (int(case.bus_numbers[bus]),)
 
     def _settle(self, now_ns: int, until_ns: int | None = None) -> Findings | None:
         """End the episode, on the frames up to `until_ns`."""
-        episode, history, live, announced_ns = self._episode, self._open, self.live, self._announced_ns
+        episode, history, live, announced_ns = self._episode, self._history, self.live, self._announced_ns
         assert episode and history and live
         if episode.fault_on and episode.is_certain:
             findings = self._announce(episode)
-            self._episode = self._announced_ns = self._open = self.live = None
+            self._episode = self._announced_ns = self._history = self.live = None
             self._review_ns = now_ns
             return replace(findings, from_ns=min(findings.from_ns, announced_ns or findings.from_ns))
         self._episode = self._announced_ns = history.fault_on_ns = None
         self._catch_up(history, now_ns)
         history.set_aside_bad_channels(live.late)
-        known = history.topologies[0]
-        disturbances = self._identify(episode, history, until_ns or now_ns)
+        known, is_first = history.topologies[0], not history.edges_ns
+        disturbances = identify_episode(episode, history, live, until_ns or now_ns)
         best = history.topologies[0]
+        if is_first and best is not known:
+            self._test_filter(history, episode.start_ns())
+        if fault := next((one for one in disturbances if one.kind == "fault"), None):
+            self._calm_from_ns = fault.t_ns + SWING_NS
         live.forget_emfs()
         live.discard(history.set_aside)
         live.set_network(best.in_service, best.online, best.loads)
@@ -211,78 +205,16 @@ class ResidualDetector:
         )
         if not disturbances:
             return None
-        self._told = history
+        self._reported = history
         return Findings(min(disturbances[0].t_ns, announced_ns or disturbances[0].t_ns), tuple(disturbances))
-
-    def _identify(self, episode: Episode, history: EventHistory, until_ns: int) -> list[Disturbance]:
-        """Bring the history's topologies up to date, and say what changed."""
-        live = self.live
-        assert live
-        (times, stopped_ns), fault = breaker_times(history, episode.onset_ns), episode.fault()
-        if episode.rings:
-            times, stopped_ns = {}, until_ns
-        start_ns, clear_ns = fault or (episode.start_ns(), None)
-        if clear_ns and episode.peak.branch is not None:  # the last end's own current has the cleanest edge
-            ends = [
-                times[k]
-                for k in self._model.branch_channels[episode.peak.branch].tolist()
-                if k in times and history.is_whole(k, times[k])
-            ]
-            if ends and max(ends) > clear_ns - _SAME_EDGE_CYCLES * self._cycle:
-                last = [t_ns for t_ns in ends if t_ns > max(ends) - self._cycle]
-                clear_ns = round(sum(last) // len(last), -3)
-        edges_ns = [*history.edges_ns, start_ns, *times.values(), *([clear_ns] if clear_ns else [])]
-        stepped = [int(live.table.element[k]) for k in live.places if live.table.cause[k] == Cause.BUS]
-        after = history.best_frames(max(*edges_ns, stopped_ns - 1), until_ns, 3, edges_ns)
-        seen = Snapshots(
-            history.best_frames(start_ns, clear_ns, 1, edges_ns) if clear_ns else after[:0],
-            after,
-            live.idle,
-            tuple(stepped) if episode.is_calm and not fault else (),
-        )
-        if not (fault or len(after)):
-            return []
-        known, history.topologies = (
-            history.topologies,
-            identify(self._model, history.before.impedances, history.topologies, seen),
-        )
-        best = history.topologies[0]
-        found = list(switchings(history, times, clear_ns or start_ns, clear_ns))
-        if not (fault or found or (best.previous and (best.loads != best.previous.loads).any())):
-            history.topologies = known
-            return []
-        self._test_filter(history, start_ns)
-        if clear_ns:
-            self._calm_from_ns = start_ns + SWING_NS
-            buses = self._buses_of(best.faulted_branch, best.faulted_bus)
-            found.insert(
-                0, Disturbance("fault", start_ns, buses, clear_ns=clear_ns, depth_pu=episode.depth_pu)
-            )
-            if (line := best.faulted_branch) is not None and not known[0].in_service[line] | best.in_service[
-                line
-            ]:
-                closed = Disturbance(
-                    "branch-close", start_ns, buses, self._model.case.branches[line].circuit, line
-                )
-                found = [closed, *found, replace(closed, kind="branch-open", t_ns=clear_ns)]  # onto the fault
-        edges = {t_ns for each in found for t_ns in (each.t_ns, each.last_ns)} or {start_ns}
-        history.edges_ns = sorted({*history.edges_ns, *edges})
-        history.snapshots.append(seen)
-
-        def in_gap(one: Disturbance) -> bool:
-            return (
-                max(episode.silence_ns(one.t_ns), episode.silence_ns(one.last_ns)) > _GAP_CYCLES * self._cycle
-            )
-
-        return sorted((replace(one, in_gap=in_gap(one)) for one in found), key=lambda one: one.t_ns)
 
     def _test_filter(self, history: EventHistory, start_ns: int) -> None:
         """Only the first edge has a still grid before it to be told from."""
-        if start_ns - history.t_ns[0] < _FIRST_EDGE_NS and not history.edges_ns:
+        if start_ns - history.t_ns[0] < _FIRST_EDGE_NS:
             rows = self._ring.between(
                 start_ns - round(SPAN_S * NS), min(start_ns + 3 * self._cycle, self.now_ns)
             )
-            phasors = history.before.lead_in.steadied(rows, self._model.placement)[1] * history.before.gains
+            phasors = history.before.quiet.steadied(rows, self._model.placement)[1] * history.before.gains
             history.slow_filter |= shows_early(rows.t_ns, phasors, start_ns, self._cycle)
 
     def _review(self, row: int) -> None:
@@ -293,29 +225,32 @@ class ResidualDetector:
             self._review_ns = now_ns if row == first or not live else now_ns + _ARMING_NS
             return
         self._review_ns = now_ns + _REVIEW_NS
-        if self._told and now_ns - self._told.t_ns[0] < 2 * _LONGEST_SWING_NS:
-            self._catch_up(self._told, now_ns - 1)  # before the ring forgets them
-        if live and self._open and live.agitation >= _CALM_PU:  # a swing stands still as it turns round
+        if self._reported and now_ns - self._reported.t_ns[0] < 2 * _LONGEST_SWING_NS:
+            self._catch_up(self._reported, now_ns - 1)  # before the ring forgets them
+        if live and self._history and live.voltage_step >= _CALM_PU:  # a swing stands still as it turns round
             self._swings_until_ns = max(self._swings_until_ns, now_ns + _STILL_FOR_NS)
         if live and not self._is_stale(live, row):
             return
-        self.live, self._open = self._fitted(ring.t_ns.item(row - 1)) or (None if self._open else live), None
+        self.live, self._history = (
+            self._fitted(ring.t_ns.item(row - 1)) or (None if self._history else live),
+            None,
+        )
 
     def _is_stale(self, live: LiveEstimate, row: int) -> bool:
         now_ns = self._ring.t_ns.item(row)
-        age_ns = now_ns - live.before.lead_in.origin_ns
-        if self._open:
+        age_ns = now_ns - live.before.quiet.origin_ns
+        if self._history:
             return (
-                now_ns >= self._swings_until_ns and live.agitation < _CALM_PU
+                now_ns >= self._swings_until_ns and live.voltage_step < _CALM_PU
             ) or age_ns > _LONGEST_SWING_NS
-        has_joined = (np.isnan(live.before.lead_in.phasors) & ~np.isnan(self._ring.phasors[row - 1])).any()
+        has_joined = (np.isnan(live.before.quiet.phasors) & ~np.isnan(self._ring.phasors[row - 1])).any()
         has_crept = bool(live.hypotheses) or live.usual + CHANCE > JUMP * (live.quiet_residual + CHANCE)
         is_due = age_ns > _OLDEST_NS or has_joined or has_crept
         return bool(is_due and age_ns > self._model.buses * NS // _BUSES_A_SECOND)
 
     def _fitted(self, end_ns: int) -> LiveEstimate | None:
         rows = self._ring.between(end_ns - round(SPAN_S * NS), end_ns)
-        earlier = self.live.before if self.live and not self._open else None
+        earlier = self.live.before if self.live and not self._history else None
         try:
             return LiveEstimate(self._model, pre_fault_state(self._model, self.prior, rows, end_ns, earlier))
         except TooLittleData:

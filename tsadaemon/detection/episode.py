@@ -10,8 +10,9 @@ import numpy as np
 from tsadaemon.arrays import Ints
 from tsadaemon.detection import timing
 from tsadaemon.detection.fault_current import FaultCurrent, fault_currents
-from tsadaemon.estimation.hypotheses import CHANCE, Cause
+from tsadaemon.estimation.hypotheses import Cause
 from tsadaemon.estimation.live import LiveEstimate
+from tsadaemon.estimation.stepwise import CHANCE
 
 _SETTLE_CYCLES = 3.1  # after an edge: time for two frames that it does not smear
 _MOST_SETTLE_CYCLES = 5.0  # after a clearing, so that a wavering guess at a hidden place delays no verdict
@@ -40,7 +41,7 @@ class Episode:
         self._t_ns = earlier_ns.tolist()
         self._currents = [(FaultCurrent(), FaultCurrent())] * len(earlier_ns)
         self._anomalies = [0.0] * len(earlier_ns)
-        self._departures = [0.0] * len(earlier_ns)
+        self._deviations = [0.0] * len(earlier_ns)
         self._places: set[int] = set()
         self._settles_ns = self._hidden_settles_ns = onset_ns + round(_SETTLE_CYCLES * cycle_ns)
         self.has_switching = False  # a branch or a machine is suspected, and not only loads
@@ -48,7 +49,7 @@ class Episode:
         self.over_ns: int | None = None  # the first without it again
         self.peak = FaultCurrent()
         self._if_open: list[float] = []  # each frame's J with the faulted branch taken as open
-        self._least_agitation = np.inf  # while the fault is on
+        self._least_voltage_step = np.inf  # while the fault is on
         self.rings = False  # the PMUs' filters are known to be long ones
         self.is_certain = False  # it is a fault even if it never clears
         self.depth_pu, self._with_loads = np.inf, False
@@ -80,7 +81,7 @@ class Episode:
         self._t_ns.append(now_ns)
         self._currents.append(currents)
         self._anomalies.append(float(abs(live.anomalies[0]).sum()))
-        self._departures.append(live.departure)
+        self._deviations.append(live.deviation)
         self._note_places(now_ns)
         self._with_loads &= not firm.is_fault
         if self.first_ns is None:
@@ -119,7 +120,7 @@ class Episode:
         start_ns = timing.time_rise(t_ns, self._fault_sizes(), self.first_ns, self._cycle)
         if self.is_calm and not self.peak.is_measured and self.first_ns < self.onset_ns + 4 * self._cycle:
             # A hidden fault's first frames may be put down to something else, but the voltages sag at once.
-            sag_ns = timing.time_rise(t_ns, np.array(self._departures), self.onset_ns, self._cycle)
+            sag_ns = timing.time_rise(t_ns, np.array(self._deviations), self.onset_ns, self._cycle)
             return sag_ns if sag_ns < start_ns - self._cycle / 4 else start_ns
         return start_ns
 
@@ -145,17 +146,19 @@ class Episode:
         if branch is None or (current.is_measured and not self._was_open):
             return currents
         if_open = self._live.residual_without(branch)
-        has_stepped = current.branch == branch and self._live.agitation > _STEP_GROWTH * self._least_agitation
+        has_stepped = (
+            current.branch == branch and self._live.voltage_step > _STEP_GROWTH * self._least_voltage_step
+        )
         if (self._was_open or has_stepped) and if_open < _FITS_OPEN * np.median(self._if_open or 0.0):
             self._was_open = True
             return FaultCurrent(), FaultCurrent()
         if self.fault_on:
             self._if_open.append(if_open)
-            self._least_agitation = min(self._least_agitation, self._live.agitation)
+            self._least_voltage_step = min(self._least_voltage_step, self._live.voltage_step)
         return currents
 
     def _begins(self, current: FaultCurrent) -> bool:
-        is_drawn = current.is_drawn or (self.is_calm and self._live.departure > _CERTAIN_SAG_PU)
+        is_drawn = current.is_drawn or (self.is_calm and self._live.deviation > _CERTAIN_SAG_PU)
         stands_out = current.pu**2 > _STANDS_OUT * (self.usual + CHANCE) * current.sigma_pu**2
         return is_drawn and current.pu > current.least_pu and (self.is_calm or stands_out)
 
@@ -163,7 +166,7 @@ class Episode:
         """Whether no switching or step in load could look like this."""
         is_large = current.pu * self._live.model.case.base_mva > _CERTAIN_MVA and not self._with_loads
         leaks = current.branch is not None and current.is_measured
-        return self._live.departure > _CERTAIN_SAG_PU or is_large or leaks
+        return self._live.deviation > _CERTAIN_SAG_PU or is_large or leaks
 
     def _is_over(self, current: FaultCurrent) -> bool:
         if (

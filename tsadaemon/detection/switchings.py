@@ -7,8 +7,9 @@ import numpy as np
 from tsadaemon.arrays import Flags, Ints
 from tsadaemon.detection import timing
 from tsadaemon.detection.disturbance import Disturbance, Kind
+from tsadaemon.estimation.breakers import carries_none
 from tsadaemon.estimation.history import EventHistory
-from tsadaemon.estimation.topology import Topology, carries_none
+from tsadaemon.estimation.topology import Topology
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
 

@@ -14,7 +14,7 @@ from tsadaemon.estimation.topology import Topology
 from tsadaemon.estimation.tracking import Network
 
 # A bad channel before the fault has been left out since, and must not condemn the model.
-_MOST_ROW_MISFIT = 50.0
+_MOST_ROW_RESIDUAL = 50.0
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class Explanation:
     topologies: list[Topology]  # the likeliest first
     networks: tuple[Network, Network]  # with everything that was disturbed freed, and as the event leaves it
     load_mix: Floats
-    blur_pu: float  # the worst σ of a terminal voltage during the fault, wherever that may have been
-    misfit: float  # J a frame, of the network before or through the event
-    load_misfit: float  # the same, with the measured loads held to `load_mix`
+    terminal_sigma_pu: float  # the worst of any terminal voltage during the fault, wherever that was
+    residual: float  # J a frame, of the network before or through the event
+    load_residual: float  # the same, with the measured loads held to `load_mix`
 
 
 def explain(
@@ -45,17 +45,22 @@ def explain(
     is_measured = observability(model, ~np.isnan(np.vstack([during, after])).all(axis=0)).loads
     loose = networks(tracking.row_weights(model, state.loads, is_measured))
     tight = frames_on(networks(tracking.row_weights(model, state.loads)))
-    load_mix, misfit = fit_load_mix(model, tight, emfs, best.loads, state.voltage)
-    misfits = [
-        tracking.misfits_of(model.rows, each, frame[None], emfs).sum() for each, frame in frames_on(loose)
+    load_mix, residual = fit_load_mix(model, tight, emfs, best.loads, state.voltage)
+    squares = [
+        tracking.squared_residuals(model.rows, each, frame[None], emfs).sum()
+        for each, frame in frames_on(loose)
     ]
-    standing = float(state.misfits.clip(max=_MOST_ROW_MISFIT).sum() / 2)
-    least = min(misfit, float(sum(misfits)) / max(len(misfits), 1))
-    blur_pu = _blur(model, topologies, loose[0], during)
-    return Explanation(topologies, loose, load_mix, blur_pu, max(least, standing), max(misfit, standing))
+    standing = float(state.squares.clip(max=_MOST_ROW_RESIDUAL).sum() / 2)
+    least = min(residual, float(sum(squares)) / max(len(squares), 1))
+    terminal_sigma_pu = _terminal_sigma(model, topologies, loose[0], during)
+    return Explanation(
+        topologies, loose, load_mix, terminal_sigma_pu, max(least, standing), max(residual, standing)
+    )
 
 
-def _blur(model: MeasurementModel, topologies: list[Topology], during: Network, frames: Phasors) -> float:
+def _terminal_sigma(
+    model: MeasurementModel, topologies: list[Topology], during: Network, frames: Phasors
+) -> float:
     for rival in topologies[1:]:
         if rival.is_rival_of(topologies[0]):
             during = tracking.freed(model, during, *rival.disturbed())

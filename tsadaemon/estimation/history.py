@@ -7,7 +7,8 @@ from tsadaemon.estimation import noise
 from tsadaemon.estimation.measurement_model import MeasurementModel
 from tsadaemon.estimation.pre_fault import PreFaultState
 from tsadaemon.estimation.quality import Quality
-from tsadaemon.estimation.topology import Snapshots, Topology, identify
+from tsadaemon.estimation.topology import EpisodeFrames, Topology
+from tsadaemon.estimation.topology_search import identify
 from tsadaemon.frames.recording import MISSING, NS, Recording
 from tsadaemon.grid.placement import VOLTAGE
 
@@ -24,13 +25,13 @@ class EventHistory:
         self.model, self.before = model, before
         self.cycle_ns = round(NS / model.case.nominal_hz)
         self.topologies = [Topology.of(state) for state in before.states]  # after the last switching
-        self.snapshots: list[Snapshots] = []  # the frames that those were found from, for each episode
+        self.episodes: list[EpisodeFrames] = []  # the frames that those were found from, for each episode
         self.edges_ns: list[int] = []  # each switching, and each fault's start and clearing
         self.fault_on_ns: int | None = None  # the start of a fault that is still on
         self.slow_filter = False  # the edges are smeared far beyond two cycles, as by M-class PMUs
-        self.t_ns = np.array([before.lead_in.origin_ns])
+        self.t_ns = np.array([before.quiet.origin_ns])
         # Calibrated, with NaN where lost or bad.
-        self.phasors: Phasors = (before.lead_in.phasors * before.gains)[None]
+        self.phasors: Phasors = (before.quiet.phasors * before.gains)[None]
         self.set_aside, self._late = np.zeros((2, model.channels), bool)
         self._raw = np.full(model.channels, MISSING, np.complex64)
         self._came, self._bad, self._held = np.zeros((3, model.channels), np.int64)  # counts of frames
@@ -47,7 +48,7 @@ class EventHistory:
             return
         gains = self.before.gains / self.model.placement.base
         phasors = _read(raw, self._raw, gains, self.model.voltage_of, self._came, self._held)
-        phasors *= np.exp(-1j * self.before.lead_in.drift * (t_ns - self.t_ns[0]) / NS)[:, None]
+        phasors *= np.exp(-1j * self.before.quiet.drift * (t_ns - self.t_ns[0]) / NS)[:, None]
         self._bad[bad] += len(t_ns)
         phasors[:, bad] = phasors[:, self.set_aside] = MISSING
         self.t_ns, self.phasors = np.concatenate([self.t_ns, t_ns]), np.concatenate([self.phasors, phasors])
@@ -75,11 +76,11 @@ class EventHistory:
         """Whether a channel lost no frame around an edge."""
         return not np.isnan(self.phasors[abs(self.t_ns - edge_ns) < 2 * self.cycle_ns, channel]).any()
 
-    def if_cleared(self, until_ns: int) -> tuple[list[Topology], Snapshots]:
+    def if_cleared(self, until_ns: int) -> tuple[list[Topology], EpisodeFrames]:
         """What clearing the fault that is still on would leave."""
         assert self.fault_on_ns is not None
         during = self.best_frames(self.fault_on_ns, until_ns, 1, [self.fault_on_ns])
-        seen = Snapshots(during, during[:0], np.zeros(self.model.machines, bool))
+        seen = EpisodeFrames(during, during[:0], np.zeros(self.model.machines, bool))
         return identify(self.model, self.before.impedances, self.topologies, seen), seen
 
     def quality(self) -> Quality:
@@ -97,7 +98,7 @@ class EventHistory:
             (came & (self._held >= self._came - 1) & (self._held > 0), "its values are frozen", "is frozen"),
             (state.bad, "its voltage does not fit the network", "does not fit the network"),
             (
-                came & is_voltage & np.isnan(before.lead_in.phasors),
+                came & is_voltage & np.isnan(before.quiet.phasors),
                 "it sent nothing just before the event",
                 "",
             ),

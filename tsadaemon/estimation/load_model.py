@@ -81,11 +81,13 @@ def fit_load_mix(
     quiet_voltage: Phasors,
 ) -> tuple[Floats, float]:
     """A `LoadMix`, and the J a frame that it leaves."""
-    misfits = sum(tracking.misfits_of(model.rows, network, frame[None], emfs) for network, frame in frames)
-    total, readings = float(np.sum(misfits)), sum(np.isfinite(frame).sum() for _, frame in frames)
+    squares = sum(
+        tracking.squared_residuals(model.rows, network, frame[None], emfs) for network, frame in frames
+    )
+    total, readings = float(np.sum(squares)), sum(np.isfinite(frame).sum() for _, frame in frames)
     if (
         frames
-        and np.asarray(misfits)[model.bus_rows].sum() > _LEAST_GAIN
+        and np.asarray(squares)[model.bus_rows].sum() > _LEAST_GAIN
         and total > _NOISE_PER_READING * readings
     ):
         problem = regression(model, frames, emfs, loads, quiet_voltage, np.zeros(0, np.int64))

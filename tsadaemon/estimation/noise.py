@@ -18,7 +18,7 @@ from tsadaemon.estimation.measurement_model import NO_CURRENT_PU
 CHANNEL_SHARE, CHANNEL_FLOOR_PU = 0.002, 0.002  # about twice a PMU's noise
 _RATIO_ERROR = 0.02  # of instrument transformers and line data together
 LOAD_SHARE, LOAD_FLOOR_PU = 0.02, 0.004
-_MEASURED_LOAD_RESPONSE, _HIDDEN_LOAD_RESPONSE = 0.8, 0.25  # per unit of the voltage's departure
+_MEASURED_LOAD_RESPONSE, _HIDDEN_LOAD_RESPONSE = 0.8, 0.25  # per unit of the voltage's deviation
 EMF_FLOOR_PU, _EMF_RESPONSE = 0.004, 0.3
 _FLUX_MEMORY = 0.75  # a frame: damper windings go on moving for a few cycles after the voltage has
 _CLOSE_PU = 0.01
@@ -65,8 +65,10 @@ def remember(raw: Phasors, previous: Phasors) -> None:
 
 
 @kernel
-def motion(levels: Levels, frame: Phasors, last: Phasors, agitation: float) -> tuple[complex, float, float]:
-    """The voltages' common turn since the `last` frame, the new `agitation`, and their departure.
+def motion(
+    levels: Levels, frame: Phasors, last: Phasors, voltage_step: float
+) -> tuple[complex, float, float]:
+    """The voltages' common turn since the `last` frame, the new `voltage_step`, and their deviation.
 
     The last two are the second largest of any PMU's, so that one bad voltage does not set them.
     """
@@ -88,13 +90,13 @@ def motion(levels: Levels, frame: Phasors, last: Phasors, agitation: float) -> t
             ):
                 if value > largest[k, 1]:
                     largest[k, 0], largest[k, 1] = max(largest[k, 0], value), min(largest[k, 0], value)
-    step, departure = largest[:, int(count > 2)]
-    return turn, min(max(step, _FLUX_MEMORY * agitation), 1.0), min(departure, 1.0)
+    step, deviation = largest[:, int(count > 2)]
+    return turn, min(max(step, _FLUX_MEMORY * voltage_step), 1.0), min(deviation, 1.0)
 
 
 @kernel
 def weigh(
-    levels: Levels, frame: Phasors, agitation: float, departure: float, emf_steps: Floats, weights: Floats
+    levels: Levels, frame: Phasors, voltage_step: float, deviation: float, emf_steps: Floats, weights: Floats
 ) -> None:
     """Fill `weights` with each row's 1 / σ²."""
     channels, buses = len(frame), len(levels.loads)
@@ -104,13 +106,13 @@ def weigh(
         variance = (CHANNEL_SHARE * size) ** 2 + CHANNEL_FLOOR_PU**2 + moved**2
         weights[channel] = 1 / variance if size == size else 0.0
     for bus in range(buses):
-        response, own = _HIDDEN_LOAD_RESPONSE * departure, levels.own_voltage[bus]
+        response, own = _HIDDEN_LOAD_RESPONSE * deviation, levels.own_voltage[bus]
         if levels.load_is_measured[bus]:
             moved = abs(size_of(frame[own]) - levels.sizes[own]) if own >= 0 else np.nan
-            response = _MEASURED_LOAD_RESPONSE * (min(moved, 1.0) if moved == moved else departure)
+            response = _MEASURED_LOAD_RESPONSE * (min(moved, 1.0) if moved == moved else deviation)
         weights[channels + bus] = (
             levels.loads[bus] * (LOAD_SHARE + response) + levels.load_floors[bus]
         ) ** -2
     for machine in range(len(emf_steps)):
-        sigma = levels.emf_floors[machine] + _EMF_RESPONSE * agitation + emf_steps[machine]
+        sigma = levels.emf_floors[machine] + _EMF_RESPONSE * voltage_step + emf_steps[machine]
         weights[channels + buses + machine] = 1 / sigma**2

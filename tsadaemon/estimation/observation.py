@@ -15,7 +15,7 @@ from tsadaemon.estimation.tracking import Tracker
 from tsadaemon.frames.recording import NS
 
 _LAST_FRAMES_S = 0.1
-_CLEARLY_WORSE, _CHANCE_MISFIT = 1.5, 2.0  # one J against another, each with so much added
+_CLEARLY_WORSE, _CHANCE_RESIDUAL = 1.5, 2.0  # one J against another, each with so much added
 _LEAST_SPARE = 5  # readings
 
 
@@ -77,7 +77,7 @@ class Observer:
 
     def _explain(self, until_ns: int) -> Explanation:
         history = self._history
-        topologies, seen = history.topologies, history.snapshots
+        topologies, seen = history.topologies, history.episodes
         if history.fault_on_ns:
             topologies, on = history.if_cleared(until_ns)
             seen = [*seen, on]
@@ -115,7 +115,7 @@ def looks_faulted(history: EventHistory, seen: Observation) -> bool:
     model, frames, best = history.model, seen.phasors[seen.is_last][-2:], seen.topology
     emfs = best.before.emfs(model, history.before.impedances)
     faulted, cleared = (
-        tracking.misfits_of(model.rows, network, frames, emfs).sum() + _CHANCE_MISFIT * len(frames)
+        tracking.squared_residuals(model.rows, network, frames, emfs).sum() + _CHANCE_RESIDUAL * len(frames)
         for network in seen.explanation.networks
     )
-    return bool(cleared > _CLEARLY_WORSE * faulted) and len(history.snapshots[-1].during) > 0
+    return bool(cleared > _CLEARLY_WORSE * faulted) and len(history.episodes[-1].during) > 0

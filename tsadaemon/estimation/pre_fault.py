@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from tsadaemon.arrays import Phasors
-from tsadaemon.estimation.lead_in import LeadIn, lead_in
 from tsadaemon.estimation.measurement_model import MeasurementModel
+from tsadaemon.estimation.quiet_phasors import QuietPhasors, quiet_phasors
 from tsadaemon.estimation.snapshot import Snapshot
 from tsadaemon.estimation.steady import SteadyState, estimate_steady
 from tsadaemon.frames.recording import MISSING, Recording
@@ -24,7 +24,7 @@ class TooLittleData(Exception):
 
 @dataclass(frozen=True)
 class PreFaultState:
-    lead_in: LeadIn
+    quiet: QuietPhasors
     prior: Snapshot
     states: list[SteadyState]  # the likeliest first
     impedances: Phasors  # of the machines' sources
@@ -39,7 +39,7 @@ def pre_fault_state(
     earlier: PreFaultState | None = None,
 ) -> PreFaultState:
     """From the lead-in that ends at `end_ns`. Where no PMU sees the grid, `prior` fills in."""
-    quiet = lead_in(recording, model.placement, end_ns)
+    quiet = quiet_phasors(recording, model.placement, end_ns)
     if np.isnan(quiet.phasors).all():
         raise TooLittleData("no PMU reported just before it")
     states = estimate_steady(

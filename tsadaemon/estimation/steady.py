@@ -17,7 +17,7 @@ from tsadaemon.grid.placement import BRANCH_CURRENT, MACHINE_CURRENT, VOLTAGE
 
 _MEASURED_SIGMA, _SIGMA_FLOOR_PU = 0.0015, 0.001  # of each part of a phasor
 _OUTAGE_COST, _DEAD_CHANNEL_COST = 9.0, 18.0  # −2 ln of the odds that a given line is out, or channel dead
-_OUTLYING, _WORSE = 16.0, 1.2  # a row's misfit of 4 σ; and how much a fit may worsen with noise alone
+_OUTLYING, _WORSE = 16.0, 1.2  # a row's residual of 4 σ; and how much a fit may worsen with noise alone
 _RIVAL_COST, _MOST_RIVALS, _MOST_CANDIDATES, _MOST_UNSEEN_OUTAGES = 14.0, 4, 40, 3
 
 
@@ -32,7 +32,7 @@ class SteadyState:
     offsets_rad: Floats  # by PMU, from the middle clock
     expected: Phasors  # by channel, as a perfect PMU would read
     bad: Flags  # channels that the others contradict
-    misfits: Floats  # by row of the equations, in σ²
+    squares: Floats  # by row of the equations, in σ²
     cost: float  # -2 log of its probability, but for a constant
     unknowns: Floats
 
@@ -61,7 +61,7 @@ def estimate_steady(
     for _ in range(_MOST_UNSEEN_OUTAGES):
         best = found[0]
         found = sorted([*found, *fitter.with_an_unseen_line_switched(best)], key=_cost_of)
-        if found[0] is best or found[0].misfits.max() < _OUTLYING:
+        if found[0] is best or found[0].squares.max() < _OUTLYING:
             break
     return _likeliest(found)
 
@@ -89,11 +89,11 @@ class _Fitter:
         """The `suspect` channels that read nothing are taken to be dead."""
         model, dead, sigmas = self._model, self._is_silent & suspect, self._problem.sigmas.copy()
         sigmas[: model.channels][dead] = np.inf
-        unknowns, misfits, coefficients = start.copy(), np.empty(len(sigmas)), model.coefficients(in_service)
-        cost = steady_fit.fit(self._problem._replace(sigmas=sigmas), coefficients, unknowns, misfits)
+        unknowns, squares, coefficients = start.copy(), np.empty(len(sigmas)), model.coefficients(in_service)
+        cost = steady_fit.fit(self._problem._replace(sigmas=sigmas), coefficients, unknowns, squares)
         cost += _OUTAGE_COST * np.count_nonzero(in_service != self._snapshot.in_service)
         cost += _DEAD_CHANNEL_COST * np.count_nonzero(dead)
-        state = _state(model, self._measured, in_service, self._online, coefficients, unknowns, misfits, cost)
+        state = _state(model, self._measured, in_service, self._online, coefficients, unknowns, squares, cost)
         return replace(state, current=self._shared_out(state))
 
     def _shared_out(self, state: SteadyState) -> Phasors:
@@ -131,7 +131,7 @@ class _Fitter:
         lines = np.concatenate([lines, np.flatnonzero(~state.in_service & ~self._snapshot.in_service)])
         lines = lines[~self.seen[lines]]
         if len(lines) > _MOST_CANDIDATES:
-            strain = state.misfits[model.bus_rows][case.ends[lines]].sum(axis=1)
+            strain = state.squares[model.bus_rows][case.ends[lines]].sum(axis=1)
             lines = lines[np.argsort(-strain)[: min(np.count_nonzero(strain > _OUTLYING), _MOST_CANDIDATES)]]
         ranked = sorted(lines.tolist(), key=lambda line: self._promise(state, line))
         return [self.fit(_switched(state, line), state.unknowns, state.bad) for line in ranked[:_MOST_RIVALS]]
@@ -155,7 +155,7 @@ def _cost_of(state: SteadyState) -> float:
 
 
 def _fits_as_well(state: SteadyState, earlier: SteadyState) -> bool:
-    is_even = state.misfits.max() < max(_OUTLYING, _WORSE * earlier.misfits.max())
+    is_even = state.squares.max() < max(_OUTLYING, _WORSE * earlier.squares.max())
     return bool(is_even and state.cost < _WORSE * earlier.cost)
 
 
@@ -223,7 +223,7 @@ def _state(
     online: Flags,
     coefficients: Phasors,
     unknowns: Floats,
-    misfits: Floats,
+    squares: Floats,
     cost: float,
 ) -> SteadyState:
     count = model.buses + model.machines
@@ -248,7 +248,7 @@ def _state(
         offsets,
         expected,
         bad,
-        misfits,
+        squares,
         cost,
         unknowns,
     )

@@ -71,7 +71,7 @@ def _linearise(problem: Problem, coefficients: Phasors, state: Floats, row: int,
 
 @kernel
 def _step(
-    problem: Problem, coefficients: Phasors, state: Floats, robust: bool, misfits: Floats
+    problem: Problem, coefficients: Phasors, state: Floats, robust: bool, squares: Floats
 ) -> tuple[Floats, float, float]:
     """The change to make to `state`, the cost before it, and the sum of squares that it should remove."""
     rows = problem.rows
@@ -83,12 +83,12 @@ def _step(
     for row in range(len(problem.targets)):
         first, count = rows.first[row], rows.first[row + 1] - rows.first[row]
         real, imag = 1 / problem.sigmas[row, 0] ** 2, 1 / problem.sigmas[row, 1] ** 2
-        misfits[row] = 0
+        squares[row] = 0
         if real:
             residual = _linearise(problem, coefficients, state, row, slopes)
-            misfits[row] = real * residual.real**2 + imag * residual.imag**2
-            cost += _KNEE**2 * np.log1p(misfits[row] / _KNEE**2)
-            trust = 1 / (1 + misfits[row] / _KNEE**2) if robust else 1.0
+            squares[row] = real * residual.real**2 + imag * residual.imag**2
+            cost += _KNEE**2 * np.log1p(squares[row] / _KNEE**2)
+            trust = 1 / (1 + squares[row] / _KNEE**2) if robust else 1.0
             for i in range(count):
                 a, b = trust * real * slopes[i].real, trust * imag * slopes[i].imag
                 change[rows.unknown[first + i], 0] -= a * residual.real + b * residual.imag
@@ -104,14 +104,14 @@ def _step(
 
 
 @kernel
-def fit(problem: Problem, coefficients: Phasors, state: Floats, misfits: Floats) -> float:
-    """Improve `state` in place. Returns the cost; `misfits` gets each row's squared residual over σ²."""
+def fit(problem: Problem, coefficients: Phasors, state: Floats, squares: Floats) -> float:
+    """Improve `state` in place. Returns the cost; `squares` gets each row's squared residual over σ²."""
     offsets = len(state) - 1 - len(problem.tied)
     currents = offsets - 2 * len(problem.regulated)
     cost = 0.0
     for iteration in range(_MOST_ITERATIONS):
         robust = iteration >= _PLAIN_ITERATIONS
-        change, cost, _ = _step(problem, coefficients, state, robust, misfits)
+        change, cost, _ = _step(problem, coefficients, state, robust, squares)
         state += change
         # Currents are large in per unit, so only voltages and angles say when to stop.
         change[currents:offsets] = 0
@@ -123,9 +123,9 @@ def fit(problem: Problem, coefficients: Phasors, state: Floats, misfits: Floats)
 @kernel
 def promise(problem: Problem, coefficients: Phasors, state: Floats) -> float:
     """The sum of squares that one step from `state` should leave: a cheap way to rank networks."""
-    misfits = np.empty(len(problem.targets))
-    removed = _step(problem, coefficients, state, False, misfits)[2]
-    return float(misfits.sum() - removed)
+    squares = np.empty(len(problem.targets))
+    removed = _step(problem, coefficients, state, False, squares)[2]
+    return float(squares.sum() - removed)
 
 
 @kernel

@@ -121,14 +121,14 @@ def residuals(
 
 
 @kernel
-def misfits_of(rows: Rows, network: Network, frames: Phasors, emfs: Phasors) -> Floats:
+def squared_residuals(rows: Rows, network: Network, frames: Phasors, emfs: Phasors) -> Floats:
     """Each row's squared weighted residual, summed over `frames`."""
-    misfits, none = np.zeros(len(network.weights)), np.zeros((0, 0), np.complex128)
+    squares, none = np.zeros(len(network.weights)), np.zeros((0, 0), np.complex128)
     for frame in frames:
         left = residuals(rows, network, frame, emfs, none)[0]
-        for row in range(len(misfits)):
-            misfits[row] += left[row, 0].real ** 2 + left[row, 0].imag ** 2
-    return misfits
+        for row in range(len(squares)):
+            squares[row] += left[row, 0].real ** 2 + left[row, 0].imag ** 2
+    return squares
 
 
 @kernel

@@ -50,12 +50,12 @@ class Fit:
     spread: Floats  # [machine, unknown, unknown], which turns standard normal draws into the posterior's
     controls: Floats  # [machine, controls], probabilities
     sigmas: Floats  # by machine: the prior σ of its parameters
-    misfits: Floats  # by machine: its residual over the noise expected, after the fit
+    residuals: Floats  # by machine: its residual over the noise expected, after the fit
     settings: Floats | float = 0.0  # by error: the inverters' ride-through, on which the rest is fitted
 
     @property
-    def misfit(self) -> float:
-        return float(self.misfits.max())
+    def worst_residual(self) -> float:
+        return float(self.residuals.max())
 
 
 @lru_cache(maxsize=8)
@@ -110,9 +110,9 @@ def fit_machines(machines: Machines, response: Response) -> Fit:
     machines.nudge(*kicks)
     trace = np.concatenate([before[:, :-1], course.play(machines, kick_step)], axis=1)
     products, count = _products(machines, trace, response)
-    mean, spread, sigmas, residuals = _posterior(products, _SIGMAS / _PROBE)
-    misfits = np.sqrt(residuals.clip(0) / (count[:, None] + 2))
-    costs = residuals / (_TEMPER * misfits.min(axis=1, keepdims=True).clip(1) ** 2) + _PENALTIES
+    mean, spread, sigmas, squares = _posterior(products, _SIGMAS / _PROBE)
+    residuals = np.sqrt(squares.clip(0) / (count[:, None] + 2))
+    costs = squares / (_TEMPER * residuals.min(axis=1, keepdims=True).clip(1) ** 2) + _PENALTIES
     odds = (
         np.nan_to_num(np.exp((costs.min(axis=1, keepdims=True) - costs) / 2))
         + np.eye(len(Controls))[0] * 1e-12
@@ -124,7 +124,7 @@ def fit_machines(machines: Machines, response: Response) -> Fit:
         spread * units[:, None],
         odds / odds.sum(axis=1, keepdims=True),
         sigmas * _PROBE,
-        misfits[np.arange(len(odds)), odds.argmax(axis=1)],
+        residuals[np.arange(len(odds)), odds.argmax(axis=1)],
     )
 
 

@@ -31,7 +31,7 @@ class Motors:
     errors: Floats  # the logarithms of the fitted values over `MOTOR`'s
     spread: Floats  # turns standard normal draws into the errors' posterior
     load_mix: Floats  # of the rest of the load
-    misfit: float  # the loads' J a frame
+    residual: float  # the loads' J a frame
     course: Course  # the voltage of every bus
 
 
@@ -74,8 +74,10 @@ def fit_motors(
         left = wanted - shares * drawn[0]
         slopes = np.concatenate([(drawn[1:] - drawn[0]) * (shares / _PROBE), static])
         slopes -= drawn[0] * ((slopes * drawn[0].conj()).real.sum(axis=1) / size)[:, None]
-        columns, misfit = slopes.reshape(len(slopes), -1).view(float), float((abs(left) ** 2).sum())
-        prior = np.r_[_SIGMAS, np.full(len(mix), _ZIP_SIGMA)] ** -2 * max(misfit / max(is_seen.sum(), 1), 1.0)
+        columns, residual = slopes.reshape(len(slopes), -1).view(float), float((abs(left) ** 2).sum())
+        prior = np.r_[_SIGMAS, np.full(len(mix), _ZIP_SIGMA)] ** -2 * max(
+            residual / max(is_seen.sum(), 1), 1.0
+        )
         normal = np.einsum("ik,jk->ij", columns, columns) + np.diag(prior)
         if iteration < _ITERATIONS:
             step = np.linalg.solve(normal, columns @ left.ravel().view(float) - prior * np.r_[errors, mix])
@@ -84,8 +86,8 @@ def fit_motors(
             mix = np.clip(mix + step[len(errors) :], 0, 0.5)
     by_bus = np.zeros(len(loads))
     by_bus[buses] = shares
-    scale = max(misfit / max(is_seen.sum(), 1), 1.0)
+    scale = max(residual / max(is_seen.sum(), 1), 1.0)
     spread = np.linalg.cholesky(np.linalg.inv(normal)[: len(errors), : len(errors)] * scale)
     frames = max(int(np.count_nonzero(is_seen.any(axis=1))), 1)
     static_mix = mix / max(1 - mean_share, 0.2) * (mix > 0.03)
-    return Motors(by_bus, errors, spread, static_mix.clip(0, 0.5), misfit / frames, course)
+    return Motors(by_bus, errors, spread, static_mix.clip(0, 0.5), residual / frames, course)

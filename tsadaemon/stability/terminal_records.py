@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Ints, Phasors
-from tsadaemon.estimation.lead_in import lead_in
+from tsadaemon.estimation.quiet_phasors import quiet_phasors
 from tsadaemon.frames.recording import MISSING, NS, Recording
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE, Placement
@@ -50,7 +50,7 @@ def terminal_records(
     distrusted: Collection[str] = (),
 ) -> TerminalRecords | None:
     """From just before `start_ns`, leaving out the `distrusted` PMUs. None if no plant has a record."""
-    case, quiet = placement.case, lead_in(recording, placement, start_ns - _BEFORE_NS)
+    case, quiet = placement.case, quiet_phasors(recording, placement, start_ns - _BEFORE_NS)
     first, last = recording.t_ns.searchsorted([quiet.origin_ns + NS // 1000, start_ns + _LONGEST_NS])
     rows = recording[first:last]
     if len(rows) < 3:

@@ -13,7 +13,7 @@ from tsadaemon.arrays import Flags, Floats, Phasors
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.data_checks.flow_tests import BranchFit, FlowTests, flow_tests_of
 from tsadaemon.assess.health import Finding
-from tsadaemon.estimation.lead_in import lead_in
+from tsadaemon.estimation.quiet_phasors import quiet_phasors
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.grid.placement import Placement
 from tsadaemon.stream.health import rate_fps
@@ -55,7 +55,7 @@ def median_of(values: Floats) -> float:
 
 def steady_phasors(recent: Recording, placement: Placement) -> Phasors:
     end_ns = max(int(recent.t_ns[0]), int(recent.t_ns[-1]) - _UNSETTLED_NS)
-    return lead_in(recent, placement, end_ns).phasors
+    return quiet_phasors(recent, placement, end_ns).phasors
 
 
 def inspect(recent: Recording, bundle: Bundle | None) -> Inspection:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Phasors
 from tsadaemon.errors import InputError
-from tsadaemon.estimation import lead_in
+from tsadaemon.estimation import quiet_phasors
 from tsadaemon.estimation.measurement_model import MeasurementModel, measurement_model
 from tsadaemon.estimation.observability import observability
 from tsadaemon.estimation.snapshot import Snapshot
@@ -23,7 +23,7 @@ from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.words import listed, name_machines
 
 _BLOCKS = 7
-SPAN_S = _BLOCKS * lead_in.SPAN_S
+SPAN_S = _BLOCKS * quiet_phasors.SPAN_S
 # How far a bus's angle may move against the others within the window: a short one averages nothing out.
 _STILL_DEG, _SWAYING_DEG = 0.5, 4.0
 _STILL_PU = 0.02
@@ -53,7 +53,7 @@ def estimate_point(
     placement: Placement, prior: Snapshot, recent: Recording, earlier: Sequence[SteadyState] = ()
 ) -> Estimate:
     """`recent` is in the placement's layout, with no disturbance. `earlier` saves the search for outages."""
-    model, measured = measurement_model(placement), quiet_phasors(placement, recent)
+    model, measured = measurement_model(placement), still_phasors(placement, recent)
     best, *rivals = states = estimate_steady(model, measured, prior, earlier)
     rivals = [rival for rival in rivals if rival.cost < best.cost + _RIVAL_COST]
     reporting = ~np.isnan(measured)
@@ -66,16 +66,19 @@ def estimate_point(
 
 
 @np.errstate(invalid="ignore")
-def quiet_phasors(placement: Placement, recent: Recording) -> Phasors:
+def still_phasors(placement: Placement, recent: Recording) -> Phasors:
     """By channel, per unit; NaN where the last rows lack it."""
-    block_ns = round(lead_in.SPAN_S * NS)
+    block_ns = round(quiet_phasors.SPAN_S * NS)
     count = min(round(int(np.ptp(recent.t_ns)) / block_ns), _BLOCKS) if len(recent) else 0
     if not count:
         raise NotQuiet("The grid has not been quiet for long enough.")
     # Two blocks that overlap are the least that can show a movement.
     ages_ns = np.arange(count) * block_ns if count > 1 else np.array([0, block_ns // 2])
     blocks = np.array(
-        [lead_in.lead_in(recent, placement, int(recent.t_ns[-1] - age)).phasors for age in ages_ns]
+        [
+            quiet_phasors.quiet_phasors(recent, placement, int(recent.t_ns[-1] - age)).phasors
+            for age in ages_ns
+        ]
     )
     if np.isnan(blocks[0]).all():
         raise NotKnown("No PMU is reporting.")

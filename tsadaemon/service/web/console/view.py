@@ -146,6 +146,6 @@ def _played_back(record: Record, bundle: Bundle) -> tuple[Forecast, Floats] | No
         evidence = evidence_in(bundle, record.recording)
     except TooLittleData:
         return None
-    t_ns = evidence.before.lead_in.origin_ns + (evidence.outlook.times_s * NS).astype(np.int64)
+    t_ns = evidence.before.quiet.origin_ns + (evidence.outlook.times_s * NS).astype(np.int64)
     past = t_ns <= record.recording.t_ns[-1]
-    return Forecast(t_ns[past], np.degrees(evidence.outlook.angles_rad[past])), evidence.sight
+    return Forecast(t_ns[past], np.degrees(evidence.outlook.angles_rad[past])), evidence.observed

@@ -13,7 +13,7 @@ _OUTLYING = 5.0  # times the median distance from the median
 
 
 @dataclass(frozen=True)
-class LeadIn:
+class QuietPhasors:
     origin_ns: int
     drift: float  # radians a second, from the grid's being off its nominal frequency
     phasors: Phasors  # [column], per unit; NaN where nothing came
@@ -27,14 +27,14 @@ class LeadIn:
         return t_s, recording.phasors * (np.exp(-1j * self.drift * t_s)[:, None] / placement.base)
 
 
-def lead_in(recording: Recording, placement: Placement, end_ns: int) -> LeadIn:
+def quiet_phasors(recording: Recording, placement: Placement, end_ns: int) -> QuietPhasors:
     """From the rows in the `SPAN_S` before `end_ns`."""
     first, last = np.searchsorted(recording.t_ns, [end_ns - round(SPAN_S * NS), end_ns], "right")
     quiet = recording[first:last]
     t_s = (quiet.t_ns - end_ns) / NS
     drift = _drift(t_s, quiet.phasors[:, placement.kind == VOLTAGE])
-    _, phasors = LeadIn(end_ns, drift, quiet.phasors[:0]).steadied(quiet, placement)
-    return LeadIn(end_ns, drift, _robust_mean(phasors))
+    _, phasors = QuietPhasors(end_ns, drift, quiet.phasors[:0]).steadied(quiet, placement)
+    return QuietPhasors(end_ns, drift, _robust_mean(phasors))
 
 
 @np.errstate(invalid="ignore")
