@@ -161,7 +161,7 @@ class HazardWatch:
         # The worst of the last second: the warning outlasts the excursion by as much.
         offsets = np.where(off, means_by_time(last.t_ns, last.off_hz, _CLEARS_NS // 5, 6), np.nan)
         span, worst = np.unravel_index(np.nan_to_num(abs(offsets)).argmax(), offsets.shape)
-        hz = _rounded(self._trends.nominal_hz[worst] + offsets[span, worst], 2)
+        hz = _rounded(float(self._trends.nominal_hz[worst] + offsets[span, worst]), 2)
         return self._at(np.flatnonzero(off), "frequency", hz=hz), bool(np.isfinite(offsets[span, worst]))
 
     def _is_confirmed(self, off: Flags, samples: Samples) -> bool:
