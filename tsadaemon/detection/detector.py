@@ -187,7 +187,7 @@ class ResidualDetector:
         known, is_first = history.topologies[0], not history.edges_ns
         disturbances = identify_episode(episode, history, live, until_ns or now_ns)
         best = history.topologies[0]
-        if is_first and best is not known:
+        if is_first and any(one.kind != "load-loss" for one in disturbances):  # a load's step is too faint
             self._test_filter(history, episode.start_ns())
         if fault := next((one for one in disturbances if one.kind == "fault"), None):
             self._calm_from_ns = fault.t_ns + SWING_NS
