@@ -1,4 +1,4 @@
-"""What Mosquitto never does, from a scripted MQTT 5 broker."""
+"""What Mosquitto seldom or never does, from a scripted MQTT 5 broker."""
 
 import asyncio
 import contextlib
@@ -13,6 +13,7 @@ from tsadaemon.service.outputs.base import Unreachable
 
 GOODBYE, TOO_FAST = b"\xe0\x02\x00\x00", b"\xe0\x01\x96"
 GRANTED, NOT_AUTHORISED = b"\x00", b"\x87"
+PING_ANSWER = b"\xd0\x00"
 
 
 @contextlib.asynccontextmanager
@@ -112,6 +113,27 @@ async def test_pings_follow_the_server_keep_alive_and_silence_ends_the_connectio
     async with linked(GRANTED, server_keep_alive=1) as ours:
         await until(lambda: "does not answer pings" in str(ours.problem))
         assert len(sent(ours, mqtt5.PingReqPacket)) >= 3
+
+
+async def test_a_lost_acknowledgement_frees_its_place_and_costs_no_connection(monkeypatch):
+    """Mosquitto drops them when a burst of frames has filled its queue."""
+    monkeypatch.setattr(connection, "OVERTAKEN_AFTER_S", 0.0)
+    async with linked(GRANTED, server_keep_alive=1, receive_max=1) as ours:
+
+        async def answer_a_ping():
+            pings = len(sent(ours, mqtt5.PingReqPacket))
+            await until(lambda: len(sent(ours, mqtt5.PingReqPacket)) > pings)
+            ours.write(PING_ANSWER)
+
+        await until(ours.up.is_set)
+        lost, next_one = ours.publish("t", b"1"), ours.publish("t", b"2")
+        await answer_a_ping()
+        with pytest.raises(Unreachable, match="did not acknowledge it"):
+            await lost
+        await answer_a_ping()  # a broker that is only slow must get to answer the second
+        ours.write(mqtt5.PubAckPacket(sent(ours, mqtt5.PublishPacket)[1].packet_id).write())
+        await next_one
+        assert ours.connections == 1
 
 
 async def test_a_message_that_is_never_acknowledged_ends_the_connection(monkeypatch):

@@ -30,6 +30,7 @@ from tsadaemon.words import in_plain_words
 
 KEEPALIVE_S = 10
 ANSWER_TIMEOUT_S = 60.0
+OVERTAKEN_AFTER_S = 2.0  # an acknowledgement is lost if a ping that left this much later is answered first
 _SILENT_PINGS = 3
 _READ_BYTES = 2**16  # bounds how long one read keeps the event loop from its other work
 _MOST_IN_FLIGHT = 20  # also where the broker states no limit, as in MQTT 3.1.1
@@ -63,6 +64,8 @@ class Connection(asyncio.BufferedProtocol):
         self._writable = asyncio.Event()
         self._writable.set()
         self._silent_pings = 0
+        self._pinged_s = 0.0
+        self._has_given_up = False  # on lost acknowledgements, since the last that came
 
     @property
     def confirms_delivery(self) -> bool:
@@ -196,7 +199,7 @@ class Connection(asyncio.BufferedProtocol):
             case mqtt5.DisconnectPacket() as goodbye:
                 self.abort(f"it gave the reason '{packets.in_words(int(goodbye.reason_code))}'")
             case packets.Acknowledgement(packet_id, codes) if packet_id in self._in_flight:
-                done, _ = self._in_flight.pop(packet_id)
+                (done, _), self._has_given_up = self._in_flight.pop(packet_id), False
                 if cause := _refusal(codes):
                     _fail(done, Refused(f"the broker refused it: {cause}"))
                 elif not done.done():
@@ -205,6 +208,23 @@ class Connection(asyncio.BufferedProtocol):
             case packets.Acknowledgement(packet_id, codes):
                 if (request := self._requests.get(packet_id)) and not request.done():
                     request.set_result(codes)
+            case None:  # the answer to a ping
+                self._give_up_overtaken()
+
+    def _give_up_overtaken(self) -> None:
+        """Mosquitto drops acknowledgements along with frames while its queue to a client is full.
+
+        Their messages fail, so that they are sent again and hold back no others. If that is not answered
+        either, `ANSWER_TIMEOUT_S` ends the connection.
+        """
+        if self._has_given_up or self.unread_bytes() >= _READ_BYTES // 2:  # they may be in the backlog
+            return
+        for packet_id, (done, sent_s) in list(self._in_flight.items()):
+            if sent_s < self._pinged_s - OVERTAKEN_AFTER_S:
+                self._has_given_up = True
+                del self._in_flight[packet_id]
+                _fail(done, BrokerError("the broker did not acknowledge it, and may be overloaded"))
+        self._send_unsent()
 
     def _acknowledge(self, packet_id: int) -> None:
         self._write(mqtt5.PubAckPacket(packet_id))
@@ -267,7 +287,7 @@ class Connection(asyncio.BufferedProtocol):
         elif time.monotonic() - oldest_s > ANSWER_TIMEOUT_S:
             self.abort("it does not acknowledge messages")
         elif not self.ended.done():
-            self._silent_pings += 1
+            self._silent_pings, self._pinged_s = self._silent_pings + 1, time.monotonic()
             self._write(mqtt5.PingReqPacket())
             self._loop.call_later(self._ping_period_s, self._keep_alive)
 
