@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
-_LONGEST_LINE = 1 << 20
+_LONGEST_LINE = 64 << 20  # an event's score takes about a kilobyte for each plant
 _LOOK_EVERY_S = 0.02  # a fault is seen over 100 ms before its verdict
 
 

@@ -9,7 +9,6 @@ import msgspec
 import structlog
 
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.errors import InputError
 from tsadaemon.service.host.background import between_verdicts, end_process, start_module
 from tsadaemon.service.intake.intake import Intake
 from tsadaemon.service.store import changes
@@ -48,7 +47,7 @@ class Scorekeeper:
                 tests, self._wants_tests, self._scored = self._wants_tests, False, (bundle.label, revised_s)
                 try:
                     await self._catch_up(bundle, tests)
-                except (InputError, OSError, msgspec.DecodeError) as error:
+                except Exception as error:  # whatever ails the scorecard, the verdicts go on
                     log.warning("events could not be scored", cause=str(error))
                     await asyncio.sleep(QUIET_S)
 
