@@ -1,13 +1,17 @@
 """`screen` on snapshots, recordings and what-ifs, and with a site's own contingencies."""
 
 import json
+import os
+import shutil
 
 import pytest
 from typer.testing import CliRunner
 
 from tests.assess.sites import fault, shipped
 from tests.stability.points import SNAPSHOTS, frames_at, point_with, times_ms, true_margins
+from tsadaemon.cli.context import settings
 from tsadaemon.cli.main import build_app
+from tsadaemon.cli.screening import study_of
 from tsadaemon.errors import InputError
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.grid.scenarios import named_fault
@@ -68,6 +72,18 @@ def test_a_recording_gives_the_margins_of_its_last_quiet_moment(tmp_path):
         screen("--from", tmp_path / "swing.csv")
 
 
+def test_an_old_snapshot_does_not_stand_in_for_a_recording(tmp_path, capsys):
+    write_csv(tmp_path / "quiet.csv", [frames_at(point_with())])
+    os.utime(shutil.copy(SNAPSHOTS / "heavy.raw", tmp_path), (0, 0))
+    (tmp_path / "site.toml").write_text("snapshot = 'heavy.raw'")
+    for recording, said in (
+        (None, "Using the snapshot"),
+        (tmp_path / "quiet.csv", "Not trusting the snapshot"),
+    ):
+        study_of(None, None, settings(tmp_path / "site.toml"), recording, None)
+        assert said in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -101,7 +117,7 @@ def test_a_site_adds_double_circuits_stuck_breakers_and_times_of_its_own(site):
         name = "Both circuits"
         fault = "4-14"
         position = 0.25
-        open = ["4-5"]
+        open = "4-5"
 
         [[contingency]]
         fault = "17-16"

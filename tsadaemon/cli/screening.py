@@ -23,7 +23,7 @@ from tsadaemon.grid.redispatch import what_if
 from tsadaemon.grid.scenarios import own_point
 from tsadaemon.grid.screening import Criticality, screen, table
 from tsadaemon.service.config import Config
-from tsadaemon.service.model import site_of
+from tsadaemon.service.model import as_trusted, site_of
 from tsadaemon.stability.margins import report
 from tsadaemon.stability.margins.message import Margin
 from tsadaemon.stability.margins.operating_point import Estimate
@@ -62,23 +62,23 @@ def study_of(
         case = chosen_grid(grid, simplify, None, None).case
         return Study(case, Estimate(own_point(case)), site)
     bundle = require_bundle(config)
-    case = bundle.case
-    if bundle.snapshot:
-        age_s = time.time() - (bundle.snapshot.written_s or 0.0)
+    if recording:  # as in the daemon, an old snapshot does not stand in for what no PMU sees
+        bundle = as_trusted(bundle, config)
+    case, snapshot = bundle.case, bundle.snapshot
+    if snapshot:
+        age_s = time.time() - (snapshot.written_s or 0.0)
+        use = "Not trusting" if snapshot.is_old else "Using"
         print(
-            f"Using the snapshot {config.snapshot}, written {age_s / 60:,.0f} minutes ago.", file=sys.stderr
+            f"{use} the snapshot {config.snapshot}, written {age_s / 60:,.0f} minutes ago.", file=sys.stderr
         )
     if recording:
         from tsadaemon.assess.quiet_moment import last_quiet_estimate
         from tsadaemon.formats.recordings import read_recording
 
-        estimate, t_ns = last_quiet_estimate(
-            bundle, read_recording(recording, config.channel_map), str(recording)
-        )
+        chunks = read_recording(recording, config.channel_map)
+        estimate, t_ns = last_quiet_estimate(bundle, chunks, str(recording))
         return Study(case, estimate, site, iso_time(t_ns))
-    return Study(
-        case, Estimate(point_of(case, bundle.snapshot) if bundle.snapshot else own_point(case)), site
-    )
+    return Study(case, Estimate(point_of(case, snapshot) if snapshot else own_point(case)), site)
 
 
 def show_lines(study: Study, scheduler: str | None, as_json: bool) -> None:

@@ -1,6 +1,7 @@
 """The bundle, the snapshot and the contingencies that a configuration names."""
 
 import math
+import time
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -52,6 +53,15 @@ def with_snapshot(bundle: "Bundle", raw: Path) -> "Bundle":
     except (InputError, OSError) as error:
         raise InputError(f"snapshot: {error}") from None
     return replace(bundle, case=placement.case, placement=placement, snapshot=snapshot, trained=bundle)
+
+
+def as_trusted(bundle: "Bundle", config: Config) -> "Bundle":
+    """With its snapshot marked as old or not. It is the same object if that has not changed."""
+    if not (snapshot := bundle.snapshot):
+        return bundle
+    # A file from the future would otherwise be trusted for as long as its date is wrong.
+    is_old = abs(time.time() - (snapshot.written_s or 0.0)) > config.snapshot_max_age_s
+    return bundle if is_old == snapshot.is_old else replace(bundle, snapshot=replace(snapshot, is_old=is_old))
 
 
 def site_of(config: Config, bundle: "Bundle | None") -> "Site":

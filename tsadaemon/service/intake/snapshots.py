@@ -1,8 +1,6 @@
 """Follows the state estimator's file: takes up each new one, and stops trusting one that has grown old."""
 
 import asyncio
-import time
-from dataclasses import replace
 from pathlib import Path
 
 import structlog
@@ -10,9 +8,8 @@ import structlog
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.monitor import warm_up
 from tsadaemon.errors import InputError
-from tsadaemon.service.config import Config
 from tsadaemon.service.intake.intake import Intake
-from tsadaemon.service.model import with_snapshot
+from tsadaemon.service.model import as_trusted, with_snapshot
 
 LOOK_EVERY_S = 1.0
 _Version = tuple[float, int, int]  # a file's time, inode and size
@@ -70,15 +67,6 @@ class SnapshotWatch:
         self._failure = None
         log.info("took up a snapshot", file=str(path), networks_fit=new.networks_fit)
         return new
-
-
-def as_trusted(bundle: Bundle, config: Config) -> Bundle:
-    """With its snapshot marked as old or not. It is the same object if that has not changed."""
-    if not (snapshot := bundle.snapshot):
-        return bundle
-    # A file from the future would otherwise be trusted for as long as its date is wrong.
-    is_old = abs(time.time() - (snapshot.written_s or 0.0)) > config.snapshot_max_age_s
-    return bundle if is_old == snapshot.is_old else replace(bundle, snapshot=replace(snapshot, is_old=is_old))
 
 
 def _version(path: Path) -> _Version | None:

@@ -10,8 +10,7 @@ from tsadaemon.formats.decoder import Decoder
 from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon.grid.pmu import with_errors
 from tsadaemon.service.config import Config
-from tsadaemon.service.intake.snapshots import as_trusted
-from tsadaemon.service.model import open_bundle
+from tsadaemon.service.model import as_trusted, open_bundle
 
 _INSTANTS, _RATE_FPS = 12, 30
 

@@ -57,7 +57,7 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
-    contingency: Annotated[tuple[object, ...], msgspec.Meta(max_length=10_000)] = ()
+    contingency: Annotated[tuple[dict[str, object], ...], msgspec.Meta(max_length=10_000)] = ()
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,8 @@ def read_entries(path: Path) -> tuple[Entry, ...]:
     try:
         for table in msgspec.convert(read_toml(path, "list of contingencies", _MOST_MIB), _File).contingency:
             where = f"contingency {len(entries) + 1}"
-            entries.append(msgspec.convert(table, Entry))
+            lists = {key: [table[key]] for key in ("open", "trip") if isinstance(table.get(key), str | int)}
+            entries.append(msgspec.convert(table | lists, Entry))
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {where}: {str(error).replace('`$.', '`')}") from None
     if not entries:  # as a failed export leaves it
