@@ -4,6 +4,7 @@ Each way of searching is a generator. It yields the faults that it wants simulat
 reads the results from its `Search`. `run_searches` simulates the faults of many searches in one batch.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -60,12 +61,15 @@ class Search:
 
     def note(self, trial: Trial, spread_deg: float, slip_s: float, ahead: Flags) -> None:
         position, duration_ms = trial
-        failed = spread_deg != spread_deg
-        if not failed and slip_s != slip_s:
+        failed = math.isnan(spread_deg)
+        if not failed and math.isnan(slip_s):
             if self.slips_ms == NEVER and spread_deg > max(self.held.values(), default=0.0):
                 self.position = position
             self.held[trial] = spread_deg
-        elif (duration_ms, slip_s := 1e9 if failed else slip_s) < (self.slips_ms, self._slip_s):
+            return
+        # Of faults that last as long, the worst slips soonest. A run that failed ranks after any real slip.
+        slip_s = 1e9 if failed else slip_s
+        if (duration_ms, slip_s) < (self.slips_ms, self._slip_s):
             self.slips_ms, self._slip_s, self.position = duration_ms, slip_s, position
             self.ahead, self.failed = None if failed else ahead, failed
 

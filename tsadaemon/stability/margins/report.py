@@ -17,10 +17,9 @@ from tsadaemon.stability.margins.site import Site
 from tsadaemon.words import listed
 
 MOST_GUARDED = 50  # the worst contingencies, which advice must leave holding
-_NEAR_A_RIVAL = 16  # branches
-_RIVAL_SHORT_MS = (
-    5  # an outage that no PMU shows is unlikely, so it counts only if it fails by more than this
-)
+_NEAR_A_RIVAL = 16  # how many branches are screened around an outage that is in doubt
+# An outage that no PMU shows is unlikely, so it counts only if a contingency then fails by more than this.
+_RIVAL_SHORT_MS = 5
 
 
 def margins_at(

@@ -27,7 +27,8 @@ _SLOWER_ROUND = 7  # times that period
 _TOO_OLD_S = 900.0
 # The work of one step, in contingencies times buses.
 _TIMED_WORK, _JUDGED_WORK, _ADVISED_WORK = 32_000, 256_000, 2_000
-_RESCANS = 2  # a step; following a time could miss a shorter fault that has begun to slip
+# Searches from nothing, in each step: following a known time could miss a shorter fault that now slips.
+_RESCANS = 2
 _NEAR_HOPS = 2
 _MOVED = 0.05  # of a machine's rating
 _ESTIMATE_ERROR_MS = 1  # advice spares this much more, so that it holds on the true grid too
@@ -43,7 +44,8 @@ class _Item:
     scanned_s: float = -np.inf
     is_void: bool = True  # never screened, or not since a change that concerns it
     back_off: list[BackOff] = field(default_factory=list)
-    advised: tuple[float, int] = (-np.inf, 0)  # when, and at which `slips_ms`
+    advised_s: float = -np.inf
+    advised_slips_ms: int = 0  # the search's, at that time
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -120,7 +122,7 @@ class Tracker:
             for item in self._items:
                 ahead = item.search.ahead if item.search else None
                 if is_near[item.contingency.buses(case)].any() or (ahead is not None and ahead[moved].any()):
-                    item.is_void, item.advised = True, (-np.inf, 0)
+                    item.is_void, item.advised_s = True, -np.inf
 
     def _worst(self) -> list[_Item]:
         if len(self._items) <= WORST:
@@ -162,9 +164,9 @@ class Tracker:
         """Advice is worked out again when its contingency's time has moved, or it has grown old."""
         due = []
         for item in self._items:
-            at_s, slips_ms = item.advised
+            at_s, slips_ms = item.advised_s, item.advised_slips_ms
             if is_blind or not item.search or item.is_void or not report.is_insecure(item.search):
-                item.back_off, item.advised = [], (-np.inf, 0)
+                item.back_off, item.advised_s = [], -np.inf
             elif at_s == -np.inf or abs(item.search.slips_ms - slips_ms) >= _ADVICE_MOVES_MS:
                 if at_s == -np.inf or item.search.slips_ms < slips_ms:  # it may no longer be enough
                     item.back_off = []
@@ -176,8 +178,10 @@ class Tracker:
         pick_up = pick_up_shares(self._case, point.online[0], self._site.pick_up_units(self._case))
         adviser = Adviser(self._case, point, pick_up, SPARE_MS + _ESTIMATE_ERROR_MS)
         others = report.guarded([item.search for item in self._items if item.search])
-        for _, item, search in sorted(due, key=lambda each: each[0])[: max(_ADVISED_WORK // self._buses, 1)]:
-            item.back_off, item.advised = adviser.back_off(search, others), (now_s, search.slips_ms)
+        oldest_first = sorted(due, key=lambda each: each[0])
+        for _, item, search in oldest_first[: max(_ADVISED_WORK // self._buses, 1)]:
+            item.back_off = adviser.back_off(search, others)
+            item.advised_s, item.advised_slips_ms = now_s, search.slips_ms
 
     def _doubt(self, screened: int, now_s: float) -> str | None:
         if screened < len(self._items):
