@@ -1,8 +1,10 @@
 """The live margins, from frames on a real broker to the retained message. Each test is a timeline."""
 
+import contextlib
 import os
 import shutil
 import signal
+import sqlite3
 import threading
 import time
 from itertools import groupby
@@ -12,10 +14,12 @@ import pytest
 
 from tests.assess.sites import shipped
 from tests.brokers import needs_mosquitto, wait_until
-from tests.service.receivers import Receiver
+from tests.console.playing import Playing, fault_that_stays_on
+from tests.service.receivers import Receiver, message
 from tests.service.streams import RATE_FPS, LiveStream
 from tests.stability.points import SNAPSHOTS, point_with, times_ms, true_margins
 from tsadaemon.assess.message import time_ns
+from tsadaemon.detection.hazard import Hazard
 from tsadaemon.estimation.snapshot import point_of
 from tsadaemon.formats import msgpack
 from tsadaemon.frames.recording import NS, Recording
@@ -25,6 +29,7 @@ from tsadaemon.grid.simulator import simulate
 from tsadaemon.service.intake import snapshots
 from tsadaemon.service.margins import service
 from tsadaemon.service.model import with_snapshot
+from tsadaemon.service.store.margins import Point, add_point
 
 TOPIC = "tsa/margins"
 
@@ -140,6 +145,48 @@ def test_after_an_event_they_are_found_anew_and_without_sight_or_data_they_are_u
         stream.frames = Played(runs.phasors[0, -1:], frozen=[26, 28, 29, 38])
         next_margins(heard, "unknown", "cannot see the output of machine 38")
     assert next_margins(heard, "unknown", "No ")["contingencies"] == []
+
+
+def test_neither_trouble_with_the_rotors_nor_an_error_reads_as_secure(
+    broker, run_daemon, listen, monkeypatch
+):
+    heard, daemon = listen(TOPIC), run_daemon(broker.url)
+    margins, stream = daemon.daemon.margins, LiveStream(heard)
+    stream.frames = resting(point_with("38=800"))
+    with stream:
+        for event, said in [
+            (message(), "instability"),
+            (message(verdict="stable", hazards=[Hazard("drift", [38])]), "drift"),
+        ]:
+            next_margins(heard, "secure")
+            daemon.loop.call_soon_threadsafe(margins.observe, event)
+            for _ in range(3):  # the screenings that follow do not lift it
+                next_margins(heard, "unknown", said)
+            daemon.loop.call_soon_threadsafe(margins.observe, message(outcome="held"))
+        next_margins(heard, "secure")
+        monkeypatch.setattr(service, "Job", None)
+        next_margins(heard, "unknown", "TypeError")
+        assert "TypeError" in daemon.problem("margins")
+
+
+def test_a_fault_that_stays_on_is_named(broker, run_daemon, listen):
+    heard = listen(TOPIC)
+    run_daemon(broker.url)
+    with Playing(heard, fault_that_stays_on(7.0)):
+        heard.wait_for(TOPIC, lambda margins: margins["reason"] == "A fault is on.")
+    assert changes(heard.on(TOPIC)) == ["unknown"]
+
+
+def test_a_webhook_that_a_killed_daemon_left_at_secure_hears_unknown(broker, run_daemon, cleanup):
+    hook = cleanup.enter_context(Receiver())
+    config = f"[[webhooks]]\nurl = '{hook.url}'\nsend = 'margins'"
+    first = run_daemon(broker.url, config, bundle="none")
+    first.stop()
+    with contextlib.closing(sqlite3.connect(first.state_dir / "events.db")) as database, database:
+        add_point(database, Point(time.time(), "secure", None, None, None), 1)
+    assert hook.accepted == []
+    run_daemon(broker.url, config, bundle="none")
+    assert wait_until(lambda: hook.accepted)[0]["state"] == "unknown"
 
 
 def test_a_new_snapshot_is_taken_up_and_an_old_one_distrusted(broker, run_daemon, listen, tmp_path):

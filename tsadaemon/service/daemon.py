@@ -55,7 +55,7 @@ class Daemon:
         self.store = Writer(config.state_dir, config.store)
         self.intake.live.ids.load(self.history)
         self.outbox = Outbox(self.store, outputs)
-        publisher = Publisher(config, self.intake.test_link, self.store)
+        publisher = Publisher(config, self.intake.test_link, self.store, self.history.last_margins_state())
         publisher.use(config, outputs)
         self.margins = MarginsService(
             self.intake, publisher, site_of(config, bundle), lambda: self.status.health

@@ -36,7 +36,9 @@ log = structlog.get_logger()
 
 
 class Publisher:
-    def __init__(self, config: Config, link: Link, store: Writer) -> None:
+    def __init__(self, config: Config, link: Link, store: Writer, last_state: str) -> None:
+        """`last_state` is the last run's. If that was killed, its webhooks have yet to hear `unknown`."""
+        self._last_state = last_state
         self._instance, self._link, self._store = config.instance, link, store
         self._topic = Topics(config.prefix).margins(config.instance)
         self._latest = Margins(instance=config.instance, state="unknown", reason="The daemon is starting.")
@@ -60,10 +62,13 @@ class Publisher:
         previous, self._hooks = self._hooks, {}
         for output in outputs:
             if isinstance(output, Webhook) and output.settings.send == "margins":
-                hook = previous.pop(output.name) if output.name in previous else _Hook(output)
+                hook = (
+                    previous.pop(output.name) if output.name in previous else _Hook(output, self._last_state)
+                )
                 self._hooks[output.name], hook.webhook = hook, output
         for hook in previous.values():
             hook.close()
+        self._last_state = "unknown"  # for a webhook that a reload adds
 
     def publish(self, margins: Margins, valid_s: int | None) -> asyncio.Future[None]:
         """With no `valid_s` the message stands until the next."""
@@ -129,11 +134,11 @@ class Publisher:
 class _Hook:
     """Sends one webhook its changes of state, in order, until it takes them."""
 
-    def __init__(self, webhook: Webhook) -> None:
+    def __init__(self, webhook: Webhook, last_heard: str) -> None:
         self.webhook = webhook
         self.problem: str | None = None
         self.sending: asyncio.Task[None] | None = None
-        self._state = "unknown"
+        self._state = last_heard
         self._waiting: deque[bytes] = deque(maxlen=_MOST_WAITING)
         self._log = Throttle("delivery failed")
 

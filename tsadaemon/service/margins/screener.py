@@ -23,7 +23,7 @@ class Screener:
         self._nice = 0
 
     async def ask(self, bundle: Bundle, site: Site, nice: int, job: Job) -> Answer:
-        """After a failure or a cancellation, the next job starts another process."""
+        """After a failure or a cancellation, `close` it: the next job then starts another process."""
         if nice != self._nice:  # a priority can only be lowered
             await self.close()
         try:
@@ -31,7 +31,6 @@ class Screener:
             async with asyncio.timeout(LONGEST_JOB_S):
                 return await self._exchange(process, bundle, site, job)
         except (OSError, asyncio.IncompleteReadError) as error:
-            await self.close()
             cause = "it has ended" if isinstance(error, EOFError | ConnectionError) else str(error)
             raise ScreenerFailed(cause or "it does not answer") from None
 

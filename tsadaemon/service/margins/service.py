@@ -41,7 +41,7 @@ class MarginsService:
         self._intake, self._health = intake, health
         self._steadying = Steadying()
         self._disturbed_ns, self._is_disturbed = 0, False  # the last switching; and whether it is unscreened
-        self._is_faulted = False
+        self._event: EventMessage | None = None  # the last revision of the one that is open
         self._renew_s = self._stands_until_s = -math.inf
         self._failures = 0
         self._failure: str | None = None
@@ -56,15 +56,13 @@ class MarginsService:
 
     def observe(self, message: EventMessage) -> None:
         """A switching on the live grid voids the margins, and any screening under way."""
-        when, faults = (
-            message.last_switching_time,
-            [one for one in message.disturbances if one.kind == "fault"],
-        )
-        self._is_faulted = message.outcome is None and any(one.clear_time is None for one in faults)
+        self._event, when = None if message.outcome else message, message.last_switching_time
         if when and message.disturbances and time_ns(when) != self._disturbed_ns:
             self._disturbed_ns, self._is_disturbed = time_ns(when), True
             if self.current.state != "unknown":
                 asyncio.get_running_loop().call_soon(self._say_unknown, "The grid has just been disturbed.")
+        elif self.current.state == "secure" and (trouble := _rotor_trouble(self._event)):
+            asyncio.get_running_loop().call_soon(self._say_unknown, trouble)
 
     async def run(self) -> None:
         try:
@@ -94,11 +92,23 @@ class MarginsService:
         while True:
             began_s = time.monotonic()
             if not self._obstacle() and not self._intake.live.pipeline.verdict_due:
-                await self._screen(began_s)
+                try:
+                    await self._screen(began_s)
+                except Exception as error:  # whatever ails the margins, the verdicts go on
+                    await self._fail(str(error) if isinstance(error, ScreenerFailed) else repr(error))
             elif not self._intake.config.margins.enabled:
+                self._failure = None
                 await self.screener.close()
             period_s = PERIOD_S / 4 if self.current.state == "unknown" and self._is_disturbed else PERIOD_S
             await asyncio.sleep(max(began_s + period_s - time.monotonic(), PERIOD_S / 50))
+
+    async def _fail(self, cause: str) -> None:
+        self._failures += 1
+        self._failure = f"The margins' screening process failed: {cause}."
+        self._log.warn(cause=cause)
+        self._say_unknown(self._failure)
+        await self.screener.close()
+        await asyncio.sleep(backoff.delay_s(self._failures, PERIOD_S, 60))
 
     def _obstacle(self) -> str | None:
         """Why the live data gives no margins, whatever the screening might find."""
@@ -112,7 +122,9 @@ class MarginsService:
             return health.reason
         if intake.live.pipeline.slipping:
             return "A machine has slipped."
-        if self._is_faulted:
+        if self._event and any(
+            one.kind == "fault" and not one.clear_time for one in self._event.disturbances
+        ):
             return "A fault is on."
         if abs(time.time_ns() - health.newest_ns) > _OLDEST_DATA_S * NS:
             return "The data is stale, or its clock or this host's is wrong."
@@ -132,15 +144,7 @@ class MarginsService:
         is_frozen = np.array([pmu in frozen for pmu in layout.pmus])[layout.pmu_of]
         phasors = np.where(is_frozen, np.complex64(MISSING), recent.in_layout(layout).phasors)
         job = Job(recent.t_ns.copy(), phasors, iso_time(recent.t_ns[-1]), self._is_disturbed)
-        try:
-            answer = await self.screener.ask(bundle, site, intake.config.margins.nice, job)
-        except ScreenerFailed as error:
-            self._failures += 1
-            self._failure = f"The margins' screening process failed: {error}."
-            self._log.warn(cause=str(error))
-            self._say_unknown(self._failure)
-            await asyncio.sleep(backoff.delay_s(self._failures, PERIOD_S, 60))
-            return
+        answer = await self.screener.ask(bundle, site, intake.config.margins.nice, job)
         self._failures, self._failure = 0, None
         last_step_s, self.step_s = self.step_s, time.monotonic() - began_s
         if disturbed_ns == self._disturbed_ns and site is self.site and not self._obstacle():
@@ -154,6 +158,8 @@ class MarginsService:
             self._say_unknown("The screening is not keeping up.")
             return
         margins = self._steadying.steadied(answer.margins, answer.is_doubt, now_s)
+        if margins.state == "secure" and (trouble := _rotor_trouble(self._event)):
+            margins = msgspec.structs.replace(margins, state="unknown", reason=trouble)
         self._renew_s = self._stands_until_s = until_s - PERIOD_S / 2
         self._publish(msgspec.structs.replace(margins, test=test), math.ceil(until_s - now_s))
 
@@ -164,3 +170,13 @@ class MarginsService:
     def _publish(self, margins: Margins, valid_s: int) -> None:
         aged = msgspec.structs.replace(margins, snapshot_age_s=self._intake.snapshot_age_s)
         self.publisher.publish(aged, valid_s)
+
+
+def _rotor_trouble(event: EventMessage | None) -> str | None:
+    """The screening starts from rest, and a slow drift or a small lasting swing can pass for that."""
+    if event is None:
+        return None
+    if event.verdict == "unstable":
+        return "A warning of instability stands."
+    kinds = (one.kind for one in event.hazards if one.kind in ("drift", "island", "oscillation"))
+    return next((f"The grid is not at rest: the hazard '{kind}' stands." for kind in kinds), None)

@@ -130,6 +130,14 @@ class History:
         with self._cursor("SELECT 1") as cursor:
             return points_between(cursor.connection, from_s, to_s) if cursor else []
 
+    def last_margins_state(self) -> str:
+        with contextlib.suppress(
+            StoreError
+        ):  # a store of 0.1.0 has no such table, and the writer reports damage
+            for (state,) in self._rows("SELECT state FROM margins ORDER BY seq DESC LIMIT 1", ()):
+                return str(state)
+        return "unknown"
+
     def _found_lines(self, as_json: bool, text: str) -> Iterator[bytes]:
         wanted = wanted_by(text)
         columns = "message" if as_json else f"summary, {_whole(True)}"

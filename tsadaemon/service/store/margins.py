@@ -3,6 +3,7 @@
 import sqlite3
 from typing import NamedTuple
 
+from tsadaemon.service.store.database import has_table
 from tsadaemon.service.store.retention import store_time_s
 
 MOST_POINTS = 1000
@@ -29,7 +30,7 @@ def add_point(database: sqlite3.Connection, point: Point, max_age_days: float) -
 
 def points_between(database: sqlite3.Connection, from_s: float, to_s: float) -> list[Point]:
     """Oldest first. Past `MOST_POINTS`, the worst of each equal slice of time stands for the slice."""
-    if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'margins'").fetchone():
+    if not has_table(database, "margins"):
         return []
     span = {"from": from_s, "to": to_s, "slice": (to_s - from_s) / MOST_POINTS}
     within = "FROM margins WHERE time_s >= :from AND time_s < :to"

@@ -136,9 +136,8 @@ def _require_fit(model: MeasurementModel, prior: Snapshot, state: SteadyState, r
     stray[model.case.ends[contradicted[model.case.ends].all(axis=1)]] = True
     if stray.any():
         buses = listed(model.case.bus_numbers[stray].tolist())
-        raise NotKnown(
-            f"The flows at bus {buses} do not fit the grid's model, whose topology may be out of date."
-        )
+        causes = "its topology may be out of date, or a fault may be on"
+        raise NotKnown(f"The flows at bus {buses} do not fit the grid's model: {causes}.")
 
 
 def _point(model: MeasurementModel, state: SteadyState) -> Scenarios:
