@@ -1,6 +1,7 @@
 """A real Dask cluster on loopback."""
 
 import contextlib
+import os
 import signal
 
 import pytest
@@ -17,7 +18,7 @@ def losing_a_worker(folder):
         def kill_midway(_):
             done.append(True)
             if len(done) == 3:
-                victim.kill()
+                os.kill(victim.pid, signal.SIGKILL)
 
         yield cluster.scheduler_address, kill_midway
         assert victim.exitcode == -signal.SIGKILL

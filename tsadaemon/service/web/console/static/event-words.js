@@ -42,12 +42,13 @@ export function sentence(one) {
   return `${[capital(phrase(one)), ...details.filter(Boolean)].join(", ")}.`;
 }
 
-/** The line that clears a fault goes without saying. */
+/** The line that clears a fault goes without saying, and so does the one that closes onto it. */
 export function title({ disturbances, hazards, measured_slip_s }) {
   const clears = (one, k) =>
     one.kind === "branch-open" &&
     `${disturbances.slice(0, k).findLast(({ kind }) => kind === "fault")?.buses}` === `${one.buses}`;
-  const told = disturbances.filter((one, k) => !clears(one, k)).map(phrase);
+  const closesOnto = (one, k) => one.kind === "branch-close" && disturbances[k + 1]?.t_s === one.t_s;
+  const told = disturbances.filter((one, k) => !clears(one, k) && !closesOnto(one, k)).map(phrase);
   const phrases = told.map((text, k) => (text === told[k - 1] ? "again" : text));
   const more = phrases.length > MOST_TOLD ? `, and ${phrases.length - MOST_TOLD} more` : "";
   if (phrases.length) return capital(phrases.slice(0, MOST_TOLD).join(", then ")) + more;
