@@ -7,9 +7,6 @@ export const clock = (iso) => iso.slice(11, 19);
 export const moment = (iso) => (iso ? `${day(iso)} ${iso.slice(11, 23)}` : NONE);
 export const startOf = (event) => event.disturbances?.[0]?.time ?? event.fault_time ?? event.slip_time ?? event.as_of;
 
-const toMs = (iso) => Date.parse(`${iso.slice(0, 19)}Z`) + 1e3 * Number(iso.slice(19, -1));
-export const secondsBetween = (from, to) => (from && to ? (toMs(to) - toMs(from)) / 1e3 : null);
-
 export const amount = (value, digits, unit) => (value == null ? NONE : `${value.toFixed(digits)}${unit}`);
 export const duration = (seconds) =>
   seconds == null || Math.abs(seconds) >= 1 ? amount(seconds, 2, " s") : amount(seconds * 1e3, 0, " ms");
