@@ -1,8 +1,10 @@
 """The scorecard of stored events: from the daemon, in the console, on the command line and on paper."""
 
+import contextlib
 import gzip
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import msgspec
@@ -76,6 +78,9 @@ def test_a_first_release_database_is_scored_as_it_is(tmp_path):
     assert (tmp_path / "events.db").read_bytes() == stored
     with pytest.raises(InputError, match="needs a bundle"):
         scorecard(tmp_path, "--bundle", "none")
+    with contextlib.closing(sqlite3.connect(tmp_path / "events.db")) as database, database:
+        database.execute("UPDATE recordings SET arrays = substr(arrays, 1, 100)")
+    assert "1 event tested no plant: it failed" in scorecard(tmp_path)
 
 
 @pytest.mark.parametrize(

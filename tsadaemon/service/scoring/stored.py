@@ -9,9 +9,8 @@ import structlog
 
 from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.assess.message import EventMessage
-from tsadaemon.errors import InputError
 from tsadaemon.grading.event_score import EventScore, score_event
-from tsadaemon.service.store.history import History
+from tsadaemon.service.store.history import History, StoreError
 
 read_score = msgspec.json.Decoder(EventScore).decode
 
@@ -21,10 +20,12 @@ def score_stored(history: History, bundle: Bundle, event_id: str, replay: bool =
     if not (event := history.event(event_id)):
         return None
     revisions = msgspec.convert(event["revisions"], list[EventMessage])
-    recording, _ = history.recording(event_id) or (None, False)
     try:
+        recording, _ = history.recording(event_id) or (None, False)
         return score_event(bundle, revisions, recording, history.forecasts(event_id), replay)
-    except (ArithmeticError, InputError, ValueError) as error:  # one event must not cost the scorecard
+    except StoreError:  # it may pass, so it is not kept as the event's score
+        raise
+    except Exception as error:  # one event must not cost the scorecard
         structlog.wrap_logger(structlog.PrintLogger(sys.stderr)).exception("scoring failed", id=event_id)
         return msgspec.structs.replace(
             score_event(bundle, revisions, None, {}), skipped=f"it failed: {error}"
