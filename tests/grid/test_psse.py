@@ -254,3 +254,7 @@ def test_a_record_that_has_lost_its_last_line_ends_where_the_next_starts(read):
     case = read(dyr=converter + "901 'GENCLS' 1 5.0 1.0 /")
     assert [machine.devices[0].values[-5:] for machine in case.machines] == [(5, 1), (0.02, 0, 0, 0, 0)]
     assert case.notes == ("REGCA1, 1 record: the values from KHV on are missing, and taken as zero",)
+
+
+def test_a_line_copied_from_the_console_is_found(case39):
+    assert case39.find_branch("29\N{EN DASH}28") == case39.find_branch("28-29")

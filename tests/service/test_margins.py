@@ -251,3 +251,13 @@ def test_frames_from_the_past_are_stale(broker, run_daemon, listen):
         if any("stale" in message["reason"] for message in heard.on(TOPIC)):
             break
     assert (changes(heard.on(TOPIC)), "stale" in heard.on(TOPIC)[-1]["reason"]) == (["unknown"], True)
+
+
+def test_a_replays_margins_are_marked_and_reach_no_metric(broker, run_daemon, listen):
+    heard, daemon = listen(TOPIC), run_daemon(broker.url, "[margins]\nclearing_ms = 150")
+    stream = LiveStream(heard)
+    for frame in (frame for frames in stream.frames for frame in frames):
+        frame.test = True
+    with stream:
+        assert next_margins(heard, "insecure")["test"]
+        assert 'tsa_margins_state{state="unknown"} 1' in daemon.get("/metrics")[1]

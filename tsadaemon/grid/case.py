@@ -221,7 +221,7 @@ class Case:
 
     def find_branch(self, name: str) -> int:
         """The branch that `branch_name` calls so, with the buses in either order."""
-        buses, _, circuit = name.partition(":")
+        buses, _, circuit = name.replace("\N{EN DASH}", "-").partition(":")  # as the console prints it
         try:
             a, b = (self.bus_index(int(number)) for number in buses.split("-"))
         except ValueError:

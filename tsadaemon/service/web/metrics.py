@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from tsadaemon.assess.message import EventMessage, Severity, Verdict
 from tsadaemon.service.daemon import Daemon
-from tsadaemon.stability.margins.message import State
+from tsadaemon.stability.margins.message import Margins, State
 
 _MOST_MARGINS = 10
 
@@ -88,6 +88,8 @@ class Metrics(Collector):
     def _margins(self) -> Iterator[Metric]:
         service = self._daemon.margins
         margins, is_on = service.current, bool(self._daemon.bundle and self._daemon.config.margins.enabled)
+        if margins.test:  # a replay says nothing of the grid, and must page nobody
+            margins = Margins(state="unknown", reason="")
         states = {state: state == margins.state for state in get_args(State) if is_on}
         yield _gauges("margins_state", "1 for the current state", "state", states)
         rows = [row for row in margins.contingencies if not row.splits_grid]
