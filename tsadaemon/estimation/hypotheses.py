@@ -38,7 +38,7 @@ _MACHINE_CHANNEL_PENALTY = 1.0  # more than another channel's
 _UNMOVED_PENALTY = 2.0  # of a PMU that still reads what it read before: late or frozen
 _STOPPED_CREDIT = 6.0  # for a machine whose measured current has vanished
 _MOST_BAD, _MOST_UNMOVED = 0.25, 0.5  # of the PMUs: beyond that it is the model that is wrong
-_MOST_BUSES, _SEEDS = 64, 8  # a search covers this many buses, around this many of the largest residuals
+MOST_BUSES, _SEEDS = 64, 8  # a search covers this many buses, around this many of the largest residuals
 
 
 class Table(NamedTuple):
@@ -113,7 +113,7 @@ def best_explanation(
     problem = stepwise.Problem(
         _sensitivity(model.rows, *system, searched),
         residuals[searched],
-        float(squares.sum()),
+        float(squares[searched].sum()),  # errors elsewhere in a large grid must not drown these
         table.first,
         places.clip(0),
         scales,
@@ -129,14 +129,14 @@ def best_explanation(
 
 def _rows_to_search(model: MeasurementModel, table: Table, squares: Floats, previous: list[int]) -> Ints:
     """All of a small grid's. Of a large one, those near the largest residuals and the hypotheses so far."""
-    if model.buses <= _MOST_BUSES:
+    if model.buses <= MOST_BUSES:
         return np.arange(len(squares))
     bus_of = np.concatenate([model.placement.bus, np.arange(model.buses), model.case.machine_buses])
     held = [row for k in previous for row in table.rows[table.first[k] : table.first[k + 1]].flat if row >= 0]
     worst = np.argsort(-np.bincount(bus_of, squares))[:_SEEDS]
     near = list(dict.fromkeys([*bus_of[held].tolist(), *worst.tolist()]))
     for bus in near:
-        if len(near) >= _MOST_BUSES:
+        if len(near) >= MOST_BUSES:
             break
         near += {far for far, _ in model.case.links[bus]}.difference(near)
     return np.flatnonzero(np.isin(bus_of, near))

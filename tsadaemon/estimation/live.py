@@ -10,7 +10,7 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Ints, Phasors
 from tsadaemon.estimation import frame_fit, noise, tracking
-from tsadaemon.estimation.hypotheses import Cause, best_explanation, table_of
+from tsadaemon.estimation.hypotheses import MOST_BUSES, Cause, best_explanation, table_of
 from tsadaemon.estimation.measurement_model import NO_CURRENT_PU, MeasurementModel
 from tsadaemon.estimation.observability import observability
 from tsadaemon.estimation.pre_fault import PreFaultState
@@ -23,6 +23,7 @@ _ANY_EMF_PU = 0.5  # the σ of an EMF that has no rotor behind it
 _IDLE_SHARE = 0.04  # a unit that gives so little of its current has tripped
 _OPEN_SHARE = 0.01  # the same, where the current is measured
 _UNMOVED_SIGMAS, _PLAINLY_MOVED_PU = 3.0, 0.03  # a PMU stands still, while other voltages have moved
+_MOST_SEARCHES = 8  # in one frame of a large grid
 _RETESTED_FRAMES = 2  # an edge is smeared over as many
 _LIVE_PU = 0.5
 
@@ -192,30 +193,37 @@ class LiveEstimate:
         )
 
     def explain(self, raw: Phasors) -> None:
-        """Choose the hypotheses anew for this frame, and estimate it under them."""
-        previous, frame = self.hypotheses, self._frame
+        """Choose the hypotheses anew for this frame, and estimate it under them.
+
+        One search covers only a part of a large grid. So the PMUs found late stay out, and it is repeated
+        while it finds more of them.
+        """
+        previous, is_large = self.hypotheses, self.model.buses > MOST_BUSES
+        of_pmus = np.flatnonzero(self.table.cause == Cause.PMU)
+        for _ in range(_MOST_SEARCHES if is_large else 1):
+            late = self.late.copy()
+            has_jumped = self._search(raw, of_pmus[late & is_large].tolist())
+            if not has_jumped or np.array_equal(late, self.late):
+                break
+        if set(of_pmus[~self.late].tolist()).intersection(self.hypotheses).difference(previous):
+            self._retests = _RETESTED_FRAMES + 1
+
+    def _search(self, raw: Phasors, settled: list[int]) -> bool:
+        """With the `settled` hypotheses taken as true. Returns whether J is still too high."""
+        previous, frame = [k for k in self.hypotheses if k not in settled], self._frame
         # A switching lets the EMFs move fast. If none is found, they must not have: it may lie behind one.
         for is_switching in (True, False):
-            self._apply([])
+            self._apply(settled)
             self.estimate(raw, is_switching)
             system, unmoved = (self._coefficients, frame.weights, frame.factors), self._unmoved()
-            self._apply(
-                best_explanation(
-                    self.model, system, frame.residuals, unmoved | self.late, self._stopped(), previous
-                )
-            )
-            if not self.estimate(raw) or self.places:
+            suspects = (unmoved | self.late, self._stopped(), previous)
+            self._apply(settled + best_explanation(self.model, system, frame.residuals, *suspects))
+            if not (has_jumped := self.estimate(raw)) or self.places:
                 break
         bad = np.zeros(len(unmoved), bool)
         bad[[self.table.element[k] for k in self.hypotheses if self.table.cause[k] == Cause.PMU]] = True
         self.late |= bad & unmoved & (self.deviation > _PLAINLY_MOVED_PU)
-        blamed = {
-            k
-            for k in self.hypotheses
-            if self.table.cause[k] == Cause.PMU and not self.late[self.table.element[k]]
-        }
-        if blamed.difference(previous):
-            self._retests = _RETESTED_FRAMES + 1
+        return has_jumped
 
     def _stopped(self) -> Flags:
         """By machine: its measured current is what an open breaker leaves."""

@@ -18,7 +18,7 @@ _MOST_ALONE = 4  # of several places, so many are also tried as the only one
 class Problem(NamedTuple):
     sensitivity: Phasors  # of the rows searched
     residuals: Phasors
-    total: float  # J, of all rows
+    total: float  # their J
     first: Ints  # by hypothesis, of its directions
     places: Ints  # [direction, 2], among the rows searched
     scales: Floats  # [direction, 2]
