@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.grid.small_case import DYR, RATINGS, VERSIONS, adding, imbalance, raw_text
 from tsadaemon.errors import InputError
 from tsadaemon.grid.placement import Placement
+from tsadaemon.grid.scenarios import named_fault
 
 
 def assert_is_the_small_case(case):
@@ -258,3 +259,4 @@ def test_a_record_that_has_lost_its_last_line_ends_where_the_next_starts(read):
 
 def test_a_line_copied_from_the_console_is_found(case39):
     assert case39.find_branch("29\N{EN DASH}28") == case39.find_branch("28-29")
+    assert named_fault(case39, "29\N{EN DASH}28", 0.1, position=0.25).position == 0.75

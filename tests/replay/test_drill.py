@@ -160,6 +160,7 @@ def test_a_position_runs_from_the_bus_named_first(tmp_path):
 
     bundle = load_bundle()
     assert (deepest_bus("3-4"), deepest_bus("4-3")) == ("BUS3", "BUS4")
+    assert deepest_bus("4\N{EN DASH}3") == "BUS4"
 
 
 def test_the_example_is_the_standard_drill(tsa_replay):

@@ -14,9 +14,10 @@ from tsadaemon.cli.main import build_app
 from tsadaemon.cli.screening import study_of
 from tsadaemon.errors import InputError
 from tsadaemon.formats.tables.writer import write_csv
-from tsadaemon.grid.scenarios import named_fault
+from tsadaemon.grid.scenarios import named_fault, own_point
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.grid.switching import open_line
+from tsadaemon.stability.margins.site import Entry, Site
 
 
 def screen(*arguments):
@@ -108,6 +109,14 @@ def test_a_cluster_gives_the_same(tmp_path):
         assert rows("--dispatch", "38=900", "--scheduler", cluster.scheduler_address) == rows(
             "--dispatch", "38=900"
         )
+
+
+def test_a_contingency_may_be_copied_from_the_console(case39):
+    def listed(fault):
+        entry = Entry(name="Stuck", fault=fault, position=0.25, stuck_at=16, clearing_ms=260)
+        return Site(entries=(entry,)).contingencies(case39, own_point(case39), branches=())
+
+    assert listed("17\N{EN DASH}16") == listed("17-16") != listed("16-17")
 
 
 def test_a_site_adds_double_circuits_stuck_breakers_and_times_of_its_own(site):

@@ -221,11 +221,8 @@ class Case:
 
     def find_branch(self, name: str) -> int:
         """The branch that `branch_name` calls so, with the buses in either order."""
-        buses, _, circuit = name.replace("\N{EN DASH}", "-").partition(":")  # as the console prints it
-        try:
-            a, b = (self.bus_index(int(number)) for number in buses.split("-"))
-        except ValueError:
-            raise InputError(f"{name!r} is not a line: write two bus numbers, like 7-8 or 7-8:2") from None
+        buses, circuit = buses_named(name), name.partition(":")[2]
+        a, b = map(self.bus_index, buses)
         between = self.circuits_between(a, b)
         if circuit or not between:
             between += [k for k, ends in self.former_ends.items() if {*ends} == {a, b}]
@@ -235,4 +232,13 @@ class Case:
         if between:
             choices = ", ".join(self.branch_name(k) for k in between)
             raise InputError(f"{name} {'is ambiguous' if found else 'does not exist'}: choose from {choices}")
-        raise InputError(f"no branch of {self.name} joins buses {buses.replace('-', ' and ')}")
+        raise InputError(f"no branch of {self.name} joins buses {buses[0]} and {buses[1]}")
+
+
+def buses_named(branch_name: str) -> tuple[int, int]:
+    """The numbers in `A-B` or `A-B:circuit`, in that order. The console prints an en dash."""
+    try:
+        a, b = map(int, branch_name.partition(":")[0].replace("\N{EN DASH}", "-").split("-"))
+    except ValueError:
+        raise InputError(f"{branch_name!r} is not a line: write two bus numbers, like 7-8 or 7-8:2") from None
+    return a, b

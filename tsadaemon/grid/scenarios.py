@@ -9,7 +9,7 @@ import numpy as np
 
 from tsadaemon.arrays import Array, Flags, Floats, Ints, Phasors
 from tsadaemon.errors import InputError
-from tsadaemon.grid.case import Case
+from tsadaemon.grid.case import Case, buses_named
 from tsadaemon.grid.commitment import committed
 from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.graph import islands, losable_lines
@@ -137,7 +137,7 @@ def named_fault(
         raise InputError(f"a fault's position is from 0 to 1 of the line's length, not {position}")
     if not 0 < duration_s <= 5:
         raise InputError(f"a fault's duration is in seconds, above 0 and up to 5, not {duration_s}")
-    from_start = int(name.split("-")[0]) == case.branch_buses(branch)[0]
+    from_start = buses_named(name)[0] == case.branch_buses(branch)[0]
     return line_fault(case, branch, duration_s, position if from_start else 1 - position, x_fault)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tsadaemon.errors import InputError
 from tsadaemon.frames.degrade import Degradation
 from tsadaemon.grading.conditions import Condition
-from tsadaemon.grid.case import Case
+from tsadaemon.grid.case import Case, buses_named
 from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.loads import parse_load_mix
 from tsadaemon.grid.scenarios import Ranges, Scenarios
@@ -66,7 +66,7 @@ def condition_of(
     if sequence == "never-clears":
         raise InputError("a drill grades the verdict after the last switching, so its faults must clear")
     # `position` runs from the bus that is named first.
-    named = [int(str(name).split("-")[0]) for name in listed(settings.get("line", []))]
+    named = [buses_named(str(name))[0] for name in listed(settings.get("line", []))]
     backwards = case.bus_numbers[case.ends[lines, 0]] != named
 
     def rework(case: Case, s: Scenarios, rng: np.random.Generator) -> Scenarios:

@@ -10,7 +10,7 @@ import msgspec
 
 from tsadaemon.errors import InputError
 from tsadaemon.files import read_toml
-from tsadaemon.grid.case import Case
+from tsadaemon.grid.case import Case, buses_named
 from tsadaemon.grid.contingencies import (
     ALONG_A_LINE,
     AT_THE_ENDS,
@@ -118,7 +118,7 @@ class Site:
             return Contingency(
                 name, "line" if is_line else "transformer", clearing_ms, branch, positions, (branch,)
             )
-        named = [int(bus) for bus in entry.fault.partition(":")[0].split("-")]
+        named = buses_named(entry.fault)
         # A split busbar gives one end another number, so the end that has kept its own tells the direction.
         is_reversed = named[0] == ends[1] or named[1] == ends[0]
         if entry.position is not None:
