@@ -18,11 +18,16 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
 
 
-def name_machines(buses: list[int]) -> str:
-    if len(buses) > MOST_NAMED:
-        return f"machines {listed(buses, MOST_NAMED)}"
-    *others, last = map(str, buses)
-    return f"machines {', '.join(others)} and {last}" if others else f"machine {last}"
+def joined(names: Sequence[object], most: int = MOST_NAMED) -> str:
+    """`a, b and c`, or `a, b and 7 more`."""
+    if len(names) > most:
+        return listed(names, most)
+    *others, last = map(str, names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def name_machines(buses: list[int], noun: str = "machine") -> str:
+    return f"{noun}{'s' * (len(buses) > 1)} {joined(buses)}"
 
 
 def in_plain_words(error: BaseException) -> str:

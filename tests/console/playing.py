@@ -1,15 +1,10 @@
 """Simulated grids as live streams, for tests that need the daemon's own judgement behind the page."""
 
-import itertools
-import threading
-import time
-
 import numpy as np
 
-from tests.service.streams import FAULT_S, RATE_FPS, fault
+from tests.service.streams import FAULT_S, RATE_FPS, LiveStream, fault
 from tsadaemon.cli.commands.demo.player import following_on
-from tsadaemon.formats import msgpack
-from tsadaemon.frames.recording import NS, Recording
+from tsadaemon.frames.recording import Recording
 from tsadaemon.grid import pmu
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.psse import shipped_case
@@ -49,30 +44,8 @@ def held(recording, seconds=1.0):
     return rows
 
 
-class Playing:
+class Playing(LiveStream):
     """Sends a recording at once, dated to end now, and then holds its last instant in real time."""
 
     def __init__(self, listener, recording):
-        self.muted = False
-        self._listener, self._past = listener, list(msgpack.frames_of(recording))
-        self._loop = list(msgpack.frames_of(held(recording)))
-        self._stop, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
-
-    def _run(self):
-        first = time.time_ns() * RATE_FPS // NS - len(self._past)
-        for row, frames in enumerate(itertools.chain(self._past, itertools.cycle(self._loop)), first):
-            t_ns = row * NS // RATE_FPS
-            if self._stop.wait((t_ns - time.time_ns()) / NS):
-                return
-            for frame in frames:
-                frame.t = t_ns
-            if not self.muted:
-                self._listener.publish("tsa/frames/pdc", msgpack.encode(frames))
-
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, *error):
-        self._stop.set()
-        self._thread.join()
+        super().__init__(listener, past=recording, looped=held(recording))

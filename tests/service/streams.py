@@ -4,6 +4,7 @@ import itertools
 import json
 import threading
 import time
+from collections import deque
 from dataclasses import replace
 from functools import cache
 
@@ -118,26 +119,30 @@ def substance(message):
 
 
 class LiveStream:
-    """Quiet frames in real time, with the host's time on them, from a thread."""
+    """Quiet frames in real time, with the host's time on them, from a thread.
 
-    def __init__(self, listener, topic="tsa/frames/pdc"):
-        self.instants = 0
+    A `past` recording is first sent at once, dated to end now. `looped` takes the quiet frames' place.
+    """
+
+    def __init__(self, listener, topic="tsa/frames/pdc", past=None, looped=None):
+        self.instants, self.muted = 0, False
         self._listener, self._topic = listener, topic
-        self.frames = list(msgpack.frames_of(quiet()))
+        self._past = deque(msgpack.frames_of(past) if past else ())
+        self.frames = list(msgpack.frames_of(looped or quiet()))
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def _run(self):
-        start_ns = time.time_ns() // NS * NS
-        for row in itertools.count((time.time_ns() - start_ns) * RATE_FPS // NS):
-            t_ns = start_ns + row * NS // RATE_FPS
+        for row in itertools.count(time.time_ns() * RATE_FPS // NS - len(self._past)):
+            t_ns = row * NS // RATE_FPS
             if self._stop.wait((t_ns - time.time_ns()) / NS):
                 return
-            frames = self.frames[row % len(self.frames)]
+            frames = self._past.popleft() if self._past else self.frames[row % len(self.frames)]
             for frame in frames:
                 frame.t = t_ns
-            self._listener.publish(self._topic, msgpack.encode(frames))
-            self.instants += 1
+            if not self.muted:
+                self._listener.publish(self._topic, msgpack.encode(frames))
+                self.instants += 1
 
     def __enter__(self):
         self._thread.start()

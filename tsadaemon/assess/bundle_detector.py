@@ -72,7 +72,7 @@ class EventAssessor:
         self._detector, self._bundle = detector, detector.bundle
         self._assessor: Assessor | None = None
 
-    def prepare(self, recording: Recording, disturbances: Sequence[Disturbance]) -> None:
+    def prepare(self, recording: Recording) -> None:
         if history := self._detector.history():
             self._for(history).prepare(int(recording.t_ns[-1]))
 

@@ -76,10 +76,8 @@ class EventAnalysis:
             raise TooLittleData("almost no frames came during and after it")
         is_first = seen.t_s[-1] - seen.edges_s[-1] < _FIRST_LOOK_WINDOWS * self._window_s
         _, fit, motors, runs = self._ahead_of(seen) if is_first else self._fitted(seen)
-        course, is_hurried = (
-            course_of(self._dynamics, seen),
-            is_first and self.history.model.buses > _LARGE_BUSES,
-        )
+        course = course_of(self._dynamics, seen)
+        is_hurried = is_first and self.history.model.buses > _LARGE_BUSES
         if not (is_hurried and (outlook := runs.look_ahead(course, seen.t_s[-1] + _FIRST_SWING_S)).is_clear):
             outlook = runs.look_ahead(course, end_s)
         if not outlook.peak_rad < _ABSURD_RAD:
@@ -138,7 +136,7 @@ class EventAnalysis:
             1 / model.case.nominal_hz,
             self._dynamics.step_s,
         )
-        motors = fit_motors(model.case, course, explanation.topologies[0].loads, currents, is_seen)
+        motors = fit_motors(model.case, course, seen.topology.loads, currents, is_seen)
         return motors if motors and motors.shares.any() and motors.residual < unexplained / 2 else None
 
 

@@ -41,18 +41,15 @@ def poor_fit(case: Case, evidence: Evidence) -> str:
     residuals = evidence.fit.residuals
     # A plant's neighbours inherit a little of its error.
     if buses := case.buses_of(residuals > max(POOR_MACHINE_RESIDUAL, residuals.max() / 10)):
-        plants = name_machines(buses).replace("machine", "plant")
+        plants = name_machines(buses, "plant")
         return f"{plants} did not behave as {'their models say' if len(buses) > 1 else 'its model says'}"
     return "the grid's model fits these measurements poorly"
 
 
 def why_undecided(case: Case, evidence: Evidence) -> str:
     """Where nothing is wrong with the data or the fit, what leaves the outcome open."""
-    outlook, fit, (best, *rivals) = (
-        evidence.outlook,
-        evidence.fit,
-        evidence.observation.explanation.topologies,
-    )
+    outlook, fit, explanation = evidence.outlook, evidence.fit, evidence.observation.explanation
+    best, *rivals = explanation.topologies
     if len(set(outlook.ladder[abs(LADDER) < _CLOSE])) > 1:
         return "the swing is too close to the limit to call"
     if evidence.motors:
@@ -66,6 +63,6 @@ def why_undecided(case: Case, evidence: Evidence) -> str:
     if buses := case.buses_of(fit.sigmas > _WRONG_FILE):
         who = "the machines" if len(buses) > MOST_NAMED else name_machines(buses)
         return f"the parameters of {who} seem to differ from the files"
-    if (best.loads != best.before.loads).any() or evidence.observation.explanation.load_mix.any():
+    if (best.loads != best.before.loads).any() or explanation.load_mix.any():
         return "it depends on how the loads follow their voltage"
     return "the swing is too close to the limit to call"

@@ -7,7 +7,7 @@ from tsadaemon.detection.disturbance import Disturbance
 from tsadaemon.detection.hazard import Hazard
 from tsadaemon.detection.out_of_step import PoleSlip
 from tsadaemon.grid.case import Case
-from tsadaemon.words import MOST_NAMED, listed, name_machines
+from tsadaemon.words import joined, name_machines
 
 _MOST_TOLD = 3  # disturbances in one sentence
 _MOST_WITH_NAMES = 3  # buses in one list; a longer one is easier to read as numbers
@@ -69,7 +69,7 @@ def hazards_ended(hazards: Sequence[Hazard]) -> str:
         "drift": "the drift",
     }
     verb = "have" if len(hazards) > 1 else "has"
-    return f"{_joined([names[hazard.kind] for hazard in hazards]).capitalize()} {verb} ended."
+    return f"{joined([names[hazard.kind] for hazard in hazards]).capitalize()} {verb} ended."
 
 
 def slip_sentence(
@@ -106,7 +106,7 @@ def aftermath(disturbances: Sequence[Disturbance], case: Case | None = None) -> 
             mw = sum(each.mw or 0 for each in disturbances if each.kind == one.kind)
             lost["load"] = f"{mw:.0f} MW of load"
     if names := list(lost.values()):
-        return f"after the loss of {_joined(names, _MOST_TOLD)}"
+        return f"after the loss of {joined(names, _MOST_TOLD)}"
     if closed:
         return f"after the {closed[-1]}"
     faults = [one for one in disturbances if one.kind == "fault"]
@@ -131,11 +131,5 @@ def _branch_name(one: Disturbance, case: Case | None) -> str:
 
 def _place(hazard: Hazard) -> str:
     names = [str(name) for name in hazard.buses or hazard.pmus]
-    text = _joined(names)
+    text = joined(names)
     return f"bus{'es' * (len(names) > 1)} {text}" if hazard.buses else text
-
-
-def _joined(names: Sequence[str], most: int = MOST_NAMED) -> str:
-    if len(names) > most:
-        return listed(names, most)
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]

@@ -66,7 +66,8 @@ def switchings(
         return clear_ns if clear_ns and abs(t_ns - clear_ns) < history.cycle_ns / 4 else t_ns
 
     changed = np.flatnonzero(now.in_service != was.in_service).tolist()
-    cut_off = _cut_off_alone(case, now) & ~_cut_off_alone(case, was) if changed else now.online & False
+    was_cut_off = _cut_off_alone(case, was)
+    cut_off = _cut_off_alone(case, now) & ~was_cut_off if changed else now.online & False
     last_ns = unseen_ns
     for branch in sorted(changed, key=lambda branch: branch != now.faulted_branch):
         ends = state.voltage[case.ends[branch]]
@@ -79,7 +80,7 @@ def switchings(
         yield Disturbance(
             kind, t_ns, case.branch_buses(branch), case.branches[branch].circuit, branch, mw=carried
         )
-    for machine in np.flatnonzero(was.online & (~now.online | cut_off) & ~_cut_off_alone(case, was)).tolist():
+    for machine in np.flatnonzero(was.online & (~now.online | cut_off) & ~was_cut_off).tolist():
         bus = case.machine_buses[machine]
         mw = (state.voltage[bus] * state.current[machine].conj()).real * case.base_mva
         channels = np.flatnonzero((placement.kind == MACHINE_CURRENT) & (placement.element == machine))

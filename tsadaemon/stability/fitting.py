@@ -59,13 +59,6 @@ class Fit:
 
 
 @lru_cache(maxsize=8)
-def error_slots(dynamics: Dynamics) -> tuple[Ints, Ints]:
-    """For each of the dynamics' errors, its machine and its place among that machine's."""
-    machines = np.array([machine for machine, _ in dynamics.error_names])
-    return machines, np.arange(len(machines)) - np.searchsorted(machines, machines)
-
-
-@lru_cache(maxsize=8)
 def control_errors(dynamics: Dynamics) -> Floats:
     """[controls, error]: the parameter errors that stand for each state of every machine's controls."""
     case = dynamics.case
@@ -82,7 +75,7 @@ def started(dynamics: Dynamics, state: SteadyState, errors: Floats) -> Machines:
 
 def probes(dynamics: Dynamics, state: SteadyState, settings: Floats | float = 0.0) -> Machines:
     """As filed, with each parameter changed in turn, twice for the kicks, and with the other controls."""
-    _, slots = error_slots(dynamics)
+    _, slots = dynamics.error_slots
     changed = _PROBE * (np.arange(slots.max() + 2 + len(_KICKS))[:, None] == slots + 1)
     return started(dynamics, state, settings + np.vstack([changed, control_errors(dynamics)[1:]]))
 

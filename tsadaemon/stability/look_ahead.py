@@ -22,7 +22,7 @@ from tsadaemon.grid.loads import MOTOR, start_loads
 from tsadaemon.grid.network import factorise
 from tsadaemon.grid.simulator import Swings, for_stepping, swing
 from tsadaemon.grid.switching import SWITCHING
-from tsadaemon.stability.fitting import Fit, control_errors, error_slots, started
+from tsadaemon.stability.fitting import Fit, control_errors, started
 from tsadaemon.stability.motors import Motors
 from tsadaemon.stability.playback import Course
 from tsadaemon.stability.response import Response
@@ -142,7 +142,7 @@ def _at_last_switching(
     widening = np.where(fit.sigmas > np.median(fit.sigmas), 1.0, _WIDENING)
     unknowns = fit.mean[np.arange(count), controls]
     unknowns[len(LADDER) :] += widening[:, None] * np.moveaxis(fit.spread @ _normal(count, width), -1, 0)
-    owners, slots = error_slots(dynamics)
+    owners, slots = dynamics.error_slots
     errors = (
         unknowns[:, owners, slots] + control_errors(dynamics)[controls[:, owners], np.arange(len(owners))]
     )

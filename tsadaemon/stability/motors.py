@@ -75,9 +75,8 @@ def fit_motors(
         slopes = np.concatenate([(drawn[1:] - drawn[0]) * (shares / _PROBE), static])
         slopes -= drawn[0] * ((slopes * drawn[0].conj()).real.sum(axis=1) / size)[:, None]
         columns, residual = slopes.reshape(len(slopes), -1).view(float), float((abs(left) ** 2).sum())
-        prior = np.r_[_SIGMAS, np.full(len(mix), _ZIP_SIGMA)] ** -2 * max(
-            residual / max(is_seen.sum(), 1), 1.0
-        )
+        scale = max(residual / max(is_seen.sum(), 1), 1.0)
+        prior = np.r_[_SIGMAS, np.full(len(mix), _ZIP_SIGMA)] ** -2 * scale
         normal = np.einsum("ik,jk->ij", columns, columns) + np.diag(prior)
         if iteration < _ITERATIONS:
             step = np.linalg.solve(normal, columns @ left.ravel().view(float) - prior * np.r_[errors, mix])
@@ -86,7 +85,6 @@ def fit_motors(
             mix = np.clip(mix + step[len(errors) :], 0, 0.5)
     by_bus = np.zeros(len(loads))
     by_bus[buses] = shares
-    scale = max(residual / max(is_seen.sum(), 1), 1.0)
     spread = np.linalg.cholesky(np.linalg.inv(normal)[: len(errors), : len(errors)] * scale)
     frames = max(int(np.count_nonzero(is_seen.any(axis=1))), 1)
     static_mix = mix / max(1 - mean_share, 0.2) * (mix > 0.03)

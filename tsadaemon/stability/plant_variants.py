@@ -14,8 +14,7 @@ from tsadaemon.grid.models import MODELS
 from tsadaemon.stability.playback import course_through
 from tsadaemon.stability.terminal_records import TerminalRecords
 
-AS_FILED, NO_STABILISER, MANUAL = range(3)
-_LEFT_OUT = ((), ("stabiliser",), ("stabiliser", "exciter", "compensator"))
+_LEFT_OUT = ((), ("stabiliser",), ("stabiliser", "exciter", "compensator"))  # by `Controls`
 
 # The unknowns, with how far each may be out where the files are good.
 _PARAMETER_SIGMA, _INERTIA_SIGMA = 0.08, 1.0  # logarithms of true over filed values
@@ -47,8 +46,7 @@ class PlantVariants:
         settled = np.flatnonzero(np.diff(records.is_sudden.astype(int)) < 0)[:_MOST_KICKS] + 1
         self._kick_steps = self._course.frame_steps[settled].tolist()
 
-        self._owners = np.array([owner for owner, _ in dynamics.error_names], int)
-        self._slots = np.arange(len(self._owners)) - np.searchsorted(self._owners, self._owners)
+        self._owners, self._slots = dynamics.error_slots
         self._parameters = int(self._slots.max(initial=-1)) + 1
         others = [*_STEADY_SIGMAS, *_KICK_SIGMAS * len(settled)]
         self.probes = np.r_[np.full(self._parameters, _PROBE), others]

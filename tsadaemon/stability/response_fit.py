@@ -10,7 +10,8 @@ With r the gap between the simulated and the measured current, Gauss-Newton step
 import numpy as np
 
 from tsadaemon.arrays import Floats, Phasors
-from tsadaemon.stability.plant_variants import AS_FILED, PlantVariants
+from tsadaemon.stability.fitting import Controls
+from tsadaemon.stability.plant_variants import PlantVariants
 from tsadaemon.stability.terminal_records import TerminalRecords
 
 _INERTIA_STARTS = (0.0, -0.45, 0.45, -0.9, 0.9)
@@ -37,7 +38,7 @@ class ResponseFit:
         self._starts = np.flatnonzero(np.diff(records.t_s // _BLOCK_S, prepend=-1))
         self._counts = np.add.reduceat(records.is_usable.T, self._starts, axis=1, dtype=int)
         self.readings = np.count_nonzero(self._counts, axis=1)
-        self._filed = self.variants.run(np.zeros((1, *self.variants.sigmas.shape)))[0][0, AS_FILED]
+        self._filed = self.variants.run(np.zeros((1, *self.variants.sigmas.shape)))[0][0, Controls.AS_FILED]
 
         steady = (self._measured * self._against_voltage)[:, :1] / self._against_voltage
         self.response = self._size(self._in_blocks(self._measured - steady))

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from tsadaemon.arrays import Floats
-from tsadaemon.stability.plant_variants import AS_FILED, MANUAL, NO_STABILISER
+from tsadaemon.stability.fitting import Controls
 from tsadaemon.stability.response_fit import ResponseFit
 from tsadaemon.stability.terminal_records import TerminalRecords
 
@@ -59,8 +59,8 @@ def _check(records: TerminalRecords, fit: ResponseFit, plant: int) -> PlantCheck
     outcomes: dict[Finding, tuple[object, object]] = {  # whether it was tested, and whether it was found
         "inverter": (is_inertia.any() and (is_inverter or swing > 2 * noise), is_inverter),
         "misfit": (True, not fits),
-        "regulator": (fits and regulator_shows, state == MANUAL),
-        "stabiliser": (fits and stabiliser_shows, state == NO_STABILISER),
+        "regulator": (fits and regulator_shows, state == Controls.MANUAL),
+        "stabiliser": (fits and stabiliser_shows, state == Controls.NO_STABILISER),
         "inertia": (inertia_shows, abs(inertia_error) > _WRONG_INERTIA),
     }
     tested = [name for name, (was_tested, _) in outcomes.items() if was_tested and is_clear]
@@ -78,12 +78,12 @@ def _check(records: TerminalRecords, fit: ResponseFit, plant: int) -> PlantCheck
     )
 
 
-def _controls(costs: Floats, readings: int) -> tuple[int, bool, bool]:
+def _controls(costs: Floats, readings: int) -> tuple[Controls, bool, bool]:
     """Their state, and whether the event showed that of the regulator, and that of the stabiliser."""
     decisive = _DECISIVE * max(1.0, costs.min() / readings)  # where nothing fits, a difference says less
-    by_regulator = costs[MANUAL] - min(costs[AS_FILED], costs[NO_STABILISER])
-    by_stabiliser = costs[NO_STABILISER] - costs[AS_FILED]
+    by_regulator = costs[Controls.MANUAL] - min(costs[Controls.AS_FILED], costs[Controls.NO_STABILISER])
+    by_stabiliser = costs[Controls.NO_STABILISER] - costs[Controls.AS_FILED]
     if by_regulator < -decisive:
-        return MANUAL, True, False
-    state = NO_STABILISER if by_stabiliser < -decisive else AS_FILED
+        return Controls.MANUAL, True, False
+    state = Controls.NO_STABILISER if by_stabiliser < -decisive else Controls.AS_FILED
     return state, by_regulator > decisive, abs(by_stabiliser) > decisive

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from tsadaemon.arrays import Floats, Phasors
+from tsadaemon.arrays import Floats, Ints, Phasors
 from tsadaemon.grid.case import Case, Machine
 from tsadaemon.grid.engine import integrate
 from tsadaemon.grid.engine.codegen import ANGLE, OFF, SPEED
@@ -59,6 +59,12 @@ class Dynamics:
         """Each machine's H, on the system base."""
         inertia: Floats = np.nan_to_num(self.values_of("h")) * self.ratings
         return inertia
+
+    @cached_property
+    def error_slots(self) -> tuple[Ints, Ints]:
+        """For each error, its machine and its place among that machine's."""
+        machines = np.array([machine for machine, _ in self.error_names], int)
+        return machines, np.arange(len(machines)) - np.searchsorted(machines, machines)
 
     def values_of(self, name: str) -> Floats:
         """A parameter of each machine's generator model, such as `h`; NaN where the model has none."""

@@ -131,9 +131,8 @@ class History:
             return points_between(cursor.connection, from_s, to_s) if cursor else []
 
     def last_margins_state(self) -> str:
-        with contextlib.suppress(
-            StoreError
-        ):  # a store of 0.1.0 has no such table, and the writer reports damage
+        # A store of 0.1.0 has no such table, and the writer reports damage.
+        with contextlib.suppress(StoreError):
             for (state,) in self._rows("SELECT state FROM margins ORDER BY seq DESC LIMIT 1", ()):
                 return str(state)
         return "unknown"
