@@ -61,7 +61,7 @@ class WiringSearch:
             if not self._fix_suspects():
                 break
         # A change that leaves its PMU failing is a guess, however much it helped.
-        failing = self._tests.misfit_pmus(self.x)
+        failing = self._tests.failing_pmus(self.x)
         # So is any change while most PMUs fail: the mistake is then one that is not tried here.
         reporting = np.count_nonzero(~np.isnan(self.x[self._tests.voltages]))
         guessed = np.isin(self._pmu_of, failing) | (2 * len(failing) > reporting)
@@ -89,13 +89,13 @@ class WiringSearch:
         """About the number of failed tests. One that lacks a value fails, so hiding a value gains nothing."""
         tests, x = self._tests, values[..., : len(self._placement.base)]
 
-        def failed(misfit: Floats) -> Floats:
-            return np.asarray(np.fmin(misfit**2 / 2, 1).sum(axis=-1))
+        def failed(residual: Floats) -> Floats:
+            return np.asarray(np.fmin(residual**2 / 2, 1).sum(axis=-1))
 
         fit = tests.branch_fit(x)
-        certain = failed(np.where(fit.is_open, 0, fit.misfit)) + failed(tests.bus_misfit(x))
+        certain = failed(np.where(fit.is_open, 0, fit.residual)) + failed(tests.bus_residual(x))
         # Half a branch put right earns something too, or two wrong ends could never be found.
-        return certain + failed(tests.machine_misfit(x)) + 0.4 * failed(tests.one_ended_misfit(x))
+        return certain + failed(tests.machine_residual(x)) + 0.4 * failed(tests.one_ended_residual(x))
 
     def _apply(self, move: Move) -> None:
         slots, (sources, factors) = list(move), map(list, zip(*move.values(), strict=True))
@@ -138,10 +138,10 @@ class WiringSearch:
     def _empty_unproven_columns(self) -> None:
         """A spare current keeps its column only if the branch's far end agrees, or there was no choice."""
         tests = self._tests
-        sound = tests.branch_fit(self.x).misfit <= 1
+        sound = tests.branch_fit(self.x).residual <= 1
         unproven = (self._source >= len(self.x)) & ~np.isnan(self._values)
         unproven[tests.near[sound]] = unproven[tests.far[sound]] = False
-        failing = tests.misfit_pmus(self.x)
+        failing = tests.failing_pmus(self.x)
         for pmu in np.unique(self._pmu_of[unproven]):
             slots = np.flatnonzero(unproven & (self._pmu_of == pmu))
             empty = np.isnan(self.x[self._pmu_of[: len(self.x)] == pmu]).any()
@@ -171,7 +171,7 @@ class WiringSearch:
             return self._best(list(self._moves(pmu)), _COST_OF_A_CHANGE)
 
         changed = False
-        for pmu in sorted(self._tests.misfit_pmus(self.x).tolist(), key=lambda pmu: -best_for(pmu)[0]):
+        for pmu in sorted(self._tests.failing_pmus(self.x).tolist(), key=lambda pmu: -best_for(pmu)[0]):
             gain, lead, move = best_for(pmu)
             if gain > _LEAST_GAIN and lead > _LEAST_LEAD:
                 self._apply(move)

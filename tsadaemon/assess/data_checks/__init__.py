@@ -1,1 +1,1 @@
-"""Does the data suit the bundle? The pipeline asks every second, and `check` looks for the fixes."""
+"""Checks that the data suits the bundle. The pipeline runs them every second, and `check` proposes fixes."""

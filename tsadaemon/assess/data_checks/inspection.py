@@ -1,7 +1,7 @@
 """The checks that are cheap enough to run every second.
 
-A doubt is for what the assessor cannot survive. It repairs single bad PMUs or sets them aside, and judges for
-each event whether it sees enough, so those are only findings.
+A finding with `doubt` makes every verdict `uncertain`, so only what spoils most of the data has it. The
+assessor itself repairs or leaves out a few bad PMUs, and checks each event's observability.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ CLOCK_OFFSET_DEG = 2.0  # 93 µs at 60 Hz, and well past the error of instrument
 LEAST_LIVE_VOLTAGE = 0.2  # in any unit that a source may use: volts, kV or per unit
 SEE_CHECK = " (see `tsadaemon check`)"
 
-_UNSETTLED_NS = 50_000_000  # the last rows may hold a fault that the triggers have yet to see
+_UNSETTLED_NS = 50_000_000  # the last rows may hold a fault that is not detected yet
 _LEAST_RATE_FPS = 18  # under this, a window of 100 ms may hold a single frame
 _FEWEST_TESTS = 3
 _NORMAL_DROP_RATIO = (0.75, 1.33)
@@ -35,7 +35,7 @@ _NOMINAL_HZ_OF_RATE = {25: 50, 50: 50, 100: 50, 30: 60, 60: 60, 120: 60}
 @dataclass
 class Inspection:
     findings: list[Finding] = field(default_factory=list)
-    x: Phasors | None = None  # the steady per-unit phasors, unless they are not worth reading
+    x: Phasors | None = None  # the steady per-unit phasors, unless most of them are wrong
 
     @property
     def doubts(self) -> list[str]:
@@ -86,8 +86,8 @@ def inspect(recent: Recording, bundle: Bundle | None) -> Inspection:
 
 
 def _rate(recent: Recording, bundle: Bundle | None) -> Iterable[Finding]:
-    # Over the whole span, so that stamps that are bunched, or cut to whole seconds, count for what they are.
-    # One gap is forgiven: it is an outage, and says nothing about the data since.
+    # The mean step, so that stamps that are bunched, or cut to whole seconds, show their true low rate.
+    # The longest step is left out: one outage says nothing about the data since.
     steps_ns = np.sort(np.diff(recent.t_ns))
     per_second = NS / float(steps_ns[: -1 if len(steps_ns) > 4 else None].mean())
     stamped = rate_fps(recent.t_ns) or per_second
@@ -132,11 +132,13 @@ def _flows(x: Phasors, tests: FlowTests) -> Iterable[Finding]:
         yield Finding("missing_channels", f"None of the bundle's {lacking} arrive{SEE_CHECK}.", doubt=True)
         return
     fit = tests.branch_fit(x)
-    misfits = (fit.misfit, tests.bus_misfit(x), tests.machine_misfit(x))
-    if any((misfit > 1).any() for misfit in misfits):
-        names = tuple(pmus[index] for index in tests.misfit_pmus(x))
+    residuals = (fit.residual, tests.bus_residual(x), tests.machine_residual(x))
+    if any((residual > 1).any() for residual in residuals):
+        names = tuple(pmus[index] for index in tests.failing_pmus(x))
         text = f"The flows at {listed(names)} do not fit the bundle's grid{SEE_CHECK}."
-        yield Finding("flows", text, names, doubt=any(_mostly(misfit > 1, misfit) for misfit in misfits))
+        yield Finding(
+            "flows", text, names, doubt=any(_mostly(residual > 1, residual) for residual in residuals)
+        )
     ratio = fit.drop_ratio
     if _mostly((ratio < _NORMAL_DROP_RATIO[0]) | (ratio > _NORMAL_DROP_RATIO[1]), ratio):
         text = f"Voltage drops are {median_of(ratio):.2f} times what the bundle's impedances give."
@@ -145,12 +147,13 @@ def _flows(x: Phasors, tests: FlowTests) -> Iterable[Finding]:
 
 
 def _mostly(failed: Flags, tested: Floats, fewest: int = _FEWEST_TESTS) -> bool:
+    """Whether over half of the tests failed. NaN in `tested` marks one that could not be made."""
     count = np.count_nonzero(~np.isnan(tested))
     return bool(count >= fewest and 2 * np.count_nonzero(failed) > count)
 
 
 def _clocks(fit: BranchFit, tests: FlowTests) -> Iterable[Finding]:
-    if not (abs(np.angle(fit.turn[fit.misfit <= 1], deg=True)) > CLOCK_OFFSET_DEG).any():
+    if not (abs(np.angle(fit.clock_offset[fit.residual <= 1], deg=True)) > CLOCK_OFFSET_DEG).any():
         return
     offsets_deg = tests.clock_offsets_deg(fit)
     off = np.flatnonzero(abs(offsets_deg) > CLOCK_OFFSET_DEG)

@@ -38,7 +38,7 @@ def _outside_range(x: Phasors, bundle: Bundle) -> tuple[str, list[str]]:
     """What has changed, or nothing; and the options that adapt the bundle to it."""
     tests, case = flow_tests_of(bundle.placement), bundle.case
     out = lines_out(x, tests)
-    level, slack = load_level(x, tests)
+    level, error = load_level(x, tests)
 
     def has_outages(ranges: Ranges) -> bool:
         # Lines that the bundle has out count as back in service only when they are seen to carry current.
@@ -48,7 +48,7 @@ def _outside_range(x: Phasors, bundle: Bundle) -> tuple[str, list[str]]:
         return not back.any() and len(out - planned) <= (ranges.lines_out if ranges.outage_share else 0)
 
     def has_level(ranges: Ranges) -> bool:
-        margin = slack * ranges.scatter * level + 0.01
+        margin = error * ranges.scatter * level + 0.01
         return math.isnan(level) or ranges.load_level[0] - margin <= level <= ranges.load_level[1] + margin
 
     if any(has_outages(ranges) and has_level(ranges) for ranges in bundle.ranges):
@@ -66,7 +66,7 @@ def _outside_range(x: Phasors, bundle: Bundle) -> tuple[str, list[str]]:
 
 
 def lines_out(x: Phasors, tests: FlowTests) -> set[int]:
-    """Lines that carry nothing at every end that is measured. A spur that never does says nothing."""
+    """Lines that carry no current at any measured end, though they are loaded in the case."""
     columns = tests.placement.branch_columns
     currents = np.where(columns >= 0, abs(x[columns]), np.nan)
     case = tests.placement.case
@@ -76,7 +76,7 @@ def lines_out(x: Phasors, tests: FlowTests) -> set[int]:
 
 
 def load_level(x: Phasors, tests: FlowTests) -> tuple[float, float]:
-    """The level, or NaN; and its uncertainty, in units of each single load's scatter."""
+    """The measured load over the case's, or NaN; and two standard errors, for loads that scatter by 1."""
     placement = tests.placement
     case = placement.case
     dispatch = np.array([machine.power.real for machine in case.machines])

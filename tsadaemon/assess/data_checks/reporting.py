@@ -1,4 +1,4 @@
-"""Findings about who is sending, and how well; and the state that all the findings add up to."""
+"""Findings about which PMUs report and how well, and the state (running, degraded, blind) that results."""
 
 from collections.abc import Iterable, Mapping
 
@@ -14,7 +14,7 @@ _LEAST_SHARE_REPORTING = 0.2
 _MUCH_LOSS = 0.05
 _FROZEN_NS = NS // 2
 
-# These describe the data without taking anything from a verdict.
+# Findings of these kinds do not affect a verdict, so they leave the state `running`.
 _HARMLESS = frozenset({"unknown", "frequency_unit", "slow_pmus"})
 
 
@@ -92,9 +92,9 @@ def dropped_frames(health: Health) -> str:
 def state_of(pmus: Mapping[str, PmuHealth], findings: list[Finding], has_bundle: bool) -> tuple[State, str]:
     frozen = {name for finding in findings if finding.kind == "frozen" for name in finding.pmus}
     working = sum(pmu.reporting and name not in frozen for name, pmu in pmus.items())
-    grave = [finding.text for finding in findings if finding.doubt]
-    if grave and working:
-        return "blind", grave[0]
+    doubts = [finding.text for finding in findings if finding.doubt]
+    if doubts and working:
+        return "blind", doubts[0]
     troubles = [finding.text for finding in findings if finding.kind not in _HARMLESS]
     if not working or (has_bundle and working < _LEAST_SHARE_REPORTING * len(pmus)):
         causes = [finding.text for finding in findings if finding.kind in ("unknown", "bad_data", "frozen")]
