@@ -51,9 +51,9 @@ class Runs:
 
 @dataclass(frozen=True)
 class Swings:
-    """The integrator's own steps, and what came of them."""
+    """What the integrator gives, at its own steps. `slip_s` and `ahead` are as in `Runs`."""
 
-    peak: Floats  # radians; NaN where the run failed
+    peak: Floats  # the largest spread of the rotor angles, in radians; NaN where the run failed
     slip_s: Floats
     ahead: Flags
     times: Floats  # [scenario, step], infinite after the last
@@ -87,16 +87,15 @@ def simulate(
     count = int(np.max(np.floor(np.asarray(record_s) * rate + 1e-9) - first)) + 1 if np.any(record_s) else 0
     frames_s = (first[:, None] + np.arange(count)) / rate
     entries = admittance_pattern(case)[0].size + 4 * len(case.branches) + count * len(case.machines)
-    each = 16 * (scenarios.switchings.shape[1] + 1) * entries
-    size = int(np.clip(_BATCH_BYTES / each // LANES, 1, 32)) * LANES
+    bytes_each = 16 * (scenarios.switchings.shape[1] + 1) * entries
+    size = int(np.clip(_BATCH_BYTES / bytes_each // LANES, 1, 32)) * LANES
     channels = placement.sources if isinstance(placement, Placement) else placement
-    how = (filter_s or 1 / case.nominal_hz, step_s or dynamics_of(case).step_s, horizon_s, detailed)
+    channels = NO_CHANNELS if channels is None else channels
+    settings = (filter_s or 1 / case.nominal_hz, step_s or dynamics_of(case).step_s, horizon_s, detailed)
 
     def batch(start: int) -> Runs:
         rows = slice(start, start + size)
-        runs = _simulate_batch(
-            case, scenarios[rows], NO_CHANNELS if channels is None else channels, frames_s[rows], *how
-        )
+        runs = _simulate_batch(case, scenarios[rows], channels, frames_s[rows], *settings)
         if strict and np.isnan(runs.max_spread_deg).any():
             line = scenarios.line[rows][np.isnan(runs.max_spread_deg)][0]
             what = f"a fault on {case.branch_name(line)}" if line >= 0 else "a scenario"
@@ -123,7 +122,8 @@ def swing(
 ) -> Swings:
     """Advance `devices` through `networks`, as `integrate.run` describes.
 
-    A scenario that slips runs on to `keep_s`. All are traced that far, or else the first `traced` whole.
+    A scenario that slips runs on to `keep_s`. By default every scenario is traced until then. With `traced`,
+    only the first so many are traced, from start to end.
     """
     count, machines = devices.count, connected.shape[-1]
     traced, until_s = (count, keep_s) if traced is None else (traced, np.inf)

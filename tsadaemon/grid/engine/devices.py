@@ -19,7 +19,7 @@ from tsadaemon.grid.engine.table import FIRST_ROW, OTHER_TERMINALS, TERMINAL
 from tsadaemon.grid.engine.unit import Model, Parameters
 from tsadaemon.grid.engine.vector_code import LANES
 
-# A start that tries a device's equations: the files' own outputs may be far wrong in an unsolved case.
+# The output at which each device is linearised. The file's own may be far wrong in an unsolved case.
 _TRIAL_PU = 0.5 + 0.1j
 
 
@@ -79,10 +79,13 @@ def _joined(*parts: Floats) -> Floats:
 
 
 class Catalogue:
-    """Devices, compiled. The terminals are every device's first, in order, and then their others."""
+    """A grid's compiled devices, and where each one's inputs, memory and terminals are.
+
+    The terminals are numbered with every device's first one in order, followed by all the other ones.
+    """
 
     def __init__(self, case: Case, named: Iterable[tuple[str, Device]], draws_power: bool = False) -> None:
-        """Each device comes with its name for errors, which are raised where its values make no sense."""
+        """Raises, with the device's name, where its values give no steady state or too short a step."""
         self.case = case
         names, codes, inputs, errors = [], [], list[float](), list[int]()
         firsts, others, first_inputs, first_others = [], list[tuple[int, int, int]](), [], []
@@ -141,7 +144,7 @@ class Catalogue:
         return Devices(self.table, count, memory, terminal_lanes, self.buses, sources)
 
     def _longest_steps(self, names: list[str], codes: list[DeviceCode], draws_power: bool) -> Floats:
-        """[(the grid's, the device's own), device]."""
+        """[2, device]: the longest step of the grid that each allows, and its own longest substep."""
         voltage, inputs = self.case.voltage[self.buses], self._inputs.astype(float)
         current = (-1 if draws_power else 1) * _TRIAL_PU.conjugate() * voltage
         inputs[self._currents], inputs[self._currents + 1] = current.real, current.imag
@@ -179,7 +182,7 @@ def wire_in(device: Device, model: Model, values: Sequence[float], errors: dict[
     """Add a model's equations to a device. `errors` numbers the parameter error of each uncertain value."""
     where = f"{model.name} at bus {device.bus_number}"
     in_file = dict(zip(model.parameters.split(), values, strict=True))
-    # Times, reactances and inertia. Only a governor's T2 may be negative: it imitates a water column.
+    # Times, reactances and inertia cannot be negative, except a governor's T2, which imitates a water column.
     for name, value in in_file.items():
         if value < 0 and name[0] in "txh" and (model.role, name) != ("governor", "t2"):
             raise InputError(f"{where}: {name.upper()} is {value:g}, and cannot be negative")

@@ -45,7 +45,7 @@ class Machines(Devices):
 
 
 class Dynamics:
-    """Get one from `dynamics_of`."""
+    """The compiled plants of one case. `dynamics_of` keeps them, since they are slow to set up."""
 
     def __init__(self, case: Case) -> None:
         self.case = case
@@ -95,7 +95,7 @@ class Dynamics:
         inputs = catalogue.inputs_for(count, errors)
         started = catalogue.start(inputs, voltages, currents, self.ratings[catalogue.owners])
         machines = Machines(**vars(started), dynamics=self)
-        # A rotor in an island beyond DC lines turns as it will, and is no part of the spread.
+        # A rotor in an island beyond DC lines is not synchronous with the rest, so is not in the spread.
         machines.memory[:, catalogue.first_rows[self.case.has_rotor & ~self.case.in_spread] + OFF] = np.inf
         # The angle reference is arbitrary, so the rotors may start on both sides of ±180 degrees.
         angle = machines.angle

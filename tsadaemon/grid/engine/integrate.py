@@ -31,8 +31,8 @@ TRACED_ANGLE, TRACED_SPEED, TRACED_FIELD_VOLTAGE = 2, 3, 4
 
 # How far a device's current may be from what its voltage asks, per unit of its rating, at the longest step.
 _SETTLED_PU = 3e-3
-# Where there is no solution, as for an inverter that has lost its grid, passes would go round for ever. So
-# the later ones move less and less, and the next step carries on from there.
+# Where there is no solution, as for an inverter that has lost its grid, the iteration would never converge.
+# So later passes are under-relaxed, and the next step carries on from the last pass.
 _FULL_PASSES, _MOST_PASSES, _SLOWING = 8, 24, 0.75
 # A switching sets off the damper windings' fast transients, so the first steps after it are shorter.
 SHORT_STEPS, _SHORTER = 16, 4
@@ -74,7 +74,7 @@ def _is_settled(followers: Ints, memory: Floats, ends: Floats, clock: Floats, tu
 
 
 @kernel
-def _keep(trace: Floats, table: Ints, memory: Floats, terminals: Floats, lane: int) -> None:
+def _record(trace: Floats, table: Ints, memory: Floats, terminals: Floats, lane: int) -> None:
     for t in range(len(trace)):
         trace[t, 0], trace[t, 1] = terminals[t, rows.EMF, lane], terminals[t, rows.EMF + 1, lane]
     for d in range(min(len(trace), len(table))):
@@ -104,7 +104,7 @@ def nudge(table: Ints, memory: Floats, terminals: Floats, angle: Floats, speed: 
 
 @kernel
 def _voltage_ratios(owners: Ints, terminals: Floats) -> Floats:
-    """Of each of the last terminals to its owner's first."""
+    """For each terminal that is not a device's first: its voltage over that of the device's first."""
     ratios = lane_zeros(2 * len(owners)).reshape(len(owners), 2, LANES)
     for k, owner in enumerate(owners):
         for lane in range(LANES):
@@ -124,7 +124,7 @@ def play(
     trace: Floats,
     sources: Ints,
 ) -> None:
-    """Drive every scenario with the same measurements.
+    """Event playback: drive the devices of every scenario with the same measured voltages.
 
     `voltages` [step + 1, 1 + source, terminal] holds the drive, and then what is added to it by the EMFs of
     `sources` [source, terminal], which may be none. A device's terminals beyond those keep their voltage in
@@ -153,7 +153,7 @@ def play(
                 if _is_settled(followers, own, ends, clock, turn, _SETTLED_PU):
                     break
             for lane in range(min(LANES, len(trace) - block * LANES)):
-                _keep(trace[block * LANES + lane, step], table, own, ends, lane)
+                _record(trace[block * LANES + lane, step], table, own, ends, lane)
             if step < len(steps_s):
                 clock[rows.STEP] = steps_s[step]
                 clock[rows.PER_LAST_STEP] = 1 / steps_s[step - 1] if step else 0.0
@@ -219,7 +219,7 @@ def run(
     width, height = networks.shape[2:]
     voltages = lane_zeros(len(grid.order) * 2).reshape(len(grid.order), 2, LANES)
     followers, last = _following_voltage(table), bounds_s.shape[1] - 1
-    # What follows the voltage jumps at a switching, so a step of no length keeps its value from just before.
+    # An EMF that depends on the voltage jumps at a switching. A step of no length traces it just before.
     is_detailed = trace.shape[3] > TRACED_FIELD_VOLTAGE
     has_jumps = is_detailed or len(followers) > 0
     settled_pu = _SETTLED_PU * max(step_s / LONGEST_STEP_S, 0.1) ** 2
@@ -234,10 +234,10 @@ def run(
         if has_jumps and last_traced:
             for lane in range(min(LANES, len(times) - first)):
                 times[first + lane, 0] = bounds_s[first + lane, 0]
-                _keep(trace[first + lane, 0], table, own, ends, lane)
+                _record(trace[first + lane, 0], table, own, ends, lane)
             step = 1
         while True:
-            # Most steps need nothing of a lane: it is in mid-segment, and has neither slipped nor failed.
+            # A lane needs attention only at the end of a segment, or once it has slipped or failed.
             for lane in range(LANES):
                 spread = clock[rows.HIGHEST, lane] - clock[rows.LOWEST, lane]
                 is_sound = np.isfinite(clock[rows.CHECK, lane])
@@ -287,7 +287,7 @@ def run(
                 for lane in range(LANES):
                     if step < traced_until[lane]:
                         times[first + lane, step] = now[lane]
-                        _keep(trace[first + lane, step], table, own, ends, lane)
+                        _record(trace[first + lane, step], table, own, ends, lane)
             if not running.any():
                 break
 

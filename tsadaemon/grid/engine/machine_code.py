@@ -29,7 +29,7 @@ def compiled(module: Any) -> bytes:
 
 
 def addresses(code: bytes, *names: str) -> list[int]:
-    """Of an object file's functions and constants, which live as long as the process."""
+    """Load an object file for the life of the process, and find its named functions and constants."""
     with _in_llvm:
         engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _processor())
         engine.add_object_file(binding.ObjectFileRef.from_data(code))
@@ -71,7 +71,7 @@ def _name_and_features() -> tuple[str, str]:
 
 @cache
 def _compiler() -> bytes:
-    """All else that the code depends on."""
+    """A hash of the code generator, LLVM's version and the processor."""
     sources = [Path(__file__).with_stem(name).read_bytes() for name in ("codegen", "graph", "vector_code")]
     host = f"{llvmlite.__version__} {' '.join(_name_and_features())}"
     return hashlib.sha256(b"".join([*sources, host.encode()])).digest()

@@ -1,4 +1,4 @@
-"""Kron reduction, for a few terminals: V = H E, with H the terminals' part of Y⁻¹ y."""
+"""Solves the Kron-reduced network, for a few terminals: V = H E, with H the terminals' part of Y⁻¹ y."""
 
 from typing import Any
 

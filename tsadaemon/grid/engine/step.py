@@ -15,7 +15,7 @@ LONGEST_STEP_S = 1 / 120
 SHORTEST_STEP_S = LONGEST_STEP_S / 64
 # The midpoint method diverges once a step spans two time constants; the rest is room for parameter errors.
 _TIME_CONSTANTS_PER_STEP = 1.5
-_RADIANS_PER_STEP = 0.4  # of anything that rings
+_RADIANS_PER_STEP = 0.4  # of an oscillating mode
 _WEAK_GRID_PU = 0.5  # X on the plant's own base: a short-circuit ratio of 2
 _LOOP_RADIANS_PER_STEP = 0.7  # a voltage loop, which need only stay stable, diverges from about 0.9
 _NUDGE = 1e-6
@@ -23,9 +23,10 @@ _NUDGE = 1e-6
 
 @np.errstate(all="ignore")
 def longest_steps(graph: Graph, inputs: Floats, voltages: Phasors, is_plant: bool) -> tuple[Floats, Floats]:
-    """For devices of one shape: the longest step of the grid, and of their own. NaN where they give none.
+    """For devices of one shape: the longest step of the grid, and their own longest substep.
 
-    `inputs` are [device, input] and `voltages` [device, terminal].
+    Both are NaN for a device with no steady state. `inputs` are [device, input] and `voltages`
+    [device, terminal].
     """
     count, states = len(inputs), len(graph.states)
     if not states:
@@ -35,18 +36,18 @@ def longest_steps(graph: Graph, inputs: Floats, voltages: Phasors, is_plant: boo
     jacobian[~is_sound] = 0
     a, b, c = jacobian[:, :states, :states], jacobian[:, :states, states:], jacobian[:, states:, :states]
     poles = np.linalg.eigvals(a)
-    # Only what rings needs following closely; what dies away at once need only stay stable.
+    # An oscillating mode must be followed closely. A well-damped one need only be numerically stable.
     ringing = np.maximum(abs(poles.imag) + poles.real, 0)
-    own_pace = np.maximum(abs(poles) / _TIME_CONSTANTS_PER_STEP, ringing / _RADIANS_PER_STEP).max(axis=1)
-    grid_pace = np.zeros(count)
+    own_rate = np.maximum(abs(poles) / _TIME_CONSTANTS_PER_STEP, ringing / _RADIANS_PER_STEP).max(axis=1)
+    grid_rate = np.zeros(count)
     if graph.device.has_rotor:
-        grid_pace = np.sqrt(abs(a[:, 0, 1] * a[:, 1, 0])) / _RADIANS_PER_STEP
+        grid_rate = np.sqrt(abs(a[:, 0, 1] * a[:, 1, 0])) / _RADIANS_PER_STEP
     elif is_plant:
         voltage = 1j * _WEAK_GRID_PU / impedance * (c[:, 0] + 1j * c[:, 1])
         closed = a + b @ np.stack([voltage.real, voltage.imag], axis=1)
-        grid_pace = abs(np.linalg.eigvals(closed).imag).max(axis=1) / _LOOP_RADIANS_PER_STEP
+        grid_rate = abs(np.linalg.eigvals(closed).imag).max(axis=1) / _LOOP_RADIANS_PER_STEP
     grid_s, own_s = (
-        np.where(is_sound, 1 / np.maximum(pace, 1 / LONGEST_STEP_S), np.nan) for pace in (grid_pace, own_pace)
+        np.where(is_sound, 1 / np.maximum(rate, 1 / LONGEST_STEP_S), np.nan) for rate in (grid_rate, own_rate)
     )
     return grid_s, own_s
 

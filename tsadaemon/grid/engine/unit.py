@@ -61,7 +61,7 @@ class Model:
     name: str
     role: Role
     parameters: str  # the DYR record's values, in order
-    # Those that files get wrong, with commas between groups that err together. `zx` is the RAW file's.
+    # The parameters that files often get wrong. Commas part groups that share one error. `zx` is the RAW's.
     uncertain: str
     equations: Callable[[Parameters, Any], None]  # given a `Unit`, or the kind of device that the role needs
     optional_from: str = ""  # the first value that a record may leave off; from there on, zero means "none"
