@@ -17,7 +17,7 @@ from tsadaemon.grid.simulator import simulate
 from tsadaemon.service.web.console.masking import explain_by_masking, window_of
 from tsadaemon.service.web.console.traces import traces_of, voltage_columns
 from tsadaemon.service.web.console.view import event_view
-from tsadaemon.service.web.console.worker import Worker
+from tsadaemon.service.web.worker import Worker
 
 
 @pytest.fixture(scope="module")

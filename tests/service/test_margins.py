@@ -183,7 +183,7 @@ def test_a_webhook_that_a_killed_daemon_left_at_secure_hears_unknown(broker, run
     first = run_daemon(broker.url, config, bundle="none")
     first.stop()
     with contextlib.closing(sqlite3.connect(first.state_dir / "events.db")) as database, database:
-        add_point(database, Point(time.time(), "secure", None, None, None), 1)
+        add_point(database, Point(time.time(), "secure", None, None, None))
     assert hook.accepted == []
     run_daemon(broker.url, config, bundle="none")
     assert wait_until(lambda: hook.accepted)[0]["state"] == "unknown"

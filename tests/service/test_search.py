@@ -5,6 +5,7 @@ import gzip
 import json
 import random
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -46,6 +47,14 @@ def state_dir(tmp_path_factory):
         notes=[("a", "Called ÉMILE about Straße 東京電力")],
     )
     return folder
+
+
+def test_a_long_answer_pauses_on_the_way_and_a_short_one_does_not(tmp_path):
+    store(tmp_path, *(message(f"e{n}") for n in range(500)))
+    for limit, pauses_at_all in (5, False), (500, True):
+        pause = Mock()
+        assert len(History(tmp_path).search("slip", limit=limit, pause=pause)) == limit
+        assert pause.called == pauses_at_all
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,9 @@ from tsadaemon.frames.recording import Layout, Recording
 from tsadaemon.service.config import StoreSettings
 from tsadaemon.service.outputs.entry import OutboxEntry
 from tsadaemon.service.store import changes, repair, retention, writer
+from tsadaemon.service.store.database import open_for_writing
 from tsadaemon.service.store.history import History
+from tsadaemon.service.store.margins import Point, add_point
 from tsadaemon.service.store.writer import Writer
 
 
@@ -109,6 +111,36 @@ def test_drills_displace_only_drills(open_store, tmp_path):
     assert ids(History(tmp_path).search()) == ["test19", "test18", "live3", "live2", "live1"]
 
 
+def test_routine_events_displace_no_alarm_until_alarms_take_half_of_the_room(open_store, tmp_path):
+    def kept_after(*names):
+        store = open_store(max_size_mb=0.225)  # for six events
+        for name in names:
+            add(store, message(name, severity="critical" if "alarm" in name else None), rows=1000)
+        store.close()
+        return " ".join(reversed(ids(History(tmp_path).search())))
+
+    assert kept_after("alarm1", *"abcdefghij") == "alarm1 f g h i j"
+    assert kept_after("alarm2", "alarm3", "alarm4") == "h i j alarm2 alarm3 alarm4"
+
+
+def test_a_long_span_of_margins_gives_the_worst_point_of_each_slice(tmp_path):
+    points = [Point(float(second), "secure", "1-2", 150, 80) for second in range(3000)]
+    points[10] = points[10]._replace(cct_ms=90)
+    points[1500] = Point(1500.0, "unknown", None, None, None)
+    points[2997:] = [
+        Point(2997.0, "unknown", None, None, None),
+        Point(2998.0, "insecure", "1-2", 60, 80),
+        Point(2999.0, "insecure", "1-2", 70, 80),
+    ]
+    with contextlib.closing(open_for_writing(tmp_path)) as database, database:
+        for point in points:
+            add_point(database, point)
+    found = History(tmp_path).margins(0, 3000)
+    assert [point.time_s // 3 for point in found] == list(range(1000))
+    assert [found[3], found[500], found[999]] == [points[10], points[1500], points[2998]]
+    assert History(tmp_path).margins(1000, 2000) == points[1000:2000]
+
+
 @pytest.fixture
 def run_on(open_store, monkeypatch):
     """Starts and stops a store on a host whose clock shows that day, with these events in between."""
@@ -118,6 +150,7 @@ def run_on(open_store, monkeypatch):
         store = open_store(max_age_days=2)
         for event in events:
             add(store, event, outputs=["pager"], rows=10)
+            store.submit(partial(add_point, point=Point(day, "secure", None, None, None)))
         store.close()
 
     return run_on
@@ -136,6 +169,7 @@ def test_old_events_go_by_when_they_were_stored_but_undelivered_alarms_stay(run_
         run_on(2.1)
     assert ids(History(tmp_path).search()) == ["dated-1970"]
     assert (count(tmp_path, "recordings"), count(tmp_path, "outbox")) == (1, 2)
+    assert [point.time_s for point in History(tmp_path).margins(0, 9)] == [0.9]
     assert [line["count"] for line in logged if line["event"] == "deleted old events"] == [1]
 
 
@@ -150,7 +184,7 @@ def test_a_wrong_clock_neither_deletes_events_nor_keeps_them_for_ever(run_on, tm
         run_on(day)
     assert ids(History(tmp_path).search()) == ["during", "before"]
     run_on(2.5)
-    assert History(tmp_path).search() == []
+    assert History(tmp_path).search() == [] and count(tmp_path, "margins") == 0
 
 
 def replace_with_a_backup(state_dir):

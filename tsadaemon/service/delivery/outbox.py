@@ -160,7 +160,12 @@ def _kind(output: str) -> str:
 
 
 def _close_interrupted(database: sqlite3.Connection, outputs: Sequence[Output]) -> None:
-    """Give an outcome to each event that a killed daemon left open. Its verdict and any alarm stand."""
+    """Give an outcome to each event that a killed daemon left open. Its verdict and any alarm stand.
+
+    The next number may already have been sent, if the kill came before its commit. It is used all the same:
+    a consumer that has it drops this repeat, and keeps the newer verdict. With a higher number, the stored
+    verdict would outrank that one, and could replace an instability with `stable`.
+    """
     now_ns = time.time_ns()
     for key, (last, alarmed, run) in enumerate(changes.still_open(database), now_ns):
         reason = f"{last.reason.removesuffix('.')}; the outcome is unknown, because the daemon was cut off."

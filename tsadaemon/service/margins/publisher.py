@@ -23,12 +23,10 @@ from tsadaemon.service.config import Config
 from tsadaemon.service.logs import Throttle
 from tsadaemon.service.outputs.base import Output, Refused, Unreachable
 from tsadaemon.service.outputs.webhook import Webhook
-from tsadaemon.service.store.margins import Point, add_point
+from tsadaemon.service.store.margins import Point, add_point, is_worth_keeping
 from tsadaemon.service.store.writer import Writer
 from tsadaemon.stability.margins.message import Margins
 
-STORE_EVERY_S = 60.0
-_STORE_CHANGES_APART_S, _CHANGE_MS = 2.0, 2
 _MOST_WAITING = 20  # changes of state, for one webhook; the oldest go first
 _MOST_REFUSALS = 5
 
@@ -119,16 +117,13 @@ class Publisher:
         self._refusal = f"Cannot publish on {self._topic}: {error}" if isinstance(error, Refused) else None
 
     def _keep(self, margins: Margins) -> None:
-        point, last = Point(time.time(), margins.state, None, None, None), self._stored
+        point = Point(time.time(), margins.state, None, None, None)
         if (worst := margins.worst) and worst.cct_s is not None:
             times_ms = round(worst.cct_s * 1e3), round(worst.clearing_s * 1e3)
             point = Point(point.time_s, point.state, worst.name, *times_ms)
-        if last and last.state == point.state:
-            has_moved = abs((last.cct_ms or 0) - (point.cct_ms or 0)) >= _CHANGE_MS
-            if abs(point.time_s - last.time_s) < (_STORE_CHANGES_APART_S if has_moved else STORE_EVERY_S):
-                return
-        self._stored = point
-        self._store.submit(partial(add_point, point=point, max_age_days=self._store.settings.max_age_days))
+        if is_worth_keeping(point, self._stored):
+            self._stored = point
+            self._store.submit(partial(add_point, point=point))
 
 
 class _Hook:

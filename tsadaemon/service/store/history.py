@@ -6,7 +6,7 @@ The imports are light on purpose: `tsadaemon events` must start at once.
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 HEADING = f"{'TIME':27} {'VERDICT':12} {'P':>5} {'LINE':11} {'OUTCOME':7} {'ID':22} REASON"
 MOST_SCORED = 200  # the latest events, on a scorecard
+_EVENTS_A_STEP = 60
 _INDEXED = "search CROSS JOIN events INDEXED BY listing ON seq = search.rowid"
 # A replay of a live event on the live topics may share its id.
 _SEQ_OF_ID = "(SELECT seq FROM events WHERE id = ? ORDER BY test LIMIT 1)"
@@ -64,10 +65,12 @@ class History:
         before: str | None = None,
         after: str | None = None,
         limit: int = 100,
+        pause: Callable[[], None] = lambda: None,
     ) -> list[dict[str, Any]]:
         """Latest revisions, newest first. With `text`, those of the events that it finds, with `matches`.
 
         For the older page, pass the last one's id as `before`; for the newer, the first one's as `after`.
+        `pause` is called every few milliseconds of a long answer.
         """
         wanted, is_search = wanted_by(text), bool(text.strip())
         key = "search.rowid" if is_search else "seq"  # the order in which the index gives its rows
@@ -85,11 +88,14 @@ class History:
             f"WHERE {' AND '.join(conditions) or 1} ORDER BY {key} {'ASC' if after else 'DESC'} LIMIT ?"
         )
         sql = f"SELECT {_whole(is_search)} FROM events WHERE seq IN ({found}) ORDER BY seq DESC"
-        events = [_described(*row) for row in self._rows(sql, [*conditions.values(), limit])]
-        if is_search:
-            for event in events:
+        events = []
+        for row in self._rows(sql, [*conditions.values(), limit]):
+            events.append(event := _described(*row))
+            if is_search:
                 event["matches"] = matches_in(wanted, event)
                 del event["revisions"]
+            if len(events) % _EVENTS_A_STEP == 0:
+                pause()
         return events
 
     def event(self, event_id: str) -> dict[str, Any] | None:

@@ -11,6 +11,7 @@ import sqlite3
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 MOST_TERMS = 20  # of one query
@@ -87,10 +88,10 @@ def passages_of(message: Mapping[str, Any]) -> dict[str, str]:
 
 def matches_in(wanted: Sequence[Wanted], event: Mapping[str, Any]) -> list[dict[str, Any]]:
     """For each term, the newest passage that holds it. Every second of its `parts` is what matched."""
-    passages = [
-        *((one, field, text) for one in event["revisions"][::-1] for field, text in passages_of(one).items()),
-        *((one, "note", one["note"]) for one in event["acknowledgements"][::-1]),
-    ]
+    passages = chain(
+        ((one, field, text) for one in event["revisions"][::-1] for field, text in passages_of(one).items()),
+        ((one, "note", one["note"]) for one in event["acknowledgements"][::-1]),
+    )
     matches, missing = [], list(wanted)
     for source, field, text in passages:
         terms = _terms_in(text)
@@ -141,7 +142,9 @@ def _terms(found: re.Match[str]) -> list[str]:
 
 def _cut(text: str, wanted: Sequence[Wanted]) -> Iterator[str]:
     """`text` in parts, of which every second is one of the terms."""
-    places = [index for index, letter in enumerate(text) for _ in _plain(letter)] + [len(text)]
+    places: Sequence[int] = range(len(text) + 1)  # in `text`, of each letter of its folded form
+    if not text.isascii():
+        places = [index for index, letter in enumerate(text) for _ in _plain(letter)] + [len(text)]
     done = 0
     for found in _TERM.finditer(_folded(text)):
         if any(one.is_among(_terms(found)) for one in wanted):

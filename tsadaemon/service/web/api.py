@@ -16,6 +16,7 @@ from tsadaemon.assess.message import Verdict, iso_time
 from tsadaemon.service.daemon import Daemon
 from tsadaemon.service.store.history import StoreError
 from tsadaemon.service.web.metrics import Metrics
+from tsadaemon.service.web.worker import WORKER
 
 DAEMON = web.AppKey("daemon", Daemon)
 METRICS = web.AppKey("metrics", Metrics)
@@ -136,8 +137,8 @@ async def margins_history(request: web.Request) -> web.Response:
 
 @routes.get("/api/events")
 async def events(request: web.Request) -> web.Response:
-    daemon = request.app[DAEMON]
-    query = partial(daemon.history.search, **msgspec.structs.asdict(_query(request, _Search)))
+    daemon, filters = request.app[DAEMON], msgspec.structs.asdict(_query(request, _Search))
+    query = partial(daemon.history.search, **filters, pause=request.app[WORKER].pause)
     return json_response(await read_store(daemon, query))
 
 

@@ -15,6 +15,7 @@ from tsadaemon.service.logs import Throttle
 from tsadaemon.service.web import api
 from tsadaemon.service.web.console import routes as console
 from tsadaemon.service.web.metrics import Metrics
+from tsadaemon.service.web.worker import WORKER, Worker
 
 MAX_BODY_BYTES = 64 << 10
 
@@ -59,6 +60,7 @@ async def serving(daemon: Daemon, more_routes: Iterable[web.AbstractRouteDef] = 
     settings = daemon.config.http
     app = web.Application(middlewares=[_guarded], client_max_size=MAX_BODY_BYTES)
     app[api.DAEMON], app[api.METRICS] = daemon, Metrics(daemon)
+    app[WORKER] = Worker(lambda: daemon.intake.live.pipeline.verdict_due)
     app.on_response_prepare.append(_add_headers)
     app.add_routes([*api.routes, *more_routes])
     console.attach(app)
@@ -76,3 +78,4 @@ async def serving(daemon: Daemon, more_routes: Iterable[web.AbstractRouteDef] = 
         yield
     finally:
         await runner.cleanup()
+        app[WORKER].close()

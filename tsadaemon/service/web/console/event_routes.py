@@ -26,7 +26,7 @@ from tsadaemon.service.web.console.masking import explain_by_masking, window_of
 from tsadaemon.service.web.console.story import story_of
 from tsadaemon.service.web.console.traces import Json
 from tsadaemon.service.web.console.view import Record, event_view
-from tsadaemon.service.web.console.worker import WORKER, Pause
+from tsadaemon.service.web.worker import WORKER, Pause
 
 _CSV_VALUES_A_STEP = 4000
 _SENT_BYTES = 256 << 10

@@ -19,7 +19,7 @@ from tsadaemon.service.web.console.traces import (
     traces_of,
     voltage_columns,
 )
-from tsadaemon.service.web.console.worker import LONGEST_PAUSE_S
+from tsadaemon.service.web.worker import LONGEST_PAUSE_S
 from tsadaemon.stability.margins.message import Margin
 from tsadaemon.stream.health import PmuHealth
 

@@ -14,7 +14,7 @@ from tsadaemon.frames.recording import MISSING
 from tsadaemon.service.web.console.story import beyond_the_networks, decisive
 from tsadaemon.service.web.console.traces import Json, listed
 from tsadaemon.service.web.console.view import Record
-from tsadaemon.service.web.console.worker import Pause
+from tsadaemon.service.web.worker import Pause
 
 _VALUES_A_STEP = 20_000
 _ROUNDING_NS = 1000  # a message's times are to the microsecond

@@ -19,7 +19,7 @@ from tsadaemon.service.web.console.alarms import Alarms, stored_alarms
 from tsadaemon.service.web.console.live import Live
 from tsadaemon.service.web.console.pair import Pair
 from tsadaemon.service.web.console.view import grid_of
-from tsadaemon.service.web.console.worker import WORKER, Worker
+from tsadaemon.service.web.worker import WORKER
 
 STATIC = Path(__file__).with_name("static")
 DEMO_ROUTE = "demo"  # the page offers faults only where a route has this name
@@ -49,7 +49,6 @@ class _Acknowledgement(msgspec.Struct, forbid_unknown_fields=True):
 def attach(app: web.Application) -> None:
     daemon = app[DAEMON]
     app[_LIVE], app[_ALARMS] = Live(daemon), Alarms()
-    app[WORKER] = Worker(lambda: daemon.intake.live.pipeline.verdict_due)
     if daemon.config.instance:
         app[_PAIR] = Pair(daemon, app[_ALARMS], daemon.config.instance)
     app.add_routes([*routes, *event_routes.routes])
@@ -78,7 +77,6 @@ async def _running(app: web.Application) -> AsyncIterator[None]:
     task = asyncio.create_task(restore_and_share())
     yield
     task.cancel()
-    app[WORKER].close()
 
 
 @routes.get("/")

@@ -23,7 +23,7 @@ from tsadaemon.service.web.console.traces import (
     usual_volts,
     voltage_columns,
 )
-from tsadaemon.service.web.console.worker import Pause
+from tsadaemon.service.web.worker import Pause
 
 _MOST_INSTANTS = 1000
 _LEAST_SIGHT = 0.05

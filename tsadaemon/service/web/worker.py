@@ -1,7 +1,7 @@
-"""The console's heavy work, on one thread that stands still while a verdict is due.
+"""Runs the HTTP routes' heavy work on one thread, which pauses while a verdict is due.
 
 A thread alone is not enough: a verdict gives up the GIL hundreds of times, and would wait for it each time.
-But a fault is seen over 100 ms before its verdict, so work that pauses between short steps is never running.
+A fault is seen over 100 ms before its verdict, so work that checks between short steps has paused by then.
 """
 
 import asyncio
@@ -40,10 +40,11 @@ class Worker:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     def _run(self, job: Callable[[Pause], _Result]) -> _Result:
-        self._pause()
-        return job(self._pause)
+        self.pause()
+        return job(self.pause)
 
-    def _pause(self) -> None:
+    def pause(self) -> None:
+        """Wait while a verdict is due. For any thread but the event loop's."""
         until_s = time.monotonic() + LONGEST_PAUSE_S
         while self._verdict_due() and time.monotonic() < until_s:
             time.sleep(_LOOK_EVERY_S)
