@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.formats.sources import assert_same, column, random_recording, read
 from tsadaemon.formats.recordings import read_recording
-from tsadaemon.formats.tables import blocks, sorting
+from tsadaemon.formats.tables import blocks, ordering
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import MISSING, NS, Layout
 
@@ -31,7 +31,7 @@ def test_files_merge_by_time(tmp_path, monkeypatch):
 @pytest.mark.parametrize("layout", ["wide", "newest first", "by time", "by PMU"])
 def test_memory_does_not_grow_with_length(tmp_path, monkeypatch, layout):
     monkeypatch.setattr(blocks, "_BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(sorting, "_PIECE_BYTES", 40_000)
+    monkeypatch.setattr(ordering, "_PIECE_BYTES", 40_000)
     peaks = []
     (tmp_path / "a.csv").write_text("time,V.mag,V.deg\n0,1,2\n")
     read(tmp_path / "a.csv")  # so that no import is counted
@@ -57,7 +57,7 @@ def test_a_long_layout_reads_alike_in_any_order_and_pieces(tmp_path_factory, ord
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocks, "_BLOCK_BYTES", block)
-        patch.setattr(sorting, "_PIECE_BYTES", piece)
+        patch.setattr(ordering, "_PIECE_BYTES", piece)
         recording = read(path)
     assert recording.t_ns.tolist() == [NS + n * NS // 4 - 500_000 for n in range(40)]
     assert np.column_stack([column(recording, f"{pmu}.V") for pmu in "ABC"]).ravel().tolist() == list(

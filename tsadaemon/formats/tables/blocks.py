@@ -1,4 +1,8 @@
-"""Cut a text file into blocks of whole rows, so that memory does not grow with its length."""
+"""Cut a text file into blocks of whole rows, so that memory does not grow with its length.
+
+pyarrow's own streaming reader fixes each column's type, and cannot go on after a cell of another. Given a
+block at a time, it can parse that one block again as text.
+"""
 
 import codecs
 from collections.abc import Iterator
@@ -30,10 +34,10 @@ class Block(NamedTuple):
 def read_blocks(file: BinaryIO, encoding: str) -> Iterator[Block]:
     decoder, line, held = codecs.getincrementaldecoder(encoding)(KEEP_BYTES), 1, b""
     while piece := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
-        if not (encoding == "utf-8" and piece.isascii()):  # or there is nothing to change
+        if not (encoding == "utf-8" and piece.isascii()):  # ASCII is UTF-8 already
             piece = decoder.decode(piece).encode(errors=KEEP_BYTES)
         held = (held + piece).removeprefix(codecs.BOM_UTF8)
-        if b"\n" not in held:
+        if b"\n" not in held:  # lines end in CR alone
             held = held.replace(b"\r", b"\n")
         if end := _end_of_rows(held):
             yield Block(line, held[:end])

@@ -1,9 +1,8 @@
 """Read a CSV recording: wide, with a row an instant, or long, with a row for each PMU, channel or tag."""
 
-import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,23 +22,23 @@ from tsadaemon.formats.meaning.headings import (
 )
 from tsadaemon.formats.meaning.mapping import Reading
 from tsadaemon.formats.meaning.unused import report_unused
-from tsadaemon.formats.tables.cells import CellReader, Rows, Wanted
+from tsadaemon.formats.tables.cells import CellReader, Rows
+from tsadaemon.formats.tables.numbers import NumberColumns
 from tsadaemon.formats.tables.ordering import Pivot
-from tsadaemon.formats.tables.sorting import scratch_database
 from tsadaemon.formats.tables.table import Table
+from tsadaemon.formats.tables.times import TimeColumns
 from tsadaemon.formats.tables.writer import MAPPED
 from tsadaemon.frames.channel_map import ChannelMap, folded
 from tsadaemon.frames.recording import Recording
 
 
 def read(path: Path, file: BinaryIO, reading: Reading) -> Iterator[Recording]:
-    with scratch_database() as scratch:
-        yield from _CsvFile(path, file, reading, scratch).chunks()
+    return _CsvFile(path, file, reading).chunks()
 
 
 class _CsvFile:
-    def __init__(self, path: Path, file: BinaryIO, reading: Reading, scratch: sqlite3.Connection) -> None:
-        self._path, self._reading, self._scratch = path, reading, scratch
+    def __init__(self, path: Path, file: BinaryIO, reading: Reading) -> None:
+        self._path, self._reading = path, reading
         self._default_pmu = Path(path.name.removesuffix(".gz")).stem
         self._entries = {folded(heading): entry for heading, entry in reading.channel_map.columns.items()}
         for entry in self._entries.values():
@@ -97,14 +96,15 @@ class _CsvFile:
         # Many repeated or backward stamps mean several rows to an instant, or a file in reverse.
         odd_rows = np.count_nonzero(np.diff(first.t_ns) < 0) + len(first.t_ns) - len(np.unique(first.t_ns))
         if 10 * odd_rows >= len(first.t_ns):
-            return Pivot(blocks, len(used), self._scratch)
+            return Pivot(blocks, len(used))
         if may_step_back:
-            return Pivot(blocks, len(used), self._scratch).unless_the_clock_stepped_back()
+            return Pivot(blocks, len(used)).sorted_unless_time_repeats()
         return ((rows.t_ns, rows.values) for rows in blocks)
 
     def _long_chunks(self, keys: list[int]) -> Iterator[Recording]:
         roles = [self._meanings[column].part for column in keys]
         parts = ("value",) if "tag" in roles else (*PHASOR_PARTS, *PMU_PARTS)
+        # A heading with no part may still be half of a phasor: `V` beside `V angle`, or `VA` beside `VM`.
         paired = {folded(m.channel) for m in self._meanings if m.part in PHASOR_PARTS}
         used = [
             column
@@ -119,21 +119,10 @@ class _CsvFile:
             blocks: Iterable[Rows] = map(_without_bad_values, self._cells([*used, status], keys))
         else:
             blocks = self._cells(used, keys)
-        pivot = Pivot(blocks, len(used), self._scratch)
-        headings, meanings, scalars = [], [], set()
-        for names in _named(pivot.keys, roles):
-            for column in used:
-                headings.append(names.get("tag", self._table.headings[column]))
-                unit = plain_unit(names.get("unit", ""))
-                meaning = self._meaning(names["tag"], unit) if "tag" in names else self._meanings[column]
-                meaning = replace(meaning, pmu=names.get("pmu") or meaning.pmu)
-                if meaning.part not in PMU_PARTS:
-                    meaning = replace(meaning, channel=meaning.channel or names.get("channel", ""))
-                elif "channel" in names and (meaning.pmu, meaning.part) in scalars:
-                    meaning = Meaning("ignore")  # each channel's row repeats its PMU's frequency
-                scalars.add((meaning.pmu, meaning.part))
-                meanings.append(meaning)
-        columns = Columns(headings, meanings, self._default_pmu, self._reading)
+        pivot = Pivot(blocks, len(used))
+        columns = Columns(
+            *self._pivoted_columns(_named(pivot.keys, roles), used), self._default_pmu, self._reading
+        )
         columns.report_unused()
         unused = set(range(len(self._meanings))) - {*used, *keys, *self._stamp_columns()}
         report_unused(
@@ -142,13 +131,30 @@ class _CsvFile:
         for t_ns, values in pivot:
             yield columns.recording(t_ns, values)
 
+    def _pivoted_columns(
+        self, keys: list[dict[str, str]], used: list[int]
+    ) -> tuple[list[str], list[Meaning]]:
+        """The headings and meanings of the wide table, which repeats the `used` columns for each key."""
+        headings, meanings, seen = [], [], set()
+        for names, column in product(keys, used):
+            headings.append(names.get("tag", self._table.headings[column]))
+            unit = plain_unit(names.get("unit", ""))
+            meaning = self._meaning(names["tag"], unit) if "tag" in names else self._meanings[column]
+            meaning = replace(meaning, pmu=names.get("pmu") or meaning.pmu)
+            if meaning.part not in PMU_PARTS:
+                meaning = replace(meaning, channel=meaning.channel or names.get("channel", ""))
+            elif "channel" in names and (meaning.pmu, meaning.part) in seen:
+                meaning = Meaning("ignore")  # each channel's row repeats its PMU's frequency
+            seen.add((meaning.pmu, meaning.part))
+            meanings.append(meaning)
+        return headings, meanings
+
     def _cells(self, numbers: list[int], keys: list[int]) -> CellReader:
-        stamp = self._stamp_columns()
+        table, channel_map, units = self._table, self._reading.channel_map, [m.unit for m in self._meanings]
+        times = TimeColumns(table, self._stamp_columns(), self._column("fraction"), units, channel_map)
         status = [column for column in numbers if self._meanings[column].part == "stat"]
-        at = self._column("fraction")
-        fraction = None if at is None or at in stamp else (at, self._meanings[at].unit)
-        wanted = Wanted(stamp, self._meanings[stamp[-1]].unit, fraction, keys, numbers, status)
-        return CellReader(self._table, wanted, self._reading)
+        values = NumberColumns(table, numbers, status, channel_map.decimal_mark)
+        return CellReader(table, times, values, keys, self._reading)
 
     def _stamp_columns(self) -> list[int]:
         date, time, headings = self._column("date"), self._column("time"), self._table.headings
@@ -156,7 +162,7 @@ class _CsvFile:
             self._refuse_several_clocks(time)
         if date is not None and time is not None:
             cells = next(iter(self._table.sample), [])
-            only_a_clock = time < len(cells) and ":" in cells[time].strip()[1:3]
+            only_a_clock = time < len(cells) and ":" in cells[time][1:3]
             return [date, time] if only_a_clock else [time]
         if (column := date if time is None else time) is not None:
             return [column]
@@ -178,7 +184,7 @@ class _CsvFile:
         headings = self._table.headings
         repeats = [at for at, heading in enumerate(headings) if folded(heading) == folded(headings[time])]
         for cells in self._table.sample:
-            if len({cells[at].strip() for at in repeats if at < len(cells)} - {""}) > 1:
+            if len({cells[at] for at in repeats} - {""}) > 1:
                 raise InputError(
                     f"the columns called {headings[time]!r} differ. Export the series "
                     "against one time column, or with a row for each tag"

@@ -56,16 +56,18 @@ class Table:
 
     @cached_property
     def sample(self) -> list[list[str]]:
-        """Some of the first rows: the wider the table, the fewer."""
+        """Some of the first whole rows: the wider the table, the fewer."""
         lines = self.first_block.lines(_SAMPLED_LINES)[:: 1 + len(self.headings) // 8]
-        return [cells for _, cells in self._split(lines, self.first_block.first_line)]
+        rows = [[*map(str.strip, cells)] for _, cells in self._split(lines, self.first_block.first_line)]
+        width = max(at + 1 for at, heading in enumerate(self.headings) if heading)
+        return [cells for cells in rows if len(cells) >= width]
 
     def blocks(self) -> Iterator[Block]:
         yield self.first_block
         yield from self._rest
 
     def look_ahead(self) -> Generator[Block, None, None]:
-        """The data, before `blocks` gives it. A pipe cannot do that."""
+        """The same blocks, leaving the position in the file as it was. The file must not be a pipe."""
         position = self._file.tell()
         self._file.seek(0)
         try:
@@ -81,11 +83,14 @@ class Table:
             for cells in reader:
                 if len(cells) > MAX_COLUMNS:
                     raise InputError(f"there are more than {MAX_COLUMNS:,} columns")
-                is_remark = len(cells) == 1 and cells[0].startswith(("#", "```"))
-                if any(map(str.strip, cells)) and not is_remark:
+                if any(map(str.strip, cells)) and not is_remark(len(cells), cells[0]):
                     yield first_line + reader.line_num - 1, cells
         except csv.Error as error:
             raise InputError(f"line {first_line + reader.line_num - 1}: {error}") from None
+
+
+def is_remark(cells: int, text: str) -> bool:
+    return cells == 1 and text.lstrip().startswith(("#", "```"))
 
 
 def _rows_above_data(
