@@ -6,6 +6,7 @@ import pytest
 
 from tests.service.receivers import message
 from tests.service.test_search import store
+from tsadaemon.assess.message import DisturbanceEntry
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -54,6 +55,25 @@ def test_a_search_shows_what_matched(console, visit):
     expect(rows).to_contain_text("Revision 1, reason: Güstrow may slip.")
     page.get_by_role("searchbox").fill("1-1")  # as in every date
     expect(page.locator(".history")).to_contain_text("No event matches.")
+
+
+def test_the_list_tells_a_switching_from_a_fault(broker, run_daemon, tmp_path, visit):
+    def event(name, *happenings):
+        time = "2026-01-01T00:00:01.000000Z"
+        entries = [DisturbanceEntry(kind, time, buses) for kind, buses in happenings]
+        return held(name, 1, (3, 4), disturbances=entries)
+
+    fault, opening, trip = ("fault", [3, 4]), ("branch-open", [3, 4]), ("unit-trip", [38])
+    events = {
+        "Line 3–4 opened": event("a", opening),
+        "Line 3–4 closed": event("b", ("branch-close", [3, 4])),
+        "Fault on line 3–4": event("c", fault, opening),
+        "Fault on line 3–4, and 1 more": event("d", fault, opening, trip),
+        "Fault on line 21–22": held("as release 0.1.0 stored it", 1, (21, 22)),
+    }
+    store(tmp_path / "daemon" / "state", *events.values())
+    page = visit(f"{run_daemon(broker.url, bundle='none').http}/#/events", charts=False)
+    expect(page.locator(".history td[data-label=Event]")).to_have_text(list(reversed(events)))
 
 
 def test_back_and_reload_keep_the_place_and_a_damaged_link_gets_a_message(console, visit):

@@ -1,6 +1,8 @@
 """The margins and the network in a browser."""
 
+import contextlib
 import re
+import time
 
 import pytest
 
@@ -9,6 +11,8 @@ from tests.console.events import raise_alarm
 from tests.console.playing import NO_MARGINS, Playing, at_rest, recorded
 from tsadaemon.grid.redispatch import what_if
 from tsadaemon.grid.scenarios import own_point
+from tsadaemon.service.store.database import open_for_writing
+from tsadaemon.service.store.margins import Point, add_point
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -45,6 +49,18 @@ def test_an_insecure_grid_says_what_to_back_off_and_where(broker, run_daemon, li
     expect(page.locator(".margins .state .chip")).to_have_text("Unknown")
     expect(page.locator(".margins")).to_contain_text(re.compile("Not current. At .* the grid was insecure"))
     expect(page.locator(".headline")).to_have_text("Blind")
+
+
+def test_the_trend_bridges_a_switching_but_not_a_long_stretch_of_unknown(broker, run_daemon, visit, tmp_path):
+    now_s = time.time()
+    with contextlib.closing(open_for_writing(tmp_path / "daemon" / "state")) as database, database:
+        for minutes_ago in range(300, 0, -1):
+            time_s = now_s - 60 * minutes_ago
+            add_point(database, Point(time_s, "unknown", None, None, None))
+            if not 100 < minutes_ago < 130:
+                add_point(database, Point(time_s + 5, "secure", "28-29", 100, 80))
+    page = visit(run_daemon(broker.url, NO_MARGINS).http)
+    expect(page.locator(".trend .scatterlayer .trace").last.locator(".js-line")).to_have_count(2)
 
 
 def lattice(grid, columns=50, rows=40):

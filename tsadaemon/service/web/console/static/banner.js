@@ -61,6 +61,10 @@ function aboutLatest(event) {
   return [h("a", { href: eventLink(event) }, words), verdictChip(event), testTag(event)];
 }
 
+/** A browser would break a branch's name, such as 144-143:2, at its hyphen. */
+const withWholeNames = (text) =>
+  text.split(/(\d+-\d+(?::\w+)?)/).map((part, k) => (k % 2 ? h("span", { class: "unbroken" }, part) : part));
+
 function banner({ kind, title, reason, alarm, test, isOpen, latest, isSecure }) {
   const about = alarm
     ? aboutAlarm(alarm)
@@ -70,7 +74,7 @@ function banner({ kind, title, reason, alarm, test, isOpen, latest, isSecure }) 
     !alarm.acknowledged && acknowledgeButton(alarm),
     !isOpen && h("a", { class: "button", href: eventLink(alarm) }, "Open event"),
   ];
-  const words = [h("p", { class: "headline" }, title), h("p", { class: "reason" }, reason)];
+  const words = [h("p", { class: "headline" }, title), h("p", { class: "reason" }, withWholeNames(reason))];
   return h(
     "div",
     { class: `banner ${kind} ${look}` },

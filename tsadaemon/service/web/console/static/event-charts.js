@@ -53,11 +53,11 @@ function swingCurves({ machines, predicted, measured }, { revisions, story }) {
       : [];
   const wide = (lead) => ({ color: lead ? `${colour}55` : `${GREY}55`, width: lead ? 5 : 3.5 });
   const dashed = (lead) => ({ color: lead ? colour : "#4a535c", width: lead ? 1.8 : 1, dash: "4px,3px" });
-  const text = separating?.length > 1 ? `Machines ${listed(separating, 4)}` : `Machine ${drawn.at(-1).name}`;
+  const text = separating?.length > 1 ? `machines ${listed(separating, 4)}` : `machine ${drawn.at(-1).name}`;
   const corner = { xref: "paper", yref: "paper", x: 0, y: 1, xanchor: "left", yanchor: "top", bgcolor: "#fffc" };
   return {
     data: [...lines(measured, "measured", wide), ...lines(predicted, "predicted", dashed)],
-    annotations: [{ ...corner, text: plain(text), showarrow: false, font: { color: colour } }],
+    annotations: [{ ...corner, text: plain(`Highlighted: ${text}`), showarrow: false, font: { color: colour } }],
   };
 }
 

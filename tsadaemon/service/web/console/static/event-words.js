@@ -43,15 +43,22 @@ export function sentence(one) {
 }
 
 /** The line that clears a fault goes without saying, and so does the one that closes onto it. */
-export function title({ disturbances, hazards, measured_slip_s }) {
+export function title({ disturbances, hazards, measured_slip_s }, mostTold = MOST_TOLD) {
   const clears = (one, k) =>
     one.kind === "branch-open" &&
     `${disturbances.slice(0, k).findLast(({ kind }) => kind === "fault")?.buses}` === `${one.buses}`;
   const closesOnto = (one, k) => one.kind === "branch-close" && disturbances[k + 1]?.t_s === one.t_s;
   const told = disturbances.filter((one, k) => !clears(one, k) && !closesOnto(one, k)).map(phrase);
   const phrases = told.map((text, k) => (text === told[k - 1] ? "again" : text));
-  const more = phrases.length > MOST_TOLD ? `, and ${phrases.length - MOST_TOLD} more` : "";
-  if (phrases.length) return capital(phrases.slice(0, MOST_TOLD).join(", then ")) + more;
+  const more = phrases.length > mostTold ? `, and ${phrases.length - mostTold} more` : "";
+  if (phrases.length) return capital(phrases.slice(0, mostTold).join(", then ")) + more;
   if (hazards.length) return capital([...new Set(hazards.map(({ kind }) => HAZARDS[kind]))].join(", "));
   return measured_slip_s == null ? "Disturbance" : "Slip with no fault before it";
+}
+
+/** The same from a message, for a list. What release 0.1.0 stored has no `disturbances`, only a fault and a line. */
+export function shortTitle({ disturbances = [], hazards = [], fault_time, line, circuit, outcome }) {
+  const fault = fault_time ? [{ kind: "fault", buses: line ?? [], circuit }] : [];
+  const timed = (disturbances.length ? disturbances : fault).map((one) => ({ ...one, t_s: Date.parse(one.time) / 1e3 }));
+  return title({ disturbances: timed, hazards, measured_slip_s: outcome === "slipped" ? 0 : null }, 1);
 }

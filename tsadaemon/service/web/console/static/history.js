@@ -3,8 +3,9 @@
 import { amend, linkWith } from "./address.js";
 import { get } from "./api.js";
 import { h, note, panel, show, showIfChanged, table } from "./dom.js";
+import { shortTitle } from "./event-words.js";
 import { alarmState, alarmTags, eventLink, testTag, verdictChip } from "./signs.js";
-import { NONE, capital, forOperator, lineName, moment, outcomeName, percent, startOf } from "./words.js";
+import { NONE, capital, forOperator, moment, outcomeName, percent, startOf } from "./words.js";
 
 const PAGE = 50,
   TYPING_MS = 200,
@@ -35,15 +36,15 @@ function eventTable(events, alarms, withReasons) {
     const alarm = alarmState(event, alarms);
     return [
       [h("a", { class: "when", href: eventLink(event) }, moment(startOf(event))), " ", testTag(event)],
+      shortTitle(event),
       verdictChip(event),
       percent(event.p_unstable),
-      lineName(event),
       outcomeName(event.outcome),
       alarm ? h("span", { class: "tags" }, alarmTags(alarm)) : NONE,
       ...(withReasons ? [reasonWithMatches(event)] : []),
     ];
   };
-  const headings = ["Time, UTC", "Verdict", "P(unstable)", "Line", "Outcome", "Alarm"];
+  const headings = ["Time, UTC", "Event", "Verdict", "P(unstable)", "Outcome", "Alarm"];
   return table(withReasons ? [...headings, "Reason"] : headings, events.map(row));
 }
 

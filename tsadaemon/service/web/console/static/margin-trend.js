@@ -9,6 +9,7 @@ const HOURS = 6,
 const REDRAW_MS = 3e3,
   REREAD_MS = 60e3;
 const OFF_AFTER_MS = 120e3; // a point is stored each minute, so over a longer gap the daemon was off
+const BRIDGED_SHARE = 1 / 300; // of the time axis: about a pixel
 const UNIT = "ms";
 const SHADES = { insecure: "#f5932455", unknown: "#69309a22" };
 
@@ -22,22 +23,29 @@ function stretches(points, nowMs) {
   });
 }
 
+/** Each switching makes the margins unknown for seconds. That is shaded, but would break the line into specks. */
+function lineThrough(all, bridgedMs) {
+  const known = all.filter(([, , , margin]) => margin != null);
+  return known.flatMap((one, k) => (k && one[0] - known[k - 1][1] > bridgedMs ? [[one[0], one[0], "unknown", null], one] : [one]));
+}
+
 function figure(points, nowMs) {
   const all = stretches(points, nowMs),
-    utc = (ms) => new Date(ms).toISOString().slice(0, -1);
-  const x = all.flatMap(([from, to]) => [utc(from), utc(to)]),
-    y = all.flatMap(([, , , margin]) => [margin, margin]);
+    fromMs = Math.min(all[0]?.[0] ?? nowMs, nowMs - SHORTEST_MS),
+    drawn = lineThrough(all, BRIDGED_SHARE * (nowMs - fromMs));
+  const utc = (ms) => new Date(ms).toISOString().slice(0, -1),
+    ends = (some) => some.flatMap(([from, to]) => [utc(from), utc(to)]),
+    y = drawn.flatMap(([, , , margin]) => [margin, margin]);
   const shade = (state) =>
     curve(
-      x,
+      ends(all),
       all.flatMap((one) => Array(2).fill(Number(one[2] === state))),
       { width: 0 },
       { yaxis: "y2", fill: "tozeroy", fillcolor: SHADES[state] },
     );
-  const fromMs = Math.min(all[0]?.[0] ?? nowMs, nowMs - SHORTEST_MS);
   const [low, high] = [Math.min(-10, ...y), Math.max(40, ...y)];
   return [
-    [shade("unknown"), shade("insecure"), curve(x, y, { color: INK, width: 1.5 * magnification() })],
+    [shade("unknown"), shade("insecure"), curve(ends(drawn), y, { color: INK, width: 1.5 * magnification() })],
     {
       xaxis: { type: "date", range: [utc(fromMs), utc(nowMs)], tickformat: "%H:%M", ticksuffix: "", nticks: 5 },
       yaxis: { range: [1.2 * low, 1.2 * high], zeroline: true, tickmode: "auto", nticks: 5, overlaying: "y2" },
