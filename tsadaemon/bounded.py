@@ -1,4 +1,4 @@
-"""Tables keyed by names from outside, which a flood of new names must not be able to grow for ever."""
+"""Dictionaries of limited size, for keys that come from outside, such as topics and PMU names."""
 
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ MAX_SOURCES = 4096
 
 
 def remember(known: dict[_Key, _Value], key: _Key, value: _Value, most: int = MAX_SOURCES) -> _Value:
-    """Store `value` and return it. Past `most` entries, the one stored longest ago goes."""
+    """Store `value` and return it. Past `most` entries, the oldest is removed."""
     known.pop(key, None)
     known[key] = value
     if len(known) > most:

@@ -1,13 +1,13 @@
-"""Names in sentences."""
+"""Put lists of names, and errors, into sentences for people."""
 
 import os
 import re
 from collections.abc import Sequence
 
-MOST_NAMED = 6  # machines in one sentence
+MOST_NAMED = 6  # in one sentence
 
 
-def listed(names: Sequence[object], most: int = 6) -> str:
+def listed(names: Sequence[object], most: int = MOST_NAMED) -> str:
     """`a, b, c`, or `a, b and 7 more`."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + more

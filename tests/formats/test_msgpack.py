@@ -101,7 +101,9 @@ def test_damaged_payloads_are_refused_or_aligned(changes, as_array):
     aligned = []
     with contextlib.suppress(InputError):
         aligned += aligner.push(decode(bytes(payload), skipped=len), 0.0)
-    assert not any(np.isinf(rows.phasors).any() for rows in aligned + aligner.finish())
+    aligned += aligner.finish()
+    assert aligned or changes
+    assert not any(np.isinf(rows.phasors).any() for rows in aligned)
 
 
 def test_a_recording_becomes_frames_without_its_lost_values():

@@ -16,6 +16,8 @@ from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.frames.recording import Recording
 from tsadaemon.stream.align import Aligner
 
+ENOUGH = 200  # payloads to learn a shape from
+
 
 def instant(k):
     values = iter(np.random.default_rng(k).uniform(0, 3, 200).tolist())
@@ -33,7 +35,7 @@ def instant(k):
 
 def taught(single=False):
     decoder = Decoder(ChannelMap())
-    for _ in range(50):
+    for _ in range(ENOUGH):
         decoder.decode("t", msgpack.packb(INSTANT, use_single_float=single))
     return decoder
 
@@ -80,7 +82,7 @@ def test_any_other_payload_of_that_length_is_decoded_in_full(change):
 def test_what_is_not_one_plain_instant_is_never_learnt(change):
     frames, decoder = instant(1), Decoder(ChannelMap(), skipped=len)
     frames[3] |= change
-    assert all(isinstance(decoder.decode("t", msgpack.packb(frames)), list) for _ in range(101))
+    assert all(isinstance(decoder.decode("t", msgpack.packb(frames)), list) for _ in range(ENOUGH))
 
 
 SITE = {
@@ -100,7 +102,7 @@ SITE = {
 @pytest.mark.parametrize("encode", [msgpack.packb, lambda frames: json.dumps(frames).encode()])
 def test_a_channel_map_is_applied_alike_on_both_paths(encode):
     decoder = Decoder(ChannelMap(**SITE))
-    for k in range(50):
+    for k in range(ENOUGH):
         decoder.decode("t", encode(instant(k)))
     quick = decoder.decode("t", payload := encode(instant(77)))
     (full,) = rows(Decoder(ChannelMap(**SITE)).decode("t", payload))
@@ -122,5 +124,6 @@ def test_damage_never_makes_the_two_paths_differ(changes):
     decoded = None
     with contextlib.suppress(InputError):
         decoded = TAUGHT.decode("t", bytes(payload))
-    if isinstance(decoded, Recording):
+    if isinstance(decoded, Recording) or not changes:
+        assert isinstance(decoded, Recording)
         assert_same_rows(decoded, bytes(payload))

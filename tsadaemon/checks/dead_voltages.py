@@ -18,16 +18,16 @@ _HIGHEST_PER_UNIT = 1.5
 _DEAD_SHARE, _STEADY_SHARE = 0.1, 0.85  # of a channel's own level
 # The magnitude of pure noise jumps by over a fifth in three steps of four.
 _JUMP, _NOISE_SHARE = 0.2, 0.4
-# A distant slip or oscillation: rises and falls by this share in a fifth of a second, in so many frames.
+# A distant slip or oscillation moves a voltage by 2% in 0.2 s: up in over 25 frames, and down in as many.
 _BEAT, _BEAT_NS, _BEAT_FRAMES = 0.02, NS // 5, 25
-_FROZEN_NS, _MOVING_STEPS = NS, 25  # a value that repeats so long, where so many others have changed
+_FROZEN_NS, _MOVING_STEPS = NS, 25  # a value is frozen after 1 s, if some channel has changed 25 times
 
 Channel = tuple[str, str]
 _VOLTAGE = np.dtype(
     [
         ("is_expected", "?"),  # with a bundle, a channel counts from its first value
-        ("level", "f8"),  # its highest, leaving out two spikes
-        ("lowest", "f8"),  # likewise
+        ("level", "f8"),  # its third highest value, so that two spikes do not count
+        ("lowest", "f8"),  # its third lowest
         ("live_ns", "i8"),  # when it was last live; at first, the start of the recording
         ("longest_dead_ns", "i8"),
         ("steps", "i8"),  # from one value to the next
@@ -100,7 +100,7 @@ class DeadVoltages:
 
     @property
     def all_are_dead(self) -> bool:
-        """With no room for doubt: a low reading may only be in kV."""
+        """Certainly dead. A low reading that could be in kV does not count."""
         return all(map(self._is_dead, self._expected()))
 
     def finding(self) -> Finding | None:
@@ -124,7 +124,7 @@ class DeadVoltages:
         return f"The voltage is dead or lost at {listed(named)}." if named else ""
 
     def excursions(self) -> str:
-        """A sentence about the channels that leave their level, which takes an event to explain."""
+        """A sentence about the channels that leave their level, as only an event should make them."""
         named = [
             f"{'.'.join(channel)} (down to {lowest / level:.2f} of its highest)"
             for channel, place in self._expected().items()

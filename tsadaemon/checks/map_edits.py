@@ -1,4 +1,4 @@
-"""Changes to a channel map, stated in the terms of what comes out of it."""
+"""Edit a channel map. A change names PMUs and channels as the present map delivers them."""
 
 import cmath
 import math

@@ -51,7 +51,7 @@ class Proposal:
         self._rows = self._read(self.channel_map)
 
     def _name_pmus(self) -> None:
-        """By a number in the name that only one absent PMU has, and no other unknown PMU claims."""
+        """Match an unknown PMU to an absent one by the bus number in its name, if the match is unique."""
         arriving = self._rows.layout
         absent = {pmu.removeprefix("BUS"): pmu for pmu in self._layout.pmus if pmu not in arriving.pmu_index}
         names = {}
@@ -73,7 +73,7 @@ class Proposal:
             self._use(with_pmu_names(self.channel_map, names))
 
     def _name_channels(self) -> None:
-        """A PMU's only voltage, and currents named after the far bus. The flows settle the rest."""
+        """Match a PMU's only voltage, and currents named after the far bus. `WiringSearch` does the rest."""
         arriving, fixes = self._rows.layout, []
         for pmu in self._layout.pmus:
             unknown = [
@@ -101,7 +101,7 @@ class Proposal:
             voltage = rows.layout.column.get((pmu, "V"))
             is_spare = (pmu, name) not in self._layout.column and not name.startswith("V")
             if is_spare and voltage is not None and pmu in self._layout.pmu_index:
-                # Against its own PMU's voltage, which carries it into the same frame as `x`.
+                # Its ratio to its PMU's voltage, times that voltage in `x`, has the angle reference of `x`.
                 with np.errstate(all="ignore"):
                     ratios = rows.phasors[:, column] / rows.phasors[:, voltage]
                 own = self._layout.column[pmu, "V"]
@@ -126,9 +126,10 @@ class Proposal:
             self._try(lambda trial: trial.cost < self._wiring.cost - 2, finding, angle_unit=unit)
 
     def _choose_unit(self, letter: str, factor: float, text: str, **keys: Any) -> None:
-        """A site-wide unit, where it does for most channels what a scale on each would."""
+        """Propose one unit for the whole site, if most channels would otherwise each need that scale."""
 
         def distance(wiring: WiringSearch, factor: float = 1) -> float:
+            """The median of |log(scale needed / factor)| over the channels."""
             scales = {(fix.pmu, fix.channel): abs(fix.factor) for fix in wiring.fixes}
             present = [
                 c for c, value in zip(self._layout.channels, wiring.x, strict=True) if not cmath.isnan(value)
@@ -179,15 +180,15 @@ def _pmus(fixes: list[Fix]) -> tuple[str, ...]:
 def _explained(fixes: list[Fix], layout: Layout) -> Iterator[Finding]:
     groups: dict[tuple[str, str], list[tuple[Fix, str]]] = {}
     for fix in fixes:
-        name, turn_deg = f"{fix.pmu}.{fix.source}", round(math.degrees(cmath.phase(fix.factor)))
+        name, shift_deg = f"{fix.pmu}.{fix.source}", round(math.degrees(cmath.phase(fix.factor)))
         if fix.source != fix.channel:
             is_swap = (fix.pmu, fix.source) in layout.column
             heading = ("swapped", "Swapped: {}.") if is_swap else ("name", "By their flows, {}.")
             groups.setdefault(heading, []).append((fix, f"{name} is {fix.channel}"))
-        if abs(turn_deg) == 180:
+        if abs(shift_deg) == 180:
             groups.setdefault(("reversed", "Reversed: {}."), []).append((fix, name))
-        elif turn_deg:
-            groups.setdefault(("shifted", f"Shifted by {-turn_deg:+}°: {{}}."), []).append((fix, name))
+        elif shift_deg:
+            groups.setdefault(("shifted", f"Shifted by {-shift_deg:+}°: {{}}."), []).append((fix, name))
         if abs(abs(fix.factor) - 1) > 1e-3:
             heading = ("scale", f"Reading {1 / abs(fix.factor):.3g} times the true value: {{}}.")
             groups.setdefault(heading, []).append((fix, name))

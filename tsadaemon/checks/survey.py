@@ -1,4 +1,4 @@
-"""All that `tsadaemon check` has to say about a few seconds of data."""
+"""`tsadaemon check`: run a few seconds of data through the pipeline, and collect the findings and a map."""
 
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
@@ -109,7 +109,7 @@ def survey(
     seconds: float,
     in_volts: Container[tuple[str, str]] = (),
 ) -> Survey:
-    everything, health = _watched(source, channel_map, None, seconds)
+    everything, health = _through_pipeline(source, channel_map, None, seconds)
     rows = everything.recent(seconds)
     pmus = {name: Arriving({}, pmu) for name, pmu in health.pmus.items()}
     for (pmu, channel), values in zip(rows.layout.channels, abs(rows.phasors).T, strict=True):
@@ -131,7 +131,7 @@ def survey(
     return result
 
 
-def _watched(
+def _through_pipeline(
     source: Source, channel_map: ChannelMap, bundle: Bundle | None, seconds: float
 ) -> tuple[Pipeline, Health]:
     pipeline, now_s = Pipeline(bundle), None
@@ -157,7 +157,7 @@ def _first_rows(source: Source, channel_map: ChannelMap) -> Recording:
 def _findings(
     source: Source, channel_map: ChannelMap, bundle: Bundle | None, seconds: float
 ) -> list[Finding]:
-    pipeline, health = _watched(source, channel_map, bundle, seconds)
+    pipeline, health = _through_pipeline(source, channel_map, bundle, seconds)
     findings = [msgspec.structs.replace(one, text=one.text.replace(SEE_CHECK, "")) for one in health.findings]
     if dropped := dropped_frames(health):
         findings.append(Finding("dropped", dropped))
@@ -178,7 +178,7 @@ def _findings(
 
 
 def _from_state_estimate(x: Phasors, bundle: Bundle, already_named: set[str]) -> Iterator[Finding]:
-    """The whole network at once, which also reaches PMUs that have no neighbour to be compared with."""
+    """Bad data in a state estimate. This also tests PMUs that have no PMU at a neighbouring bus."""
     layout = bundle.placement.layout
     if np.isnan(x).all():
         return

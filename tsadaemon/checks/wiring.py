@@ -21,13 +21,13 @@ _ROOT_3 = math.sqrt(3)
 _VOLTAGE_SCALES = (1 / _ROOT_3, _ROOT_3, 1e3, 1e3 / _ROOT_3, 1e-3, 1e-3 / _ROOT_3)
 _CURRENT_SCALES: tuple[complex, ...] = (1, 1e3, 1e-3, _ROOT_3, 1 / _ROOT_3, 3, 1 / 3, 2, 0.5, 5, 0.2, 10, 0.1)
 # A reversed transformer, a delta winding, or the wrong phase.
-_VOLTAGE_TURNS = (-1, *(cmath.rect(1, math.radians(deg)) for deg in (30, -30, 120, -120)))
+_VOLTAGE_SHIFTS = (-1, *(cmath.rect(1, math.radians(deg)) for deg in (30, -30, 120, -120)))
 _MOST_TO_PERMUTE = 5
 _ROUNDS = 12
-# In failed tests.
+# In failed tests: what a move must gain, its lead over the next best, and its cost for each channel changed.
 _LEAST_GAIN, _LEAST_LEAD, _COST_OF_A_CHANGE = 0.5, 0.1, 0.05
 
-Move = dict[int, tuple[int, complex]]  # each slot takes this slot's value, times this
+Move = dict[int, tuple[int, complex]]  # {slot: (source slot, factor)}: a trial change of the wiring
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class WiringSearch:
 
         fit = tests.branch_fit(x)
         certain = failed(np.where(fit.is_open, 0, fit.residual)) + failed(tests.bus_residual(x))
-        # Half a branch put right earns something too, or two wrong ends could never be found.
+        # Mending one end of a branch must lower the cost too, or two wrong ends could never be found.
         return certain + failed(tests.machine_residual(x)) + 0.4 * failed(tests.one_ended_residual(x))
 
     def _apply(self, move: Move) -> None:
@@ -104,7 +104,7 @@ class WiringSearch:
         self._source[slots] = self._source[sources]
 
     def _best(self, moves: list[Move], cost_of_a_change: float) -> tuple[float, float, Move]:
-        """Its gain, its lead over the next move that would read differently, and the move."""
+        """The best move's gain, its lead over the next that gives other values, and the move."""
         trials = np.tile(self._values, (len(moves), 1))
         for trial, move in zip(trials, moves, strict=True):
             for slot, (source, factor) in move.items():
@@ -128,7 +128,7 @@ class WiringSearch:
         ]
 
     def _fill_empty_columns(self) -> None:
-        """In the order that they come; the search puts them right."""
+        """Give spare currents to the empty columns, in any order. The search then finds the right one."""
         for pmu in set(self._pmu_of[len(self.x) :].tolist()):
             slots = self._current_slots(pmu)
             empty = [slot for slot in slots if slot < len(self.x) and np.isnan(self._values[slot])]
@@ -165,7 +165,7 @@ class WiringSearch:
             self._apply(move)
 
     def _fix_suspects(self) -> bool:
-        """The surest first. Each is tried afresh at its turn, since a neighbour's fix may have cleared it."""
+        """Fix the failing PMUs, greatest gain first. Each is tried anew, after its neighbours' fixes."""
 
         def best_for(pmu: int) -> tuple[float, float, Move]:
             return self._best(list(self._moves(pmu)), _COST_OF_A_CHANGE)
@@ -180,7 +180,7 @@ class WiringSearch:
 
     def _moves(self, pmu: int) -> Iterator[Move]:
         voltage, slots = int(self._tests.voltages[pmu]), self._current_slots(pmu)
-        yield from ({voltage: (voltage, turn)} for turn in _VOLTAGE_TURNS)
+        yield from ({voltage: (voltage, shift)} for shift in _VOLTAGE_SHIFTS)
         for scale, sign in product(_CURRENT_SCALES, (1, -1)):
             yield from ({slot: (slot, sign * scale)} for slot in slots if slot < len(self.x))
             yield {slot: (slot, sign * scale) for slot in slots}

@@ -22,7 +22,7 @@ FORMATS = {  # each with the module of `wire` that has its `Reader`
 def subscriptions(channel_map: ChannelMap, prefix: str = "tsa", shared: bool = True) -> list[str]:
     """The topic filters that live frames arrive on. None covers another, since brokers then send twice.
 
-    A listener beside the daemon passes `shared=False`: in its `$share/` group it would take its frames.
+    A listener beside the daemon passes `shared=False`: in the `$share/` group it would take frames away.
     """
     filters = {  # a shared subscription takes the place of an ordinary one to the same topics
         _unshared(one): one
@@ -40,14 +40,14 @@ def matches(topic_filter: str, topic: str) -> bool:
 
 
 def is_configuration(payload: bytes) -> bool:
-    """Whether this is a C37.118 configuration: the one payload that counts though retained."""
+    """Whether this is a C37.118 configuration: the only payload that is used even if it was retained."""
     return len(payload) > 1 and payload[0] == SYNC and kind_of(payload) in CONFIGURATIONS
 
 
 class Decoder:
     """On the daemon's own topics a payload's first byte gives its format; on others, the channel map does.
 
-    `skipped` hears of bad frames in a payload that also has good ones. Without it the whole payload fails.
+    `skipped` is told of bad frames in a payload that also has good ones. Without it the whole payload fails.
     """
 
     def __init__(

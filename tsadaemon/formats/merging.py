@@ -31,11 +31,11 @@ def merge(sources: Sequence[Iterator[Recording]]) -> Iterator[Recording]:
         yield from sources[0]
         return
     waiting = {source: chunk for source in sources if (chunk := next(source, None)) is not None}
-    layout, ended, stations = Layout(()), set(), _Stations(sources)
+    layout, ended, shared_names = Layout(()), set(), _SharedNames(sources)
     while waiting:
         open_sources = [source for source in waiting if source not in ended]
         if not open_sources:
-            yield one_row_an_instant(stations.told_apart(waiting), layout)
+            yield one_row_an_instant(shared_names.renamed_where_needed(waiting), layout)
             return
         # How far each source has come. Its last three rows count, since one stamp may be years ahead.
         reached_ns = {source: waiting[source].t_ns[-3:].min() for source in open_sources}
@@ -46,7 +46,7 @@ def merge(sources: Sequence[Iterator[Recording]]) -> Iterator[Recording]:
         cut_ns = stamps[np.searchsorted(instant, instant[np.searchsorted(stamps, horizon_ns)])]
         if stamps[0] < cut_ns:
             due = {source: chunk[chunk.t_ns < cut_ns] for source, chunk in waiting.items()}
-            merged = one_row_an_instant(stations.told_apart(due), layout)
+            merged = one_row_an_instant(shared_names.renamed_where_needed(due), layout)
             layout = merged.layout
             yield merged
             waiting = {source: chunk[chunk.t_ns >= cut_ns] for source, chunk in waiting.items()}
@@ -56,15 +56,15 @@ def merge(sources: Sequence[Iterator[Recording]]) -> Iterator[Recording]:
             waiting[slowest] = Recording.joined([waiting[slowest], more])
 
 
-class _Stations:
+class _SharedNames:
     """Sources that share a PMU's name are parts of one PMU's record, unless their voltages disagree."""
 
     def __init__(self, sources: Sequence[Iterator[Recording]]) -> None:
         self._place = {source: place for place, source in enumerate(sources, 1)}
         self._renamed: dict[Iterator[Recording], dict[str, str]] = {source: {} for source in sources}
 
-    def told_apart(self, chunks: dict[Iterator[Recording], Recording]) -> list[Recording]:
-        """The chunks, in which a PMU that has contradicted an earlier source has its source's number."""
+    def renamed_where_needed(self, chunks: dict[Iterator[Recording], Recording]) -> list[Recording]:
+        """The chunks. A PMU whose voltage has contradicted an earlier source's is renamed, as `Mill#2`."""
         parts, earlier = [], dict[tuple[str, str], list[Recording]]()
         for source, chunk in chunks.items():
             renamed = self._renamed[source]
@@ -99,7 +99,7 @@ def _disagree(one: Recording, other: Recording, channel: tuple[str, str]) -> boo
 
 
 def one_row_an_instant(parts: Sequence[Recording], layout: Layout) -> Recording:
-    """The parts in one recording, with the columns of `layout` first. A lost value never replaces one."""
+    """The parts in one recording, with the columns of `layout` first. NaN never replaces a value."""
     channels = dict.fromkeys([*layout.channels, *(name for part in parts for name in part.layout.channels)])
     layout = layout if len(channels) == len(layout.channels) else Layout(tuple(channels))
     stamps = np.sort(np.concatenate([part.t_ns for part in parts]))

@@ -1,7 +1,7 @@
 """The native payload: one msgpack map for a frame, or an array of them.
 
-Only the shape is judged here. Values that cannot be real (a negative or absurd magnitude, a stamp in
-1970) are the aligner's business, since every format can carry them.
+Only the structure is checked here. Values that cannot be real (a negative or absurd magnitude, a stamp in
+1970) are rejected by the aligner, since every format can carry them.
 """
 
 import math
@@ -17,7 +17,7 @@ from tsadaemon.frames.recording import Recording
 
 MAX_PAYLOAD_BYTES = 4 * 2**20
 MAX_FRAMES = 50_000
-LONG_BYTES = 2**20
+LONG_BYTES = 2**20  # a longer payload is worth cutting with `in_pieces`
 _PIECE_BYTES = 2**18
 
 # A float below this is a count of seconds: as nanoseconds it would be in the first minutes of 1970.
@@ -55,8 +55,8 @@ _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 def decode(payload: bytes, skipped: Callable[[str], None] | None = None) -> list[Frame]:
     """The frames in a payload. Raises `InputError` if it is malformed.
 
-    Given `skipped`, bad frames in an array that also has good ones cost only themselves: it is called once,
-    with the first one's fault.
+    Given `skipped`, an array's bad frames are left out if it has good ones too. `skipped` is called once,
+    with the first error.
     """
     refuse_oversized(payload)
     try:
@@ -67,7 +67,7 @@ def decode(payload: bytes, skipped: Callable[[str], None] | None = None) -> list
 
 
 def in_pieces(payload: bytes) -> Iterator[bytes]:
-    """A long array as shorter ones, cut between instants: decoded, frames take six times the room."""
+    """Cut a long array between instants, since decoded frames take six times the memory of their bytes."""
     try:
         stamps, items = _decode_stamps(payload), _split_array(payload)
     except _MALFORMED:  # another format, or one for `decode` to explain
@@ -93,16 +93,16 @@ def _decode_one_by_one(payload: bytes, skipped: Callable[[str], None] | None) ->
         items = _split_array(payload) if is_array else [payload]
     except _MALFORMED as error:
         raise InputError(_explain(error)) from None
-    frames, fault = [], ""
+    frames, cause = [], ""
     for item in items:
         try:
             frames.append(_tidy(_decode_loose(item)))
         except _MALFORMED as error:
-            fault = fault or _explain(error)
-    if fault:
+            cause = cause or _explain(error)
+    if cause:
         if not frames or skipped is None:
-            raise InputError(fault)
-        skipped(f"{len(items) - len(frames)} of {len(items)} frames skipped: {fault}")
+            raise InputError(cause)
+        skipped(f"{len(items) - len(frames)} of {len(items)} frames skipped: {cause}")
     return frames
 
 

@@ -13,10 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_vali
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 # How text is decoded: a byte that the encoding lacks becomes `\xe5`, so different names stay different.
 KEEP_BYTES = "backslashreplace"
-_SPELLINGS = {unit.lower(): unit for unit in ("V", "kV", "A", "kA", "deg", "rad")} | {
-    "degrees": "deg",
-    "radians": "rad",
-}
+_SPELLINGS = {"v": "V", "kv": "kV", "a": "A", "ka": "kA", "degrees": "deg", "radians": "rad"}
 
 
 def folded(name: str) -> str:
@@ -71,8 +68,8 @@ class Units(_Section):
 
     @field_validator("voltage_unit", "current_unit", "angle_unit", mode="before")
     @classmethod
-    def _as_spelt_here(cls, unit: object) -> object:
-        return _SPELLINGS.get(folded(unit), unit) if isinstance(unit, str) else unit
+    def _in_standard_spelling(cls, unit: object) -> object:
+        return _SPELLINGS.get(folded(unit), folded(unit)) if isinstance(unit, str) else unit
 
 
 class PmuEntry(Units):

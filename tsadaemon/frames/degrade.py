@@ -10,8 +10,8 @@ from tsadaemon.arrays import Flags, Floats, Ints, Phasors
 from tsadaemon.frames import m_class
 from tsadaemon.frames.recording import MISSING, NS, Layout, Recording
 
-_STAMP_SLACK_S = 1e-3  # stamps may be cut to milliseconds
-_DEAD_VT_LEAK = 1e-3  # what a blown fuse still lets through
+_STAMP_TOLERANCE_S = 1e-3  # stamps may be cut to milliseconds
+_DEAD_VT_SHARE = 1e-3  # of the voltage, which a transformer with a blown fuse still reads
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Degradation:
     packet_loss: float = 0.0  # the share of frames lost
     late_pmus: int = 0  # report values `time_offset_s` old under current stamps
     time_offset_s: float = 0.1
-    off_clock_pmus: int = 0  # clocks off by up to `clock_error_s`, which turns all their phasors
+    off_clock_pmus: int = 0  # clocks off by up to `clock_error_s`, which rotates all their phasors
     clock_error_s: float = 1e-3
     frozen_pmus: int = 0  # repeat the values that they had at `onset_s`
     dead_vts: int = 0  # read no voltage from `onset_s` on
@@ -30,7 +30,7 @@ class Degradation:
     flipped_pmus: int = 0  # read the opposite of the truth, for `glitch_s` from `onset_s`
     halved_pmus: int = 0  # read half of it, for as long
     held_pmus: int = 0  # repeat the values that they had at `onset_s`, for as long
-    one_channel: bool = False  # those three strike one channel of each PMU, and not all
+    one_channel: bool = False  # those three affect one channel of each PMU, and not all
     glitch_s: float = 0.05
     stepped_clocks: int = 0  # jump by `clock_step_s` at `onset_s`, for good
     clock_step_s: float = 1e-3
@@ -41,7 +41,7 @@ class Degradation:
 
 
 class _DrawnDegradation:
-    """The PMUs that a degradation strikes, drawn anew for each recording of a batch."""
+    """The PMUs that a degradation affects, drawn anew for each recording of a batch."""
 
     def __init__(
         self,
@@ -60,23 +60,24 @@ class _DrawnDegradation:
         self.silent, self.late = some(how.missing_pmus), some(how.late_pmus)
         self.frozen, self.dead, self.dropped = some(how.frozen_pmus), some(how.dead_vts), some(how.dropouts)
         clock_s = how.clock_error_s * rng.uniform(-1, 1, shape) * some(how.off_clock_pmus)
-        self.turn = np.exp(2j * np.pi * nominal_hz * clock_s).astype(np.complex64)
+        self.clock_rotation = np.exp(2j * np.pi * nominal_hz * clock_s).astype(np.complex64)
 
         def columns(count: int) -> Flags | None:
+            """All the channels of `count` PMUs, or one channel of each."""
             if not count:
                 return None
-            struck = some(count)[..., layout.pmu_of]
+            affected = some(count)[..., layout.pmu_of]
             if how.one_channel:
-                lots = rng.random(struck.shape)
+                draws = rng.random(affected.shape)
                 for pmu in range(len(layout.pmus)):
                     own = layout.pmu_of == pmu
-                    struck[..., own] &= lots[..., own] == lots[..., own].max(axis=-1, keepdims=True)
-            return struck
+                    affected[..., own] &= draws[..., own] == draws[..., own].max(axis=-1, keepdims=True)
+            return affected
 
         self.flipped, self.halved = columns(how.flipped_pmus), columns(how.halved_pmus)
         self.held = columns(how.held_pmus)
         self.stepped = some(how.stepped_clocks) if how.stepped_clocks else None
-        self.step_turn = np.complex64(np.exp(2j * np.pi * nominal_hz * how.clock_step_s))
+        self.step_rotation = np.complex64(np.exp(2j * np.pi * nominal_hz * how.clock_step_s))
 
     def source_rows(self, t_s: Floats) -> Ints | None:
         """[..., instant, PMU]: the row whose values are reported; None where each is its own."""
@@ -87,11 +88,11 @@ class _DrawnDegradation:
         return np.where(self.frozen, np.minimum(rows, _row_at(t_s, self.how.onset_s)), rows)
 
     def begun(self, t_s: Floats) -> Flags:
-        return (t_s >= self.how.onset_s - _STAMP_SLACK_S)[:, None]
+        return (t_s >= self.how.onset_s - _STAMP_TOLERANCE_S)[:, None]
 
     def lasting(self, t_s: Floats, duration_s: float) -> Flags:
-        """The rows after the one at the onset, for so long."""
-        since_s = t_s[:, None] - self.how.onset_s - _STAMP_SLACK_S
+        """The rows in the `duration_s` after the onset."""
+        since_s = t_s[:, None] - self.how.onset_s - _STAMP_TOLERANCE_S
         return (since_s > 0) & (since_s <= duration_s)
 
     def lost_frames(self, t_s: Floats) -> Flags:
@@ -105,19 +106,19 @@ class _DrawnDegradation:
         pmu_of = self.layout.pmu_of
         if rows is not None:
             phasors = np.take_along_axis(phasors, rows[..., pmu_of], axis=-2)
-        phasors = np.asarray(phasors * self.turn[..., pmu_of])
+        phasors = np.asarray(phasors * self.clock_rotation[..., pmu_of])
         if self.how.dead_vts:
-            phasors[self.dead[..., pmu_of] & self.layout.is_voltage & self.begun(t_s)] *= _DEAD_VT_LEAK
+            phasors[self.dead[..., pmu_of] & self.layout.is_voltage & self.begun(t_s)] *= _DEAD_VT_SHARE
         glitching = self.lasting(t_s, self.how.glitch_s)
         if self.held is not None:
             phasors = np.where(
                 self.held & glitching, phasors[..., [_row_at(t_s, self.how.onset_s)], :], phasors
             )
-        for struck, factor in (self.flipped, -1), (self.halved, 0.5):
-            if struck is not None:
-                phasors[struck & glitching] *= factor
+        for affected, factor in (self.flipped, -1), (self.halved, 0.5):
+            if affected is not None:
+                phasors[affected & glitching] *= factor
         if self.stepped is not None:
-            phasors[self.stepped[..., pmu_of] & self.lasting(t_s, np.inf)] *= self.step_turn
+            phasors[self.stepped[..., pmu_of] & self.lasting(t_s, np.inf)] *= self.step_rotation
         np.putmask(phasors, lost[..., pmu_of], MISSING)
         return phasors
 
@@ -149,7 +150,7 @@ def degrade_phasors(
     """A degraded copy of [..., instant, column], in any units. Each recording of a batch has its own draw.
 
     The shape stays: instants that a lower rate drops are NaN. A late PMU repeats the first row until
-    it has older values to report, so give the batch that much lead-in.
+    it has older values to report, so start the batch that much earlier.
     """
     t_s = np.arange(phasors.shape[-2]) / rate_fps
     if degradation.m_class:
@@ -192,5 +193,5 @@ def degrade_chunks(
 
 def _row_at(t_s: Floats, when_s: Floats | float) -> Ints:
     """The last row at or before each time, or else the first row."""
-    rows: Ints = np.maximum(np.searchsorted(t_s, when_s + _STAMP_SLACK_S) - 1, 0)
+    rows: Ints = np.maximum(np.searchsorted(t_s, when_s + _STAMP_TOLERANCE_S) - 1, 0)
     return rows

@@ -117,7 +117,7 @@ class Recording:
 
 
 def _shared(wanted: Iterable[object], present: Iterable[object]) -> tuple[list[int], list[int]]:
-    """Where the names that both have stand in each."""
+    """For the names that both have: their places in `wanted`, and in `present`."""
     position = {name: index for index, name in enumerate(present)}
     pairs = [(index, position[name]) for index, name in enumerate(wanted) if name in position]
     return [to for to, _ in pairs], [source for _, source in pairs]

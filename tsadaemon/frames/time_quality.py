@@ -22,7 +22,7 @@ Clock = Literal["locked", "unlocked", "arrival", "failed"]
 
 
 def with_time_quality(stat: Ints, header_codes: Ints) -> Ints:
-    """STAT words, [instant, PMU], that say no less about the clock than each instant's header does."""
+    """The STAT words [instant, PMU], marked as out of sync at each instant whose header's code is poor."""
     codes = np.minimum(header_codes.astype(np.int64) - _HEADER_OFFSET, _UNKNOWN)[:, None]
     worst = np.maximum(codes << _CODE_SHIFT, stat & _CODE_BITS)
     marked = stat & (0xFFFF ^ _CODE_BITS) | worst | _SYNC_LOST

@@ -1,4 +1,4 @@
-"""Read a file of raw frames."""
+"""Read a file of raw frames, or the frames found in a capture."""
 
 import math
 from collections import deque
@@ -43,7 +43,7 @@ def _split(file: IO[bytes], reading: Reading) -> Iterator[bytes]:
 
 
 def read_frames(frames: Iterable[tuple[Hashable, bytes]], reading: Reading) -> Iterator[Recording]:
-    """Intact frames, each with its sender. Streams are taken apart first, since one may lag another."""
+    """Intact frames, each with its sender. Each stream goes to its own temporary file, since some may lag."""
     enough_s = (reading.first_s or math.inf) + _LAG_S
     with ExitStack() as spools:
         streams: dict[tuple[Hashable, int], _Spooled] = {}
@@ -68,7 +68,7 @@ def read_frames(frames: Iterable[tuple[Hashable, bytes]], reading: Reading) -> I
 
 class _Spooled:
     def __init__(self, file: IO[bytes]) -> None:
-        self.seconds = 0  # how many its data has begun: counted, since one stamp may be years out
+        self.seconds = 0  # changes of its stamps' second; a span would be wrong if one stamp were years out
         self.first_configuration: list[bytes] = []
         self._file, self._assembler, self._soc = file, Assembler(), b""
         self._recent: deque[bytes] = deque(maxlen=16)
@@ -85,7 +85,7 @@ class _Spooled:
         self._file.write(frame)
 
     def chunks(self, idcode: int, reading: Reading) -> Iterator[Recording]:
-        stream, batch, misfits = Stream(reading), list[bytes](), 0
+        stream, batch, undescribed = Stream(reading), list[bytes](), 0
         for frame in self.first_configuration:  # a capture often starts before the configuration is sent
             stream.configure(frame)
         self._file.seek(0)
@@ -100,11 +100,11 @@ class _Spooled:
             elif len(frame) == stream.data_frame_bytes:
                 batch.append(frame)
             else:
-                misfits += 1
+                undescribed += 1
         if batch:
             yield _in_order(stream.decode(batch))
-        if misfits:
-            text = f"left out {misfits} data frames of stream {idcode} that no configuration describes"
+        if undescribed:
+            text = f"left out {undescribed} data frames of stream {idcode} that no configuration describes"
             reading.omit(text, could_hide_fault=True)
 
 

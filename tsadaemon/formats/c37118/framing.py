@@ -87,34 +87,38 @@ def _is_one_frame(data: bytes) -> bool:
 
 
 class Splitter:
-    """Cuts a byte stream into intact frames, however it arrives, and finds its way again after garbage."""
+    """Cuts a byte stream into intact frames, however it arrives, and resynchronises after garbage."""
 
     def __init__(self) -> None:
         self.skipped_bytes = 0
         self._buffer = bytearray()
-        self._credit = 16 * MAX_FRAME_BYTES
+        self._check_budget = 16 * MAX_FRAME_BYTES
 
     def feed(self, data: bytes) -> list[bytes]:
         buffer, frames = self._buffer, []
         if not buffer and _is_one_frame(data):
             return [data]
         buffer += data
-        self._credit = min(self._credit, 16 * MAX_FRAME_BYTES) + _CHECKS_PER_BYTE * len(data)
+        self._check_budget = min(self._check_budget, 16 * MAX_FRAME_BYTES) + _CHECKS_PER_BYTE * len(data)
         # A frame that has not all arrived may be a false start, so the search goes on past it: waiting for
         # the length that it claims could hold good frames back for many seconds.
         position, unfinished = 0, None
-        while (found := _FRAME_START.search(buffer, position)) and (unfinished is None or self._credit > 0):
+        while (found := _FRAME_START.search(buffer, position)) and (
+            unfinished is None or self._check_budget > 0
+        ):
             start = found.start()
             size = int.from_bytes(buffer[start + 2 : start + 4])
             position = start + 1
             if start + max(size, 4) > len(buffer):
                 unfinished = start if unfinished is None else unfinished
-                self._credit -= _CHECKS_PER_BYTE
-            elif OVERHEAD_BYTES <= size <= self._credit and is_intact(frame := buffer[start : start + size]):
+                self._check_budget -= _CHECKS_PER_BYTE
+            elif OVERHEAD_BYTES <= size <= self._check_budget and is_intact(
+                frame := buffer[start : start + size]
+            ):
                 frames.append(bytes(frame))
                 position, unfinished = start + size, None
-            elif size <= self._credit:
-                self._credit -= size
+            elif size <= self._check_budget:
+                self._check_budget -= size
         # The last byte may be half of a sync word.
         keep_from = (
             max(position, len(buffer) - buffer.endswith(b"\xaa")) if unfinished is None else unfinished

@@ -38,7 +38,7 @@ class Session:
         self._flagged: set[int] = set()
 
     def receive(self, frame: bytes, now_s: float) -> list[Described]:
-        """The data that an intact frame lets through."""
+        """Take an intact frame, and return the data frames that can now be forwarded."""
         if idcode_of(frame) != self._idcode:
             self._other_idcode = idcode_of(frame)
         elif kind_of(frame) in CONFIGURATIONS and (configuration := self._assembler.add(frame)):
@@ -78,7 +78,7 @@ class Session:
         self._asked_s, self._hold_until_s = None, 0.0
 
     def _flags_changed(self, frame: bytes) -> bool:
-        """Devices of 2005 raise the flag once they have changed; those of 2011 drop it when they do."""
+        """STAT's bit 10 marks a new configuration: by rising in the 2005 edition, by falling in 2011's."""
         flagged = {
             at
             for at in self._status_at

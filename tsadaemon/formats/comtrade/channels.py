@@ -75,9 +75,8 @@ class Channels:
         unknown, unpaired = [], []
         for analog in self._unused:
             pmu, name = self._owner(analog.name)
-            if {"*", folded(name)} & set(
-                map(folded, channel_map.entry(pmu).ignore)
-            ) or _DIRECT_CURRENT.search(name):
+            ignored = set(map(folded, channel_map.entry(pmu).ignore))
+            if {"*", folded(name)} & ignored or _DIRECT_CURRENT.search(name):
                 continue
             if analog.unit in VOLTS:
                 unpaired.append(analog.name)
@@ -106,10 +105,8 @@ class Channels:
 
     def _describe(self, analog: Analog, is_waveform: bool) -> SiteChannel:
         pmu, name, phase = self._names(analog, is_waveform)
-        in_volts, states_unit = (
-            analog.unit.lstrip("km").startswith("v"),
-            plain_unit(analog.stated_unit) not in ("", "pu"),
-        )
+        in_volts = analog.unit.lstrip("km").startswith("v")
+        states_unit = plain_unit(analog.stated_unit) not in ("", "pu")
         return SiteChannel(pmu, name, in_volts, _SCALES[analog.unit], phase, states_unit=states_unit)
 
     def _names(self, analog: Analog, is_waveform: bool) -> tuple[str, str, str]:

@@ -55,8 +55,8 @@ def read_samples(file: BinaryIO, cfg: Cfg, reading: Reading) -> Iterator[Samples
 class _Gaps:
     """A record of several segments states only their sample rates. The time between them is in its stamps.
 
-    Stamps are optional beside rates, and are often zero, rounded or damaged. So they count only where they
-    keep pace with the rates, and then only for jumps ahead that last.
+    Stamps are optional beside rates, and are often zero, rounded or damaged. So they are used only where they
+    advance as the rates say, and a jump ahead is a gap only if the following stamps continue from it.
     """
 
     def __init__(self) -> None:
@@ -100,7 +100,7 @@ def _binary(file: BinaryIO, cfg: Cfg) -> Iterator[_Raw]:
     last_stamp, first = np.int64(0), True
     while len(data := file.read((_BLOCK_BYTES // row.itemsize + 1) * row.itemsize)) >= row.itemsize:
         rows = np.frombuffer(data, row, len(data) // row.itemsize)
-        # Rows of the wrong length would read as noise; their sample numbers give that away.
+        # Rows of the wrong length would read as noise; their sample numbers show the mistake.
         if first and len(rows) > 4 and np.median(np.diff(rows["n"].astype(np.int64))) not in (0, 1):
             raise InputError(
                 f"the data is not {cfg.data_type.upper()} with the channels that the CFG file lists"

@@ -17,7 +17,7 @@ _CYCLES_MEASURED = 8
 
 
 def main_frequency_hz(samples: Samples, columns: list[int], nominal_hz: float) -> float:
-    """Of the first cycles of some waveforms; `nominal_hz` unless one frequency holds most of their energy."""
+    """The spectral peak of the first cycles, if it holds most of their energy, and otherwise `nominal_hz`."""
     t_s = samples.t_s[samples.t_s < samples.t_s[0] + _CYCLES_MEASURED / nominal_hz]
     if not columns or np.ptp(t_s) * nominal_hz < _CYCLES_MEASURED - 1:
         return nominal_hz
@@ -74,7 +74,7 @@ def _report(
     turn = 2 * np.pi * cycles
     basis = np.stack([np.cos(turn), -np.sin(turn), np.ones(len(turn))])
     for row, centre in enumerate(due.tolist() if waveforms else ()):
-        # The reference filter is a triangle over two cycles. At a record's ends, one plain cycle has to do.
+        # The reference filter is a triangle over two cycles. At a record's ends, it is a rectangle over one.
         low, high = centre - 1, centre + 1
         if at_end := low < cycles[0] or high > cycles[-1]:
             low = cycles[0] if low < cycles[0] else cycles[-1] - 1

@@ -199,7 +199,7 @@ class Columns:
 
     def _phasors(self, values: Floats) -> Phasors:
         first, second = values[:, self._first], values[:, self._second]
-        # One tangent of the half angle costs far less than a sine and a cosine.
+        # With t = tan(θ/2), cos θ = 2/(1 + t²) − 1 and sin θ = 2t/(1 + t²): one tangent is far faster.
         tangent = np.tan(second * (self._radians / 2))
         twice = 2 * first / (1 + tangent**2)
         phasors = np.empty_like(first, np.complex64)

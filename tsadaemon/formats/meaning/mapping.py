@@ -82,6 +82,7 @@ class Mapping:
         self._compile(list(self.terms.values()), [list(sites_of[pmu]) for pmu in self.layout.pmus])
 
     def _compile(self, sums: list[Terms], sites_of: list[list[int]]) -> None:
+        """Lay the sums out as arrays: every column's first term, then the second of those that have one."""
         self._columns = np.array([terms[0][0] for terms in sums], np.intp)
         weights = np.array([terms[0][1] for terms in sums], np.complex64)
         self._weights = weights if (weights != 1).any() else None
@@ -140,7 +141,7 @@ class _PmuPlan:
 
     def _offer(self, indices: list[int], sample: list[complex]) -> None:
         channels = [self._channels[index] for index in indices]
-        positive, circuits = phases.sort_out(
+        positive, circuits = phases.find_sequences(
             channels, [sample[index] for index in indices], self._rotates_acb
         )
         self._rotates_acb = circuits[0].rotates_acb if circuits else None

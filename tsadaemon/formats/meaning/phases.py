@@ -71,10 +71,10 @@ def distinct_names(named: list[tuple[str, int]]) -> list[str]:
     return names
 
 
-def sort_out(
+def find_sequences(
     channels: Sequence[SiteChannel], sample: Sequence[complex], rotates_acb: bool | None
 ) -> tuple[list[int], list[Circuit]]:
-    """Of one PMU's voltages, or its currents: those that are positive sequence, and circuits to combine.
+    """Split one PMU's voltages, or currents, into positive-sequence channels and three-phase circuits.
 
     `sample` is a value of each. It settles what names cannot: V1, V2 and V3 may be phases or three buses.
     It also shows the direction of rotation, where that is not known yet.
@@ -135,7 +135,7 @@ def _find_circuits(
         for marks, name, members in _siblings(first, channels, names, free):
             line_to_line = marks in _LINE_MARKS
             values = [sample[index] for index in members]
-            if _are_in_step(values) if channels[first].is_voltage else line_to_line:
+            if _are_in_phase(values) if channels[first].is_voltage else line_to_line:
                 continue
             # Beside a plain `I`, as in a converted file, they are the phases that it was made from.
             if marks[0].isdigit() and "i" not in names and not _numbers_are_phases(channels[first], values):
@@ -181,7 +181,7 @@ def _unnumbered(name: str) -> str:
     return re.sub(r"\d+", "", name)
 
 
-def _are_in_step(values: list[complex]) -> bool:
+def _are_in_phase(values: list[complex]) -> bool:
     """Whether they are nearly equal. The voltages of three buses can be, but those of three phases not."""
     return all(abs(one - other) < 0.3 * abs(one) for one, other in combinations(values, 2))
 

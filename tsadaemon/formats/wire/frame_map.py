@@ -1,4 +1,4 @@
-"""The channel map, for frames that name their own channels. One frame is too small for arrays to pay."""
+"""Apply the channel map to native frames, in plain Python: on a single frame, NumPy is slower."""
 
 import math
 from cmath import polar, rect
@@ -13,7 +13,7 @@ from tsadaemon.formats.meaning.mapping import Mapping, Reading, Terms, frequency
 from tsadaemon.formats.meaning.phases import SiteChannel
 from tsadaemon.frames.frame import Frame
 
-_MAX_NAME_CHARACTERS = 4000  # in all, of a frame that is to be mapped: plans are kept
+_MAX_NAME_CHARACTERS = 4000  # of all the names in a frame, since they are kept in memory with its plan
 _ABSURD = 1e30
 
 
@@ -53,7 +53,7 @@ class Plan:
 
     @cached_property
     def _steps(self) -> list[tuple[str, list[tuple[str, int, float, float]], list[tuple[str, Terms]]]]:
-        """Each PMU's channels: most are one of the frame's, scaled and turned, and need no trigonometry."""
+        """By PMU: the channels that only scale and shift one of the frame's, and those that sum several."""
         return [
             (
                 pmu,
@@ -96,7 +96,7 @@ class FrameMap:
 
 
 def _joined(frames: list[Frame]) -> list[Frame]:
-    """One frame for each of the bundle's PMUs, as the template makes of the same payload."""
+    """Join the frames of devices that share a PMU's name, as `template` does with the same payload."""
     firsts: dict[tuple[str, int], Frame] = {}
     joined = []
     for frame in frames:

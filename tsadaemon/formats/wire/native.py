@@ -1,4 +1,4 @@
-"""Our own frames, as msgpack or as JSON."""
+"""Native frames, as msgpack or as JSON."""
 
 from collections.abc import Callable
 
@@ -35,7 +35,7 @@ class Reader(PayloadReader):
         return self._map.apply(frames)
 
     def _from_json(self, topic: str, payload: bytes) -> Decoded:
-        """By way of msgpack, where one set of rules says what a frame is, and numbers have one width."""
+        """JSON is converted to msgpack, so that both have the same checks, and the same fast path."""
         msgpack.refuse_oversized(payload)
         try:
             parsed = _decode_exact_json(payload)

@@ -16,7 +16,7 @@ Decoded = list[Frame] | Recording
 
 
 class PayloadReader(ABC):
-    """Reads the payloads of one entry of `channel_map.topics`. `skipped` hears of bad parts of good ones."""
+    """Reads the payloads of one entry of `channel_map.topics`. `skipped` is told of frames left out."""
 
     def __init__(self, entry: TopicEntry, reading: Reading, skipped: Callable[[str], None] | None) -> None:
         self.entry, self.reading, self.skipped = entry, reading, skipped
