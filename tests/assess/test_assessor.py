@@ -175,6 +175,6 @@ def test_work_done_ahead_of_the_last_frame_leaves_the_verdict_the_same(buses):
     history, disturbances = replay(shipped(), recording)
     at_once, early = assess(recording), Assessor(shipped(), history)
     for until_ns in recording.t_ns[-4:-1]:
-        early.prepare(until_ns)
+        early.prepare(until_ns, disturbances)
     found = early.assess(recording.t_ns[-1], disturbances)
     assert replace(found, forecast=None) == replace(at_once, forecast=None)

@@ -1,7 +1,6 @@
 """From one event's history to a verdict."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import msgspec
 import numpy as np
@@ -12,7 +11,6 @@ from tsadaemon.assess.evidence import EventAnalysis, Evidence
 from tsadaemon.assess.fusion import Fusion, indicators_of
 from tsadaemon.assess.message import Assessment, Forecast, Scores
 from tsadaemon.assess.wording import aftermath
-from tsadaemon.cores import side_by_side
 from tsadaemon.detection.disturbance import Disturbance
 from tsadaemon.detection.switchings import has_island
 from tsadaemon.estimation.history import EventHistory
@@ -32,10 +30,11 @@ class Assessor:
         self._bundle, self._fusion, self.history = bundle, Fusion.of(bundle.fusion), history
         self._analysis = EventAnalysis(history, bundle.window_s)
 
-    def prepare(self, until_ns: int) -> None:
+    def prepare(self, until_ns: int, disturbances: Sequence[Disturbance]) -> None:
         """Do ahead of time what the frames so far allow. The verdict is the same without it, only later."""
-        if self.history.fault_on_ns is None:
-            self._analysis.prepare(until_ns)
+        if disturbances and self.history.fault_on_ns is None:
+            seen = self._analysis.observe(until_ns)
+            self._analysis.prepare(seen, self._end_s(seen, disturbances))
 
     def assess(self, until_ns: int, disturbances: Sequence[Disturbance]) -> Assessment:
         try:
@@ -45,17 +44,18 @@ class Assessor:
         return self._decide(evidence, scores, disturbances)
 
     def gather(self, until_ns: int, disturbances: Sequence[Disturbance]) -> tuple[Evidence, Scores]:
-        seen, seconds = self._analysis.observe(until_ns), self.history.before.quiet.seconds
-        # The breakers that clear a fault do not start the horizon again.
+        seen = self._analysis.observe(until_ns)
+        evidence = self._analysis.examine(seen, self._end_s(seen, disturbances))
+        if not self._networks_apply(seen, disturbances):
+            return evidence, Scores()
+        return evidence, self._bundle.ensemble.score(seen.t_s - seen.edges_s[-1], seen.phasors)
+
+    def _end_s(self, seen: Observation, disturbances: Sequence[Disturbance]) -> float:
+        """Of the look-ahead. The breakers that clear a fault do not start the horizon again."""
         cleared = {one.clear_ns for one in disturbances}
         start_ns = max(one.t_ns for one in disturbances if one.t_ns not in cleared)
-        end_s = max(seconds(start_ns) + HORIZON_S, seen.t_s[-1] + _LEAST_AHEAD_S)
-        examine = partial(self._analysis.examine, seen, end_s)
-        if not self._networks_apply(seen, disturbances):
-            return examine(), Scores()
-        return side_by_side(
-            examine, partial(self._bundle.ensemble.score, seen.t_s - seen.edges_s[-1], seen.phasors)
-        )
+        horizon_s: float = self.history.before.quiet.seconds(start_ns) + HORIZON_S
+        return max(horizon_s, float(seen.t_s[-1]) + _LEAST_AHEAD_S)
 
     def _networks_apply(self, seen: Observation, disturbances: Sequence[Disturbance]) -> bool:
         """They know one fault at most, with one further loss, seen just after the last switching."""

@@ -72,9 +72,9 @@ class EventAssessor:
         self._detector, self._bundle = detector, detector.bundle
         self._assessor: Assessor | None = None
 
-    def prepare(self, recording: Recording) -> None:
+    def prepare(self, recording: Recording, disturbances: Sequence[Disturbance]) -> None:
         if history := self._detector.history():
-            self._for(history).prepare(int(recording.t_ns[-1]))
+            self._for(history).prepare(int(recording.t_ns[-1]), disturbances)
 
     def assess(self, recording: Recording, disturbances: Sequence[Disturbance]) -> Assessment:
         """A fault that is still on is assessed as if it cleared at the last row."""

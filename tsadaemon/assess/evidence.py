@@ -15,7 +15,7 @@ from tsadaemon.stability.fitting import Fit, fit_machines, probes
 from tsadaemon.stability.look_ahead import Outlook, PerturbedRuns
 from tsadaemon.stability.motors import Motors, fit_motors
 from tsadaemon.stability.playback import course_through
-from tsadaemon.stability.response import course_of, response_in
+from tsadaemon.stability.response import response_in
 from tsadaemon.stability.ride_through import fit_with_ride_through
 
 _ABSURD_RAD = 1e3
@@ -39,47 +39,44 @@ class Evidence:
     may_be_on: bool  # what was taken for the clearing may have been only one end's
 
 
-class _Fitted(NamedTuple):
+class _Prediction(NamedTuple):
     seen: Observation
+    end_s: float
     fit: Fit
     motors: Motors | None
-    runs: PerturbedRuns
+    outlook: Outlook
 
 
 class EventAnalysis:
     """For one event. Making it does the work that needs only the pre-fault state.
 
-    A first verdict's models are fitted without its last frame, while that is still on its way.
+    A first verdict's look-ahead starts from the last frame but one, so it runs while the last is on its way.
+    The detector and the networks do read the last frame.
     """
 
     def __init__(self, history: EventHistory, window_s: float) -> None:
         self.history, self._window_s, self._dynamics = history, window_s, dynamics_of(history.model.case)
         self._probes = probes(self._dynamics, history.before.states[0])
         self._observer = Observer(history)
-        self._prepared: _Fitted | None = None
+        self._prepared: _Prediction | None = None
 
     @np.errstate(invalid="ignore", over="ignore")
     def observe(self, until_ns: int) -> Observation:
         return self._observer.observe(until_ns)
 
     @np.errstate(all="ignore")
-    def prepare(self, until_ns: int) -> None:
-        seen = self.observe(until_ns)
+    def prepare(self, seen: Observation, end_s: float) -> None:
+        """Look ahead now, if the next frame will close the window."""
         next_s = seen.t_s[-1] + 1.1 * np.diff(seen.t_s[-4:]).min()
-        if next_s > seen.edges_s[-1] + self._window_s and self._may_lead(seen, len(seen.t_s)):
-            self._prepared = self._fitted(seen)
+        if next_s > seen.edges_s[-1] + self._window_s and self._has_enough(seen, len(seen.t_s)):
+            self._prepared = self._predict(seen, end_s)
 
     @np.errstate(all="ignore")  # readings that fit nothing can drive the models wild
     def examine(self, seen: Observation, end_s: float) -> Evidence:
         """Look ahead to `end_s`. A fault that is still on is taken to clear at the last row."""
         if len(seen.rows) < 3:
             raise TooLittleData("almost no frames came during and after it")
-        is_first = seen.t_s[-1] - seen.edges_s[-1] < _FIRST_LOOK_WINDOWS * self._window_s
-        _, fit, motors, runs = self._ahead_of(seen) if is_first else self._fitted(seen)
-        course = course_of(self._dynamics, seen)
-        is_hurried = is_first and self.history.model.buses > _LARGE_BUSES
-        if not (is_hurried and (outlook := runs.look_ahead(course, seen.t_s[-1] + _FIRST_SWING_S)).is_clear):
-            outlook = runs.look_ahead(course, end_s)
+        *_, fit, motors, outlook = self._prediction_for(seen, end_s)
         if not outlook.peak_rad < _ABSURD_RAD:
             raise TooLittleData("the readings are too few, or do not fit the grid's model")
         # Unseen loads that hold their power look like a fault too, but leave the rest fitting well.
@@ -96,27 +93,34 @@ class EventAnalysis:
             self.history.before, seen, fit, motors, outlook, residual, self._observed(seen), may_be_on
         )
 
-    def _may_lead(self, seen: Observation, rows: int) -> bool:
+    def _is_first_look(self, seen: Observation) -> bool:
+        return bool(seen.t_s[-1] - seen.edges_s[-1] < _FIRST_LOOK_WINDOWS * self._window_s)
+
+    def _has_enough(self, seen: Observation, rows: int) -> bool:
         """Whether so many rows are enough to fit on. Motors have to be followed to the last frame."""
         whole = seen.rows[seen.rows < rows]
         return int(seen.is_last[whole].sum()) >= _LEAST_FRAMES and not _suggests_motors(seen)
 
-    def _ahead_of(self, seen: Observation) -> _Fitted:
+    def _prediction_for(self, seen: Observation, end_s: float) -> _Prediction:
         rows, prepared = len(seen.t_s) - 1, self._prepared
-        if not self._may_lead(seen, rows):
-            return self._fitted(seen)
-        if prepared and prepared.seen.is_start_of(seen) and len(prepared.seen.t_s) == rows:
+        if not (self._is_first_look(seen) and self._has_enough(seen, rows)):
+            return self._predict(seen, end_s)
+        if prepared and (len(prepared.seen.t_s), prepared.end_s) == (rows, end_s) and prepared.seen.is_start_of(seen):
             return prepared
-        return self._fitted(self.observe(self.history.t_ns[rows - 1]))
+        return self._predict(self.observe(self.history.t_ns[rows - 1]), end_s)
 
-    def _fitted(self, seen: Observation) -> _Fitted:
+    def _predict(self, seen: Observation, end_s: float) -> _Prediction:
         dynamics, before = self._dynamics, self.history.before
         response = response_in(dynamics, seen, before.impedances)
         fit = fit_machines(self._probes.copy(), response)
         if (fit.residuals[~dynamics.case.has_rotor] > _POOR_INVERTER_RESIDUAL).any():
             fit = fit_with_ride_through(dynamics, before.states[0], response)
         motors = self._motors(seen) if _suggests_motors(seen) else None
-        return _Fitted(seen, fit, motors, PerturbedRuns(dynamics, seen.explanation, fit, motors, response))
+        runs = PerturbedRuns(dynamics, seen.explanation, fit, motors, response)
+        is_hurried = self._is_first_look(seen) and self.history.model.buses > _LARGE_BUSES
+        if not (is_hurried and (outlook := runs.look_ahead(seen.t_s[-1] + _FIRST_SWING_S)).is_clear):
+            outlook = runs.look_ahead(end_s)
+        return _Prediction(seen, end_s, fit, motors, outlook)
 
     def _observed(self, seen: Observation) -> Floats:
         group = neighbours_of(self._dynamics.case).group

@@ -50,7 +50,7 @@ class Verdicts:
     def prepare(self, now_ns: int) -> None:
         if self._prepares and not self._checks.refusal:
             try:
-                self._assessor.prepare(self._sequence.recording(now_ns))
+                self._assessor.prepare(self._sequence.recording(now_ns), self._sequence.disturbances)
             except Exception:  # it is tried again for the verdict, which then says what failed
                 self._prepares = False
 

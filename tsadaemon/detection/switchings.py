@@ -104,5 +104,7 @@ def _cut_off_alone(case: Case, topology: Topology) -> Flags:
 
 def has_island(case: Case, topology: Topology) -> bool:
     """Whether machines that were joined now run apart, with load of their own."""
+    if not topology.islands(case).any():
+        return False
     running = topology.online & case.in_spread & ~_cut_off_alone(case, topology)
     return bool(np.ptp(topology.islands(case)[case.machine_buses][running]) > 0) if running.any() else False

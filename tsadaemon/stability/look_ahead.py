@@ -24,7 +24,6 @@ from tsadaemon.grid.simulator import Swings, for_stepping, swing
 from tsadaemon.grid.switching import SWITCHING
 from tsadaemon.stability.fitting import Fit, control_errors, started
 from tsadaemon.stability.motors import Motors
-from tsadaemon.stability.playback import Course
 from tsadaemon.stability.response import Response
 
 # By how much each run of the ladder scales the rotors' swing about their centre of inertia.
@@ -60,7 +59,7 @@ class Outlook:
 
 
 class PerturbedRuns:
-    """Making them does all that the last frame cannot change: they stand at the last switching."""
+    """Every run's machines, loads and network, brought up to the last frame of the `response`."""
 
     def __init__(
         self,
@@ -71,9 +70,10 @@ class PerturbedRuns:
         response: Response,
     ) -> None:
         case, topologies = dynamics.case, explanation.topologies
-        self._dynamics, self._kick_step = dynamics, response.kick_step
+        self._step_s, self._times_s = dynamics.step_s, response.course.times_s
         self._swinging = in_main_part(dynamics, topologies[0])
-        self._machines, self._lead = _at_last_switching(dynamics, topologies[0], fit, response)
+        self._machines, self._played = _at_last_frame(dynamics, topologies[0], fit, response)
+        _scale_swings(self._machines, self._played, dynamics.inertia, self._swinging)
         chosen = [topologies[k] for k in (0, *_share_out(np.array([each.cost for each in topologies])))]
         self._loads, shunts = _loads(case, chosen, explanation.load_mix, motors)
         devices, distinct = self._machines.joined(self._loads), slice(len(LADDER) - 1, None)
@@ -88,24 +88,18 @@ class PerturbedRuns:
             (entries[own], networks.connected[own] & self._swinging) for own in _CHOICE.reshape(-1, LANES)
         ]
 
-    def look_ahead(self, course: Course, end_s: float) -> Outlook:
-        """Play the rest of the measured `course`, and run on from its end."""
-        machines, swinging, dynamics = self._machines.copy(), self._swinging, self._dynamics
-        played = np.concatenate([self._lead, course.play(machines, self._kick_step, traced=1)[0, :, :, 2]])
-        inertia = dynamics.inertia * swinging
-        swung = np.where(swinging, [played[-1] - played[0], machines.speed[0]], 0)
-        swung = (swung - (swung @ inertia / inertia.sum())[:, None]) * swinging
-        machines.nudge(*(swung[:, None] * _SCALES))
-        devices, now_s = machines.joined(self._loads), course.times_s[-1]
+    def look_ahead(self, end_s: float) -> Outlook:
+        swinging, played, now_s = self._swinging, self._played, self._times_s[-1]
+        devices = self._machines.copy().joined(self._loads)
         bounds_s = np.full((LANES, 2), [now_s, max(end_s, now_s + _SHORTEST_S)])
 
         def run_on(block: int, traced: int) -> Swings:
-            ahead = (*self._networks[block], bounds_s, dynamics.step_s)
+            ahead = (*self._networks[block], bounds_s, self._step_s)
             return swing(devices.block(block), *ahead, np.zeros(LANES), self._grid, traced)
 
         swings, drawn = side_by_side(partial(run_on, 0, 1), partial(run_on, 1, 0))
         kept = np.isfinite(swings.times[0])
-        angles = np.concatenate([played[:-1], swings.trace[0, kept, : len(inertia), 2]])
+        angles = np.concatenate([played[:-1], swings.trace[0, kept, : len(swinging), 2]])
         # A mild event leaves the parameters so open that a draw can be no machine at all. Its run fails.
         # More than a few failures are a sign of collapse, and count as slips.
         failed = np.isnan(drawn.peak)
@@ -117,7 +111,7 @@ class PerturbedRuns:
             float(np.maximum(swings.peak[0], np.ptp(played[:, swinging], axis=1).max())),
             None if np.isnan(swings.slip_s[0]) else float(swings.slip_s[0]),
             swings.ahead[0],
-            np.concatenate([course.times_s[:-1], swings.times[0, kept]]),
+            np.concatenate([self._times_s[:-1], swings.times[0, kept]]),
             np.where(swinging, angles, np.nan),
         )
 
@@ -131,7 +125,7 @@ def in_main_part(dynamics: Dynamics, topology: Topology) -> Flags:
     )
 
 
-def _at_last_switching(
+def _at_last_frame(
     dynamics: Dynamics, best: Topology, fit: Fit, response: Response
 ) -> tuple[Machines, Floats]:
     """Every run's machines, and the best estimate's angles [time, machine] on the way."""
@@ -151,7 +145,16 @@ def _at_last_switching(
     machines = started(dynamics, before, errors + fit.settings)
     lead = response.course.play(machines, 0, response.kick_step, traced=1)
     machines.nudge(unknowns[..., -2], unknowns[..., -1])
-    return machines, lead[0, :-1, :, 2]
+    rest = response.course.play(machines, response.kick_step, traced=1)
+    return machines, np.concatenate([lead[0, :-1, :, 2], rest[0, :, :, 2]])
+
+
+def _scale_swings(machines: Machines, played: Floats, inertia: Floats, swinging: Flags) -> None:
+    """Give each run of the ladder its share more of the angles and speeds about the centre of inertia."""
+    inertia = inertia * swinging
+    swung = np.where(swinging, [played[-1] - played[0], machines.speed[0]], 0)
+    swung = (swung - (swung @ inertia / inertia.sum())[:, None]) * swinging
+    machines.nudge(*(swung[:, None] * _SCALES))
 
 
 def _loads(

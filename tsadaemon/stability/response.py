@@ -25,14 +25,11 @@ class Response:
     coarseness: float  # the square of the frames' spacing or of a gap, in cycles
 
 
-def course_of(dynamics: Dynamics, seen: Observation) -> Course:
-    cycle_s, sources = 1 / dynamics.case.nominal_hz, neighbours_of(dynamics.case).nearest
-    return course_through(seen.t_s[seen.rows], seen.voltages, seen.edges_s, cycle_s, dynamics.step_s, sources)
-
-
 def response_in(dynamics: Dynamics, seen: Observation, impedances: Phasors) -> Response:
-    case, t_s, course = dynamics.case, seen.t_s[seen.rows], course_of(dynamics, seen)
-    settled = min(np.searchsorted(t_s, seen.edges_s[-1] + 1 / case.nominal_hz), len(t_s) - 1)
+    case, t_s = dynamics.case, seen.t_s[seen.rows]
+    cycle_s, sources = 1 / case.nominal_hz, neighbours_of(case).nearest
+    course = course_through(t_s, seen.voltages, seen.edges_s, cycle_s, dynamics.step_s, sources)
+    settled = min(np.searchsorted(t_s, seen.edges_s[-1] + cycle_s), len(t_s) - 1)
     by_frame = np.where(seen.is_smeared, np.inf, np.where(seen.is_last, _NOISE_AFTER_PU, _NOISE_DURING_PU))
     # Noise in a current shows in the EMF behind the source's impedance, which is large in a small unit.
     by_plant = np.where(case.has_rotor, _CURRENT_NOISE_PU * abs(impedances), _INVERTER_NOISE_PU)
