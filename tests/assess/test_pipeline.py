@@ -6,11 +6,13 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from tests.assess.disturbances import START_S, branch, recorded, scenario, switched
 from tests.assess.sites import fault, quiet, scaled, shipped
-from tsadaemon.assess.message import time_ns
+from tsadaemon.assess.message import iso_time, time_ns
 from tsadaemon.assess.pipeline import STOPPED_S, Pipeline, assess_recording
 from tsadaemon.formats.msgpack import frames_of
 from tsadaemon.frames.recording import NS
+from tsadaemon.grid.switching import open_line
 
 
 def messages(revisions):
@@ -133,3 +135,21 @@ def test_swapping_to_no_bundle_and_back():
         pipeline.swap(bundle)
         assert (pipeline.bundle, pipeline.health(start / 60 + 0.5).state) == (bundle, "running")
     assert pipeline.health().instants == 90
+
+
+@pytest.mark.parametrize("first_row", range(4))
+@pytest.mark.parametrize("step", [1, 2], ids=["60 fps", "30 fps"])
+def test_taking_quiet_rows_in_blocks_delays_no_verdict(first_row, step):
+    recording = recorded(switched(open_line(START_S, branch("16-17"))), 1.0)[first_row::step]
+    pipeline, filed = Pipeline(shipped()), next(assess_recording(shipped(), [recording]))
+    row = next(row for row in range(len(recording)) if pipeline.push(recording[row : row + 1], row / 60))
+    assert iso_time(recording.t_ns[row]) == filed.message.window_end
+
+
+def test_a_fault_in_the_last_rows_before_silence_is_reported():
+    recording = recorded(scenario(0.3), START_S + 0.05)
+    for first_row in range(4):
+        pipeline = Pipeline(shipped())
+        assert not list(stream(pipeline, recording[first_row:]))
+        assert not pipeline.tick(1.7)
+        assert messages(pipeline.tick(0.7 + STOPPED_S))[0].severity

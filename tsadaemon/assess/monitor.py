@@ -88,7 +88,7 @@ class Monitor:
         """Take rows that are later than all before them."""
         if self.bundle:
             aligned = aligned.in_layout(self.bundle.placement.layout)
-        if len(aligned) == 1:
+        if 0 < len(aligned) <= _PIECE_ROWS and aligned.t_ns.item(-1) - aligned.t_ns.item(0) <= _BREAK_NS:
             return self._take(aligned)
         breaks = np.flatnonzero(np.diff(aligned.t_ns) > _BREAK_NS) + 1
         cuts = sorted({*range(0, len(aligned), _PIECE_ROWS), *breaks.tolist(), len(aligned)})

@@ -1,5 +1,6 @@
 """From frames to revisions. The service, `assess`, `evaluate` and drills all drive this one object."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from operator import attrgetter
@@ -29,7 +30,11 @@ _FIRST_CHECK_NS = 300_000_000  # before the triggers are armed
 _CHECK_EVERY_NS = NS
 _HEALTH_SPAN_S = 3.0
 _PRIMING_S = 1.0
-_is_test = attrgetter("test")
+# While the grid is quiet, live rows go to the monitor in blocks this long, since a block costs little more
+# than a row. No verdict waits, since none is due until 100 ms after a disturbance. A large grid needs those
+# 100 ms for its own work, so its rows go singly.
+_QUIET_BLOCK_NS, _MOST_CHANNELS_IN_BLOCKS = 60_000_000, 1000
+_is_test, _stamp = attrgetter("test"), attrgetter("t_ns")
 
 
 class Pipeline:
@@ -53,7 +58,9 @@ class Pipeline:
         self._check_due_ns = 0
         self._is_replay = False  # the last rows were marked as a test
         self._leap_ns = 0  # added to stamps, so that an event open at a leap second sees unbroken time
-        self._moved_s = self._real_s = float("-inf")
+        self._moved_s = self._real_s = self._aligned_s = float("-inf")
+        self._aligned: Aligned = []  # not yet given to the monitor
+        self._quiet_block = range(0)  # the stamps of rows that may wait there
 
     @property
     def instants(self) -> int:
@@ -78,14 +85,18 @@ class Pipeline:
 
     @property
     def is_waiting(self) -> bool:
-        """Whether `tick` may have anything to do. Only a `push` or a `swap` can make it so."""
+        """Whether `tick` may have anything urgent to do. Only a `push` or a `swap` can make it so."""
         return self._aligner.is_waiting or not self._monitor.idle
 
     def push(self, data: list[Frame] | Recording, now_s: float | None = None) -> list[Revision]:
         if now_s is not None and self._run is None and data:
             data = self._without_replayed(data, now_s)
-        aligned = self._aligner.push(data, now_s)
-        return self._feed(aligned, now_s or 0.0) if aligned else []
+        if not (aligned := self._aligner.push(data, now_s)):
+            return []
+        self._aligned += aligned
+        self._aligned_s = now_s or 0.0
+        may_wait = now_s is not None and (self._aligner.timeline.released_ns or -1) in self._quiet_block
+        return [] if may_wait else self._feed([], self._aligned_s)
 
     def tick(self, now_s: float) -> list[Revision]:
         """End the waits that have run out. Call it often, and only after taking in what has arrived."""
@@ -126,10 +137,10 @@ class Pipeline:
         history, message = self._aligner.timeline.history, revision.message
         if not history:
             return None
-        if message.revision == 1 and message.window_end:
-            end_ns = time_ns(message.window_end) - self._leap_ns - 1000  # messages round to microseconds
-            return next((row.closed_s for row in history if row.t_ns >= end_ns), history[-1].closed_s)
-        return history[-1].closed_s
+        end = message.window_end if message.revision == 1 and message.window_end else message.as_of
+        assert end
+        end_ns = time_ns(end) - self._leap_ns - 1000  # messages round to microseconds
+        return history[min(bisect_left(history, end_ns, key=_stamp), len(history) - 1)].closed_s
 
     def health(self, now_s: float | None = None, span_s: float = _HEALTH_SPAN_S) -> Health:
         aligner, recent = self._aligner, self.recent(span_s)
@@ -181,12 +192,14 @@ class Pipeline:
         return real
 
     def _feed(self, aligned: Aligned, now_s: float) -> list[Revision]:
-        revisions = []
-        for item in aligned:
+        """Give the monitor the rows that have waited, and then these."""
+        revisions, waiting, self._aligned = [], self._aligned, []
+        arrived_s = now_s if aligned else self._aligned_s
+        for item in _in_blocks(waiting + aligned):
             if isinstance(item, Recording):
                 if self._is_replay and not item.test:  # a real fault must not join a test's event
                     revisions += self._start_afresh()
-                self._moved_s, self._is_replay = now_s, item.test
+                self._moved_s, self._is_replay = arrived_s, item.test
                 revisions += self._watch(self._in_unbroken_time(item))
             elif isinstance(item, LateValues):
                 self._monitor.fill(self._in_unbroken_time(item.rows))
@@ -196,7 +209,14 @@ class Pipeline:
                 revisions += self._start_afresh()
         self._renew_if_due()
         # A verdict does not wait for slow PMUs. Following the event does, so that every row is whole.
-        self._aligner.timeline.wait_for_slow_pmus(not (self._monitor.idle or self.verdict_due))
+        timeline, is_idle = self._aligner.timeline, self._monitor.idle
+        timeline.wait_for_slow_pmus(not (is_idle or self.verdict_due))
+        is_small = len(self._aligner.roster.layout.channels) <= _MOST_CHANNELS_IN_BLOCKS
+        from_ns = timeline.released_ns or 0
+        is_quiet = is_idle and self.inspection and not self.slipping
+        self._quiet_block = range(
+            from_ns, from_ns + _QUIET_BLOCK_NS * bool(is_quiet and is_small and not self._run)
+        )
         return revisions
 
     def _in_unbroken_time(self, block: Recording) -> Recording:
@@ -255,6 +275,13 @@ class Pipeline:
         leap_ns, self._newest_ns, self._leap_ns, self.inspection = self._leap_ns, None, 0, None
         if len(lead_in):
             self._watch(rows.conformed(replace(lead_in, t_ns=lead_in.t_ns - leap_ns), self._aligner.roster))
+
+
+def _in_blocks(aligned: Aligned) -> Aligned:
+    """With the rows joined, if there is nothing else and all are marked alike."""
+    parts = [item for item in aligned if isinstance(item, Recording)]
+    is_one_block = len(parts) == len(aligned) > 1 and len({part.test for part in parts}) == 1
+    return [Recording.joined(parts)] if is_one_block else aligned
 
 
 def _layout_of(bundle: Bundle | None) -> Layout | None:
