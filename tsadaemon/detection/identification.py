@@ -20,7 +20,8 @@ def identify_episode(
     episode: Episode, history: EventHistory, live: LiveEstimate, until_ns: int
 ) -> list[Disturbance]:
     """Bring the history's topologies up to date, and say what changed."""
-    (times, stopped_ns), fault = breaker_times(history, episode.onset_ns), episode.fault()
+    times, stopped_ns = breaker_times(history, episode.onset_ns, live.suspects(Cause.BRANCH))
+    fault = episode.fault()
     if episode.rings:
         times, stopped_ns = {}, until_ns
     start_ns, clear_ns = fault or (episode.start_ns(), None)
@@ -31,8 +32,8 @@ def identify_episode(
     if not (fault or len(after)):
         return []
     during = history.best_frames(start_ns, clear_ns, 1, edges_ns) if clear_ns else after[:0]
-    stepped = tuple(int(live.table.element[k]) for k in live.places if live.table.cause[k] == Cause.BUS)
-    frames = EpisodeFrames(during, after, live.idle, stepped if episode.is_calm and not fault else ())
+    stepped = live.suspects(Cause.BUS) if episode.is_calm and not fault else ()
+    frames = EpisodeFrames(during, after, live.idle, stepped)
 
     known = history.topologies
     history.topologies = identify(history.model, history.before.impedances, known, frames)

@@ -1,27 +1,30 @@
 """Names and times what an episode switched, from the topologies before and after it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tsadaemon.arrays import Flags, Ints
 from tsadaemon.detection import timing
 from tsadaemon.detection.disturbance import Disturbance, Kind
-from tsadaemon.estimation.breakers import carries_none
+from tsadaemon.estimation.breakers import SURE_CURRENT_PU, carries_none
 from tsadaemon.estimation.history import EventHistory
 from tsadaemon.estimation.topology import Topology
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
+from tsadaemon.grid.placement import BRANCH_CURRENT, MACHINE_CURRENT, VOLTAGE
 
 LEAST_LOAD_LOSS_PU = 0.2  # less is the loads' everyday coming and going
 _BEFORE_CYCLES = 8  # of frames before an episode, for the level that a current had
 _AUXILIARY_SHARE = 0.1  # of a unit's output: with less load than this beside it, it is cut off alone
 
 
-def breaker_times(history: EventHistory, onset_ns: int) -> tuple[dict[int, int], int]:
+def breaker_times(
+    history: EventHistory, onset_ns: int, suspects: Sequence[int]
+) -> tuple[dict[int, int], int]:
     """By channel, when a measured current stopped or started in the episode that began at `onset_ns`.
 
-    Also the first frame at which all those that stopped read zero.
+    Also the first frame at which all those that stopped read zero. A swing can take a current through zero,
+    so one such frame counts only in the branches that the live estimate `suspects`.
     """
     rows = slice(history.t_ns.searchsorted(onset_ns - _BEFORE_CYCLES * history.cycle_ns), None)
     t_ns, sizes = history.t_ns[rows], abs(history.phasors[rows])
@@ -33,9 +36,10 @@ def breaker_times(history: EventHistory, onset_ns: int) -> tuple[dict[int, int],
     was_closed = np.append(known.in_service, known.online)[
         np.where(kind == VOLTAGE, 0, element + (kind == MACHINE_CURRENT) * len(known.in_service))
     ]
-    has_changed = (
-        is_none.any(axis=0) & (came & ~is_none).any(axis=0) & (is_open == was_closed) & (kind != VOLTAGE)
-    )
+    has_flowed = (~is_none & (sizes > SURE_CURRENT_PU)).any(axis=0)
+    has_changed = is_none.any(axis=0) & has_flowed & (is_open == was_closed) & (kind != VOLTAGE)
+    may_be_passing = (kind == BRANCH_CURRENT) & ~np.isin(element, suspects) & (is_none.sum(axis=0) < 2)
+    has_changed &= ~(is_open & may_be_passing)
     times, stopped_ns = {}, onset_ns
     for channel in np.flatnonzero(has_changed).tolist():
         # The first frame of the run in which it has been as it is now.

@@ -9,6 +9,7 @@ from tsadaemon.estimation.topology import EpisodeFrames, Topology
 from tsadaemon.frames.recording import MISSING
 from tsadaemon.grid.placement import MACHINE_CURRENT, VOLTAGE
 
+SURE_CURRENT_PU = 2 * NO_CURRENT_PU  # the noise of an idle branch never reads as this
 _SAME_VOLTAGE_PU = 0.025  # at the ends of a line to a dead end, which may be a tap apart
 _VOLTAGE_ERROR_PU = 0.005  # of the difference between two PMUs' voltages
 _FAINT_PU = 0.05  # a current that a swing can easily take through zero
@@ -47,7 +48,7 @@ def read_breakers(
     at_ends = model.at_ends(size)
     # A current may be passing through zero if it was hardly there before, or has shown so in only one frame.
     was = model.at_ends(abs(known.before.expected))
-    may_pass = ~(was > 2 * NO_CURRENT_PU) | ((was < _FAINT_PU) & (model.charging[:, None] < _FAINT_PU))
+    may_pass = ~(was > SURE_CURRENT_PU) | ((was < _FAINT_PU) & (model.charging[:, None] < _FAINT_PU))
     may_pass |= len(seen.after) + len(seen.during) < 2
     at_ends[may_pass & known.in_service[:, None] & (at_ends == 0)] = np.nan
     watched = np.isfinite(at_ends).sum(axis=1) > 0

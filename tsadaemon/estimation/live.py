@@ -137,6 +137,10 @@ class LiveEstimate:
         channels = self._levels.voltages[self._levels.sizes[self._levels.voltages] > _LIVE_PU]
         return float(np.fmin.reduce(abs(self.values[channels]), initial=np.inf))
 
+    def suspects(self, cause: Cause) -> tuple[int, ...]:
+        """The channels, PMUs, buses, branches or machines that the present hypotheses blame."""
+        return tuple(int(self.table.element[k]) for k in self.hypotheses if self.table.cause[k] == cause)
+
     def set_network(self, in_service: Flags, online: Flags, loads: Phasors) -> None:
         """It takes the place of the hypotheses that concern the grid."""
         self.in_service, self.online, self._loads = in_service, online, loads
@@ -221,7 +225,7 @@ class LiveEstimate:
             if not (has_jumped := self.estimate(raw)) or self.places:
                 break
         bad = np.zeros(len(unmoved), bool)
-        bad[[self.table.element[k] for k in self.hypotheses if self.table.cause[k] == Cause.PMU]] = True
+        bad[list(self.suspects(Cause.PMU))] = True
         self.late |= bad & unmoved & (self.deviation > _PLAINLY_MOVED_PU)
         return has_jumped
 
