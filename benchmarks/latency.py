@@ -69,7 +69,9 @@ def _of_bundle(folder: Path) -> list[Row]:
 def _windows(bundle_folder: Path, condition: str, count: int) -> Iterator[Recording]:
     """Each ends with its window. The same PMUs report throughout, or the aligner would wait for one."""
     bundle = load_bundle(bundle_folder)
-    for number, (_, recording) in enumerate(trials(bundle, CONDITIONS[condition], count, seed=0)):
+    for number, (_, recording) in enumerate(
+        trials(bundle, CONDITIONS[condition], count, seed=0, after_s=0.4)
+    ):
         if first := next(assess_recording(bundle, [recording]), None):
             window = recording[recording.t_ns < time_ns(first.message.window_end) + 1000]
             yield streams.dated(window, number * 60 * 10**9 + 10**18)
@@ -94,6 +96,7 @@ def _faults(name: str, bundle_folder: Path, condition: str, count: int, target: 
         Row(f"{INSIDE}, {faults}, p50", np.median(inside_ms), "ms"),
         Row(f"{INSIDE}, {faults}, p99", np.percentile(inside_ms, 99), "ms", target=target),
         Row(f"{OVERALL}, p50", np.median(overall_ms), "ms"),
+        Row(f"{OVERALL}, p99", np.percentile(overall_ms, 99), "ms"),
         Row(
             f"Resident afterwards ({memory.shared / 1e6:.0f} MB shared)",
             memory.rss / 1e6,

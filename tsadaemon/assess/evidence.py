@@ -67,7 +67,8 @@ class EventAnalysis:
     @np.errstate(all="ignore")
     def prepare(self, seen: Observation, end_s: float) -> None:
         """Look ahead now, if the next frame will close the window."""
-        next_s = seen.t_s[-1] + 1.1 * np.diff(seen.t_s[-4:]).min()
+        steps_s = np.diff(seen.t_s[-5:])  # uneven where stamps are rounded, or frames lost
+        next_s = seen.t_s[-1] + steps_s[steps_s < 1.5 * steps_s.min()].max() + 1e-6
         if next_s > seen.edges_s[-1] + self._window_s and self._has_enough(seen, len(seen.t_s)):
             self._prepared = self._predict(seen, end_s)
 
@@ -105,7 +106,11 @@ class EventAnalysis:
         rows, prepared = len(seen.t_s) - 1, self._prepared
         if not (self._is_first_look(seen) and self._has_enough(seen, rows)):
             return self._predict(seen, end_s)
-        if prepared and (len(prepared.seen.t_s), prepared.end_s) == (rows, end_s) and prepared.seen.is_start_of(seen):
+        if (
+            prepared
+            and (len(prepared.seen.t_s), prepared.end_s) == (rows, end_s)
+            and prepared.seen.is_start_of(seen)
+        ):
             return prepared
         return self._predict(self.observe(self.history.t_ns[rows - 1]), end_s)
 

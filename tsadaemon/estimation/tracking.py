@@ -5,11 +5,13 @@ models. A faulted line's ends may inject any current, so neither the fault's pla
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats, Phasors, kernel
+from tsadaemon.cores import side_by_side
 from tsadaemon.estimation import cholesky, least_squares
 from tsadaemon.estimation.measurement_model import MeasurementModel, Rows
 from tsadaemon.estimation.neighbours import Neighbours, neighbours_of
@@ -74,10 +76,17 @@ class Tracker:
         known = self._frames if described == self._networks else {}
         keys = [(after, frame.tobytes()) for after, frame in zip(is_after.tolist(), frames, strict=True)]
         new = [row for row, key in enumerate(keys) if key not in known]
-        found = _track(self._model.rows, *networks, is_after[new], frames[new], self.neighbours, self._emfs)
-        known |= {
-            keys[row]: (voltages, currents) for row, voltages, currents in zip(new, *found, strict=True)
-        }
+
+        def work_out(rows: list[int]) -> None:
+            found = _track(
+                self._model.rows, *networks, is_after[rows], frames[rows], self.neighbours, self._emfs
+            )
+            known.update(zip([keys[row] for row in rows], zip(*found, strict=True), strict=True))
+
+        if len(new) > 1:
+            side_by_side(partial(work_out, new[::2]), partial(work_out, new[1::2]))
+        elif new:
+            work_out(new)
         self._networks, self._frames = described, known
         return np.array([known[key][0] for key in keys]), np.array([known[key][1] for key in keys])
 
