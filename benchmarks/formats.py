@@ -9,7 +9,8 @@ from pathlib import Path
 import comtrade
 import numpy as np
 
-from benchmarks.commands import PANDAS, with_faults
+from benchmarks.commands import with_faults
+from benchmarks.long_files import PANDAS
 from benchmarks.process import run_program
 from benchmarks.recordings import quiet, thousand_pmus
 from benchmarks.report import PEER_PYTHON, Row, cpu_s, show
