@@ -25,7 +25,7 @@ from tsadaemon.frames.recording import NS, Layout, Recording
 from tsadaemon_replay.source import peek
 
 _MAX_CLIENTS = 64
-_LONGEST_PAUSE_S = 5.0  # of data time: a longer gap is not sat through
+_LONGEST_PAUSE_S = 5.0  # of data time: a longer gap is skipped
 _PATIENCE_S = 10.0  # with a client that does not read
 _HEADER = b"tsa-replay: a replay, not live data"
 _ANSWERS = {
@@ -52,7 +52,7 @@ async def serve(
     first, parts = peek(filter(len, chunks), "the recording")
     concentrator = _Concentrator(first, idcode, nominal_hz)
     loop = asyncio.get_running_loop()
-    async with await asyncio.start_server(concentrator.converse, host, port) as server:
+    async with await asyncio.start_server(concentrator.serve_client, host, port) as server:
         address = server.sockets[0].getsockname()[:2]
         datagrams, _ = await loop.create_datagram_endpoint(lambda: concentrator, address)
         print(
@@ -138,12 +138,12 @@ class _Concentrator(asyncio.DatagramProtocol):
         with contextlib.suppress(OSError):
             await asyncio.wait_for(asyncio.gather(*(writer.wait_closed() for writer in writers)), _PATIENCE_S)
 
-    async def converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def serve_client(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         splitter = Splitter()
         self._writers.add(writer)
         with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(writer):
             while len(self._writers) <= _MAX_CLIENTS and (data := await reader.read(256)):
-                self._obey(splitter.feed(data), writer, writer.write)
+                self._answer(splitter.feed(data), writer, writer.write)
                 await writer.drain()
         self._writers.discard(writer)
         self._listeners.pop(writer, None)
@@ -152,9 +152,9 @@ class _Concentrator(asyncio.DatagramProtocol):
         self._datagrams = transport
 
     def datagram_received(self, data: bytes, addr: tuple[Any, ...]) -> None:
-        self._obey(Splitter().feed(data)[:1], addr, lambda frame: self._datagrams.sendto(frame, addr))
+        self._answer(Splitter().feed(data)[:1], addr, lambda frame: self._datagrams.sendto(frame, addr))
 
-    def _obey(self, frames: list[bytes], client: object, send: Send) -> None:
+    def _answer(self, frames: list[bytes], client: object, send: Send) -> None:
         for frame in frames:
             if framing.kind_of(frame) != Kind.COMMAND or framing.idcode_of(frame) != self._idcode:
                 continue

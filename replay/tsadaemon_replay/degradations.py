@@ -1,4 +1,4 @@
-"""Turns the data knobs' settings into degradations."""
+"""Turns a user's settings into what is done to the frames' values, and to their delivery."""
 
 from collections.abc import Callable, Mapping
 
@@ -10,7 +10,7 @@ from tsadaemon_replay.knobs import DATA_KNOBS, Setting
 _ONSET_S = 0.55  # after the triggers are armed, and before a simulated fault
 
 
-def impairments(
+def degradations_of(
     settings: Mapping[str, Setting], pmus: int, spell: Callable[[str], str] = str
 ) -> tuple[Degradation, Delivery]:
     """For a stream of `pmus` PMUs. `spell` gives a knob's name as the user wrote it."""

@@ -1,4 +1,4 @@
-"""What can be done to a replay's data, under the names that options and drill files share."""
+"""The degradations of a replay's data, under the names that options and drill files share."""
 
 import difflib
 import math
@@ -21,6 +21,8 @@ _EXAMPLES = {"pmus": "6 or 15%", "share": "0.1 or 10%", "time": "0.02 (seconds) 
 
 @dataclass(frozen=True)
 class Knob:
+    """One setting that a user can vary: its kind of value, and its limits."""
+
     kind: _Kind
     label: str  # of a chart's axis
     help: str = ""

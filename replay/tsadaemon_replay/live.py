@@ -9,7 +9,7 @@ from tsadaemon.service.broker.topics import Topics
 from tsadaemon.service.config import Config
 from tsadaemon_replay.link import Run
 
-_LISTEN_S = 1.5  # even a PMU at one frame a second shows itself
+_LISTEN_S = 1.5  # long enough to hear a PMU at one frame a second
 _STATUS_LAG_S = 10.0  # a daemon's status may still count the PMUs of the replay before
 _ADVICE = "and --live would mix with them. Leave it out to replay in a test run of its own"
 

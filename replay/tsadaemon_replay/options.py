@@ -30,7 +30,7 @@ _SEQUENCES = (
 
 
 @dataclass(frozen=True)
-class Choice:
+class ReplayOptions:
     """Each annotated field is an option; `knobs` holds the degradations that were given."""
 
     files: Annotated[
@@ -65,7 +65,7 @@ class Choice:
         if not self.files:
             return self._simulated(config, rng).degraded(self.knobs, rng, _option).as_of_now()
         for name in ("duration", "position", "reactance", "sequence", "grid", "simplify", "loads"):
-            if getattr(self, name) != getattr(Choice, name):
+            if getattr(self, name) != getattr(ReplayOptions, name):
                 raise InputError(f"--{name} is for a simulated fault, and cannot change a recording")
         return recorded(self.files, config.channel_map).degraded(self.knobs, rng, _option)
 
@@ -79,7 +79,7 @@ class Choice:
         from tsadaemon_replay.source import simulated
 
         timed = self.sequence not in _UNTIMED
-        if not self.line and (self.duration is not None or self.sequence != Choice.sequence):
+        if not self.line and (self.duration is not None or self.sequence != ReplayOptions.sequence):
             raise InputError("--duration and --sequence describe a fault: name its line with --line")
         if self.line and self.duration is None and timed:
             raise InputError("--line needs --duration: how long the fault lasts, in seconds")
@@ -100,9 +100,9 @@ class Choice:
         return simulated(" and ".join(parts), site.placement, site.rate_fps, scenario, rng)
 
 
-def takes_choice(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the options of `Choice` and the knobs, in place of the command's first parameter."""
-    shared = list(inspect.signature(Choice).parameters.values())[:-1]
+def takes_replay_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the options of `ReplayOptions` and the knobs, in place of the command's first parameter."""
+    shared = list(inspect.signature(ReplayOptions).parameters.values())[:-1]
     own = list(inspect.signature(command).parameters.values())[1:]
     knobs = [_parameter(name, knob) for name, knob in DATA_KNOBS.items()]
 
@@ -110,7 +110,7 @@ def takes_choice(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(**given: Any) -> None:
         settings = {name: setting for name in DATA_KNOBS if (setting := given.pop(name))}
         chosen = {parameter.name: given.pop(parameter.name) for parameter in shared}
-        command(Choice(**chosen, knobs=settings), **given)
+        command(ReplayOptions(**chosen, knobs=settings), **given)
 
     parameters = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in (*shared, *own, *knobs)]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -14,7 +14,7 @@ from tsadaemon.frames.frame import Frame
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon_replay.link import FRAMES_A_MESSAGE
 
-_LONGEST_PAUSE_S = 4.0  # no gap in the data is sat out for longer: the daemon ends a run that is silent for 5
+_LONGEST_PAUSE_S = 4.0  # a longer gap is shortened, since the daemon ends a run after 5 s of silence
 
 
 async def paced(

@@ -20,7 +20,7 @@ from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.pmu import EPOCH_NS, report
 from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.simulator import HORIZON_S, simulate
-from tsadaemon_replay.impair import impairments
+from tsadaemon_replay.degradations import degradations_of
 from tsadaemon_replay.knobs import Setting
 
 _LEAD_IN_S = 1.0
@@ -41,7 +41,7 @@ class Source:
         if not settings:
             return self
         first, chunks = peek(self.chunks, self.description)
-        degradation, delivery = impairments(settings, len(first.layout.pmus), spell)
+        degradation, delivery = degradations_of(settings, len(first.layout.pmus), spell)
         return replace(
             self, chunks=degrade_chunks(chunks, degradation, rng, self.nominal_hz), delivery=delivery
         )

@@ -51,6 +51,7 @@ def test_assess_merges_the_files_of_one_event_only_when_told(run, tmp_path):
     name, heading, first = done.stdout.splitlines()[:3]
     assert (done.returncode, done.stderr, name) == (0, "", "a.csv + b.csv")
     assert first[heading.index("VERDICT") :].startswith("stable")
+    assert {"a.csv", "b.csv"} <= set(run("assess", "a.csv", "b.csv").stdout.splitlines())
 
 
 def test_no_fault_is_said_only_of_data_that_would_have_shown_one(run, tmp_path):
@@ -79,7 +80,8 @@ def test_a_terminal_that_only_knows_ascii_still_gets_the_verdict(run, tmp_path, 
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     write_csv(tmp_path / "süd.csv", [fault()])
     done = run("assess", "süd.csv")
-    assert (done.returncode, done.stdout.split()[0], "stable" in done.stdout) == (0, "s\\xfcd.csv", True)
+    assert (done.returncode, done.stdout.split()[0]) == (0, "s\\xfcd.csv")
+    assert "stable" in done.stdout.split()
 
 
 def test_assess_names_a_channel_that_a_slip_in_the_map_has_lost(run, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from tsadaemon.assess.bundle import load_bundle
 from tsadaemon.assess.pipeline import assess_recording
-from tsadaemon.cli.commands.demo.grid import Choice, DemoGrid
+from tsadaemon.cli.commands.demo.grid import DemoGrid, DemoRequest
 from tsadaemon.cli.commands.demo.player import following_on
 from tsadaemon.errors import InputError
 from tsadaemon.frames.recording import NS, Recording
@@ -35,18 +35,23 @@ def events_of(grid, *choices):
 @pytest.mark.parametrize("how", [{"duration_ms": 50}, {"duration_ms": 150}, {"duration_ms": 400}, POOR_DATA])
 def test_a_faulted_line_comes_back_without_a_second_event(grid, how):
     for line in grid.lines[::9]:
-        assert len(events_of(grid, Choice(line=line, **how))) == 1, line
+        assert len(events_of(grid, DemoRequest(line=line, **how))) == 1, line
 
 
 def test_what_is_opened_tripped_or_moved_stays_so_until_all_is_put_back(grid):
-    moved, opened = Choice("output", machine="38", mw=700), Choice("open", line="16-21")
-    events = events_of(grid, moved, opened, Choice("trip", machine="38"))
+    moved, opened = DemoRequest("output", machine="38", mw=700), DemoRequest("open", line="16-21")
+    events = events_of(grid, moved, opened, DemoRequest("trip", machine="38"))
     assert [(one.severity, one.outcome) for one in events] == [(None, "held")] * 2
     (line,), (unit,) = (one.disturbances for one in events)
     assert (line.kind, line.buses, unit.kind, unit.buses) == ("branch-open", [16, 21], "unit-trip", [38])
     assert unit.mw == pytest.approx(700, rel=0.02)
-    for refused in moved, opened, Choice("open", line="23-24"), Choice("output", machine="30", mw=9000):
+    for refused in (
+        moved,
+        opened,
+        DemoRequest("open", line="23-24"),
+        DemoRequest("output", machine="30", mw=9000),
+    ):
         with pytest.raises(InputError):
             grid.episode(refused)
-    assert events_of(grid, Choice("restore")) == []
+    assert events_of(grid, DemoRequest("restore")) == []
     assert (grid.outputs_mw["38"], "16-21" in grid.lines) == (830, True)

@@ -1,7 +1,6 @@
 import json
 import shlex
 import time
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -163,8 +162,9 @@ def test_a_position_runs_from_the_bus_named_first(tmp_path):
     assert deepest_bus("4\N{EN DASH}3") == "BUS4"
 
 
-def test_the_example_is_the_standard_drill(tsa_replay):
-    assert tomllib.loads(tsa_replay("drill", "--example").out)["title"] == read_plan(None).title
+def test_the_example_is_the_standard_drill(tsa_replay, tmp_path):
+    (tmp_path / "drill.toml").write_text(tsa_replay("drill", "--example").out)
+    assert read_plan(tmp_path / "drill.toml") == read_plan(None)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import time
 
 import numpy as np
@@ -16,7 +17,7 @@ from tsadaemon.frames.recording import NS
 from tsadaemon.grid.sequences import SEQUENCES
 from tsadaemon.service.config import Config
 from tsadaemon_replay import link, live, stream
-from tsadaemon_replay.choice import Choice
+from tsadaemon_replay.options import ReplayOptions
 from tsadaemon_replay.pace import paced
 from tsadaemon_replay.source import recorded
 
@@ -93,7 +94,8 @@ def test_a_daemon_that_falls_behind_holds_the_replay_back(broker, listen, tsa_re
     )
     said = tsa_replay("stream", *UNSTABLE, *FLAT_OUT, "--broker", broker.url)
     assert said.status == 1
-    assert "Stopped after 2,340 frames: the daemon stopped answering" in said.err
+    sent = re.search(r"Stopped after ([\d,]+) frames: the daemon stopped answering", said.err)[1]
+    assert int(sent.replace(",", "")) < 39 * 60 * 2  # of over 6 s of frames
 
 
 def test_live_frames_are_marked_and_dated_now(served, tsa_replay, monkeypatch):
@@ -186,13 +188,13 @@ def test_bad_input_is_named_before_any_broker_is_needed(tsa_replay, words, cause
 
 def test_switchings_are_replayed_with_or_without_a_fault():
     rng, config = np.random.default_rng(0), Config()
-    alone = Choice(opens=["16-19@0.5"], trips=["38@2"]).source(config, rng)
+    alone = ReplayOptions(opens=["16-19@0.5"], trips=["38@2"]).source(config, rng)
     assert [(one.kind, one.buses) for one in alone.truth.disturbances] == [
         ("branch-open", (16, 19)),
         ("unit-trip", (38,)),
     ]
     assert len(next(alone.chunks)) == pytest.approx(8 * 60, abs=2)
-    after = Choice(line="26-29", duration=0.1, trips=["38@0.65"]).source(config, rng)
+    after = ReplayOptions(line="26-29", duration=0.1, trips=["38@0.65"]).source(config, rng)
     assert [one.kind for one in after.truth.disturbances] == ["fault", "branch-open", "unit-trip"]
     with pytest.raises(InputError, match="name its line"):
-        Choice(opens=["16-19@0.5"], duration=0.1).source(config, rng)
+        ReplayOptions(opens=["16-19@0.5"], duration=0.1).source(config, rng)

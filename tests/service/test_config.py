@@ -125,7 +125,7 @@ def _keys(model=Config, prefix=""):
 def test_the_example_has_every_key(load):
     example = (ROOT / "deploy/tsadaemon.toml").read_text()
     config = load(re.sub(r"^# (?=\w+ = |\[\[)", "", example, flags=re.M).replace("mqtt://", "mqtts://"))
-    for section in ("store", "limits", "log"):
+    for section in ("store", "stream", "hazards", "limits", "log"):
         assert getattr(config, section).model_dump() == getattr(Config(), section).model_dump()
     shown = set(re.findall(r"^(?:# )?(\w+) = ", example, re.M))
     assert {key.rpartition(".")[2] for key in _keys()} - {"channel_map"} <= shown

@@ -11,7 +11,7 @@ from tsadaemon.frames.recording import MISSING
 from tsadaemon.grid.critical_clearing import Search
 from tsadaemon.grid.scenarios import draw, named_fault
 from tsadaemon.grid.simulator import simulate
-from tsadaemon.service.margins.steadying import Steadying
+from tsadaemon.service.margins.hysteresis import Hysteresis
 from tsadaemon.stability.margins import tracker
 from tsadaemon.stability.margins.operating_point import Estimate, NotKnown, NotQuiet, estimate_point
 from tsadaemon.stability.margins.site import Site
@@ -155,15 +155,15 @@ def test_a_long_list_is_unknown_until_all_is_judged_and_then_times_the_worst_mos
 
 
 def test_the_state_does_not_flap_on_noise_at_the_limit():
-    point, steadying = point_with(), Steadying()
+    point, hysteresis = point_with(), Hysteresis()
     limit_ms = times_ms(true_margins(point))["28-29"]
     following, raw, said = Tracker(shipped().case, Site(clearing_ms=limit_ms + 1)), [], []
     for now_s in range(12):
         margins = following.step(estimated(frames_at(point, seed=now_s)), now_s)
         raw.append(margins.state)
-        said.append(steadying.steadied(margins, False, now_s).state)
+        said.append(hysteresis.applied(margins, False, now_s).state)
     first = raw.index("insecure")
     assert "secure" in raw[first:]
     assert said == raw[:first] + ["insecure"] * (12 - first)
     eased = true_margins(point)
-    assert [steadying.steadied(eased, False, now_s).state for now_s in (12, 16)] == ["insecure", "secure"]
+    assert [hysteresis.applied(eased, False, now_s).state for now_s in (12, 16)] == ["insecure", "secure"]

@@ -13,17 +13,17 @@ from tsadaemon.grid.scenarios import FIELD, Ranges
 
 
 @dataclass(frozen=True)
-class Monitored:
+class ChosenGrid:
     case: Case
     placement: Placement
     rate_fps: float
     ranges: Ranges
-    has_channel_map: bool = False  # which what is simulated must not go through: it has the bundle's names
+    has_channel_map: bool = False  # if so, a simulated file is marked as already mapped
 
 
 def chosen_grid(
     grid: tuple[Path, Path] | None, simplify: list[str] | None, config: Path | None, bundle: str | None
-) -> Monitored:
+) -> ChosenGrid:
     """`--grid`, with a PMU at every bus, or else the bundle's."""
     if simplify and not grid:
         raise InputError("--simplify applies to the files of --grid: a bundle keeps its own simplifications")
@@ -32,8 +32,8 @@ def chosen_grid(
 
         chosen = settings(config, bundle=bundle)
         found, mapped = require_bundle(chosen).as_trained, chosen.channel_map.changes_frames
-        return Monitored(found.case, found.placement, found.rate_fps, found.ranges[0], mapped)
+        return ChosenGrid(found.case, found.placement, found.rate_fps, found.ranges[0], mapped)
     case = read_case(*grid, parse_simplify(simplify)) if grid else shipped_case()
     for line in departures(case):
         print(line, file=sys.stderr)
-    return Monitored(case, Placement(case), case.nominal_hz, FIELD)
+    return ChosenGrid(case, Placement(case), case.nominal_hz, FIELD)

@@ -18,7 +18,7 @@ from tsadaemon.words import printable
 
 
 def new_app(summary: str, commands: ModuleType) -> typer.Typer:
-    """Each module of the package `commands` defines a `command`, which is called after the module."""
+    """Each module of the package `commands` defines a `command`, which takes the module's name."""
     # Plain help: rendering it with Rich would double the start-up time.
     app = typer.Typer(
         help=summary,
@@ -55,7 +55,7 @@ def build_app() -> typer.Typer:
 
 
 class _Notes(logging.Handler):
-    """The log of a command that sets up none of its own, as the service does."""
+    """Plain notes and warnings, for every command but the services, which set up their own log."""
 
     def emit(self, record: logging.LogRecord) -> None:
         label = "note" if record.levelno < logging.WARNING else "warning"
@@ -68,7 +68,7 @@ def run_app(app: typer.Typer) -> None:
     """Run a command; bad input ends it with one line and status 2."""
     gc.set_threshold(20_000, 5, 10)  # imports, rows and frames are many objects, with few cycles among them
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a degree sign must not cost a result
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that has no degree sign
     logging.basicConfig(handlers=[_Notes()])
     logging.getLogger("tsadaemon").setLevel(logging.INFO)
     try:
@@ -79,7 +79,7 @@ def run_app(app: typer.Typer) -> None:
 
 
 def show_error(error: Exception) -> None:
-    """It may quote a file, which must not drive the terminal. Its own further lines are indented."""
+    """Control characters are escaped, since it may quote a file. Only its indented lines stay lines."""
     print("error:", "\n  ".join(map(printable, str(error).split("\n  "))), file=sys.stderr)
 
 

@@ -1,4 +1,4 @@
-"""A recording through the daemon's pipeline, and what is worth saying about its data beside the verdicts."""
+"""Plays a recording through the daemon's pipeline, and warns where its data could have hidden a fault."""
 
 import logging
 from collections.abc import Iterator, Sequence

@@ -25,7 +25,7 @@ Graded = Annotated[
 ]
 
 _LARGEST_LIST_BYTES = 1_000_000
-# Further columns may hold names, but nothing that could be the bus, with the first a row's number.
+# Further columns may hold names but no bus number, for then the first column may only count the rows.
 _BUS_LINE = re.compile(
     r"""(?:bus)?\s*(\d{1,9})(?:\.0)?"""
     r"""(?:["']?[,;\t](?!.*\bbus\s*\d|.*[,;\t][ "']*\d+(?:\.0)?[ "']*(?:[,;\t]|$))[ "']*[^\W\d].*)?""",

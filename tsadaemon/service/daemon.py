@@ -1,4 +1,8 @@
-"""The service: its parts, how a revision passes through them, reloading and stopping."""
+"""The service. It builds the parts, runs them until a stop, and reloads their settings.
+
+Frames come in through `Intake`. Each revision that they cause goes to `_publish`, which hands it to the
+`Outbox` to send and store, and then to the margins and the other observers.
+"""
 
 import asyncio
 import contextlib
@@ -126,7 +130,7 @@ class Daemon:
         self._stop_wanted.set()
 
     async def run(self) -> int:
-        """Until `stop`. If any part fails, so does the whole, and the broker publishes the last will.
+        """Run until `stop`. If any part fails, the daemon ends, and the broker publishes the last will.
 
         Returns the exit status: 1 if events were lost because the store could not be written.
         """
@@ -215,7 +219,7 @@ class Daemon:
                 systemd.notify(ready=1)
 
     async def _reload(self) -> None:
-        """Every step that can fail comes before any change, and in a thread so that frames keep flowing."""
+        """All that can fail is done before anything changes, and in a thread so that frames keep flowing."""
         config, held = without_restart(self.config, await asyncio.to_thread(self._read_config))
         guard = await asyncio.to_thread(Guard, config.http)
         outputs = await asyncio.to_thread(self._outputs, config)

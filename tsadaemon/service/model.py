@@ -33,7 +33,7 @@ def require_bundle(config: Config) -> "Bundle":
 
 @lru_cache(maxsize=1)
 def _loaded(folder: Path, versions_of_files: object) -> "Bundle":
-    """A daemon that is reloaded keeps one copy of an unchanged bundle."""
+    """Cached, so that a reload does not load an unchanged bundle again."""
     from tsadaemon.assess.bundle import load_bundle
 
     return load_bundle(folder)

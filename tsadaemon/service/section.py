@@ -1,4 +1,4 @@
-"""What every table of the configuration is made from."""
+"""The base class and the value types of the configuration's tables."""
 
 import os
 from pathlib import Path

@@ -3,14 +3,14 @@ from typing import Annotated
 from typer import Option
 
 from tsadaemon.errors import InputError
-from tsadaemon_replay.choice import Choice, takes_choice
+from tsadaemon_replay.options import ReplayOptions, takes_replay_options
 
 _PORT = 4712
 
 
-@takes_choice
+@takes_replay_options
 def command(
-    choice: Choice,
+    chosen: ReplayOptions,
     listen: Annotated[str, Option(metavar="HOST:PORT", help="For TCP and UDP alike.")] = f"127.0.0.1:{_PORT}",
     idcode: Annotated[int, Option("--id", min=1, max=65534, help="The stream's IDCODE.")] = 1,
 ) -> None:
@@ -28,13 +28,13 @@ def command(
         host, port = host_and_port(listen, _PORT)
     except ValueError:
         raise InputError(f"--listen is {listen!r}: write HOST:PORT") from None
-    source = choice.source(settings(choice.config, bundle=choice.bundle), np.random.default_rng(choice.seed))
+    source = chosen.source(settings(chosen.config, bundle=chosen.bundle), np.random.default_rng(chosen.seed))
     if source.delivery != Delivery():
         raise InputError(
             "a concentrator sends whole instants in order: no --jitter, --duplicates or --reordering"
         )
     chunks = source.as_of_now().chunks
     frames = asyncio.run(
-        serve(chunks, host, port, idcode, source.nominal_hz, choice.speed, keep_current=True)
+        serve(chunks, host, port, idcode, source.nominal_hz, chosen.speed, keep_current=True)
     )
     print(f"Sent {frames:,} frames." + (f" In truth, {source.truth.story}." if source.truth else ""))

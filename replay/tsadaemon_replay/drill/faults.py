@@ -35,7 +35,7 @@ FAULT_NAMES = {
     "sequence": "sequence",
     "loads": "load model, Z:I:P",
 }
-# These have one window, so their first verdict is graded. Of the others, the one that stands at the end is.
+# These are graded by their first verdict, and other sequences by the verdict after the last switching.
 _ONE_WINDOW = ("line-fault", "ends-apart", "bus-fault")
 
 

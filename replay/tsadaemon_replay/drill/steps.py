@@ -12,9 +12,9 @@ from tsadaemon.frames.channel_map import ChannelMap
 from tsadaemon.grading.summary import Marks
 from tsadaemon.grading.trials import Purpose, trials
 from tsadaemon.grading.truth import Truth
+from tsadaemon_replay.degradations import degradations_of
 from tsadaemon_replay.drill.faults import FAULT_KNOBS, FAULT_NAMES, condition_of
 from tsadaemon_replay.drill.plan import Level, Plan, Sweep
-from tsadaemon_replay.impair import impairments
 from tsadaemon_replay.knobs import DATA_KNOBS, Knob, Setting, refuse_unknown, spelt, spelt_value
 from tsadaemon_replay.source import Source, recorded
 
@@ -33,7 +33,7 @@ class Step:
 
     @property
     def data_settings(self) -> dict[str, Setting]:
-        """The degradations. They take no list, so one is passed on as text, to be refused with its name."""
+        """The degradations. None takes a list, so a list is turned into text that `Knob.read` refuses."""
         chosen = {name: level for name, level in self.settings.items() if name in DATA_KNOBS}
         return {name: str(level) if isinstance(level, list) else level for name, level in chosen.items()}
 
@@ -104,7 +104,7 @@ class Drill:
 
     def _simulated(self, step: Step, numbers: range) -> Iterator[Trial]:
         bundle, seed = self.bundle, self.plan.seed
-        degradation, delivery = impairments(step.data_settings, len(bundle.placement.buses))
+        degradation, delivery = degradations_of(step.data_settings, len(bundle.placement.buses))
         condition = condition_of(step.settings, degradation, bundle.case, bundle.ranges[0])
         faults = trials(bundle, condition, len(numbers), seed, Purpose.DRILL, first=numbers.start)
         for number, (truth, recording) in zip(numbers, faults, strict=True):

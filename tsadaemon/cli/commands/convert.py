@@ -20,7 +20,7 @@ def command(
     from tsadaemon.formats.recordings import read_with
     from tsadaemon.formats.tables.writer import write_csv
 
-    # With the output's name forgotten, the last recording would be taken for it.
+    # If the user forgot to name the output, the last recording would be overwritten.
     if out.is_file() and (
         out.suffix.lower() != ".csv" or any(file.exists() and out.samefile(file) for file in files)
     ):

@@ -24,8 +24,11 @@ class MqttOutput(Output):
 
 
 def mqtt_outputs(prefix: str, live: Link, tests: Link) -> list[Output]:
-    """A connection sends in order. The live windows are narrow, so that no alarm waits there behind a backlog
-    of events. The test windows are wide, so that a mark's answer follows the events before it."""
+    """A connection sends in order, and `window` is how many messages an output may have queued on it.
+
+    The live windows are small, so that no alarm waits behind a backlog of events. The test windows are large,
+    so that a run's events are all sent before the answer to the mark that follows them.
+    """
     return [
         MqttOutput(prefix, live, alarms=True, runs=False, window=10),
         MqttOutput(prefix, live, alarms=False, runs=False, window=6),

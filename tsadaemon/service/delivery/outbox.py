@@ -61,10 +61,10 @@ class Outbox:
         """Send first and store second: no alarm waits for the disk."""
         self._last_key = max(time.time_ns(), self._last_key + 1)
         entry = OutboxEntry(self._last_key, message, alarm, run)
-        takers = [name for name, queue in self.queues.items() if queue.output.wants(entry)]
-        for name in takers:
+        outputs = [name for name, queue in self.queues.items() if queue.output.wants(entry)]
+        for name in outputs:
             self.queues[name].post(replace(entry))
-        add = partial(changes.add_revision, entry=entry, outputs=takers, forecast=forecast, final=final)
+        add = partial(changes.add_revision, entry=entry, outputs=outputs, forecast=forecast, final=final)
         self._store.submit(add, message)
 
     def retry_now(self) -> None:
@@ -173,6 +173,6 @@ def _close_interrupted(database: sqlite3.Connection, outputs: Sequence[Output]) 
             last, revision=last.revision + 1, outcome="unknown", reason=reason, latency_ms=None
         )
         entry = OutboxEntry(key, aged(message, now_ns), alarmed, run)
-        takers = [output.name for output in outputs if output.wants(entry)]
-        changes.add_revision(database, entry, takers, None, True)
+        names = [output.name for output in outputs if output.wants(entry)]
+        changes.add_revision(database, entry, names, None, True)
         log.warning("closed an event that was left open", id=message.id)

@@ -19,8 +19,8 @@ _LOOK_EVERY_S = 0.02  # a fault is seen over 100 ms before its verdict
 
 
 async def start_module(module: str, *arguments: str, nice: int) -> Process:
-    # In a group of its own, Ctrl-C leaves it to the daemon, and the kernel ends it if it is orphaned
-    # while stopped. -P: a folder called tsadaemon where the daemon was started is not the installed one.
+    # It gets a process group of its own, so that Ctrl-C reaches only the daemon, and the kernel ends it if
+    # the daemon dies while it is stopped. -P keeps Python from importing tsadaemon from the current folder.
     command, environment = (sys.executable, "-P", "-m", module), os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     process = await asyncio.create_subprocess_exec(
         *command, *arguments, stdin=PIPE, stdout=PIPE, limit=_LONGEST_LINE, env=environment, process_group=0

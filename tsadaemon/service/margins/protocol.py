@@ -26,7 +26,7 @@ class Grid(msgspec.Struct):
 
 
 class Setup(msgspec.Struct, tag=True):
-    """Not answered."""
+    """The grid and the settings, sent before the first job and after each change. It gets no answer."""
 
     bundle: str  # its label
     grid: bytes  # a `Grid`
@@ -44,6 +44,8 @@ class Setup(msgspec.Struct, tag=True):
 
 
 class Job(msgspec.Struct, tag=True):
+    """The latest quiet frames, to be screened."""
+
     t_ns: Ints
     phasors: Phasors
     as_of: str
@@ -52,7 +54,7 @@ class Job(msgspec.Struct, tag=True):
 
 class Answer(msgspec.Struct):
     margins: Margins
-    is_doubt: bool = False  # the data, or its fit, rules out a result
+    has_bad_data: bool = False  # too little is observed, or it does not fit the grid
 
 
 def encode(message: object) -> bytes:

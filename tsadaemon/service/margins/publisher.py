@@ -1,7 +1,8 @@
-"""Hands each result on: retained on the broker, to the history, and to webhooks when the state changes.
+"""Publishes each result on the broker, stores it in the history, and tells webhooks when the state changes.
 
-Margins use the test runs' connection. So no alarm waits behind one, a broker that hangs up on a forbidden
-topic costs no live frame, and that connection's last will is free to say `unknown`.
+Margins use the test runs' connection, for three reasons. No alarm queues behind them. A broker that hangs up
+on a forbidden topic does not cut off the live frames. And a connection has only one last will: the live one
+has the status's, which leaves this one to say that the margins are `unknown`.
 """
 
 import asyncio
@@ -43,13 +44,13 @@ class Publisher:
         self._is_on = config.margins.enabled
         self._stored: Point | None = None
         self._refusal: str | None = None
-        self._hooks: dict[str, _Hook] = {}
+        self._hooks: dict[str, _WebhookSender] = {}
         lost = msgspec.structs.replace(self._latest, reason="The broker has lost the daemon.")
         link.will = Will(self._topic, msgspec.json.encode(lost))
 
     @property
     def current(self) -> Margins:
-        """The last message, read as a consumer must read it."""
+        """The last message, or `unknown` if it is past its `valid_until`."""
         until = self._latest.valid_until
         if until and time_ns(until) < time.time_ns():
             return Margins(instance=self._instance, state="unknown", reason="The margins are out of date.")
@@ -61,7 +62,9 @@ class Publisher:
         for output in outputs:
             if isinstance(output, Webhook) and output.settings.send == "margins":
                 hook = (
-                    previous.pop(output.name) if output.name in previous else _Hook(output, self._last_state)
+                    previous.pop(output.name)
+                    if output.name in previous
+                    else _WebhookSender(output, self._last_state)
                 )
                 self._hooks[output.name], hook.webhook = hook, output
         for hook in previous.values():
@@ -76,7 +79,7 @@ class Publisher:
         if is_news:
             report = log.warning if margins.state == "insecure" else log.info
             report("margins", state=margins.state, why=margins.reason)
-        elif not self._is_on:  # turned off, they need no access to the topic
+        elif not self._is_on:  # nothing is sent, so the site need not allow the topic
             self._refusal, answer = None, asyncio.Future[None]()
             answer.set_result(None)
             return answer
@@ -89,7 +92,7 @@ class Publisher:
         return answer
 
     def repeat(self) -> None:
-        """On connecting, since the last will may have taken the retained message's place."""
+        """Publish again on connecting, since the last will may have replaced the retained message."""
         if self._is_on and (until := self._latest.valid_until):
             self._send(msgspec.json.encode(self._latest), 1, max((time_ns(until) - time.time_ns()) // NS, 1))
 
@@ -97,7 +100,7 @@ class Publisher:
         return self._refusal or next(filter(None, (hook.problem for hook in self._hooks.values())), None)
 
     async def close(self, reason: str, timeout_s: float) -> bool:
-        """Whether the broker has taken the last word, so that it can do without the will."""
+        """Publish `unknown`. Returns whether the broker took it, in which case no last will is needed."""
         answer = self.publish(Margins(state="unknown", reason=reason), None)
         sending = [hook.sending for hook in self._hooks.values() if hook.sending]
         await asyncio.wait([answer, *sending], timeout=timeout_s)
@@ -126,7 +129,7 @@ class Publisher:
             self._store.submit(partial(add_point, point=point))
 
 
-class _Hook:
+class _WebhookSender:
     """Sends one webhook its changes of state, in order, until it takes them."""
 
     def __init__(self, webhook: Webhook, last_heard: str) -> None:

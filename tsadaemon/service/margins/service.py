@@ -1,4 +1,8 @@
-"""The live margins: has the quiet data screened, and says `unknown` whenever a result cannot stand."""
+"""Keeps the live margins up to date, with two loops.
+
+One sends the latest quiet frames to the screening process every second, and publishes its answer. The other
+publishes `unknown` whenever that answer no longer holds: after a disturbance, or when the data is stale.
+"""
 
 import asyncio
 import math
@@ -14,20 +18,21 @@ from tsadaemon.frames.recording import MISSING, NS
 from tsadaemon.service import backoff
 from tsadaemon.service.intake.intake import Intake
 from tsadaemon.service.logs import Throttle
+from tsadaemon.service.margins.hysteresis import Hysteresis
 from tsadaemon.service.margins.protocol import Answer, Job
 from tsadaemon.service.margins.publisher import Publisher
 from tsadaemon.service.margins.screener import Screener, ScreenerFailed
-from tsadaemon.service.margins.steadying import Steadying
 from tsadaemon.stability.margins.message import Margins
 from tsadaemon.stability.margins.operating_point import SPAN_S
 from tsadaemon.stability.margins.site import Site
 
 PERIOD_S = 1.0
-VALID_S = 10  # past the data's arrival; a grid whose steps take longer gets a few steps' time
+# A result is valid for this long after its data. On a large grid it is valid for a few screenings' time.
+VALID_S = 10
 _STEPS_VALID, _LONGEST_VALID_S = 3, 60
 _REPEAT_UNKNOWN_S = 5.0
 _OLDEST_DATA_S = 10.0
-_SHORTEST_NS = 9 * NS // 10  # of quiet data: in less, the top of a swing looks still
+_SHORTEST_NS = 9 * NS // 10  # of quiet data: in less, the peak of a swing would pass for a steady state
 _SETTLING_NS = NS // 10  # after a switching, for the PMUs' filters
 
 
@@ -39,8 +44,9 @@ class MarginsService:
         self.screener = Screener(lambda: intake.live.pipeline.verdict_due)
         self.step_s = 0.0  # how long the last screening took
         self._intake, self._health = intake, health
-        self._steadying = Steadying()
-        self._disturbed_ns, self._is_disturbed = 0, False  # the last switching; and whether it is unscreened
+        self._hysteresis = Hysteresis()
+        self._disturbed_ns = 0  # the last switching
+        self._is_disturbed = False  # nothing has been screened since then
         self._event: EventMessage | None = None  # the last revision of the one that is open
         self._renew_s = self._stands_until_s = -math.inf
         self._failures = 0
@@ -68,12 +74,12 @@ class MarginsService:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._keep_screening())
-                group.create_task(self._keep_watch())
+                group.create_task(self._keep_checking())
         finally:
             await self.screener.close()
 
-    async def _keep_watch(self) -> None:
-        """A result must not outlast its data, however long the next takes."""
+    async def _keep_checking(self) -> None:
+        """Withdraw a result when its data grows old, even if the next screening is still under way."""
         obstacle = None
         while True:
             now_s, is_known = time.monotonic(), self.current.state != "unknown"
@@ -94,7 +100,7 @@ class MarginsService:
             if not self._obstacle() and not self._intake.live.pipeline.verdict_due:
                 try:
                     await self._screen(began_s)
-                except Exception as error:  # whatever ails the margins, the verdicts go on
+                except Exception as error:  # no failure of the margins may stop the verdicts
                     await self._fail(str(error) if isinstance(error, ScreenerFailed) else repr(error))
             elif not self._intake.config.margins.enabled:
                 self._failure = None
@@ -157,7 +163,7 @@ class MarginsService:
         if until_s - now_s < 1:
             self._say_unknown("The screening is not keeping up.")
             return
-        margins = self._steadying.steadied(answer.margins, answer.is_doubt, now_s)
+        margins = self._hysteresis.applied(answer.margins, answer.has_bad_data, now_s)
         if margins.state == "secure" and (trouble := _rotor_trouble(self._event)):
             margins = msgspec.structs.replace(margins, state="unknown", reason=trouble)
         self._renew_s = self._stands_until_s = until_s - PERIOD_S / 2
@@ -173,7 +179,7 @@ class MarginsService:
 
 
 def _rotor_trouble(event: EventMessage | None) -> str | None:
-    """The screening starts from rest, and a slow drift or a small lasting swing can pass for that."""
+    """Why the grid cannot be called secure. The screening may mistake a drift or a small swing for rest."""
     if event is None:
         return None
     if event.verdict == "unstable":

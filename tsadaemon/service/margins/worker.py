@@ -24,7 +24,7 @@ class Screening:
         self._searched_s = 0.0
 
     def change(self, setup: Setup) -> None:
-        """A large grid takes minutes to screen afresh, so its results outlast a change of taps."""
+        """A large grid takes minutes to screen afresh, so its results are kept if only taps have moved."""
         last, old = self.setup, self.placement.case
         if setup.grid != last.grid:
             self.placement = setup.placement()
@@ -36,7 +36,7 @@ class Screening:
     def answer(self, job: Job, now_s: float) -> Answer:
         if job.disturbed:
             self.tracker.disturbed()
-        # The search for outages that no PMU sees is most of a large grid's estimate.
+        # Searching for outages that no PMU sees is slow on a large grid, so it is not done for every job.
         if job.disturbed or not self._states or now_s - self._searched_s >= self.tracker.period_s:
             self._states, self._searched_s = (), now_s
         recent = Recording.blank(self.placement.layout, job.t_ns)
@@ -44,7 +44,9 @@ class Screening:
         try:
             estimate = estimate_point(self.placement, self.setup.prior, recent, self._states)
         except NotKnown as lack:
-            return Answer(Margins(state="unknown", reason=str(lack)), is_doubt=not isinstance(lack, NotQuiet))
+            return Answer(
+                Margins(state="unknown", reason=str(lack)), has_bad_data=not isinstance(lack, NotQuiet)
+            )
         self._states = estimate.states
         return Answer(self.tracker.step(estimate, now_s, job.as_of), self.tracker.doubts_topology)
 

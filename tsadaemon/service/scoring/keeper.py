@@ -15,7 +15,7 @@ from tsadaemon.service.store import changes
 from tsadaemon.service.store.history import History
 from tsadaemon.service.store.writer import Writer
 
-QUIET_S = 30.0  # with no revision: events come in runs, and a process costs seconds to start
+QUIET_S = 30.0  # after the last revision: events come in bursts, and a process takes seconds to start
 MOST_TESTS = 20  # a drill stores thousands, so tests are scored only when a page asks for them
 _LEAST_PRIORITY = 19
 
@@ -32,7 +32,7 @@ class Scorekeeper:
         self._revised_s = time.monotonic()
 
     def hurry(self, tests: bool) -> None:
-        """Someone is looking at the scorecard."""
+        """Score now, because someone is looking at the scorecard."""
         self._wants_tests |= tests
         self._asked.set()
 
@@ -47,7 +47,7 @@ class Scorekeeper:
                 tests, self._wants_tests, self._scored = self._wants_tests, False, (bundle.label, revised_s)
                 try:
                     await self._catch_up(bundle, tests)
-                except Exception as error:  # whatever ails the scorecard, the verdicts go on
+                except Exception as error:  # no failure of the scorecard may stop the verdicts
                     log.warning("events could not be scored", cause=str(error))
                     await asyncio.sleep(QUIET_S)
 

@@ -23,9 +23,9 @@ def score_stored(history: History, bundle: Bundle, event_id: str, replay: bool =
     try:
         recording, _ = history.recording(event_id) or (None, False)
         return score_event(bundle, revisions, recording, history.forecasts(event_id), replay)
-    except StoreError:  # it may pass, so it is not kept as the event's score
+    except StoreError:  # the store may recover, so this is not kept as the event's score
         raise
-    except Exception as error:  # one event must not cost the scorecard
+    except Exception as error:  # the other events must still be scored
         structlog.wrap_logger(structlog.PrintLogger(sys.stderr)).exception("scoring failed", id=event_id)
         return msgspec.structs.replace(
             score_event(bundle, revisions, None, {}), skipped=f"it failed: {error}"

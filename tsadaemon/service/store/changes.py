@@ -1,8 +1,8 @@
 """Each change that the daemon makes to the store, as a function of the open database."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -41,7 +41,7 @@ def add_revision(
     forecast: Forecast | None,
     final: bool,
 ) -> None:
-    """The revision and its places in the outbox, which commit together."""
+    """Store a revision and queue it for `outputs`, in one transaction."""
     message = entry.message
     encoded = msgspec.json.encode(message)
     enqueue(database, entry, outputs)
@@ -106,7 +106,7 @@ def put_score(database: sqlite3.Connection, test: bool, bundle: str, score: byte
 
 
 def acknowledge(database: sqlite3.Connection, event_id: str, revision: int, time: str, note: str) -> bool:
-    """Whether there is such a revision."""
+    """Store the note. Returns whether there is such a revision."""
     added = database.execute(
         "INSERT INTO acknowledgements SELECT seq, revision, ?, ? FROM events JOIN revisions ON event = seq "
         "WHERE id = ? AND revision = ? ORDER BY test LIMIT 1 RETURNING event",
@@ -125,9 +125,11 @@ def still_open(database: sqlite3.Connection) -> list[tuple[EventMessage, bool, s
 
 def enqueue(database: sqlite3.Connection, entry: OutboxEntry, outputs: Sequence[str]) -> None:
     row = entry.key, entry.alarm, entry.run, msgspec.json.encode(entry.message)
-    database.executemany(
-        "INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?, ?)", [(output, *row) for output in outputs]
-    )
+    add_outbox_rows(database, [(output, *row) for output in outputs])
+
+
+def add_outbox_rows(database: sqlite3.Connection, rows: Iterable[Sequence[Any]]) -> None:
+    database.executemany("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?, ?)", rows)
 
 
 def settle(database: sqlite3.Connection, output: str, key: int) -> None:

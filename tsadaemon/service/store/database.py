@@ -24,7 +24,7 @@ CREATE TABLE events (
     UNIQUE (id, test)
 );
 CREATE INDEX events_by_age ON events (test, seq, stored_s, bytes);
-CREATE INDEX listing ON events (seq, test, alarmed, verdict, summary);  -- a fifth as much to read
+CREATE INDEX listing ON events (seq, test, alarmed, verdict, summary);  -- so no message is read
 CREATE INDEX open_events ON events (seq) WHERE open;
 CREATE TABLE revisions (
     event INTEGER NOT NULL REFERENCES events ON DELETE CASCADE,

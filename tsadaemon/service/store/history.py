@@ -104,7 +104,7 @@ class History:
         return _described(*rows[0]) if rows else None
 
     def recording(self, event_id: str) -> "tuple[Recording, bool] | None":
-        """From the lead-in to the latest revision, and whether a channel map has been applied to it."""
+        """The frames up to the latest revision, and whether a channel map has been applied to them."""
         from tsadaemon.service.store.packing import unpack_recording
 
         rows = self._rows(f"SELECT arrays, mapped FROM recordings WHERE event = {_SEQ_OF_ID}", [event_id])
@@ -119,8 +119,8 @@ class History:
 
     def scores(self, test: bool, limit: int | None = None, text: str = "") -> list[KeptScore]:
         """The latest events that are over and that `text` finds, oldest first."""
-        with self._cursor("SELECT 1") as cursor:
-            is_migrated = cursor and has_table(cursor.connection, "scores")
+        with self._opened() as database:
+            is_migrated = database and has_table(database, "scores")
         scores = "scores" if is_migrated else "(SELECT NULL AS event, NULL AS bundle, NULL AS score)"
         words = [match_expression(wanted_by(text))] if text.strip() else []
         sql = (
@@ -133,8 +133,8 @@ class History:
     def margins(self, from_s: float, to_s: float) -> "list[Point]":
         from tsadaemon.service.store.margins import points_between
 
-        with self._cursor("SELECT 1") as cursor:
-            return points_between(cursor.connection, from_s, to_s) if cursor else []
+        with self._opened() as database:
+            return points_between(database, from_s, to_s) if database else []
 
     def last_margins_state(self) -> str:
         # A store of 0.1.0 has no such table, and the writer reports damage.
@@ -166,13 +166,18 @@ class History:
 
     @contextlib.contextmanager
     def _cursor(self, sql: str, values: Sequence[object] = ()) -> Iterator[sqlite3.Cursor | None]:
+        with self._opened() as database:
+            if database and _INDEXED in sql:
+                index_for_reading(database)
+            yield database.execute(sql, values) if database else None
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection | None]:
         """Each query opens the file anew: the daemon may have replaced a damaged one."""
         try:
             database = open_for_reading(self._state_dir)
             with contextlib.closing(database) if database else contextlib.nullcontext():
-                if database and _INDEXED in sql:
-                    index_for_reading(database)
-                yield database.execute(sql, values) if database else None
+                yield database
         except sqlite3.Error as error:
             raise StoreError(f"cannot read {self._state_dir / FILE_NAME}: {error}") from error
 

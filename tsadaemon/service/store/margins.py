@@ -1,4 +1,4 @@
-"""The margins' history: the state and the worst contingency, whenever they changed and once a minute."""
+"""The margins' history: the state and the worst contingency, at each change and at least once a minute."""
 
 import sqlite3
 from typing import NamedTuple

@@ -67,12 +67,11 @@ def rescue_outbox(damaged: Path, database: sqlite3.Connection) -> None:
         contextlib.suppress(sqlite3.Error),
         contextlib.closing(sqlite3.connect(f"{damaged.as_uri()}?mode=ro", uri=True)) as source,
     ):
-        rows = source.execute("SELECT * FROM outbox")
-        database.executemany("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?, ?)", rows)
+        changes.add_outbox_rows(database, source.execute("SELECT * FROM outbox"))
 
 
 def inodes(state_dir: Path) -> dict[str, int]:
-    """Of the database's files, by suffix. SQLite goes on writing to a deleted file, and reports no error."""
+    """By suffix. They show a deleted or replaced file, to which SQLite would go on writing with no error."""
     found = {}
     for suffix in _SUFFIXES:
         with contextlib.suppress(FileNotFoundError):
@@ -81,7 +80,7 @@ def inodes(state_dir: Path) -> dict[str, int]:
 
 
 def put_back(database: sqlite3.Connection, opened: dict[str, int], state_dir: Path) -> str:
-    """Write an open database, whose files have left `state_dir`, there again, and close it.
+    """Copy an open database back into `state_dir`, after its files were deleted or moved, and close it.
 
     `opened` is what `inodes` gave when it was opened. Returns what was done, in words.
     """
@@ -106,7 +105,7 @@ def put_back(database: sqlite3.Connection, opened: dict[str, int], state_dir: Pa
         copy.replace(path)
         return f"it has been put back whole{other}"
     with contextlib.closing(open_for_writing(state_dir)) as new, new:
-        new.executemany("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?, ?)", undelivered)
+        changes.add_outbox_rows(new, undelivered)
     return f"there was no room to put it back, so only its undelivered messages were kept{other}"
 
 

@@ -69,7 +69,7 @@ class Writer:
         self._thread.start()
 
     def submit(self, change: Change[_Result], revision: EventMessage | None = None) -> Future[_Result]:
-        """Done once committed, or cancelled if shed. Changes commit in order.
+        """The future is done once committed, or cancelled if the queue overflowed. Changes commit in order.
 
         `revision` is the one that the change stores, which goes to the log if it never reaches the disk.
         """
@@ -135,7 +135,7 @@ class Writer:
         return lost + len(recordings)
 
     def _shed_changes(self) -> None:
-        """A hundredth of the queue: tests first, and then the oldest."""
+        """Drop a hundredth of the queue: tests first, and then the oldest."""
         shed = sorted(self._changes, key=lambda waiting: not waiting.test)[: max(MAX_CHANGES // 100, 1)]
         self.dropped += sum(waiting.result.cancel() for waiting in shed)
         self._changes = deque(waiting for waiting in self._changes if not waiting.result.cancelled())

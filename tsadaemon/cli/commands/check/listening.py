@@ -46,7 +46,7 @@ def survey_of_stream(config: Config, bundle: Bundle | None, seconds: float) -> S
 
 
 async def _listen(config: Config, filters: list[str], seconds: float) -> tuple[list[Message], int]:
-    """From the first message on, which is waited for as long again."""
+    """Wait up to `seconds` for a first message, and then listen for `seconds`."""
     messages: list[Message] = []
     oversized: list[int] = []
     started, room = asyncio.Event(), _MOST_BYTES

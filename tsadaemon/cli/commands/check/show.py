@@ -33,9 +33,8 @@ def show(found: Survey, bundle: Bundle | None) -> None:
         print(found.proposed_map)
         print("With that map, there remains:\n" if found.remaining else "With that map, nothing is wrong.")
         _show_findings(found.remaining or [])
-    if bundle and any(
-        one.kind == "unknown" for one in found.remaining or found.findings * (not found.proposed_map)
-    ):
+    unsolved = (found.remaining or []) if found.proposed_map else found.findings
+    if bundle and any(one.kind == "unknown" for one in unsolved):
         print('\nName a PMU with [channel_map.pmus."its name"] and name = "BUS16", or use --bundle none.')
 
 

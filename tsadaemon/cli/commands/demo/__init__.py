@@ -22,9 +22,9 @@ def command(
         run_console(chosen)
         return
 
-    from tsadaemon.cli.commands.demo.bench import bench
+    from tsadaemon.cli.commands.demo.processes import demo_processes
 
-    with bench(chosen.bundle) as starting:
-        from tsadaemon.cli.commands.demo.show import show_scenes  # meanwhile: it is slow to import
+    with demo_processes(chosen.bundle) as starting:
+        from tsadaemon.cli.commands.demo.show import show_scenes  # slow, so imported while they start
 
         show_scenes(starting, chosen)

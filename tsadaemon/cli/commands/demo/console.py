@@ -13,7 +13,7 @@ from aiohttp import web
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.cli.commands.demo.faults import DemoFault, stable_and_unstable
-from tsadaemon.cli.commands.demo.grid import LONGEST_FAULT_MS, Choice, DemoGrid
+from tsadaemon.cli.commands.demo.grid import LONGEST_FAULT_MS, DemoGrid, DemoRequest
 from tsadaemon.cli.commands.demo.player import Player
 from tsadaemon.cli.context import require_bundle, settings
 from tsadaemon.cli.progress import busy
@@ -81,7 +81,7 @@ def _routes(bundle: Bundle, grid: DemoGrid, player: Player, suggested: DemoFault
 
     async def inject(request: web.Request) -> web.Response:
         try:
-            episode = await asyncio.to_thread(grid.episode, await read_body(request, Choice))
+            episode = await asyncio.to_thread(grid.episode, await read_body(request, DemoRequest))
         except InputError as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from None
         if player.busy:

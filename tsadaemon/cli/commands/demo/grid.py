@@ -22,7 +22,7 @@ from tsadaemon.grid.switching import close_line, open_line, trip_machine
 LONGEST_FAULT_MS = 600
 _LEAD_IN_S = 1.5
 _START_S = 0.5  # of a disturbance, on the simulator's clock
-_RECLOSING_S = HORIZON_S - 0.2  # too late to save a machine, but within the fault's own event
+_RECLOSING_S = HORIZON_S - 0.2  # too late to save a machine, but soon enough to join the fault's event
 _LAST_SWITCHING_S = 4.5  # with the next lead-in, long enough for the daemon to end the event
 _CALMING_S = 3.0
 _RESTORING_S = 2.5  # a gap after which the daemon learns the grid anew
@@ -39,8 +39,8 @@ _Name = Annotated[str, msgspec.Meta(max_length=40)]
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Choice(msgspec.Struct, forbid_unknown_fields=True):
-    """`fault` and `open` take a line, and `trip` and `output` a machine."""
+class DemoRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """What a visitor asks for. `fault` and `open` take a line, and `trip` and `output` a machine."""
 
     action: Literal["fault", "open", "trip", "output", "restore"] = "fault"
     line: _Name = ""
@@ -64,7 +64,7 @@ class Episode:
 
 
 class DemoGrid:
-    """A faulted line closes again, and a grid that has slipped is put back. All else stays as it is left."""
+    """Changes last, except that a faulted line closes again and a grid that has slipped is restored."""
 
     def __init__(self, bundle: Bundle, rng: np.random.Generator) -> None:
         self._bundle, self._case, self._rng = bundle, bundle.case, rng
@@ -87,14 +87,14 @@ class DemoGrid:
         ahead = simulate(self._case, named_fault(self._case, fault.line, fault.duration_s)).ahead[0]
         return self._name(max(self._movable(), key=lambda k: bool(ahead[k]))) if self._movable() else None
 
-    def episode(self, choice: Choice) -> Episode:
-        if choice.action in ("fault", "open") and choice.line not in self.lines:
-            raise InputError(f"the grid has no line {choice.line} that it can lose and stay in one piece")
-        if choice.action in ("trip", "output") and choice.machine not in self.outputs_mw:
-            raise InputError(f"machine {choice.machine} is not running, or balances the grid: choose another")
-        if choice.action == "restore":
+    def episode(self, asked: DemoRequest) -> Episode:
+        if asked.action in ("fault", "open") and asked.line not in self.lines:
+            raise InputError(f"the grid has no line {asked.line} that it can lose and stay in one piece")
+        if asked.action in ("trip", "output") and asked.machine not in self.outputs_mw:
+            raise InputError(f"machine {asked.machine} is not running, or balances the grid: choose another")
+        if asked.action == "restore":
             return self._restoration()
-        return self._ramp(choice) if choice.action == "output" else self._disturbance(choice)
+        return self._ramp(asked) if asked.action == "output" else self._disturbance(asked)
 
     def settle(self, episode: Episode) -> None:
         """Call it as the episode begins to play."""
@@ -107,11 +107,11 @@ class DemoGrid:
         story = "the PMUs pause while every line, unit and output is put back"
         return Episode(quiet, story, point, quiet, pause_s=_RESTORING_S)
 
-    def _disturbance(self, choice: Choice) -> Episode:
+    def _disturbance(self, asked: DemoRequest) -> Episode:
         case, placement, rate_fps = self._case, self._bundle.placement, self._bundle.rate_fps
-        if max(choice.missing_pmus, choice.late_pmus, choice.off_clock_pmus) > len(placement.buses):
+        if max(asked.missing_pmus, asked.late_pmus, asked.off_clock_pmus) > len(placement.buses):
             raise InputError(f"there are only {len(placement.buses)} PMUs")
-        scenario, after = self._scenario(choice)
+        scenario, after = self._scenario(asked)
         end_s = max(float(scenario.last_s[0]) + _LAST_SWITCHING_S, _START_S + HORIZON_S + _CALMING_S)
         runs = simulate(
             case, scenario, placement, end_s, record_from_s=_START_S - _LEAD_IN_S, rate_fps=rate_fps
@@ -124,22 +124,22 @@ class DemoGrid:
         else:
             steady = self._steady(after)[0]
             phasors, quiet = _calmed(runs.phasors[0], steady, self._easing(_CALMING_S)), self._at_rest(steady)
-            story += _AFTERWARDS[choice.action]
+            story += _AFTERWARDS[asked.action]
         how = Degradation(
-            missing_pmus=choice.missing_pmus,
-            packet_loss=choice.packet_loss,
-            late_pmus=choice.late_pmus,
-            off_clock_pmus=choice.off_clock_pmus,
+            missing_pmus=asked.missing_pmus,
+            packet_loss=asked.packet_loss,
+            late_pmus=asked.late_pmus,
+            off_clock_pmus=asked.off_clock_pmus,
         )
         recording = degrade(self._reported(phasors), how, self._rng, case.nominal_hz)
         return Episode(recording, story, after, quiet, begins_in_s=_LEAD_IN_S)
 
-    def _scenario(self, choice: Choice) -> tuple[Scenarios, Scenarios]:
+    def _scenario(self, asked: DemoRequest) -> tuple[Scenarios, Scenarios]:
         """What to simulate, and where the grid comes to rest if the machines hold."""
         case, point, start_s = self._case, self._point, np.array([_START_S])
-        if choice.action == "fault":
-            one = named_fault(case, choice.line, choice.duration_ms / 1e3)
-            clear_s = start_s + choice.duration_ms / 1e3
+        if asked.action == "fault":
+            one = named_fault(case, asked.line, asked.duration_ms / 1e3)
+            clear_s = start_s + asked.duration_ms / 1e3
             faulted = point.faulted(case, one.line, one.position, one.x_fault, start_s, clear_s)
             return faulted.then(close_line(case, start_s + _RECLOSING_S, one.line)), point
         dispatch, in_service, online = (
@@ -147,27 +147,27 @@ class DemoGrid:
             point.in_service.copy(),
             point.online.copy(),
         )
-        if choice.action == "open":
-            line = case.find_branch(choice.line)
+        if asked.action == "open":
+            line = case.find_branch(asked.line)
             in_service[:, line], switching = False, open_line(start_s, line)
         else:
-            machine = case.find_machine(choice.machine)
+            machine = case.find_machine(asked.machine)
             online[:, machine], switching = False, trip_machine(start_s, machine)
             dispatch *= online * dispatch.sum() / (dispatch * online).sum()
         return point.then(switching), self._solved(dispatch, in_service, online)
 
-    def _ramp(self, choice: Choice) -> Episode:
-        """Through a few power flows."""
-        case, machine = self._case, self._case.find_machine(choice.machine)
-        if choice.mw > (rating_mva := case.machines[machine].rating * case.base_mva):
-            raise InputError(f"machine {choice.machine} is rated at {rating_mva:.0f} MVA")
+    def _ramp(self, asked: DemoRequest) -> Episode:
+        """The frames are interpolated between the power flows at a few outputs along the way."""
+        case, machine = self._case, self._case.find_machine(asked.machine)
+        if asked.mw > (rating_mva := case.machines[machine].rating * case.base_mva):
+            raise InputError(f"machine {asked.machine} is rated at {rating_mva:.0f} MVA")
         start = self._point[np.zeros(_RAMP_POINTS, int)]
         dispatch = start.generation.real.copy()
-        dispatch[:, machine] = np.linspace(dispatch[0, machine], choice.mw / case.base_mva, _RAMP_POINTS)
+        dispatch[:, machine] = np.linspace(dispatch[0, machine], asked.mw / case.base_mva, _RAMP_POINTS)
         points = self._solved(dispatch, start.in_service, start.online)
         steady, along = self._steady(points), self._easing(_RAMP_S)[:, None] * (_RAMP_POINTS - 1)
         weights = np.maximum(1 - abs(along - np.arange(_RAMP_POINTS)), 0).astype(np.float32)
-        story = f"machine {choice.machine} moves to {choice.mw:g} MW, and the swing bus balances it"
+        story = f"machine {asked.machine} moves to {asked.mw:g} MW, and the swing bus balances it"
         return Episode(self._reported(weights @ steady), story, points[-1:], self._at_rest(steady[-1]))
 
     def _solved(self, dispatch: Floats, in_service: Flags, online: Flags) -> Scenarios:

@@ -20,7 +20,7 @@ _POLL_S, _ENDING_S = 0.1, 2.0
 _LOG_LINES = 12
 
 
-class Bench:
+class Processes:
     """The user's own broker, outputs and stored events are never touched: only a bundle is taken."""
 
     def __init__(self, bundle: Path | str | None, folder: Path, cleanup: contextlib.ExitStack) -> None:
@@ -67,7 +67,7 @@ class Bench:
 
     @contextlib.contextmanager
     def _running(self, name: str, command: list[str]) -> Iterator["subprocess.Popen[bytes]"]:
-        # -P: a folder called tsadaemon where the user happens to stand is not the installed one.
+        # -P keeps Python from importing tsadaemon from the current folder.
         arguments = [sys.executable, "-P", "-m", *command]
         with (
             (self.folder / f"{name}.log").open("wb") as log,
@@ -78,10 +78,10 @@ class Bench:
             try:
                 yield process
             finally:
-                process.terminate()  # the daemon has a process of its own to end
+                process.terminate()  # first, so that the daemon can end its own child processes
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_ENDING_S)
-                process.kill()  # all that it holds is about to be deleted
+                process.kill()  # safe, since its state is about to be deleted
 
     def _failure(self, name: str) -> InputError:
         log = (self.folder / f"{name}.log").read_text(errors="replace").splitlines()
@@ -89,11 +89,11 @@ class Bench:
 
 
 @contextlib.contextmanager
-def bench(bundle: Path | str | None) -> Iterator[Bench]:
+def demo_processes(bundle: Path | str | None) -> Iterator[Processes]:
     """Returns at once, so that the caller can work while the daemon starts."""
     with contextlib.ExitStack() as cleanup:
         for ending in (signal.SIGTERM, signal.SIGHUP):
             before = signal.signal(ending, lambda number, _: sys.exit(128 + number))
             cleanup.callback(signal.signal, ending, before)
         folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="tsadaemon-demo-")))
-        yield Bench(bundle, folder, cleanup)
+        yield Processes(bundle, folder, cleanup)

@@ -12,9 +12,9 @@ import numpy as np
 
 from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.message import time_ns
-from tsadaemon.cli.commands.demo.bench import Bench
-from tsadaemon.cli.commands.demo.grid import Choice, DemoGrid
+from tsadaemon.cli.commands.demo.grid import DemoGrid, DemoRequest
 from tsadaemon.cli.commands.demo.player import Player
+from tsadaemon.cli.commands.demo.processes import Processes
 from tsadaemon.errors import InputError
 from tsadaemon.formats.tables.writer import write_csv
 from tsadaemon.frames.recording import NS
@@ -37,8 +37,8 @@ _SLIPPING_S = 0.5
 
 
 class Ramp:
-    def __init__(self, bench: Bench, bundle: Bundle) -> None:
-        self._bench, self._bundle = bench, bundle
+    def __init__(self, processes: Processes, bundle: Bundle) -> None:
+        self._processes, self._bundle = processes, bundle
         self._grid = DemoGrid(bundle, np.random.default_rng(0))
         self._player = Player(self._grid, bundle.rate_fps)
         self.from_mw = self._grid.outputs_mw[str(MACHINE)]
@@ -50,7 +50,7 @@ class Ramp:
 
         async def stream() -> None:
             with contextlib.suppress(InputError):  # the scene itself reports a broker that is gone
-                async with connected(BrokerSettings(url=self._bench.broker_url)) as client:
+                async with connected(BrokerSettings(url=self._processes.broker_url)) as client:
                     playing = asyncio.create_task(self._player.stream(client, f"{Topics('tsa').frames}/demo"))
                     while not over.is_set():  # noqa: ASYNC110
                         await asyncio.sleep(_POLL_S)
@@ -68,7 +68,7 @@ class Ramp:
         """Each result, with its seconds from the ramp's start, until one rests wholly on the new output."""
         results = self._results()
         yield 0.0, next(results)
-        episode = self._grid.episode(Choice("output", machine=str(MACHINE), mw=RAMPED_MW))
+        episode = self._grid.episode(DemoRequest("output", machine=str(MACHINE), mw=RAMPED_MW))
         self._player.start(episode)
         began_ns = time.time_ns()
         for margins in results:
@@ -88,14 +88,14 @@ class Ramp:
         fault = point.faulted(case, one.line, one.position, one.x_fault, one.start_s, one.clear_s)
         runs = simulate(case, fault, placement, one.clear_s + HORIZON_S + 1, rate_fps=rate_fps)
         phasors = runs.phasors[0, ~(runs.frames_s[0] > runs.slip_s[0] + _SLIPPING_S)]
-        path = self._bench.folder / f"{'advised' if follow_advice else 'ramped'}.csv"
+        path = self._processes.folder / f"{'advised' if follow_advice else 'ramped'}.csv"
         write_csv(path, [pmu.report(placement, phasors, np.random.default_rng(0), rate_fps=rate_fps)])
         return path, truth_of(case, fault, runs, 0)
 
     def _results(self) -> Iterator[Margins]:
         as_of, deadline_s = None, time.monotonic() + _PATIENCE_S
         while True:
-            margins = msgspec.json.decode(self._bench.get("/api/margins"), type=Margins)
+            margins = msgspec.json.decode(self._processes.get("/api/margins"), type=Margins)
             if margins.worst and margins.as_of != as_of:
                 as_of = margins.as_of
                 yield margins

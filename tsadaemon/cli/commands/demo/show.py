@@ -12,8 +12,8 @@ from rich.text import Text
 from tsadaemon.assess.bundle import SHIPPED
 from tsadaemon.assess.message import EventMessage, time_ns
 from tsadaemon.assess.monitor import warm_up
-from tsadaemon.cli.commands.demo.bench import Bench
 from tsadaemon.cli.commands.demo.faults import DemoFault, stable_and_unstable
+from tsadaemon.cli.commands.demo.processes import Processes
 from tsadaemon.cli.commands.demo.ramp import MACHINE, RAMPED_MW, Ramp
 from tsadaemon.cli.context import require_bundle
 from tsadaemon.cli.progress import busy
@@ -25,32 +25,32 @@ _WIDEST = 104
 _STYLES = {"critical": "bold red", "warning": "bold yellow", None: "bold"}
 
 
-def show_scenes(bench: Bench, config: Config) -> None:
+def show_scenes(processes: Processes, config: Config) -> None:
     with busy("Starting a broker and the daemon"):
         warm_up(None)  # on a first start, this compiles what the daemon will need after it has its bundle
         bundle = require_bundle(config).as_trained
         faults = stable_and_unstable(bundle.case)
-        ramp = Ramp(bench, bundle) if bundle.folder == SHIPPED else None
-        bench.wait_until_ready()
+        ramp = Ramp(processes, bundle) if bundle.folder == SHIPPED else None
+        processes.wait_until_ready()
     watching = f"{len(bundle.placement.buses)} PMUs at {bundle.rate_fps:g} frames a second"
-    print(f"The daemon is watching {bench.broker_url}, with {bundle.label}: {watching}.\n", flush=True)
+    print(f"The daemon is watching {processes.broker_url}, with {bundle.label}: {watching}.\n", flush=True)
     with ramp.streaming() if ramp else contextlib.nullcontext():  # so that the margins are ready in time
-        _show_faults(bench, faults)
+        _show_faults(processes, faults)
         if ramp:
-            _show_ramp(bench, ramp)
+            _show_ramp(processes, ramp)
     print("Next: `tsadaemon run` beside your own broker, then `tsa-replay stream` or `tsa-replay drill`.")
 
 
-def _show_faults(bench: Bench, faults: Sequence[DemoFault]) -> None:
+def _show_faults(processes: Processes, faults: Sequence[DemoFault]) -> None:
     for fault in faults:
         with busy(f"tsa-replay stream {' '.join(fault.options)}"):
-            *answers, last = bench.replay(fault.options)
+            *answers, last = processes.replay(fault.options)
         messages = [msgspec.convert(answer, EventMessage) for answer in answers]
         title = f"A bolted fault on line {fault.line}, cleared after {fault.duration_s * 1e3:.0f} ms"
         _show_beside(title, messages, msgspec.convert(last["truth"], Truth))
 
 
-def _show_ramp(bench: Bench, ramp: Ramp) -> None:
+def _show_ramp(processes: Processes, ramp: Ramp) -> None:
     console = Console(highlight=False, width=min(Console().width, _WIDEST))
     console.print(
         f"Before any fault: machine {MACHINE} is ramped from {ramp.from_mw} to {RAMPED_MW} MW", style="bold"
@@ -71,7 +71,7 @@ def _show_ramp(bench: Bench, ramp: Ramp) -> None:
     for follow_advice, title in enumerate(titles):
         with busy(title):
             path, truth = ramp.fault(worst, bool(follow_advice))
-            answers = bench.replay([str(path), "--speed", "inf"])
+            answers = processes.replay([str(path), "--speed", "inf"])
         _show_beside(title, [msgspec.convert(answer, EventMessage) for answer in answers], truth)
 
 

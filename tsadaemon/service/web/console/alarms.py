@@ -1,4 +1,4 @@
-"""The alarms that still want an operator, after ISA-18.2: one leaves when it is acknowledged and over.
+"""The standing alarms. As in ISA-18.2, an alarm stands until it is both over and acknowledged.
 
 They are held in memory, so that the banner does not depend on the disk.
 """
@@ -17,7 +17,7 @@ MOST_ALARMS = 100  # of live ones, and again of tests; older ones stay in the hi
 
 
 def causes_of(message: EventMessage) -> set[str]:
-    """What a revision alarms about. An operator who has seen these has seen the alarm."""
+    """The causes of a revision's alarm. A later revision needs acknowledging only if it adds one."""
     if not message.severity:
         return set()
     faults = sum(one.kind == "fault" for one in message.disturbances)
@@ -45,7 +45,8 @@ class _Alarm:
 
 class Alarms:
     def __init__(self) -> None:
-        # Of any event. Browsers read the history again when it moves, as it must after a restart too.
+        # Counts changes to any event, which tells browsers to read the history again. It starts from the
+        # clock, so that a restart changes it too.
         self.changes = time.time_ns() // 1000
         self._alarms: dict[tuple[str, bool], _Alarm] = {}
         self._latest: dict[bool, EventMessage] = {}  # of live events and of tests, the newer last
@@ -78,7 +79,7 @@ class Alarms:
             alarm.acknowledged_revision = max(alarm.acknowledged_revision, revision)
 
     def restore(self, events: Iterable[Json]) -> None:
-        """From `stored_alarms`. None is followed any longer, unless it has been heard of since the start."""
+        """Take up `stored_alarms` at the start. They are not active, unless they were revised since."""
         heard, latest, self._alarms, self._latest = self._alarms, self._latest, {}, {}
         for event in events:
             for revision in event["revisions"]:
@@ -93,7 +94,7 @@ class Alarms:
     @property
     def latest(self) -> list[Json]:
         """The last live event and the last test since the start, alarms or not, the newer first."""
-        return [_gist(message) for message in reversed(self._latest.values())]
+        return [_summary(message) for message in reversed(self._latest.values())]
 
     @property
     def unacknowledged(self) -> list[str]:
@@ -113,8 +114,8 @@ class Alarms:
         latest = alarm.latest
         still_slipping = slipping and latest.outcome == "slipped" and latest is self._latest.get(latest.test)
         active = bool(latest.severity and alarm.followed) or still_slipping
-        return _gist(latest) | {
-            # An island that nobody has seen stays red, though only a low voltage is left of it.
+        return _summary(latest) | {
+            # Until it is acknowledged, an alarm keeps its worst severity.
             "severity": latest.severity if active and alarm.acknowledged else alarm.worst,
             "active": active,
             "acknowledged": alarm.acknowledged,
@@ -123,12 +124,12 @@ class Alarms:
 
 
 def _urgency(alarm: Json) -> tuple[bool, ...]:
-    """Live before tests, and the withdrawn last; then what nobody has seen, what goes on, what is worst."""
+    """The sort key: live first, then not withdrawn, unacknowledged, active and critical."""
     lesser = alarm["test"], alarm["withdrawn"], alarm["acknowledged"]
     return *(not one for one in lesser), alarm["active"], alarm["severity"] == "critical"
 
 
-def _gist(message: EventMessage) -> Json:
+def _summary(message: EventMessage) -> Json:
     said = ("id", "revision", "test", "verdict", "severity", "outcome", "reason", "hazards")
     placed = ("fault_time", "slip_time", "as_of", "disturbances", "line", "circuit", "machines")
     return {name: getattr(message, name) for name in (*said, *placed)}

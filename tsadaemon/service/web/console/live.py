@@ -97,7 +97,7 @@ class Live:
         }
 
     def _lines_out(self) -> list[Json]:
-        """Not transformers: an idle unit's carries nothing, and so looks open."""
+        """Transformers are left out: that of an idle unit carries nothing, and so looks open."""
         pipeline = self._daemon.intake.live.pipeline
         if pipeline.bundle is None or pipeline.in_service is None:
             return []
@@ -111,7 +111,7 @@ class Live:
         first = recent.t_ns.searchsorted(self._pieces[-1].end_ns, "right") if self._pieces else 0
         most_rows = max(_MOST_VALUES // max(len(self._columns), 1), 30)
         new = recent[int(first) :]
-        step = len(new) // most_rows + 1  # rather than leave out the oldest, which would look like an outage
+        step = len(new) // most_rows + 1  # thinned, since dropping the oldest would look like an outage
         return new[(len(new) - 1) % step :: step]
 
     def _base_volts(self) -> Floats:
@@ -136,7 +136,7 @@ class Live:
                 name,
                 self._voltages.get(name) if pmu.reporting else None,
                 pmu.reporting,
-                _ill(pmu, found.get(name)),
+                _problem_of(pmu, found.get(name)),
             )
             for name, pmu in health.pmus.items()
         ]
@@ -147,7 +147,7 @@ def _worst(contingencies: list[Margin]) -> list[Margin]:
     return sorted(contingencies, key=lambda one: one.splits_grid)[:_MOST_CONTINGENCIES]
 
 
-def _ill(pmu: PmuHealth, finding: str | None) -> str | None:
+def _problem_of(pmu: PmuHealth, finding: str | None) -> str | None:
     if pmu.bad_data:
         return "marks its data as bad"
     if pmu.clock != "locked":

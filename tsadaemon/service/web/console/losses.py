@@ -1,4 +1,4 @@
-"""Which frames are missing from an event's whole recording. A message knows only of its own window."""
+"""Which frames are missing from an event's whole recording. A message counts only its own window's."""
 
 from collections import defaultdict
 

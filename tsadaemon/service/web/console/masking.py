@@ -1,4 +1,7 @@
-"""Which PMUs drove the ensemble: its score with each one masked in turn."""
+"""Which PMUs drove the ensemble's score, by occlusion sensitivity: each PMU is masked in turn.
+
+push(PMU) = log odds with every PMU - log odds without that one
+"""
 
 from dataclasses import dataclass
 
@@ -11,7 +14,7 @@ from tsadaemon.assess.message import time_ns
 from tsadaemon.errors import InputError
 from tsadaemon.estimation.pre_fault import TooLittleData
 from tsadaemon.frames.recording import MISSING
-from tsadaemon.service.web.console.story import beyond_the_networks, decisive
+from tsadaemon.service.web.console.story import decisive, why_no_score
 from tsadaemon.service.web.console.traces import Json, listed
 from tsadaemon.service.web.console.view import Record
 from tsadaemon.service.web.worker import Pause
@@ -29,8 +32,8 @@ class Window:
 
 
 def window_of(record: Record, bundle: Bundle | None) -> Window:
-    """The decisive revision's. Raises `InputError` with the reason where the networks had no part in it."""
-    message, instead = decisive(record.revisions), beyond_the_networks(record.revisions)
+    """The decisive revision's window. Raises `InputError` if the networks had no part in that revision."""
+    message, instead = decisive(record.revisions), why_no_score(record.revisions)
     if instead or not message.window_end:
         raise InputError(instead or "The networks gave no score for this event.")
     if not bundle or bundle.label != message.bundle:

@@ -1,7 +1,7 @@
 """Acknowledgements between the daemons of a redundant pair, through their broker.
 
-Each daemon tells of its own at once. One with alarms that nobody has acknowledged also asks after them every
-few seconds, which makes up for whatever it missed while it or the broker was down.
+Each daemon publishes its own acknowledgements at once. One with unacknowledged alarms also asks about them
+every few seconds, so that it learns what it missed while it or the broker was down.
 """
 
 import asyncio
@@ -59,7 +59,7 @@ class Pair:
         await asyncio.gather(self._ask(), self._serve())
 
     def tell(self, event_id: str) -> None:
-        """Of an event that has just been acknowledged here, as if the other had asked."""
+        """Publish an event's acknowledgements, as if the other daemon had asked for them."""
         self._take(_Question(self._instance, [event_id]))
 
     def _received(self, payload: bytes) -> None:
@@ -83,7 +83,7 @@ class Pair:
     async def _serve(self) -> None:
         while message := await self._inbox.get():
             work = self._answer(message) if isinstance(message, _Question) else self._adopt(message)
-            # A failing store may also cancel a change. The status says what ails it, and we ask again.
+            # A failing store may also cancel a change. The status says why, and we ask again.
             if failure := (await asyncio.gather(work, return_exceptions=True))[0]:
                 self._log.warn(cause=repr(failure))
 

@@ -1,4 +1,4 @@
-"""The console's pages and data. Browsers poll, so the daemon keeps nothing for one, stalled or not."""
+"""The console's pages and data. Browsers poll, so a stalled one costs the daemon no queue."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ _LIVE, _ALARMS = web.AppKey("live", Live), web.AppKey("alarms", Alarms)
 _PAIR = web.AppKey("pair", Pair)  # only where the daemon has an instance name, as each of a pair has
 _FILES = {path.name: path for path in STATIC.iterdir()}
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-# The hash is of no text at all: Plotly makes an empty style element, and adds its rules by script.
+# The hash is that of an empty string: Plotly makes an empty style element, and adds its rules by script.
 # The style sheet for its maps, which are not used, stays blocked.
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self'; "

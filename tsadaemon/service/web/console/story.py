@@ -35,8 +35,8 @@ def scored_in(revisions: Revisions, message: EventMessage) -> EventMessage:
     )
 
 
-def beyond_the_networks(revisions: Revisions) -> str | None:
-    """What the decisive revision rests on, where that is no score of the networks."""
+def why_no_score(revisions: Revisions) -> str | None:
+    """What the decisive revision rests on, or None if that is the networks' score."""
     message = decisive(revisions)
     is_fresh = scored_in(revisions, message) is message
     by_verdict = (
@@ -80,14 +80,14 @@ def story_of(revisions: Revisions) -> Json:
         ],
         "hazards": _hazards(revisions, times_s),
         "decisive": deciding.revision,
-        "beyond_the_networks": beyond_the_networks(revisions),
+        "why_no_score": why_no_score(revisions),
         "predicted_slip_s": seconds(foreseen[0].slip_time) if foreseen else None,
         "measured_slip_s": seconds(last.slip_time) if last.outcome == "slipped" else None,
     }
 
 
 def _times(revisions: Revisions) -> list[str | None]:
-    """Release 0.1.0 gave a revision no time. That of a window's first verdict, or of a slip, can be told."""
+    """Release 0.1.0 stored no `as_of`. It can be inferred for a window's first verdict, and for a slip."""
     times, windows = [], set()
     for one in revisions:
         known = (

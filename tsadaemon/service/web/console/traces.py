@@ -82,20 +82,24 @@ def _last_of_each(values: Floats, starts: Ints) -> Floats:
 
 
 def _against_mean_deg(voltages: Phasors) -> Floats:
-    """The reference follows each PMU's change of angle, so it does not jump when one loses a frame."""
+    """Each voltage's angle from the mean of all, in degrees.
+
+    A plain mean would jump whenever a PMU lost a frame. So each instant is first rotated onto one that has
+    the most PMUs, by the angle of sum(u conj(u_ref)) over their unit phasors u.
+    """
     seen = abs(voltages) > _DEAD
-    bearings = np.where(seen, voltages / abs(voltages), 0)
-    fullest = bearings[seen[:_FIRST_ROWS].sum(axis=1).argmax()]
-    steadied = _turned_onto(fullest, bearings, bearings)
-    # In a swing, a lost frame would still pull on the reference, unless the last bearing stands in for it.
+    units = np.where(seen, voltages / abs(voltages), 0)
+    reference = units[seen[:_FIRST_ROWS].sum(axis=1).argmax()]
+    rotated = _turned_onto(reference, units, units)
+    # In a swing, a lost frame would still pull on the reference, unless the last angle stands in for it.
     last_seen = np.maximum.accumulate(np.where(seen, np.arange(len(seen))[:, None], 0))
-    steadied = _turned_onto(fullest, np.take_along_axis(steadied, last_seen, axis=0), steadied)
-    usual = steadied[:_FIRST_ROWS].sum(axis=0)
+    rotated = _turned_onto(reference, np.take_along_axis(rotated, last_seen, axis=0), rotated)
+    usual = rotated[:_FIRST_ROWS].sum(axis=0)
     mean = np.exp(1j * np.angle(usual[usual != 0])).sum()
-    return np.where(seen, np.angle(steadied * np.exp(-1j * np.angle(mean)), deg=True), np.nan)
+    return np.where(seen, np.angle(rotated * np.exp(-1j * np.angle(mean)), deg=True), np.nan)
 
 
-def _turned_onto(target: Phasors, guides: Phasors, bearings: Phasors) -> Phasors:
-    """Each row of `bearings`, turned by the angle that best lays its row of `guides` on `target`."""
-    turned: Phasors = bearings * np.exp(-1j * np.angle((guides * target.conj()).sum(axis=1, keepdims=True)))
+def _turned_onto(target: Phasors, guides: Phasors, units: Phasors) -> Phasors:
+    """Each row of `units`, turned by the angle that best lays its row of `guides` on `target`."""
+    turned: Phasors = units * np.exp(-1j * np.angle((guides * target.conj()).sum(axis=1, keepdims=True)))
     return turned

@@ -26,7 +26,7 @@ from tsadaemon.service.web.console.traces import (
 from tsadaemon.service.web.worker import Pause
 
 _MOST_INSTANTS = 1000
-_LEAST_SIGHT = 0.05
+_LEAST_OBSERVED = 0.05
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,10 @@ def _swing(record: Record, bundle: Bundle, pause: Pause) -> Json | None:
     deciding = decisive(record.revisions).revision
     revision = max((k for k in made if k <= deciding), default=min(made, default=None))
     if revision:
-        swings["predicted"] = _about_centre(record.forecasts[revision], inertia)
+        swings["predicted"] = _about_centre_of_inertia(record.forecasts[revision], inertia)
     if played := _played_back(record, bundle):
-        swings["measured"] = measured = _about_centre(played[0], inertia)
-        measured.angles_deg[:, played[1] < _LEAST_SIGHT] = np.nan  # that is the model alone
+        swings["measured"] = measured = _about_centre_of_inertia(played[0], inertia)
+        measured.angles_deg[:, played[1] < _LEAST_OBSERVED] = np.nan  # no measurement supports these
     if not swings:
         return None
     pause()
@@ -127,7 +127,7 @@ def _swing(record: Record, bundle: Bundle, pause: Pause) -> Json | None:
     }
 
 
-def _about_centre(swing: Forecast, inertia: Floats) -> Forecast:
+def _about_centre_of_inertia(swing: Forecast, inertia: Floats) -> Forecast:
     rows = slice(None, None, len(swing.t_ns) // _MOST_INSTANTS + 1)
     angles_deg, weights = swing.angles_deg[rows], inertia * ~np.isnan(swing.angles_deg[0])
     return Forecast(
@@ -136,9 +136,9 @@ def _about_centre(swing: Forecast, inertia: Floats) -> Forecast:
 
 
 def _played_back(record: Record, bundle: Bundle) -> tuple[Forecast, Floats] | None:
-    """A look-ahead starts by playing the measurements through each machine: here it is given them all.
+    """The measured rotor angles: each machine's model is driven by the whole recording (event playback).
 
-    With it comes how far the PMUs show each machine, from 0 to 1.
+    With them comes how well the PMUs observe each machine, from 0 to 1.
     """
     if not (record.revisions[-1].disturbances or record.revisions[-1].fault_time):
         return None

@@ -9,7 +9,7 @@ const LARGEST_RADIUS = 14,
   READABLE_RADIUS = 9,
   DENSE_RADIUS = 5,
   MOST_ZOOM = 8;
-const SMALL_GRID = 60; // buses: on a larger one, normal values wait for a zoom
+const SMALL_GRID = 60; // buses: on a larger one, normal voltages show only after zooming in
 const SIDES = [
   [0, 1],
   [0, -1],

@@ -62,7 +62,7 @@ function why(event, explained) {
       h("p", {}, forOperator(reason)),
       hasScores && h("ul", { class: "bars" }, rows, row("Combined", p_unstable, "total")),
     ),
-    event.story.beyond_the_networks ? body(note(event.story.beyond_the_networks)) : explained,
+    event.story.why_no_score ? body(note(event.story.why_no_score)) : explained,
   );
 }
 

@@ -5,7 +5,7 @@ import { percent, signed } from "./words.js";
 
 const LISTED = 8,
   LABELLED = 5;
-const LEAST_PUSH = 0.25; // log odds that fill a bar, at the least: a verdict that rests on no one PMU looks so
+const LEAST_PUSH = 0.25; // the least log odds that fill a bar, so that pushes that are all small look small
 const FAINT = 0.06;
 
 const fullScale = ({ pushes }) => Math.max(Math.abs(pushes[0][1]), LEAST_PUSH);

@@ -38,7 +38,7 @@ export const alarmTags = ({ active, acknowledged, ...rest }) => [
 
 export const aboutAlarm = (alarm) => [testTag(alarm), alarmTags(alarm), h("span", {}, `${moment(startOf(alarm))} UTC`)];
 
-/** Of a stored event, or null if it never alarmed. The daemon lists every alarm that is not both. */
+/** Of a stored event, or null if it never alarmed. One that the daemon no longer lists is over and acknowledged. */
 export function alarmState(event, alarms) {
   const standing = alarms.find(({ id, test }) => id === event.id && test === event.test);
   return standing ?? (event.alarmed ? { active: false, acknowledged: event.acknowledgements.length > 0 } : null);

@@ -2,7 +2,7 @@
 
 export const NONE = "–";
 
-export const day = (iso) => iso.slice(0, 10);
+const day = (iso) => iso.slice(0, 10);
 export const clock = (iso) => iso.slice(11, 19);
 export const moment = (iso) => (iso ? `${day(iso)} ${iso.slice(11, 23)}` : NONE);
 export const startOf = (event) => event.disturbances?.[0]?.time ?? event.fault_time ?? event.slip_time ?? event.as_of;
