@@ -7,7 +7,7 @@ from tsadaemon.frames.delivery import Delivery
 from tsadaemon.grading.conditions import some_of
 from tsadaemon_replay.knobs import DATA_KNOBS, Setting
 
-_ONSET_S = 0.55  # after the triggers are armed, and before a simulated fault
+_ONSET_S = 0.55  # after the detector is armed, and before a simulated fault
 
 
 def degradations_of(

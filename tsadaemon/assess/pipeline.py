@@ -26,7 +26,7 @@ from tsadaemon.stream.roster import MAX_PMUS
 # A stream that is silent for this long has ended, and its events are judged on what they have.
 STOPPED_S = 2.0
 
-_FIRST_CHECK_NS = 300_000_000  # before the triggers are armed
+_FIRST_CHECK_NS = 300_000_000  # before a disturbance can have its verdict
 _CHECK_EVERY_NS = NS
 _HEALTH_SPAN_S = 3.0
 _PRIMING_S = 1.0

@@ -1,4 +1,4 @@
-"""Garbled and zero-filled values, dropped as they arrive, before the triggers or a verdict can read them.
+"""Garbled and zero-filled values, dropped as they arrive, before the detector or a verdict can read them.
 
 What really happens in a grid shows in several channels. Only earlier rows are consulted, so no frame waits.
 A value with two lost ones before it is kept unless it is absurd, so a true lone step costs two frames.

@@ -40,17 +40,20 @@ def time_fall(t_ns: Ints, sizes: Floats, over_ns: int, floor_ns: int, cycle_ns: 
 def shows_early(t_ns: Ints, phasors: Phasors, step_ns: int, cycle_ns: int) -> bool:
     """Whether a step in still `phasors` showed well over a cycle early, as through a long filter."""
     cycles = (t_ns - step_ns) / cycle_ns
-    is_still, is_early = cycles < -_RINGING_CYCLES, (cycles >= -_RINGING_CYCLES) & (cycles < -_EARLY_CYCLES)
-    if np.count_nonzero(is_still) < 3 or not is_early.any():
+    is_still = cycles < -_RINGING_CYCLES
+    if np.count_nonzero(is_still) < 3:
         return False
     came = ~np.isnan(phasors[is_still])
     moved = abs(phasors - np.where(came, phasors[is_still], 0).sum(axis=0) / came.sum(axis=0).clip(1))
-    noise, ringing, heights = (
-        np.fmax.reduce(moved[rows], initial=0) for rows in (is_still, is_early, cycles > 0)
-    )
+    noise, heights = (np.fmax.reduce(moved[rows], initial=0) for rows in (is_still, cycles > 0))
     noise = np.where(came.any(axis=0), 1.5 * noise + 1e-3, np.inf)
     clearest = np.argsort(-heights / noise)[:_WITNESSES]
-    return bool(np.count_nonzero((ringing - noise > _RINGING_SHARE * heights)[clearest]) > len(clearest) / 2)
+    moved, noise, heights = moved[:, clearest], noise[clearest], heights[clearest]
+    # Lost frames can make `step_ns` late. The step is no later than a frame that shows over half of it.
+    is_past = (moved > heights / 2).sum(axis=1) > (moved <= heights / 2).sum(axis=1)
+    is_early = ~is_still & (cycles < cycles[is_past].min(initial=0) - _EARLY_CYCLES)
+    ringing = np.fmax.reduce(moved[is_early], initial=0)
+    return bool(np.count_nonzero(ringing - noise > _RINGING_SHARE * heights) > len(clearest) / 2)
 
 
 def silence_ns(t_ns: Ints, at_ns: int) -> int:
