@@ -19,7 +19,7 @@ SUBSTATIONS = (2, 4, 6, 8, 10, 14, 16, 17, 22, 25, 26, 29)
 
 
 def measured(seed, buses=range(1, 40), **ranges):
-    """A scenario, and its lead-in as the PMUs at `buses` report it."""
+    """A scenario, and its pre-fault frames as the PMUs at `buses` report it."""
     case, placement = shipped().case, shipped().placement
     scenario = draw(case, 1, seed, replace(FIELD, **ranges))
     exact = simulate(case, scenario, placement).before.repeat(20, axis=0)

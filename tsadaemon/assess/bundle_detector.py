@@ -66,7 +66,7 @@ class BundleDetector:
 
 
 class EventAssessor:
-    """For one run of disturbances. Recordings are in the bundle's layout, and run from the lead-in."""
+    """For one run of disturbances. Recordings are in the bundle's layout, from before the first."""
 
     def __init__(self, detector: BundleDetector) -> None:
         self._detector, self._bundle = detector, detector.bundle
@@ -114,7 +114,7 @@ def _detector(bundle: Bundle, ring: Ring, from_ns: int) -> ResidualDetector:
 
 
 def _has_more(recording: Recording, history: EventHistory) -> bool:
-    """Whether slow PMUs have since filled in the lead-in, which the history had to do without."""
+    """Whether slow PMUs have since filled in the pre-fault frames, which the history had to do without."""
     quiet = history.before.quiet
     row = int(recording.t_ns.searchsorted(quiet.origin_ns))
     return row < len(recording) and bool((np.isnan(quiet.phasors) & ~np.isnan(recording.phasors[row])).any())

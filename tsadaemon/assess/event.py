@@ -6,7 +6,7 @@ from tsadaemon.detection.disturbance import Disturbance, Findings
 from tsadaemon.frames.recording import NS, Recording
 from tsadaemon.stream.ring import Ring
 
-LEAD_IN_NS = NS
+PRE_FAULT_NS = NS
 LONGEST_SEQUENCE_NS = 30 * NS
 SAME_SWITCHING_NS = NS // 50  # a time that is corrected moves by less than this
 _JOINS_NS = 10 * NS  # a disturbance this soon after the last is assessed together with it
@@ -23,12 +23,12 @@ def event_id(start_ns: int, run: str | None) -> str:
 
 
 class DisturbanceSequence:
-    """Disturbances that are assessed together, from one quiet lead-in, and the frames around them."""
+    """Disturbances that are assessed together, from one pre-fault state, and the frames around them."""
 
     def __init__(self, stream: Ring, start_ns: int) -> None:
         self.start_ns, self._stream = start_ns, stream
         self.disturbances: list[Disturbance] = []
-        self.buffer = Ring(stream.layout, (LEAD_IN_NS + LONGEST_SEQUENCE_NS) / NS)
+        self.buffer = Ring(stream.layout, (PRE_FAULT_NS + LONGEST_SEQUENCE_NS) / NS)
 
     @property
     def last_ns(self) -> int:
@@ -36,8 +36,8 @@ class DisturbanceSequence:
         return max((one.last_ns for one in self.disturbances), default=self.start_ns)
 
     def recording(self, until_ns: int) -> Recording:
-        """From the lead-in to `until_ns`, or to the longest that a sequence keeps."""
-        first_ns, until_ns = self.start_ns - LEAD_IN_NS, min(until_ns, self.start_ns + LONGEST_SEQUENCE_NS)
+        """From the pre-fault frames to `until_ns`, or to the longest that a sequence keeps."""
+        first_ns, until_ns = self.start_ns - PRE_FAULT_NS, min(until_ns, self.start_ns + LONGEST_SEQUENCE_NS)
         if len(rows := self._stream.between(max(first_ns, self.buffer.newest_ns + 1), until_ns)):
             self.buffer.extend(rows)
         return self.buffer.between(first_ns, until_ns)
@@ -88,7 +88,7 @@ class Event:
         return is_settled or is_full or not sequence.disturbances or t_ns > sequence.last_ns + _JOINS_NS
 
     def _begin_sequence(self, start_ns: int) -> None:
-        self._first_frames = self._first_frames or self.sequence.recording(start_ns - LEAD_IN_NS)
+        self._first_frames = self._first_frames or self.sequence.recording(start_ns - PRE_FAULT_NS)
         self._earlier = self.disturbances
         del self._earlier[_MOST_LISTED // 2 : -_MOST_LISTED // 2]
         self.sequence = DisturbanceSequence(self._stream, start_ns)

@@ -1,4 +1,4 @@
-"""Gathers what the look-ahead makes of one event, and decides nothing."""
+"""Fits the models to one event and runs the look-ahead. `assessor.py` turns the result into a verdict."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

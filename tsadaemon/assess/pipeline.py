@@ -267,14 +267,16 @@ class Pipeline:
             return
         if self.slipping or not self._monitor.idle:  # a new monitor would report the same slip again
             return
-        lead_in = self.recent(_PRIMING_S)
+        last_rows = self.recent(_PRIMING_S)
         if self._next_bundle is not self.bundle:
             self.bundle = self._next_bundle
             self._aligner.change_layout(_layout_of(self.bundle))
         self._monitor = Monitor(self.bundle, self._run, self._hazards)
         leap_ns, self._newest_ns, self._leap_ns, self.inspection = self._leap_ns, None, 0, None
-        if len(lead_in):
-            self._watch(rows.conformed(replace(lead_in, t_ns=lead_in.t_ns - leap_ns), self._aligner.roster))
+        if len(last_rows):
+            self._watch(
+                rows.conformed(replace(last_rows, t_ns=last_rows.t_ns - leap_ns), self._aligner.roster)
+            )
 
 
 def _in_blocks(aligned: Aligned) -> Aligned:

@@ -49,7 +49,7 @@ def poor_fit(case: Case, evidence: Evidence) -> str:
 def why_undecided(case: Case, evidence: Evidence) -> str:
     """Where nothing is wrong with the data or the fit, what leaves the outcome open."""
     outlook, fit, explanation = evidence.outlook, evidence.fit, evidence.observation.explanation
-    best, *rivals = explanation.topologies
+    best, *alternatives = explanation.topologies
     if len(set(outlook.ladder[abs(LADDER) < _CLOSE])) > 1:
         return "the swing is too close to the limit to call"
     if evidence.motors:
@@ -57,7 +57,8 @@ def why_undecided(case: Case, evidence: Evidence) -> str:
     if buses := case.buses_of(fit.controls[:, Controls.AS_FILED] < _LIKELY):
         return f"the controls of {name_machines(buses)} may be switched off"
     if any(
-        each.is_rival_of(best) and not np.array_equal(each.in_service, best.in_service) for each in rivals
+        each.is_about_as_likely_as(best) and not np.array_equal(each.in_service, best.in_service)
+        for each in alternatives
     ):
         return "the PMUs do not show for certain which branches are open"
     if buses := case.buses_of(fit.sigmas > _WRONG_FILE):

@@ -37,7 +37,7 @@ class Revision:
     alarm: bool  # it also goes on the alarm topic
     final: bool  # the event's last
     forecast: Forecast | None
-    recording: Recording = field(repr=False)  # the event's frames, from the lead-in to this revision
+    recording: Recording = field(repr=False)  # the event's frames, from the pre-fault frames to this revision
 
 
 class MessageBuilder:

@@ -1,4 +1,4 @@
-"""Asks the assessor about one sequence, and lets no failure or doubtful data pass for a confident verdict."""
+"""Gets the assessor's verdicts on one sequence. After an error or bad data, a verdict is never confident."""
 
 import logging
 from dataclasses import replace
@@ -43,7 +43,7 @@ class Verdicts:
         self._has_late_values = True
 
     def reread(self) -> None:
-        """Start from the lead-in again, if values have come for it since it was read."""
+        """Start from the pre-fault frames again, if values have come for it since it was read."""
         if self._has_late_values:
             self._assessor, self._has_late_values = self._detector.assessor(), False
 

@@ -34,8 +34,8 @@ _BUSES_A_SECOND = 400  # a large grid's is fitted no more often than this allows
 SWING_NS = 5 * NS  # how long a fault is waited on, and its swings last
 _LONGEST_SWING_NS, _CALM_PU = 25 * NS, 0.003  # of voltage_step
 _STILL_FOR_NS = 2 * NS  # longer than a swing
-_LEAD_IN_GAP_CYCLES = 1.9  # before the frame at which J jumped
-_FIRST_EDGE_NS = NS // 8  # from the end of the lead-in
+_PRE_FAULT_GAP_CYCLES = 1.9  # before the frame at which J jumped
+_FIRST_EDGE_NS = NS // 8  # from the end of the pre-fault frames
 _EARLIER_ROWS = 4  # before an episode, for the level that its edge starts from
 _SECOND_LOOK_CYCLES = 3  # after an episode, in which a further jump belongs to it
 
@@ -139,7 +139,7 @@ class ResidualDetector:
         """Open an episode. In a quiet grid, the frames just before it first give the pre-fault state."""
         ring, onset_ns = self._ring, self._ring.t_ns.item(row)
         if not self._history:
-            end = int(ring.t_ns.searchsorted(onset_ns - _LEAD_IN_GAP_CYCLES * self._cycle, "right"))
+            end = int(ring.t_ns.searchsorted(onset_ns - _PRE_FAULT_GAP_CYCLES * self._cycle, "right"))
             if next_row == row and end and (live := self._fitted(ring.t_ns.item(end - 1))):
                 if self.live:  # its measured noise is better than a new estimate's guess
                     live.usual = min(live.usual, self.live.usual)

@@ -18,7 +18,7 @@ from tsadaemon.frames.recording import NS
 
 SHORTEST_RECORD_NS, RECORD_NS = 4 * NS, 8 * NS  # four spans of each length
 SINKING_PER_S, SUNK = 0.003, 0.03  # of the voltage's usual level: less is noise, or a regulator's droop
-_NOT_SLOWING = 0.8  # of its move in the span before
+NOT_SLOWING = 0.8  # of its move in the span before
 _SETTLED = 0.25  # of the rates that raise the warning: any less is no trend
 _LATELY_NS = 3 * NS // 10  # a span short enough to show what the angle is doing now
 # Past these nothing brings a machine back: its speed, the growth of that in 0.3 s, and its voltage's fall.
@@ -74,7 +74,7 @@ def _drift_over(span_s: int, t_ns: Ints, angles: Floats, shares: Floats, least_d
     (first, before, last), lately = rates * sign, lately * sign
 
     def exceeds(scale: float) -> Flags:
-        runs = (before > scale * least_deg_per_s) & (last > _NOT_SLOWING * before)
+        runs = (before > scale * least_deg_per_s) & (last > NOT_SLOWING * before)
         return np.asarray(runs & (falls > scale * SINKING_PER_S).all(axis=0))
 
     apart = _against_the_rest(angles - means[0])[t_ns > t_ns[-1] - 4 * span_s * NS] * sign

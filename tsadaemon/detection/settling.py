@@ -6,14 +6,13 @@ They compare the means, or the swings, of consecutive spans of the newest sample
 import numpy as np
 
 from tsadaemon.arrays import Floats, Ints
-from tsadaemon.detection.drift import SINKING_PER_S
+from tsadaemon.detection.drift import NOT_SLOWING, SINKING_PER_S
 from tsadaemon.detection.hazard import HazardLimits
 from tsadaemon.detection.trends import Samples, means_by_time, median_of
 from tsadaemon.frames.recording import NS
 
 RECORD_NS = 9 * NS  # the most that any test reads
 _NEAR_LEVEL = 0.1  # of a voltage's level: the band that grid codes allow
-_NOT_SLOWING = 0.8  # of its fall in the second before
 # A regulator brings its machine back within this share of its level. One that stays lower is in manual or at
 # its limit, and can sink for half a minute before it slips, so it must not fall in three long spans.
 _REGULATED, _STILL, _LONG_SPAN_NS = 0.02, 0.001, RECORD_NS // 3
@@ -29,7 +28,7 @@ def voltage_trend(samples: Samples, limits: HazardLimits) -> str | None:
     is_low = (v_pu[-1] < limits.low_voltage_pu) & (share[-1] < 1 - limits.low_voltage_drop)
     if is_low.any() or (abs(levels[2] - 1) > _NEAR_LEVEL).any():
         return "the voltages have not come back to their level"
-    is_sinking = (before > SINKING_PER_S) & (last > _NOT_SLOWING * before) & (levels[2] < 1 - SINKING_PER_S)
+    is_sinking = (before > SINKING_PER_S) & (last > NOT_SLOWING * before) & (levels[2] < 1 - SINKING_PER_S)
     return "the voltages are still sinking" if is_sinking.any() else None
 
 

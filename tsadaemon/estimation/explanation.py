@@ -61,9 +61,9 @@ def explain(
 def _terminal_sigma(
     model: MeasurementModel, topologies: list[Topology], during: Network, frames: Phasors
 ) -> float:
-    for rival in topologies[1:]:
-        if rival.is_rival_of(topologies[0]):
-            during = tracking.freed(model, during, *rival.disturbed())
+    for alternative in topologies[1:]:
+        if alternative.is_about_as_likely_as(topologies[0]):
+            during = tracking.freed(model, during, *alternative.disturbed())
     near = neighbours_of(model.case)
     sigmas = [tracking.terminal_sigmas(model.rows, during, frame, near) for frame in frames]
     return float(np.max(sigmas, initial=0).clip(max=1))

@@ -1,4 +1,4 @@
-"""Which machines' EMFs each terminal's estimate may lean on, so that nothing is machines × machines.
+"""Which machines' EMFs each terminal's estimate depends on, kept sparse so that no matrix is machines².
 
 The machines are dealt into a few groups, with those near one another in different ones. One solution gives
 the effect of a whole group's EMFs, and each terminal puts it down to the member nearest to it, which causes

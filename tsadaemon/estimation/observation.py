@@ -21,7 +21,7 @@ _LEAST_SPARE = 5  # readings
 
 @dataclass(frozen=True)
 class Observation:
-    t_s: Floats  # from the end of the lead-in, which is row 0
+    t_s: Floats  # from the end of the pre-fault frames, whose mean is row 0
     phasors: Phasors  # [row, column], repaired; NaN where lost or set aside
     edges_s: Floats  # each switching, and each fault's start and clearing
     fault_on: bool

@@ -38,7 +38,7 @@ def pre_fault_state(
     end_ns: int,
     earlier: PreFaultState | None = None,
 ) -> PreFaultState:
-    """From the lead-in that ends at `end_ns`. Where no PMU sees the grid, `prior` fills in."""
+    """From the quiet frames that end at `end_ns`. Where no PMU sees the grid, `prior` fills in."""
     quiet = quiet_phasors(recording, model.placement, end_ns)
     if np.isnan(quiet.phasors).all():
         raise TooLittleData("no PMU reported just before it")
@@ -52,7 +52,7 @@ def pre_fault_state(
 
 
 def _calibration(model: MeasurementModel, state: SteadyState, measured: Phasors) -> Phasors:
-    """With these gains the lead-in reads as the estimate, so the machines start at rest."""
+    """With these gains the pre-fault frames read as the estimate, so the machines start at rest."""
     pmu_of = model.placement.layout.pmu_of
     turn = np.exp(-1j * state.offsets_rad[pmu_of])
     reading = measured * turn

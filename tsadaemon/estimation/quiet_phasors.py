@@ -1,4 +1,4 @@
-"""The quiet data before a fault, as one set of phasors that stand still."""
+"""Averages the frames before a fault into one set of phasors, with the off-nominal frequency taken out."""
 
 from dataclasses import dataclass
 

@@ -18,7 +18,7 @@ from tsadaemon.grid.placement import BRANCH_CURRENT, MACHINE_CURRENT, VOLTAGE
 _MEASURED_SIGMA, _SIGMA_FLOOR_PU = 0.0015, 0.001  # of each part of a phasor
 _OUTAGE_COST, _DEAD_CHANNEL_COST = 9.0, 18.0  # −2 ln of the odds that a given line is out, or channel dead
 _OUTLYING, _WORSE = 16.0, 1.2  # a row's residual of 4 σ; and how much a fit may worsen with noise alone
-_RIVAL_COST, _MOST_RIVALS, _MOST_CANDIDATES, _MOST_UNSEEN_OUTAGES = 14.0, 4, 40, 3
+_ALTERNATIVE_COST, _MOST_ALTERNATIVES, _MOST_CANDIDATES, _MOST_UNSEEN_OUTAGES = 14.0, 4, 40, 3
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,10 @@ class _Fitter:
             strain = state.squares[model.bus_rows][case.ends[lines]].sum(axis=1)
             lines = lines[np.argsort(-strain)[: min(np.count_nonzero(strain > _OUTLYING), _MOST_CANDIDATES)]]
         ranked = sorted(lines.tolist(), key=lambda line: self._promise(state, line))
-        return [self.fit(_switched(state, line), state.unknowns, state.bad) for line in ranked[:_MOST_RIVALS]]
+        return [
+            self.fit(_switched(state, line), state.unknowns, state.bad)
+            for line in ranked[:_MOST_ALTERNATIVES]
+        ]
 
     def _promise(self, state: SteadyState, *lines: int) -> float:
         return steady_fit.promise(
@@ -161,7 +164,9 @@ def _fits_as_well(state: SteadyState, earlier: SteadyState) -> bool:
 
 def _likeliest(found: list[SteadyState]) -> list[SteadyState]:
     found = sorted(found, key=_cost_of)
-    return [state for state in found[:_MOST_RIVALS] if not state.cost > found[0].cost + _RIVAL_COST]
+    return [
+        state for state in found[:_MOST_ALTERNATIVES] if not state.cost > found[0].cost + _ALTERNATIVE_COST
+    ]
 
 
 @lru_cache(maxsize=8)

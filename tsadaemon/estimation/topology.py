@@ -46,7 +46,7 @@ class Topology:
     def coefficients(self, model: MeasurementModel, impedances: Phasors) -> Phasors:
         return model.coefficients(self.in_service, self.loads, impedances, self.online)
 
-    def is_rival_of(self, best: "Topology") -> bool:
+    def is_about_as_likely_as(self, best: "Topology") -> bool:
         return self.cost < best.cost + _PLAUSIBLE_COST
 
     def islands(self, case: Case) -> Ints:

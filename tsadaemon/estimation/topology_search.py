@@ -24,7 +24,14 @@ from tsadaemon.grid.graph import losable_lines
 
 # The search's breadth: branches ranked, and of those fitted; topologies kept, and of those built upon;
 # further switchings in one episode, and loads lost.
-_MOST_SUSPECTS, _MOST_CANDIDATES, _MOST_RIVALS, _MOST_REFINED, _MOST_FURTHER, _MOST_LOADS = 48, 10, 6, 3, 2, 5
+_MOST_SUSPECTS, _MOST_CANDIDATES, _MOST_ALTERNATIVES, _MOST_REFINED, _MOST_FURTHER, _MOST_LOADS = (
+    48,
+    10,
+    6,
+    3,
+    2,
+    5,
+)
 _CHANCE = 4.0  # of J, with these tight weights
 # Penalties: −2 ln of the prior odds.
 _NO_TRIP = 4.0  # most faults are on lines
@@ -57,7 +64,7 @@ def identify(
         ): each
         for each in reversed(found)
     }
-    found = sorted(distinct.values(), key=_cost_of)[:_MOST_RIVALS]
+    found = sorted(distinct.values(), key=_cost_of)[:_MOST_ALTERNATIVES]
     search = searches[id(found[0].previous)]
     if (
         len(seen.after)
@@ -139,7 +146,7 @@ class _Search:
             if is_first:
                 found += [self._with_load_step(best, bus, penalty + _EACH_LOAD) for bus in buses[:4].tolist()]
             found.sort(key=_cost_of)
-            yield from found[:_MOST_RIVALS]
+            yield from found[:_MOST_ALTERNATIVES]
             if not found or found[0].cost > best.cost + _FURTHER or self.fits(best := found[0]):
                 return
 

@@ -1,4 +1,4 @@
-"""Each PMU's rate, loss, delay and clock, worked out on request so that no frame pays for it."""
+"""Each PMU's rate, loss, delay and clock, computed on request and not for every frame."""
 
 from functools import cache, lru_cache
 from statistics import median
