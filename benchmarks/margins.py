@@ -6,7 +6,7 @@ the output scattered by 25%, so that many are insecure. The estimator knows only
 
 import itertools
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,12 +23,13 @@ from tsadaemon.grid.scenarios import FIELD, Scenarios, draw
 from tsadaemon.grid.screening import time_all
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.stability.margins.back_off import SPARE_MS
-from tsadaemon.stability.margins.message import Margin
+from tsadaemon.stability.margins.message import BackOff
 from tsadaemon.stability.margins.operating_point import SPAN_S, NotKnown, estimate_point
 from tsadaemon.stability.margins.site import Site
 from tsadaemon.stability.margins.tracker import Tracker
 
 _SHARES = np.arange(0.5, 1.01, 0.02)  # of the advised amount, tried in every direction
+_AMOUNTS_MW = np.geomspace(10, 1000, 60)  # likewise, where there is no advice
 
 
 def quiet_frames(
@@ -63,10 +64,8 @@ class _Tally:
         self.within_ms = within_ms
         self.errors_ms: list[float] = []
         self.states: list[tuple[str, float]] = []  # with the true margin of the worst
-        self.advice: list[
-            tuple[bool, bool, float]
-        ] = []  # holds; holds with the time to spare; over the least
-        self.unadvised = 0
+        self.advice: list[tuple[bool, bool, float]] = []  # as `_Truth.graded` gives it
+        self.unadvised: list[bool] = []  # whether a back-off exists
 
     def add(
         self,
@@ -92,9 +91,11 @@ class _Tally:
             if cct_s is not None and cct_s < 0.4:
                 self.errors_ms.append(1e3 * (row.cct_s - cct_s) if row and row.cct_s is not None else np.inf)
             if row and contingency not in holding and not row.holds:
-                others = [one for one in holding if one is not contingency]
-                self.advice += [_graded(bundle.case, point, contingency, others, row)] if row.back_off else []
-                self.unadvised += not row.back_off
+                true = _Truth(bundle.case, point, contingency, holding)
+                if row.back_off:
+                    self.advice.append(true.graded(row.back_off))
+                else:
+                    self.unadvised.append(true.has_a_back_off())
 
     def rows(self, name: str) -> list[Row]:
         errors, states = np.abs(self.errors_ms), self.states
@@ -121,48 +122,59 @@ class _Tally:
             Row(f"Advice that spares less than {SPARE_MS} ms", np.sum(spares == 0), ""),
             Row("Advice that is over 20% above the least", np.sum(ratios > 1.2), "", target="0"),
             Row("Advice over the least, at most", 100 * (ratios.max() - 1), "%", target="20%"),
-            Row("Failing contingencies with no advice", self.unadvised, ""),
+            Row("Failing contingencies with no advice", len(self.unadvised), ""),
+            Row("Of those, with a back-off that harms no other", sum(self.unadvised), "", target="0"),
         ]
 
 
-def _graded(
-    case: Case, point: Scenarios, contingency: Contingency, others: list[Contingency], row: Margin
-) -> tuple[bool, bool, float]:
-    """On the true case. The least is sought over every machine, and every pair of machines in equal parts."""
-    pick_up, output_mw = pick_up_shares(case, point.online[0]), point.generation[0].real * case.base_mva
+@dataclass(frozen=True)
+class _Truth:
+    """Grades advice on the true case, by a search over every machine and every pair in equal parts."""
 
-    def hold(taken_mw: np.ndarray, tried: list[Contingency], spare_ms: int) -> np.ndarray:
-        changes = (taken_mw.sum(axis=1, keepdims=True) * pick_up - taken_mw) / case.base_mva
-        points, solved = redispatched(case, point, changes)
-        faults = [(k, one, at) for k in np.flatnonzero(solved) for one in tried for at in one.positions]
-        if faults:
-            rows, each, positions = map(list, zip(*faults, strict=True))
+    case: Case
+    point: Scenarios
+    contingency: Contingency
+    others: list[Contingency]  # that must stay holding
+
+    def graded(self, back_off: list[BackOff]) -> tuple[bool, bool, float]:
+        """Whether it holds and harms no other; whether it has the time to spare; its ratio to the least."""
+        advised = np.zeros((1, len(self.case.machines)))
+        for one in back_off:
+            advised[0, self.case.find_machine(str(one.bus))] = one.mw
+        directions, least = np.vstack([advised / advised.sum(), self._directions()]), 1.0
+        for share in _SHARES[::-1]:
+            if not self._any_will_do(directions * share * advised.sum()):
+                break
+            least = share
+        holds = self._hold(advised, [self.contingency, *self.others], 0)[0]
+        return holds, self._hold(advised, [self.contingency], SPARE_MS)[0], 1 / least
+
+    def has_a_back_off(self) -> bool:
+        return any(self._any_will_do(self._directions() * mw) for mw in _AMOUNTS_MW)
+
+    def _directions(self) -> np.ndarray:
+        units = np.eye(len(self.case.machines))[self._pick_up() == 0]
+        return np.array([*units, *((a + b) / 2 for a, b in itertools.combinations(units, 2))])
+
+    def _pick_up(self) -> np.ndarray:
+        return pick_up_shares(self.case, self.point.online[0])
+
+    def _any_will_do(self, taken_mw: np.ndarray) -> bool:
+        taken_mw = taken_mw[(taken_mw <= self.point.generation[0].real * self.case.base_mva).all(axis=1)]
+        enough = taken_mw[self._hold(taken_mw, [self.contingency], SPARE_MS)]
+        return self._hold(enough, [self.contingency, *self.others], 0).any()
+
+    def _hold(self, taken_mw: np.ndarray, tried: list[Contingency], spare_ms: int) -> np.ndarray:
+        if not len(taken_mw):
+            return np.zeros(0, bool)
+        changes = (taken_mw.sum(axis=1, keepdims=True) * self._pick_up() - taken_mw) / self.case.base_mva
+        points, holds = redispatched(self.case, self.point, changes)
+        if faults := [(k, one, at) for k in np.flatnonzero(holds) for one in tried for at in one.positions]:
+            rows, each, positions = map(np.array, zip(*faults, strict=True))
             durations_ms = np.array([one.clearing_ms + spare_ms for one in each])
-            runs = simulate(
-                case, struck(case, points[np.array(rows)], each, np.array(positions), durations_ms)
-            )
-            solved[np.array(rows)[runs.unstable]] = False
-        return solved
-
-    advised = np.zeros((1, len(pick_up)))
-    for one in row.back_off:
-        advised[0, case.find_machine(str(one.bus))] = one.mw
-    units = np.eye(len(pick_up))[pick_up == 0]
-    directions = [
-        advised[0] / advised.sum(),
-        *units,
-        *((a + b) / 2 for a, b in itertools.combinations(units, 2)),
-    ]
-    least = 1.0
-    for share in _SHARES[::-1]:
-        taken_mw = np.array(
-            [one for one in np.array(directions) * share * advised.sum() if (one <= output_mw).all()]
-        )
-        enough = taken_mw[hold(taken_mw, [contingency], SPARE_MS)]
-        if not len(enough) or not hold(enough, [contingency, *others], 0).any():
-            break
-        least = share
-    return hold(advised, [contingency, *others], 0)[0], hold(advised, [contingency], SPARE_MS)[0], 1 / least
+            runs = simulate(self.case, struck(self.case, points[rows], each, positions, durations_ms))
+            holds[rows[runs.unstable]] = False
+        return holds
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ from tests.assess.sites import fault, scaled, shipped
 from tests.stability.points import MACHINES, errors_ms, frames_at, point_with, times_ms, true_margins
 from tsadaemon.frames.recording import MISSING
 from tsadaemon.grid.critical_clearing import Search
-from tsadaemon.grid.scenarios import draw, named_fault
+from tsadaemon.grid.redispatch import what_if
+from tsadaemon.grid.scenarios import FIELD, draw, named_fault
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.service.margins.hysteresis import Hysteresis
 from tsadaemon.stability.margins import tracker
@@ -75,6 +76,18 @@ def test_the_advice_makes_it_hold_with_time_to_spare_and_is_close_to_the_least(m
     assert followed.state == "secure"
     assert less.worst.margin_ms < 10 <= followed.worst.margin_ms
     assert all(bool(row.back_off) != (row.holds or row.splits_grid) for row in margins.contingencies)
+
+
+def test_the_advice_is_the_least_where_a_fault_at_the_other_end_needs_more():
+    case = shipped().case
+    point = draw(case, 50, [0, 1], replace(FIELD, dispatch_scatter=0.25))[33:34]
+    row = row_of(true_margins(point), "16-17")
+    assert row.position == 1.0  # what is just enough for that end leaves a fault at the other slipping
+    assert 0 < sum(one.mw for one in row.back_off) <= 1.2 * 48  # the least, by an exhaustive search
+    output_mw = point.generation[0].real * case.base_mva
+    outputs = [f"{one.bus}={output_mw[case.find_machine(str(one.bus))] - one.mw}" for one in row.back_off]
+    followed = row_of(true_margins(what_if(case, point, [], outputs)), "16-17")
+    assert followed.margin_ms >= 10
 
 
 def test_advice_that_would_make_another_contingency_insecure_is_not_given():

@@ -14,7 +14,6 @@ from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.switching import BOLTED_PU, add_shunt, fault_line, open_line, trip_machine
 
 Kind = Literal["line", "transformer", "unit", "site"]
-ALONG_A_LINE, AT_THE_ENDS = (0.0, 0.5, 1.0), (0.0, 1.0)
 _START_S = 0.5
 _STATION_LOAD = 0.1  # of a plant's output: with more load than this, what is cut off with it is an island
 
@@ -48,19 +47,20 @@ class Contingency:
         return [*case.ends[list(self.opens)].ravel().tolist(), *case.machine_buses[list(self.trips)].tolist()]
 
 
+def branch_fault(case: Case, branch: int, clearing_ms: int) -> Contingency:
+    """A bolted fault, cleared by opening the branch: at its ends, and for a line midway too."""
+    name = case.branch_name(branch)
+    if case.branches[branch].is_line:
+        return Contingency(name, "line", clearing_ms, branch, (0.0, 0.5, 1.0), (branch,))
+    return Contingency(name, "transformer", clearing_ms, branch, (0.0, 1.0), (branch,))
+
+
 def branch_faults(
     case: Case, branches: Iterable[int], clearing_ms: int, in_service: Flags, generation: Floats
 ) -> list[Contingency]:
-    """A bolted fault on each of those branches that is in service."""
-    found = []
-    for k in branches:
-        if in_service[k]:
-            is_line = case.branches[k].is_line
-            where = ALONG_A_LINE if is_line else AT_THE_ENDS
-            kind: Kind = "line" if is_line else "transformer"
-            plain = Contingency(case.branch_name(k), kind, clearing_ms, k, where, (k,))
-            found.append(with_what_is_cut_off(case, plain, in_service, generation))
-    return found
+    """A `branch_fault` on each of those branches that is in service, with what its loss cuts off."""
+    faults = (branch_fault(case, k, clearing_ms) for k in branches if in_service[k])
+    return [with_what_is_cut_off(case, fault, in_service, generation) for fault in faults]
 
 
 def unit_loss(case: Case, machine: int, clearing_ms: int) -> Contingency:

@@ -1,7 +1,11 @@
 """Preventive redispatch: the least generation to take off so that a contingency holds, and where.
 
-The candidates are the machines that pull ahead or stand by the fault. Each amount that is tried gets a power
-flow and a simulation. The advice is the smallest that holds and leaves the other contingencies holding.
+    minimise Σ ΔP,  such that each of the contingency's faults is stable, and the other contingencies stay so
+
+A candidate is a plant, or a group of plants, that pulls ahead or stands by the fault. Each amount that is
+tried on it gets a power flow and a simulation. To save runs this is an active-set method: amounts are tried
+on the worst fault alone, and only the least is checked on all. A fault that fails the check joins those that
+are tried, and the machines that slipped in it join the candidates.
 """
 
 import itertools
@@ -21,20 +25,38 @@ from tsadaemon.grid.simulator import simulate
 from tsadaemon.stability.margins.message import BackOff
 
 SPARE_MS = 10
-_LADDER = np.array([0.02, 0.06, 0.15, 0.35, 0.65, 1.0])  # shares of the candidates' output
+_FIRST_TRIES = np.array([0.02, 0.06, 0.15, 0.35, 0.65, 1.0])  # shares of a candidate's output
 _MOST_PLANTS, _NEXT_TO_FAULT, _PAIRED = 10, 4, 3
 _LARGE = 1000  # buses: a larger grid cannot afford to try plants that do not pull ahead
 _CLOSE = 0.03  # an amount is known well enough within this share of itself, or a megawatt
-_RAISE, _MOST_RAISES = 1.04, 8
 _GUARD_MS = 3  # left to the other contingencies, where they have it, for the estimate's error
 
+_Fault = tuple[Contingency, float, int]  # with its position, and its duration in ms
 
-@dataclass
+
+@dataclass(eq=False)
 class _Candidate:
-    shares: Floats  # by machine, of what is taken off
-    most_mw: float
-    fails_mw: float = 0.0
-    holds_mw: float = np.inf
+    """The back-offs from `first_mw` to `last_mw`, both by machine. An amount is the sum over the machines."""
+
+    first_mw: Floats
+    last_mw: Floats
+    fails_mw: float  # the largest amount that is known to be too little
+    holds_mw: float = np.inf  # the smallest that is known to be enough
+
+    @property
+    def most_mw(self) -> float:
+        return float(self.last_mw.sum())
+
+    def taken_mw(self, amount_mw: float) -> Floats:
+        """Whole megawatts by machine."""
+        further_mw = self.last_mw - self.first_mw
+        share = (amount_mw - self.first_mw.sum()) / further_mw.sum()
+        return np.minimum(np.ceil(self.first_mw + share * further_mw - 1e-6), self.last_mw)
+
+    def next_amounts_mw(self) -> Floats:
+        """Three, while none is known to be enough."""
+        amounts = self.most_mw - (self.most_mw - self.first_mw.sum()) * (1 - _FIRST_TRIES)
+        return np.asarray(amounts[amounts > self.fails_mw][:3])
 
 
 class Adviser:
@@ -50,113 +72,114 @@ class Adviser:
         if search.ahead is None:
             return []
         self._ahead = search.ahead.copy()
-        if advice := self._least(search, self._candidates(search.contingency, search.ahead), others):
-            return advice
+        taken_mw = self._least(search, search.ahead, others)
         # With the first machines backed off, others may slip in their place, and must go down with them.
-        if (self._ahead & ~search.ahead & (self._output_mw > 0)).any():
-            return self._least(search, self._candidates(search.contingency, self._ahead), others)
-        return []
+        if taken_mw is None and (self._ahead & ~search.ahead & (self._output_mw > 0)).any():
+            taken_mw = self._least(search, self._ahead.copy(), others)
+        if taken_mw is None:
+            return []
+        buses = np.array(self._case.filed_buses)
+        by_bus = {int(bus): round(taken_mw[buses == bus].sum()) for bus in buses[taken_mw > 0]}
+        return [BackOff(*pair) for pair in sorted(by_bus.items(), key=lambda pair: -pair[1])]
 
-    def _least(self, search: Search, candidates: list[_Candidate], others: Sequence[Search]) -> list[BackOff]:
-        while candidates := [one for one in candidates if one.fails_mw < one.most_mw]:
-            if not any(np.isfinite(one.holds_mw) for one in candidates):
-                ladders = [one.most_mw * _LADDER for one in candidates]
-                above = [
-                    rungs[rungs > one.fails_mw][:3] for one, rungs in zip(candidates, ladders, strict=True)
-                ]
-                self._try(search, candidates, above)
-                continue
-            self._narrow(search, candidates)
-            best = min(candidates, key=lambda one: one.holds_mw)
-            candidates = [one for one in candidates if one is not best]
-            if (taken_mw := self._checked(search.contingency, best, others)) is not None:
-                buses = np.array(self._case.filed_buses)
-                by_bus = {int(bus): round(taken_mw[buses == bus].sum()) for bus in buses[taken_mw > 0]}
-                return [BackOff(*pair) for pair in sorted(by_bus.items(), key=lambda pair: -pair[1])]
-        return []
+    def _least(self, search: Search, ahead: Flags, others: Sequence[Search]) -> Floats | None:
+        """Megawatts by machine."""
+        contingency, clearing_ms = search.contingency, search.contingency.clearing_ms
+        longer_ms = 0 if contingency.branch is None else clearing_ms + self._spare_ms
+        # A shorter fault can slip where a longer one holds.
+        durations_ms = {longer_ms, clearing_ms + SPARE_MS, clearing_ms + SPARE_MS // 2, clearing_ms, 0}
+        own = [
+            (contingency, at, ms)
+            for ms in sorted(durations_ms, reverse=True)
+            for at in contingency.positions
+            if ms <= longer_ms
+        ]
+        rest = [(one.contingency, at, _guarded_ms(one)) for one in others for at in one.contingency.positions]
+        active = [(contingency, search.position, longer_ms)]
+        candidates = self._candidates(search, ahead, np.zeros_like(self._output_mw))
+        while best := self._best(candidates, active):
+            taken_mw = best.taken_mw(best.holds_mw)
+            point, _ = self._backed_off(taken_mw[None])
+            holds, slipped = self._run(point, own)
+            if holds.all():
+                if not rest or self._run(point, rest)[0].all():
+                    return taken_mw
+                candidates.remove(best)
+            elif (failing := own[holds.argmin()]) in active:  # it held before, so is on the very edge
+                candidates.remove(best)
+            else:
+                active.append(failing)
+                best.fails_mw = best.holds_mw
+                for one in candidates:
+                    one.holds_mw = np.inf
+                candidates += self._candidates(search, slipped, taken_mw)
+        return None
 
-    def _candidates(self, contingency: Contingency, ahead: Flags) -> list[_Candidate]:
-        """Each plant that pulls ahead or is next to the fault; and of the former, near groups and all."""
-        case = self._case
-        ahead = ahead & (self._output_mw > 0)
+    def _candidates(self, search: Search, ahead: Flags, first_mw: Floats) -> list[_Candidate]:
+        """Single plants that are `ahead` or next to the fault, and groups of those that are `ahead`.
+
+        Each comes on top of `first_mw`, which is known to be too little.
+        """
+        case, can_give = self._case, self._output_mw > first_mw
+        ahead = ahead & can_give
         # Inverters beside a machine load the same lines, though they have no rotor to pull ahead.
-        hops = hops_from(case, tuple(contingency.buses(case)))[case.machine_buses]
-        ahead |= ~case.has_rotor & (self._output_mw > 0) & (hops <= hops[ahead].min(initial=3))
-        buses = np.array(case.filed_buses)
-        order = np.lexsort((-self._output_mw, hops))
+        hops = hops_from(case, tuple(search.contingency.buses(case)))[case.machine_buses]
+        ahead |= ~case.has_rotor & can_give & (hops <= hops[ahead].min(initial=3))
+        buses, order = np.array(case.filed_buses), np.lexsort((-self._output_mw, hops))
         plants = list(dict.fromkeys(buses[order[ahead[order]]].tolist()))
-        nearest = buses[order[self._output_mw[order] > 0]][
-            : min(_NEXT_TO_FAULT, _LARGE // len(case.load))
-        ].tolist()
+        nearest = buses[order[can_give[order]]][: min(_NEXT_TO_FAULT, _LARGE // len(case.load))].tolist()
         groups = [[bus] for bus in dict.fromkeys([*plants[:_MOST_PLANTS], *nearest])]
         groups += [list(pair) for pair in itertools.combinations(plants[:_PAIRED], 2)]
         groups += [plants[:count] for count in sorted({3, len(plants)}) if 2 < count <= len(plants)]
-        outputs = [self._output_mw * np.isin(buses, group) for group in groups]
-        return [_Candidate(output / output.sum(), output.sum()) for output in outputs]
+        # Those that slip with no back-off, together with each one that slips only in their place.
+        leaders = [bus for bus in plants if bus in buses[search.ahead]]
+        groups += [[*leaders, bus] for bus in plants[:_MOST_PLANTS] if leaders and bus not in leaders]
+        return [
+            _Candidate(first_mw, np.where(np.isin(buses, group), self._output_mw, first_mw), first_mw.sum())
+            for group in groups
+        ]
 
-    def _narrow(self, search: Search, candidates: list[_Candidate]) -> None:
-        """Until the least amount is known, and no other candidate could do with clearly less."""
+    def _best(self, candidates: list[_Candidate], faults: list[_Fault]) -> _Candidate | None:
+        """Tries amounts until the least that holds is known, and no other candidate could do with less."""
         while True:
-            least = min(one.holds_mw for one in candidates)
-            better_mw = least - max(_CLOSE * least, 1.0)
+            best = min(candidates, key=lambda one: one.holds_mw, default=None)
+            least_mw = best.holds_mw if best else np.inf
+            better_mw = min(least_mw * (1 - _CLOSE), least_mw - 1.0)
             hopeful = [one for one in candidates if one.fails_mw < min(better_mw, one.most_mw)]
             if not hopeful:
-                return
-            # The best is closed in on. The rest need only show whether they can beat it.
-            amounts = [
-                np.linspace(one.fails_mw, least, 8)[1:-1]
-                if one.holds_mw == least
-                else np.array([min(better_mw, one.most_mw)])
-                for one in hopeful
-            ]
-            self._try(search, hopeful, amounts)
+                return best if np.isfinite(least_mw) else None
+            tries: list[tuple[_Candidate, float]] = []
+            for one in hopeful:
+                if np.isinf(least_mw):
+                    tries += [(one, mw) for mw in one.next_amounts_mw()]
+                elif one.holds_mw == least_mw:
+                    tries += [(one, mw) for mw in np.linspace(one.fails_mw, least_mw, 8)[1:-1]]
+                else:  # it need only show whether it can beat the best
+                    tries.append((one, min(better_mw, one.most_mw)))
+            self._try(tries, faults)
 
-    def _try(self, search: Search, candidates: list[_Candidate], amounts_mw: list[Floats]) -> None:
-        """At the worst position alone; `_checked` tries the others."""
-        tried = [(one, mw) for one, amounts in zip(candidates, amounts_mw, strict=True) for mw in amounts]
-        if not tried:
-            return
-        points, solved = self._backed_off(np.array([one.shares * mw for one, mw in tried]))
-        contingency, holds = search.contingency, solved.copy()
-        if solved.any():
-            faults = [(contingency, search.position, self._longer_ms(contingency))] * int(solved.sum())
-            holds[solved] = self._hold(points[solved], faults)
-        for (one, mw), held in zip(tried, holds, strict=True):
+    def _try(self, tries: list[tuple[_Candidate, float]], faults: list[_Fault]) -> None:
+        points, holds = self._backed_off(np.array([one.taken_mw(mw) for one, mw in tries]))
+        if holds.any():
+            holds[holds] = self._run(points[holds], faults)[0].reshape(-1, len(faults)).all(axis=1)
+        for (one, mw), held in zip(tries, holds, strict=True):
             if held:
                 one.holds_mw = min(one.holds_mw, mw)
             elif mw < one.holds_mw:
                 one.fails_mw = max(one.fails_mw, mw)
 
-    def _checked(
-        self, contingency: Contingency, candidate: _Candidate, others: Sequence[Search]
-    ) -> Floats | None:
-        """Whole megawatts by machine. It is raised a little where another position needs more."""
-        clearing_ms, longer_ms = contingency.clearing_ms, self._longer_ms(contingency)
-        durations_ms = {0, clearing_ms, (clearing_ms + longer_ms) // 2, longer_ms} if longer_ms else {0}
-        own = [(contingency, at, ms) for at in contingency.positions for ms in durations_ms]
-        rest = [(one.contingency, at, _guarded_ms(one)) for one in others for at in one.contingency.positions]
-        for turn in range(_MOST_RAISES):
-            wanted_mw = np.ceil(candidate.shares * candidate.holds_mw * _RAISE**turn - 1e-6)
-            taken_mw: Floats = np.minimum(wanted_mw, self._output_mw)
-            point, solved = self._backed_off(taken_mw[None])
-            if solved[0] and self._hold(point[np.zeros(len(own), int)], own).all():
-                is_harmless = not rest or self._hold(point[np.zeros(len(rest), int)], rest).all()
-                return taken_mw if is_harmless else None
-        return None
-
-    def _longer_ms(self, contingency: Contingency) -> int:
-        return 0 if contingency.branch is None else contingency.clearing_ms + self._spare_ms
-
     def _backed_off(self, taken_mw: Floats) -> tuple[Scenarios, Flags]:
         changes = taken_mw.sum(axis=1, keepdims=True) * self._pick_up - taken_mw
         return redispatched(self._case, self._point, changes / self._case.base_mva)
 
-    def _hold(self, points: Scenarios, faults: Sequence[tuple[Contingency, float, int]]) -> Flags:
-        positions, durations_ms = np.array([fault[1:] for fault in faults]).T
-        scenarios = struck(self._case, points, [fault[0] for fault in faults], positions, durations_ms)
+    def _run(self, points: Scenarios, faults: list[_Fault]) -> tuple[Flags, Flags]:
+        """Every fault at each point in turn: whether it holds. And the machines that slipped in any."""
+        contingencies, positions, durations_ms = zip(*faults * len(points), strict=True)
+        each = points[np.arange(len(points)).repeat(len(faults))]
+        scenarios = struck(self._case, each, contingencies, np.array(positions), np.array(durations_ms))
         runs = simulate(self._case, scenarios, workers=1, strict=False)
-        self._ahead |= runs.ahead.any(axis=0)
-        return np.asarray(~runs.unstable & ~np.isnan(runs.max_spread_deg))
+        self._ahead |= (slipped := np.asarray(runs.ahead.any(axis=0)))
+        return np.asarray(~runs.unstable & ~np.isnan(runs.max_spread_deg)), slipped
 
 
 def _guarded_ms(other: Search) -> int:

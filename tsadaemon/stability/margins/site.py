@@ -12,10 +12,9 @@ from tsadaemon.errors import InputError
 from tsadaemon.files import read_toml
 from tsadaemon.grid.case import Case, buses_named
 from tsadaemon.grid.contingencies import (
-    ALONG_A_LINE,
-    AT_THE_ENDS,
     Contingency,
     StuckBreaker,
+    branch_fault,
     branch_faults,
     unit_loss,
     with_what_is_cut_off,
@@ -72,7 +71,7 @@ class Site:
         names, branches = set(), set(map(case.branch_name, range(len(case.branches))))
         for entry in self.entries:
             try:
-                own = self._own(case, entry)
+                own = self._contingency_of(case, entry)
             except InputError as error:
                 raise InputError(f"the contingency {entry.label!r}: {error}") from None
             if own.name in names or (own.kind == "site" and own.name in branches):
@@ -91,7 +90,7 @@ class Site:
     ) -> list[Contingency]:
         """Every line and transformer or just `branches`, the largest unit's loss, and the site's own."""
         in_service, output = point.in_service[0], point.generation[0].real
-        own = [self._own(case, entry) for entry in self.entries]
+        own = [self._contingency_of(case, entry) for entry in self.entries]
         own = [one for one in own if one.branch is None or in_service[one.branch]]
         replaced = {one.branch for one in own if one.kind != "site"}
         switches = {
@@ -102,7 +101,7 @@ class Site:
         found += [unit_loss(case, int(output.argmax()), self.clearing_ms)]
         return found + [with_what_is_cut_off(case, one, in_service, output) for one in own]
 
-    def _own(self, case: Case, entry: Entry) -> Contingency:
+    def _contingency_of(self, case: Case, entry: Entry) -> Contingency:
         opens = tuple(map(case.find_branch, entry.open))
         trips = tuple(case.find_machine(str(name)) for name in entry.trip)
         clearing_ms = math.ceil(entry.clearing_ms or self.clearing_ms)
@@ -111,14 +110,10 @@ class Site:
                 raise InputError("it needs a `fault`; or with none, just something to `open` or `trip`")
             return Contingency(entry.label, "site", clearing_ms, None, (0.0,), opens, trips)
         branch = case.find_branch(entry.fault)
-        ends, is_line = case.branch_buses(branch), case.branches[branch].is_line
-        positions: tuple[float, ...] = ALONG_A_LINE if is_line else AT_THE_ENDS
+        plain = branch_fault(case, branch, clearing_ms)
         if entry.only_sets_the_time:
-            name = case.branch_name(branch)
-            return Contingency(
-                name, "line" if is_line else "transformer", clearing_ms, branch, positions, (branch,)
-            )
-        named = buses_named(entry.fault)
+            return plain
+        named, ends, positions = buses_named(entry.fault), case.branch_buses(branch), plain.positions
         # A split busbar gives one end another number, so the end that has kept its own tells the direction.
         is_reversed = named[0] == ends[1] or named[1] == ends[0]
         if entry.position is not None:
