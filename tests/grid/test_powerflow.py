@@ -73,7 +73,7 @@ def test_machines_at_one_bus_each_keep_their_own_limit(case39):
     assert flows.voltage == pytest.approx(solved(case39, 1.15).voltage)
 
 
-def test_a_series_capacitor_that_leaves_a_zero_pivot(case39):
+def test_a_series_capacitor_that_leaves_a_zero_pivot(case39, monkeypatch):
     """At the middle bus the two reactances cancel, so its power does not depend on its own angle."""
     slack, far = (
         replace(machine, bus=bus, power=0j) for machine, bus in zip(case39.machines, (1, 3), strict=False)
@@ -91,6 +91,8 @@ def test_a_series_capacitor_that_leaves_a_zero_pivot(case39):
         machines=(slack, far),
     )
     assert_balanced(case, solved(case, 1.0), 1.0)
+    monkeypatch.setattr("tsadaemon.grid.newton._pivoted", lambda *_: False)
+    assert not solved(case, 1.0).converged[0]
 
 
 def test_a_collapsed_solution_is_not_converged(case39):
