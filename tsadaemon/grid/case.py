@@ -110,6 +110,11 @@ class Case:
         return np.array([branch.admittance for branch in self.branches])
 
     @cached_property
+    def pi_sections(self) -> Phasors:
+        """[branch, (impedance, charging, tap, the start's shunt, the end's)]."""
+        return np.array([(b.impedance, b.charging, b.tap, *b.shunts) for b in self.branches], complex)
+
+    @cached_property
     def lines(self) -> Ints:
         """The branches that are not transformers or switches."""
         return np.flatnonzero([branch.is_line for branch in self.branches])

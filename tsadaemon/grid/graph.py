@@ -1,4 +1,4 @@
-"""Which buses hang together, and by which lines."""
+"""The grid as a graph: its islands, the lines that it can lose, and distances in branches."""
 
 from functools import lru_cache
 
@@ -10,7 +10,7 @@ from tsadaemon.grid.case import Case
 
 
 def _adjacency(count: int, links: ArrayLike) -> object:
-    from scipy.sparse import csr_array  # late, since it is slow to load and `--bundle none` has no graph
+    from scipy.sparse import csr_array  # slow to load, and `--bundle none` never needs it
 
     starts, ends = np.asarray(links, np.int32).reshape(-1, 2).T
     return csr_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
@@ -31,22 +31,25 @@ def islands(case: Case, in_service: Flags) -> Ints:
 @lru_cache(maxsize=4096)
 def losable_lines(case: Case, out: frozenset[int] = frozenset()) -> Ints:
     """The lines whose loss, with `out` already gone, leaves the grid in one piece."""
-    # Each link that a spanning tree leaves out closes a loop, and every branch on a loop may be lost.
-    parent, depth, on_loop = {case.slack: (-1, -1)}, {case.slack: 0}, set()
+    # Each branch that a spanning tree leaves out closes a loop, and every branch on a loop may be lost.
+    # A branch of the tree is on the loops whose closing branch has just one end beyond it. A loop is one bit.
+    parent, loops, on_loop = {case.slack: (-1, -1)}, [0] * len(case.links), set[int]()
     for bus in (queue := [case.slack]):
         for far, branch in case.links[bus]:
             if branch in out:
                 continue
             if far not in parent:
-                parent[far], depth[far] = (bus, branch), depth[bus] + 1
+                parent[far] = bus, branch
                 queue.append(far)
             elif branch != parent[bus][1] and branch not in on_loop:
+                loops[bus] ^= 1 << len(on_loop)
+                loops[far] ^= 1 << len(on_loop)
                 on_loop.add(branch)
-                a, b = bus, far
-                while a != b:
-                    a, b = (a, b) if depth[a] >= depth[b] else (b, a)
-                    a, upwards = parent[a]
-                    on_loop.add(upwards)
+    for bus in queue[:0:-1]:
+        if loops[bus]:
+            nearer, branch = parent[bus]
+            loops[nearer] ^= loops[bus]
+            on_loop.add(branch)
     return np.array([line for line in case.lines.tolist() if line in on_loop], np.int64)
 
 

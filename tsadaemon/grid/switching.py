@@ -26,18 +26,18 @@ def fault_line(
     x_fault: ArrayLike = BOLTED_PU,
     open_end: int | None = None,
 ) -> Array:
-    """A fault through `x_fault`, `position` of the way from the line's start. Each part is a pi section."""
+    """A fault through `x_fault`, `position` of the way from the line's start, perhaps with one end open.
+
+    Each part of the line is a pi section, and the faulted node between them is eliminated (Kron reduction).
+    """
     index = np.asarray(branch)
-    impedance = np.array([line.impedance for line in case.branches])[index]
-    charging = np.array([line.charging for line in case.branches])[index]
-    shunts = np.array([line.shunts for line in case.branches])[index]
-    tap = np.array([line.tap for line in case.branches], complex)[index]
+    impedance, charging, tap, *shunts = np.moveaxis(case.pi_sections[index], -1, 0)
     near = np.clip(np.asarray(position, float), 1e-4, 1 - 1e-4)
     series = [1 / (impedance * share) for share in (near, 1 - near)]
     sides = [y + 0.5j * charging * share for y, share in zip(series, (near, 1 - near), strict=True)]
     middle = sides[0] + sides[1] + 1 / (1j * np.asarray(x_fault))
     y = [-series[a] * series[b] / middle for a in (0, 1) for b in (0, 1)]
-    y[0], y[3] = (y[0] + sides[0]) / abs(tap) ** 2 + shunts[..., 0], y[3] + sides[1] + shunts[..., 1]
+    y[0], y[3] = (y[0] + sides[0]) / abs(tap) ** 2 + shunts[0], y[3] + sides[1] + shunts[1]
     y[1], y[2] = y[1] / tap.conj(), y[2] / tap
     if open_end is not None:
         closed = y[3 - 3 * open_end] - y[1] * y[2] / y[3 * open_end]

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 
 from tsadaemon.grid.models import MODELS
 from tsadaemon.grid.psse.records import Record
@@ -97,5 +98,6 @@ def kind_of(record: Record) -> Kind:
     return Kind.LOAD if written_as == "USRLOD" and by_name == Kind.UNKNOWN else by_name
 
 
+@lru_cache(maxsize=1024)
 def kind_by_name(model: str) -> Kind:
     return next((kind for kind, names in _NAMES.items() if re.fullmatch(names, model)), Kind.UNKNOWN)

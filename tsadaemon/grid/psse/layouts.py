@@ -1,5 +1,7 @@
 """The sections of a RAW file and the fields of their records, version by version. `-` is a field not used."""
 
+from functools import cache
+
 OLDEST = 23  # loads in the bus records, and transformers among the branches
 OWN_LOADS = 24  # loads have records of their own, and until version 27 transformers do not
 VERSIONS = (OLDEST, 24, 25, 26, 29, 30, 31, 32, 33, 34, 35)
@@ -18,6 +20,7 @@ def sections(version: int) -> list[str]:
     return order.split()
 
 
+@cache
 def fields(section: str, version: int) -> str:
     """The names of a record's fields; for a record of several lines, of one of those lines."""
     by_version = _FIELDS.get(section, {OLDEST: ""})

@@ -42,13 +42,13 @@ class Network:
         self.loads: list[Load] = []
         self._indices: dict[int, int] = {}
         self._circuits: set[tuple[int, int, str]] = set()
-        for record in raw.in_service("bus"):
-            self._read_bus(record)
         bus_records = raw.in_service("bus")
+        for record in bus_records:
+            self._read_bus(record)
         for record in bus_records + raw.in_service("load"):
             self._read_load(record, bus_records[self.index(record, "I")])
         # Switched shunts stay as stored: their controls take longer than a swing.
-        for record in raw.in_service("bus") + raw.in_service("shunt") + raw.in_service("switched"):
+        for record in bus_records + raw.in_service("shunt") + raw.in_service("switched"):
             self.buses[self.index(record, "I")].shunt += record.pair("GL", "BL") / raw.base_mva
         for record in raw.in_service("branch"):
             self._read_branch(record, is_line=not record.number("RATIO", 0))

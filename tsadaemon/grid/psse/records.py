@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -16,6 +17,11 @@ _TOKEN = re.compile(
     | ([,;]) | (/) | ([^\s,;/'"]+) | ['"]""",
     re.VERBOSE,
 )
+# Nearly every line has no empty field and no odd quoting, and is read several times faster with these.
+_PLAIN_FIELD = re.compile(r"""'([^',;]*+)'|([^\s,;/'"]++)""")
+_PLAIN_LINE = re.compile(
+    rf"\s*+(?:(?:{_PLAIN_FIELD.pattern})(?:\s*+,\s*+|\s++|$))*+(?P<remark>/.*)?", re.DOTALL
+)
 
 
 @dataclass(frozen=True)
@@ -25,17 +31,17 @@ class Record:
     where: str
     fields: tuple[str, ...]
     remark: str = ""  # from the slash that ends the data, if there is one
-    names: tuple[str, ...] = ()
+    places: Mapping[str, int] = field(default_factory=dict)  # of the fields, by name
 
     def named(self, names: str) -> "Record":
-        return Record(self.where, self.fields, self.remark, tuple(names.split()))
+        return Record(self.where, self.fields, self.remark, _places(names))
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.where}: {problem}")
 
     def text(self, name: str, default: str = "") -> str:
         """A field that is empty, left off, or not in this version of the format has its default."""
-        place = self.names.index(name) if name in self.names else len(self.fields)
+        place = self.places.get(name, len(self.fields))
         return (self.fields[place].strip().upper() if place < len(self.fields) else "") or default
 
     def number(self, name: str, default: float | None = None) -> float:
@@ -67,6 +73,11 @@ class Record:
         return value
 
 
+@cache
+def _places(names: str) -> dict[str, int]:
+    return {name: place for place, name in enumerate(names.split())}
+
+
 def read_lines(path: Path) -> Iterator[Record]:
     """Every line but the `@!` comments, blank ones included: a RAW file's titles may be blank."""
     if path.stat().st_size > MAX_FILE_MB * 1e6:
@@ -81,6 +92,10 @@ def read_lines(path: Path) -> Iterator[Record]:
 
 
 def _split(where: str, line: str) -> Record:
+    if plain := _PLAIN_LINE.fullmatch(line):
+        remark = plain["remark"] or ""
+        found = _PLAIN_FIELD.findall(line, 0, len(line) - len(remark))
+        return Record(where, tuple([bare or quoted.strip() or " " for quoted, bare in found]), remark)
     fields: list[str] = []
     awaited = True  # nothing since the last comma, so that another would leave a field empty
     tokens = list(takewhile(lambda token: token[0] != "/", _TOKEN.finditer(line)))
