@@ -15,7 +15,7 @@ from tsadaemon.assess.bundle import Bundle, load_bundle
 from tsadaemon.frames.recording import MISSING, Recording
 from tsadaemon.grid import pmu
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.contingencies import Contingency, struck
+from tsadaemon.grid.contingencies import Contingency, with_contingencies
 from tsadaemon.grid.critical_clearing import scan_with_protection
 from tsadaemon.grid.placement import Placement
 from tsadaemon.grid.redispatch import pick_up_shares, redispatched
@@ -172,7 +172,9 @@ class _Truth:
         if faults := [(k, one, at) for k in np.flatnonzero(holds) for one in tried for at in one.positions]:
             rows, each, positions = map(np.array, zip(*faults, strict=True))
             durations_ms = np.array([one.clearing_ms + spare_ms for one in each])
-            runs = simulate(self.case, struck(self.case, points[rows], each, positions, durations_ms))
+            runs = simulate(
+                self.case, with_contingencies(self.case, points[rows], each, positions, durations_ms)
+            )
             holds[rows[runs.unstable]] = False
         return holds
 

@@ -116,7 +116,7 @@ def test_adapting_keeps_the_old_ranges_and_reports_before_and_after(tiny, tmp_pa
     assert new.ranges == (replace(FIELD, outages=("6-11",), load_level=(0.7, 0.75)), FIELD)
     assert new.manifest.adapted_from == old.label
     assert "new: load at 70% to 75%, 6-11 out" in printed
-    assert all(change["after"] > 85 for change in new.report["adaptation"])
+    assert [change["after"] > 85 for change in new.report["adaptation"]] == [True, True]
 
 
 def test_networks_carry_over_by_name_to_a_grid_with_a_new_line(shipped, tmp_path):
@@ -160,7 +160,7 @@ def test_nothing_in_the_output_folder_is_overwritten(tmp_path, name):
 def test_the_next_pmu_goes_where_it_shows_the_machine_that_slips_most(case39):
     assert not observability_of(Placement(case39), FIELD).suggestions
     seen = observability_of(Placement(case39, set(range(1, 40)) - {29, 38, 2, 30}), FIELD)
-    assert seen.unseen_machines == [38]  # bus 2 has no load, so its neighbours give away machine 30
+    assert seen.unseen_machines == [38]  # bus 2 has no load, so machine 30 follows from its neighbours' PMUs
     assert {suggestion.bus for suggestion in seen.suggestions} == {29, 38}
 
 

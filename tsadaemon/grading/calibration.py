@@ -1,4 +1,9 @@
-"""Fits how much a bundle's look-ahead and ensemble each count, on faults run through the pipeline."""
+"""Fits how much a bundle's look-ahead and ensemble each count, on faults run through the pipeline.
+
+    log odds of instability = w₁ · the look-ahead's log odds + w₂ · the ensemble's
+
+The weights are a logistic regression, with a Gaussian prior on their defaults.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +20,7 @@ from tsadaemon.grading.trials import Purpose
 from tsadaemon.grading.workers import graded
 
 _CONDITIONS = ("clean", "all-at-once", "30-fps", "wrong-model")
-# Few faults are close calls, so the defaults keep a say. Neither weight may grow enough to hide a doubt.
+# Few faults are near the limit, hence the prior. The bounds keep a doubtful score from reading as sure.
 _PRIOR_SIGMAS, _BOUNDS = np.array([0.2, 0.15]), [(0.3, 1.2), (0.0, 0.6)]
 
 

@@ -266,26 +266,26 @@ def _gap(first_s: float, last_s: float, rng: np.random.Generator) -> Degradation
     return Degradation(gap_s=before_s + after_s, onset_s=last_s - before_s)
 
 
-_NOT_TURNED = Marks(missed=0, false_alarms=0.1, undecided=5)
+_BAD_DATA_MARKS = Marks(missed=0, false_alarms=0.1, undecided=5)
 BAD_DATA = (
     Condition(
         "bad-channel",
         "one channel is flipped, halved or held for 1 to 6 frames",
-        _NOT_TURNED,
+        _BAD_DATA_MARKS,
         strike=partial(_glitch, one_channel=True),
         standing=True,
     ),
     Condition(
         "bad-pmu",
         "one whole PMU is flipped, halved or held for 1 to 6 frames",
-        _NOT_TURNED,
+        _BAD_DATA_MARKS,
         strike=partial(_glitch, one_channel=False),
         standing=True,
     ),
     Condition(
         "clock-step",
         "one PMU's clock steps for good, by 0.05 to 8 ms",
-        _NOT_TURNED,
+        _BAD_DATA_MARKS,
         strike=_clock_step,
         standing=True,
     ),

@@ -100,7 +100,7 @@ def _made_at(message: EventMessage) -> str:
 
 
 def _predicting(revisions: Sequence[EventMessage]) -> EventMessage | None:
-    """An earlier one could not know of the last switching, and a later one has seen more of the swing."""
+    """The revision to score: the first prediction that was made after the last switching."""
     switched = (revisions[-1].last_switching_time or "") if revisions else ""
     predictions = [
         one for one in revisions if not one.outcome and _made_at(one) and one.p_unstable is not None

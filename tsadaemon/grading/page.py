@@ -19,7 +19,7 @@ from tsadaemon.files import write_atomically
 Json = dict[str, Any]
 Values = Sequence[Any] | Array
 
-# Quiet by default: red and amber are kept for what is wrong.
+# Red and amber are used only for what is wrong.
 INK, GREY, BLUE, RED, AMBER = "#22303c", "#7d8893", "#2563a8", "#b3261e", "#a86400"
 PALETTE = (INK, BLUE, "#2a8a7a", "#7a55a3", GREY, "#8a6a3b", "#4d9bd6", "#b0578d", "#6b8e23", "#555f9e")
 _GRID = "#e4e8ec"
@@ -31,7 +31,7 @@ def render(template: str, package: str = "tsadaemon.grading", **context: Any) ->
 
 
 def require_writable(path: Path) -> None:
-    """Ask before the work whose report goes there, and not after it."""
+    """Call this before the work, so that a long run does not end with nowhere to write its report."""
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(
             f"cannot write {path}: name a file, in a folder that exists and that you may write to"

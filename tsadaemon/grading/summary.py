@@ -154,7 +154,7 @@ def summarise(grades: Sequence[Grade]) -> Summary:
 
 
 def interval(hits: int, tries: int, scale: float = 1.0) -> Interval:
-    """The exact (Clopper-Pearson) 95% interval of a share, which stays honest at 0 and at 100%."""
+    """The exact (Clopper-Pearson) 95% interval of a share, which is valid at 0 and at 100% too."""
     low = betaincinv(hits, tries - hits + 1, 0.025) if hits else 0.0
     high = betaincinv(hits + 1, tries - hits, 0.975) if hits < tries else 1.0
     return round(scale * float(low), 5), round(scale * float(high), 5)

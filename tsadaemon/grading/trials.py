@@ -25,7 +25,7 @@ _FILTER_REACH_S = 0.1
 
 
 class Purpose(IntEnum):
-    """Part of every seed, so that no fault which grades a bundle has ever shaped one."""
+    """Part of every seed, so that no fault which grades a bundle was used to train or tune one."""
 
     EVALUATE = 0xE7A10001
     CALIBRATE = 0xE7A10002
@@ -78,7 +78,7 @@ def trials(
 
 @lru_cache(maxsize=2)
 def _drawn(case: Case, seed: tuple[int, ...], ranges: Ranges) -> Scenarios:
-    """Kept, since a large grid's power flows are slow and its blocks are graded a few faults at a time."""
+    """Cached, since a large grid's power flows are slow and its blocks are graded a few faults at a time."""
     return draw(case, BLOCK, list(seed), ranges)
 
 

@@ -82,7 +82,7 @@ def _on_cluster(work: Work, address: str) -> Iterator[tuple[_Submit, int]]:
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'tsadaemon[cluster]'") from None
     try:
-        resolve_address(address)  # a client that fails on its address hangs as it is collected
+        resolve_address(address)  # first, since a client with a bad address hangs when it is freed
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None

@@ -107,7 +107,7 @@ def _cut_off(case: Case, in_service: Flags, opened: Collection[int], branch: int
                 queues[side].append(far)
 
 
-def struck(
+def with_contingencies(
     case: Case,
     points: Scenarios,
     contingencies: Sequence[Contingency],

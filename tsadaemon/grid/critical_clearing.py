@@ -1,7 +1,10 @@
 """The search for a contingency's critical clearing time (CCT): the longest fault that the rotors survive.
 
-Each way of searching is a generator. It yields the faults that it wants simulated, as (position, ms), and
-reads the results from its `Search`. `run_searches` simulates the faults of many searches in one batch.
+    CCT = (the shortest duration at which the fault slips, at any of its positions) − 1 ms
+
+It is found by time-domain simulation. Each way of searching is a generator: it yields the faults that it
+wants simulated, as (position, ms), and reads the results from its `Search`. `run_searches` simulates the
+faults of many searches in one batch.
 """
 
 import math
@@ -12,7 +15,7 @@ import numpy as np
 
 from tsadaemon.arrays import Flags
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.contingencies import Contingency, struck
+from tsadaemon.grid.contingencies import Contingency, with_contingencies
 from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.simulator import simulate
 
@@ -77,7 +80,7 @@ class Search:
         return [(position, ms) for ms in durations_ms for position in self.contingency.positions]
 
     def wanted(self, trials: Iterable[Trial]) -> list[Trial]:
-        """Those that could still show a shorter slip."""
+        """The trials that have not been run, and could still show a shorter slip."""
         return [one for one in dict.fromkeys(trials) if 0 <= one[1] < self.slips_ms and one not in self.held]
 
     def longest_held_ms(self) -> int:
@@ -86,7 +89,7 @@ class Search:
 
 
 def scan(search: Search) -> Steps:
-    """From nothing: upwards in coarse steps, then narrowing the first slip to a millisecond."""
+    """With no earlier result: upwards in coarse steps, then narrowing the first slip to a millisecond."""
 
     def attempt(*durations_ms: int) -> list[Trial]:
         return [trial for trial in search.everywhere(*durations_ms) if not is_settled(*trial)]
@@ -111,12 +114,12 @@ def scan(search: Search) -> Steps:
 
 
 def at_protection(search: Search) -> Steps:
-    """Only whether it holds."""
+    """Only whether it holds at the protection's time."""
     yield search.everywhere(0 if search.contingency.branch is None else search.contingency.clearing_ms)
 
 
 def scan_with_protection(search: Search) -> Steps:
-    """`scan`, which could step over a slip at exactly the protection's time."""
+    """`scan`, and then the protection's own time, since the scan could step over a slip there."""
     yield from scan(search)
     if search.holds:
         yield from at_protection(search)
@@ -148,7 +151,7 @@ def judge(search: Search) -> Steps:
     """Only whether it holds, and roughly by how much. One that does not hold is timed."""
     contingency = search.contingency
     ends, clearing_ms = (contingency.positions[0], contingency.positions[-1]), contingency.clearing_ms
-    if contingency.branch is None or contingency.splits_grid:  # what is cut off slips, fault or no fault
+    if contingency.branch is None or contingency.splits_grid:  # an island slips even with no fault
         yield [(ends[0], 0)]
         search.is_timed = search.slips_ms == 0 or contingency.branch is None
         return
@@ -190,7 +193,9 @@ def run_searches(
         batch = [(search, trial) for search, _, trials in asked for trial in trials]
         positions, durations_ms = np.array([trial for _, trial in batch]).T
         contingencies = [search.contingency for search, _ in batch]
-        faults = struck(case, point[np.zeros(len(batch), int)], contingencies, positions, durations_ms)
+        faults = with_contingencies(
+            case, point[np.zeros(len(batch), int)], contingencies, positions, durations_ms
+        )
         runs = simulate(case, faults, workers=workers, strict=False)
         results = zip(runs.max_spread_deg.tolist(), runs.slip_s.tolist(), runs.ahead, strict=True)
         for (search, trial), result in zip(batch, results, strict=True):

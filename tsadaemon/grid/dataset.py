@@ -92,7 +92,7 @@ def _description(recipe: Recipe) -> Batch:
 
 
 def _fingerprint(recipe: Recipe, count: int) -> str:
-    """Batches left by a run with anything else different must not be taken up."""
+    """A hash of all that decides the faults, so that a run resumes only from its own batches."""
     case = recipe.placement.case
     values = [count, *_description(recipe).values(), *(getattr(case, field.name) for field in fields(case))]
     parts = (value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode() for value in values)

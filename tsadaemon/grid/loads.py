@@ -13,8 +13,8 @@ from tsadaemon.grid.filed_loads import start_filed_loads
 from tsadaemon.grid.models.induction_motor import single_cage_motor
 from tsadaemon.grid.models.zip_load import zip_load
 
-# Of the static load, the shares of constant current and of constant power in its active and then its
-# reactive part. Last, the share of the whole active load that is motors; a mix may leave that off.
+# Five shares: constant current and constant power of the static load's active part, the same two of its
+# reactive part, and motors of the whole active load. The last may be left off.
 LoadMix = tuple[float, ...]
 CONSTANT_IMPEDANCE: LoadMix = (0.0, 0.0, 0.0, 0.0, 0.0)
 _ZIP_SHARES = 4

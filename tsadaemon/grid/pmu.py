@@ -1,4 +1,10 @@
-"""The PMU model: the P-class reference filter of IEC/IEEE 60255-118-1, then a real device's errors."""
+"""The PMU model: the P-class reference filter of IEC/IEEE 60255-118-1, then a real device's errors.
+
+    reported = filtered · e^(j (2π Δf t + φ)) · (1 + fixed error) + noise
+
+The filter is a triangular window two cycles wide. Δf is the grid's offset from its nominal frequency, and φ
+the arbitrary reference of the angles.
+"""
 
 import numpy as np
 

@@ -51,7 +51,7 @@ def redispatched(
     """
     rows = np.zeros(len(changes), int)
     joined, voltage = _with_dead_buses_joined(case, point.in_service[0], point.voltage[0], point.online[0])
-    # An estimate does not quite meet Kirchhoff's law. These loads do, so no change gives the same point.
+    # An estimate does not quite meet Kirchhoff's law. These loads do, so the point itself is a solution.
     load = -voltage * _injections(case, joined, voltage).conj()
     np.add.at(load, case.machine_buses, point.generation[0])
     in_service = point.in_service[0].copy()
@@ -113,7 +113,7 @@ def _live_buses(case: Case, in_service: Flags, online: Flags) -> Flags:
 def _with_dead_buses_joined(
     case: Case, in_service: Flags, voltage: Phasors, online: Flags
 ) -> tuple[Flags, Phasors]:
-    """A bus with no connection has no power flow, so each is hung on a neighbour, by a branch that is out."""
+    """A power flow cannot solve a dead bus, so each is joined to a neighbour by closing an open branch."""
     joined, voltage, is_live = in_service.copy(), voltage.copy(), _live_buses(case, in_service, online)
     while len(reaching := np.flatnonzero(is_live[case.ends].sum(axis=1) == 1)):
         for branch in reaching.tolist():

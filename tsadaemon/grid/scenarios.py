@@ -47,7 +47,7 @@ FIELD = Ranges()
 
 
 class Faults(NamedTuple):
-    """Where on its line each fault is, how hard, and when."""
+    """Each fault's place on its line, its reactance, and its times."""
 
     position: Floats
     x_fault: Floats

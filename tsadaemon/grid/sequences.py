@@ -9,7 +9,6 @@ from tsadaemon.arrays import Array, Floats, Ints
 from tsadaemon.errors import InputError
 from tsadaemon.grid import surprises
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.graph import losable_lines
 from tsadaemon.grid.scenarios import Ranges, Scenarios
 from tsadaemon.grid.switching import add_shunt, close_line, fault_line, open_line, timeline
 
@@ -54,12 +53,8 @@ def _then_fault(case: Case, s: Scenarios, line: Ints) -> Scenarios:
 
 def _second_fault(case: Case, s: Scenarios) -> Scenarios:
     """On the next line in the file that the grid can lose as well."""
-    seconds = []
-    for in_service, line in zip(s.in_service, s.line.tolist(), strict=True):
-        left = losable_lines(case, frozenset([line, *np.flatnonzero(~in_service).tolist()]))
-        if not len(left):
-            raise InputError(f"after {case.branch_name(line)}, no second line can go and leave one grid")
-        seconds.append(left[np.searchsorted(left, line) % len(left)])
+    choices = zip(surprises.second_lines(case, s), s.line, strict=True)
+    seconds = [left[np.searchsorted(left, line) % len(left)] for left, line in choices]
     return _then_fault(case, s, np.array(seconds))
 
 

@@ -11,8 +11,8 @@ from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.grid.simulator import simulate
 
 ROWS_PER_S = 200
-# Any step makes swings run a little fast. At this one they do so by as much as at PSS/E's usual 5 ms, so the
-# two can be laid over each other: this method's error is 0.31 (ωh)², and that of Adams-Bashforth 5/12 (ωh)².
+# A finite step h raises a swing's frequency ω slightly: by 0.31 (ωh)² here, and by 5/12 (ωh)² in PSS/E's
+# Adams-Bashforth method. This step has the error of PSS/E's usual 5 ms, so the two can be overlaid.
 _STEP_S = 1 / 170
 _INSTANT_S = 1e-6  # a filter this narrow is none
 _MOST_VALUES = 2e8

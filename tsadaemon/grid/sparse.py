@@ -1,6 +1,6 @@
-"""LU factors for many small matrices with one pattern, callable from kernels.
+"""Sparse LU factors, A = L U in a minimum-degree (Tinney) order, for many matrices with one pattern.
 
-SciPy's solver analyses each matrix anew, which costs far more than the arithmetic.
+SciPy's solver cannot be called from a kernel, and analyses each matrix anew, which costs far more.
 Network matrices are dominated by their diagonals, so one elimination order serves them all, unpivoted.
 """
 

@@ -3,6 +3,7 @@
 Each takes scenarios with a line fault, and draws what else happens near that line.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -105,6 +106,15 @@ def heavy_line(case: Case, s: Scenarios, rng: np.random.Generator) -> Scenarios:
     return s.faulted(case, np.array(lines), s.position, s.x_fault, s.start_s, s.clear_s)
 
 
+def second_lines(case: Case, s: Scenarios) -> Iterator[Ints]:
+    """For each scenario, the lines that the grid can lose as well as the faulted one."""
+    for in_service, line in zip(s.in_service, s.line.tolist(), strict=True):
+        left = losable_lines(case, frozenset([line, *np.flatnonzero(~in_service).tolist()]))
+        if not len(left):
+            raise InputError(f"after {case.branch_name(line)}, no second line can go and leave one grid")
+        yield left
+
+
 def _hops(case: Case, s: Scenarios) -> Ints:
     """[scenario, bus]: how many branches away from the faulted line each bus is."""
     return np.array([hops_from(case, tuple(ends)) for ends in case.ends[s.line].tolist()])
@@ -118,9 +128,6 @@ def _nearest(hops: Ints, allowed: Flags, rng: np.random.Generator) -> Ints:
 def _neighbours(case: Case, s: Scenarios, rng: np.random.Generator) -> Ints:
     """For each scenario, one of the nearest lines that the grid can lose as well."""
     seconds = []
-    for in_service, line, hops in zip(s.in_service, s.line.tolist(), _hops(case, s), strict=True):
-        left = losable_lines(case, frozenset([line, *np.flatnonzero(~in_service).tolist()]))
-        if not len(left):
-            raise InputError(f"after {case.branch_name(line)}, no second line can go and leave one grid")
+    for left, hops in zip(second_lines(case, s), _hops(case, s), strict=True):
         seconds.append(left[np.argmin(hops[case.ends[left]].min(axis=1) + rng.random(len(left)))])
     return np.array(seconds)

@@ -1,4 +1,7 @@
-"""Active transfer: fine-tune a bundle's networks on the most informative faults of a changed grid."""
+"""Active transfer learning: fine-tune a bundle's networks on the most informative faults of a changed grid.
+
+Those are found by uncertainty sampling: the faults with the smallest |log odds| under the old networks.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -31,7 +34,7 @@ from tsadaemon.learn.survey import survey_lines
 from tsadaemon.learn.views import WindowMaker
 
 _FAULTS = 250_000
-RECIPE = Recipe(epochs=3, learning_rate=1e-3)  # longer or harder only forgets more
+RECIPE = Recipe(epochs=3, learning_rate=1e-3)  # more epochs or a higher rate only forget more
 _NEW_SHARE = 0.7  # the rest rehearses the old conditions, so that they are not forgotten
 _TEST_SHARE, _TEST_BATCH = 1 / 30, 500  # of the faults simulated, for each set of conditions
 

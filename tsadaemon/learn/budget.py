@@ -26,7 +26,7 @@ _USUAL_CHANNELS = 400
 _OTHER_BYTES = 1.1e9  # the libraries, the networks and the batches under way
 _TRIAL_CHANNEL_FAULTS, _FEWEST_TRIAL_FAULTS, _TRIAL_STEPS = 1_000_000, 250, 3
 _TRAINING_CORES = 1.6  # one for each network, of which one is the smaller
-_WORTH_A_FORECAST = 40  # trials: less work is over before anyone wonders
+_WORTH_A_FORECAST = 40  # times the trial's faults: a smaller job is too short to need one
 _GRADING_COST = 200  # of a graded fault in all its conditions, in simulated ones; measured at 39 to 500 buses
 
 
@@ -50,7 +50,7 @@ class Budget:
         return cls(faults, graded or max(in_proportion, 0 if asked else FEWEST_GRADED), recipe)
 
     def examples(self, source: ExampleSource) -> int:
-        """Nearly: a margin is a rank, so the share of faults that is kept hardly depends on the grid."""
+        """An estimate. A margin is a rank, so the share of faults that is kept hardly depends on the grid."""
         return round(self.faults * VIEWS * float(source.share_kept(np.linspace(-0.5, 0.5, 101)).mean()))
 
     def memory_bytes(self, source: ExampleSource) -> float:

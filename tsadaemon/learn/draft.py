@@ -1,4 +1,4 @@
-"""Where a bundle is made: work that can be resumed, and nothing that loads until it is whole."""
+"""The folder in which a bundle is made. The work can be resumed, and does not load until it is finished."""
 
 import hashlib
 import shutil

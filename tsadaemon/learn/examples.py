@@ -35,7 +35,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class ExampleSource:
-    """Simulates faults, keeps mostly those near the stability limit, and views each a few times."""
+    """Simulates faults, keeps mostly those near the stability limit, and draws PMU errors for each."""
 
     windows: WindowMaker
     mixture: Mixture
@@ -97,7 +97,7 @@ class ExampleSource:
         keep_in: Path | None = None,
         log_odds: LogOdds | None = None,
     ) -> Examples:
-        """With `log_odds`, those kept are mostly the ones that it is least sure of."""
+        """With `log_odds`, the faults that are kept are mostly those that the networks are least sure of."""
         batches = batches_of(self.mixture, faults, _batch_size(self.windows))
         work = _Work(self, batches, use, views, log_odds)
         inputs, labels, filled = np.empty((0, *self.shape), np.float16), [], 0
@@ -135,13 +135,13 @@ class _Work:
             return np.where(_sound(case, events, runs), margin, np.nan)
 
         def choose(margin: Floats) -> Ints:
-            """At least one, so that no batch is empty."""
+            """The rows to keep: at least one, so that no batch is empty."""
             chance = source.share_kept(np.nan_to_num(margin, nan=1.0))
             weight[:] /= chance
             ratio = rng.random(count) / chance
             return np.flatnonzero((ratio < 1) | (ratio == ratio.min()))
 
-        # Whichever of the label and the window does the choosing is made for all, and the other for the few.
+        # Faults are chosen by their windows or by their labels. The other is simulated only for those chosen.
         if self.log_odds:
             runs = windows.record(scenarios, labelled=False)
             first = view(scenarios, runs)
@@ -169,10 +169,10 @@ def _batch_size(windows: WindowMaker) -> int:
 
 
 def _sound(case: Case, scenarios: Scenarios, runs: Runs) -> Flags:
-    """All but the odd run that fails numerically, as one may where constant-power loads collapse."""
+    """The runs that did not fail numerically. A few may, where constant-power loads collapse; more raise."""
     sound = ~np.isnan(runs.max_spread_deg)
     if np.count_nonzero(~sound) > _MOST_FAILURES * len(sound) + 2:
-        simulate(case, scenarios[~sound])  # says which, and why
+        simulate(case, scenarios[~sound])  # raises, and names the first
     return sound
 
 

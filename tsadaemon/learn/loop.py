@@ -95,7 +95,7 @@ def fit(
     network.cpu().eval()
 
 
-def predict(network: nn.Module, inputs: Array, batch: int = 2048) -> Floats:
+def predict(network: nn.Module, inputs: Array, batch: int = 512) -> Floats:
     network.eval()
     device = next(network.parameters()).device
     with torch.inference_mode():

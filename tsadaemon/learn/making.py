@@ -90,7 +90,7 @@ def fused_and_graded(
     changes: Sequence[AccuracyChange] = (),
 ) -> Report:
     """Fit the verdict's weights, grade the bundle on `count` faults, and write both into its folder."""
-    # Only close calls say anything of the weights, and a grid that needs a sampler has few elsewhere.
+    # Only faults near the limit inform the weights. On a grid that needs a sampler, random ones rarely are.
     close = (
         replace(bundle, ranges=(near_limit(bundle.case, bundle.ranges[0], sampler), *bundle.ranges))
         if sampler

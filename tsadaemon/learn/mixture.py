@@ -63,7 +63,7 @@ Mixture = tuple[Variation, ...]  # the shares add up to 1
 
 
 def with_variations(case: Case, operating: Mixture) -> Mixture:
-    """Each range, and around it what the networks must also take in their stride."""
+    """Each operating range, with shares of wrong parameters, other loads, outages and unexpected events."""
     mixture: list[Variation] = []
     for plain in operating:
         ranges = plain.ranges

@@ -19,7 +19,7 @@ from tsadaemon.learn.mixture import SeedUse, Variation
 
 _FAULTS, _AIMED_FAULTS = 2000, 320
 _SUGGESTIONS = 3
-_LINE_WEIGHT = 0.25  # an unseen line can be told from its effects more easily than an unseen rotor
+_LINE_WEIGHT = 0.25  # a line's state is easier to infer from other measurements than a rotor's
 
 
 class Suggestion(msgspec.Struct, frozen=True):
@@ -48,9 +48,8 @@ def observability_of(
         """The machines and the branches that are observable with one more PMU at `bus`."""
         phasors = np.where(has_pmu | (numbers == bus), quiet, np.complex64(MISSING))
         known = ~np.isnan(pseudo_measurements(np.ones((1, 1), bool), phasors[None, None])[0, 0])
-        return known[first_machine:] & known[case.machine_buses], known[
-            len(case.bus_numbers) : first_machine : 2
-        ]
+        machines = known[first_machine:] & known[case.machine_buses]
+        return machines, known[len(case.bus_numbers) : first_machine : 2]
 
     machines, branches = seen_with(None)
     unseen = case.buses_of(~machines), int(np.sum(~branches[case.lines]))

@@ -25,20 +25,23 @@ _FEWEST_WEAK_LINES = 10
 
 
 def fit_ranges(case: Case, survey: LineSurvey) -> tuple[Ranges, ImportanceSampler | None]:
-    """A frail grid gets shorter faults. On a sturdy one they are aimed, and longer if that is not enough."""
+    """Where most faults are unstable, they are shortened.
+
+    Where few are, they are drawn by importance sampling, and lengthened if that is not enough.
+    """
     many_plants = len(np.unique(case.machine_buses)) >= _MANY_PLANTS
     faint = _names(case, np.flatnonzero(survey.dip < LEAST_DIP))
     ranges = solvable_ranges(case, replace(FIELD, unfaulted=faint, commitment=many_plants))
     share, sampler = fit_sampler(case, survey, ranges)
-    sturdy = share < 0.5 or sampler is not None
-    for longest_s in _LONGER_S if sturdy else _SHORTER_S:
-        if (share if sturdy else 1 - share) >= _ENOUGH:
+    mostly_stable = share < 0.5 or sampler is not None
+    for longest_s in _LONGER_S if mostly_stable else _SHORTER_S:
+        if (share if mostly_stable else 1 - share) >= _ENOUGH:
             break
         ranges = replace(ranges, duration_s=(ranges.duration_s[0], longest_s))
         share, sampler = fit_sampler(case, survey, ranges)
     if min(share, 1 - share) < _TOO_FEW:
         outcome, advice = (
-            ("stable", "inertias and reactances") if sturdy else ("unstable", "dispatch and controls")
+            ("stable", "inertias and reactances") if mostly_stable else ("unstable", "dispatch and controls")
         )
         raise InputError(
             f"{max(share, 1 - share):.0%} of faults of up to {ranges.duration_s[1]} s on {case.name} are "

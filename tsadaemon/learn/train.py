@@ -21,7 +21,7 @@ from tsadaemon.learn.views import WindowMaker
 
 _FAULTS, _LARGE_FAULTS = 1_500_000, 500_000  # for a grid with as many channels as 39 buses
 _RECIPE = Recipe(epochs=6, weight_decay=0.1)
-# On a larger grid the networks see only the critical machines. Examples are then few, small and dear.
+# On a larger grid the networks see only the critical machines. Examples are then few, so get more epochs.
 _MOST_BUSES, _CRITICAL_MACHINES = 200, 8
 _LARGE_RECIPE = Recipe(epochs=12, batch=256, weight_decay=0.1)
 

@@ -22,6 +22,8 @@ _SUBSTATION_SHARES = (0.6, 0.27)  # that have a PMU, next to a machine and elsew
 
 @dataclass(frozen=True)
 class View:
+    """One state of the PMU data, and its share of the training examples."""
+
     share: float
     degradation: Degradation
     pmus: str = "all"  # or `machines`, or `substations`

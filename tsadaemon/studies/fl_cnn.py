@@ -118,7 +118,7 @@ def run(report: Report) -> None:
     report.finish(score(classifier(own)(test.inputs), test.unstable), PAPER_ACCURACY, len(test))
 
 
-def _struck(windows: Floats, rng: np.random.Generator) -> Flags:
+def _chosen_channels(windows: Floats, rng: np.random.Generator) -> Flags:
     """[event, 1, channel]: each event's own 15% of the channels."""
     count, _, channels = windows.shape
     return np.asarray(rng.random((count, 1, channels)).argsort() < round(_STRUCK_SHARE * channels))
@@ -126,12 +126,12 @@ def _struck(windows: Floats, rng: np.random.Generator) -> Flags:
 
 def _late(windows: Floats, rng: np.random.Generator) -> Floats:
     earlier = np.maximum(np.arange(windows.shape[1]) - _LATE_FRAMES, 0)
-    return np.where(_struck(windows, rng), windows[:, earlier], windows)
+    return np.where(_chosen_channels(windows, rng), windows[:, earlier], windows)
 
 
 # The paper's own, which strike single channels of the standardised input rather than whole PMUs.
 DEGRADATIONS: dict[str, Callable[[Floats, np.random.Generator], Floats]] = {
-    "missing": lambda windows, rng: windows * ~_struck(windows, rng),
+    "missing": lambda windows, rng: windows * ~_chosen_channels(windows, rng),
     "lost": lambda windows, rng: windows * (rng.random(windows.shape, np.float32) >= _LOST_SHARE),
     "late": _late,
 }

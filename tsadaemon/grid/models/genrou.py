@@ -1,4 +1,7 @@
-"""GENROU: a round rotor with a field winding, three dampers and quadratic saturation."""
+"""GENROU: a round rotor with a field winding, three dampers and quadratic saturation (the sixth-order model).
+
+`rotor.py` has the swing equation and the d axis. The q axis has the same form, with no field voltage.
+"""
 
 from collections.abc import Callable
 

@@ -55,7 +55,10 @@ class Rotor:
 
 
 class DirectAxis:
-    """The field winding and one damper, starting with `eq2_start` behind the subtransient reactance."""
+    """The field winding and one damper, starting with `eq2_start` behind the subtransient reactance.
+
+    T'do dE'q/dt = Efd - Ifd, and T''do dpsi/dt = E'q - psi - (X'd - XL) Id, where psi is the damper's flux.
+    """
 
     def __init__(self, p: Parameters, rotor: Rotor, eq2_start: Value) -> None:
         filed = p.in_file

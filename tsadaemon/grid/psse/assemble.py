@@ -1,4 +1,4 @@
-"""From everything that a file lists to the one energised grid that it describes."""
+"""Builds the `Case` from what was read, leaving out the buses that are not energised."""
 
 import re
 from dataclasses import replace

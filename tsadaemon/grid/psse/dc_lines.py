@@ -19,11 +19,10 @@ TYPICAL = {
     "gamdy": 15.0,
     "tvdc": 0.05,
     "tidc": 0.05,
+    "tcmode": 0.1,
     "vblock": 0.6,
     "vunbl": 0.7,
     "tblock": 0.1,
-}
-TYPICAL |= {
     "vbypas": 0.6,
     "vunby": 0.7,
     "tbypas": 0.1,
@@ -31,8 +30,14 @@ TYPICAL |= {
     "rscur": 0.3,
     "vramp": 5.0,
     "cramp": 5.0,
+    "c0": 0.1,
+    "v1": 0.4,
+    "c1": 0.3,
+    "v2": 0.7,
+    "c2": 0.8,
+    "v3": 0.9,
+    "c3": 1.2,
 }
-TYPICAL |= {"c0": 0.1, "v1": 0.4, "c1": 0.3, "v2": 0.7, "c2": 0.8, "v3": 0.9, "c3": 1.2, "tcmode": 0.1}
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class _Bridges:
 
 
 def take_dc_lines(network: Network, records: list[Record], simplifier: Simplifier) -> list[DcLine]:
-    """What they draw is added to their buses' load."""
+    """The lines in service. The power that each converter draws is added to its bus's load."""
     controls = {record.text("IBUS"): record for record in records if kind_of(record) == Kind.CONVERTER}
     lines = []
     for head, *converters in () if simplifier.chosen("DC") else network.raw.sections["dc"]:
@@ -81,7 +86,9 @@ def _line(
 
     values = _controls(control, [bus.number for bus in buses], kv, ka, simplifier)
     least_gamma = converters[1].number("ANMN")
-    if converters[1].number("ANMX") <= least_gamma or not values["gamdy"]:  # the first holds gamma constant
+    if (
+        converters[1].number("ANMX") <= least_gamma or not values["gamdy"]
+    ):  # ANMX <= ANMN means constant gamma
         values["gamdy"] = least_gamma
     values["alfdy"] = values["alfdy"] or converters[0].number("ANMN")
     values |= {name: max(values[name], 0) for name in ("vramp", "cramp")}

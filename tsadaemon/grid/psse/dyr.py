@@ -31,10 +31,8 @@ def read_dyr(path: Path, machines: Collection[MachineKey]) -> Dyr:
             dyr.others.append(record)
         elif key in dyr.by_machine:
             dyr.by_machine[key].append(record)
-        elif (
-            model_of(record) in MODELS
-        ):  # one DYR file often serves several cases: other machines are no error
-            record.integer("IBUS")
+        elif model_of(record) in MODELS:
+            record.integer("IBUS")  # a DYR file often serves several cases, so an unknown bus is no error
         elif kind == Kind.UNKNOWN:
             dyr.others.append(record)
     return dyr
@@ -47,16 +45,14 @@ def account_for(records: list[Record], network: Network, simplifier: Simplifier)
         model, kind, bus = model_of(record), kind_of(record), record.text("IBUS")
         if kind in PASSED_OVER:
             simplifier.note(model, f"passed over, as {kind}")
-        elif kind != Kind.CONVERTER:  # which goes with its equipment in the RAW file
+        elif kind != Kind.CONVERTER:  # a converter's record is handled with its equipment in the RAW file
             scope = model[4:6] if kind in (Kind.LOAD, Kind.SHEDDING) else ""
             mw = sum(load_mw.values()) if scope == "AL" else load_mw.get(bus, 0.0) * (scope == "BL")
             simplifier.replace(model, kind, LEFT_OUT, ["all" if scope == "AL" else bus], mw)
 
 
 def _machine_of(record: Record) -> MachineKey:
-    if model_of(record).startswith(
-        ("VTG", "FRQ")
-    ):  # a relay's own number, the bus it watches, then the plant
+    if model_of(record).startswith(("VTG", "FRQ")):  # a relay's record names its plant after its watched bus
         record = record.named("- - - IBUS ID")
     bus = record.text("IBUS")
     return int(bus) if bus.isdecimal() and len(bus) < 9 else 0, record.text("ID", "1")

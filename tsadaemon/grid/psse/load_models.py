@@ -19,7 +19,7 @@ _Key = tuple[str, int, str]  # scope, its number, and the loads' id
 
 
 def take_load_models(network: Network, records: list[Record], simplifier: Simplifier) -> list[LoadModel]:
-    """Those that are simulated leave `records`."""
+    """The loads that have a model. The records that are used are removed from `records`."""
     by_key: dict[_Key, tuple[str, Device]] = {}
     left = []
     for record in records:
@@ -62,7 +62,7 @@ def _values(record: Record, model: str, version: str | None) -> tuple[float, ...
 
 
 def _per_mw(device: Device, mw: float) -> Device:
-    """An MVA base becomes so much for each MW, and so grows with the load."""
+    """Turns an MVA base into MVA for each MW of load, so that it grows with the load."""
     model = MODELS[device.model]
     named = zip(model.parameters.split(), device.values, strict=True)
     return Device(device.model, tuple(x / mw if name == model.in_mw and x > 0 else x for name, x in named))

@@ -32,9 +32,8 @@ def parse_simplify(choices: Iterable[str] | None) -> dict[str, str]:
     """From the command line's `MODEL=OTHER`s, or `nearest`."""
     parsed = {}
     for pair in (pair for choice in choices or () for pair in choice.split(",")):
-        model, _, other = (f"{_EVERY_MODEL}={pair}" if pair.strip().lower() == NEAREST else pair).partition(
-            "="
-        )
+        written_out = f"{_EVERY_MODEL}={pair}" if pair.strip().lower() == NEAREST else pair
+        model, _, other = written_out.partition("=")
         if not (model.strip() and other.strip()):
             raise InputError(f"--simplify takes {NEAREST}, or MODEL=OTHER like MISSING=load, not {pair!r}")
         parsed[model] = other

@@ -106,7 +106,7 @@ def _impedance(network: Network, head: Record, line: Record, pair: str) -> compl
     own_mva = line.positive(f"SBASE{pair}", network.raw.base_mva)
     if code == 3:  # load loss in watts, and the impedance's magnitude
         r /= own_mva * 1e6
-        x = _other_leg(line, x, r)
+        x = _reactive_part(line, x, r)
     return complex(r, x) * network.raw.base_mva / own_mva
 
 
@@ -117,11 +117,12 @@ def _magnetising(network: Network, head: Record, impedances: Record, first: _Win
     # No-load loss in watts, and exciting current, at the first winding's nominal voltage.
     own_mva = impedances.positive("SBASE1-2", network.raw.base_mva)
     conductance = given.real / (own_mva * 1e6)
-    susceptance = -_other_leg(head, given.imag, conductance) if given.imag else 0
+    susceptance = -_reactive_part(head, given.imag, conductance) if given.imag else 0
     return complex(conductance, susceptance) * own_mva / network.raw.base_mva / first.nominal**2
 
 
-def _other_leg(record: Record, magnitude: float, loss: float) -> float:
+def _reactive_part(record: Record, magnitude: float, loss: float) -> float:
+    """The imaginary part of an impedance or admittance, from its magnitude and its real part."""
     if abs(loss) > abs(magnitude) * 1.001:
         raise record.error(f"a loss of {loss:.3g} pu is more than the magnitude given with it, {magnitude}")
     return math.sqrt(max(magnitude**2 - loss**2, 0))

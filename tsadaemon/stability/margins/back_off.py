@@ -16,7 +16,7 @@ import numpy as np
 
 from tsadaemon.arrays import Flags, Floats
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.contingencies import Contingency, struck
+from tsadaemon.grid.contingencies import Contingency, with_contingencies
 from tsadaemon.grid.critical_clearing import Search
 from tsadaemon.grid.graph import hops_from
 from tsadaemon.grid.redispatch import redispatched
@@ -176,7 +176,9 @@ class Adviser:
         """Every fault at each point in turn: whether it holds. And the machines that slipped in any."""
         contingencies, positions, durations_ms = zip(*faults * len(points), strict=True)
         each = points[np.arange(len(points)).repeat(len(faults))]
-        scenarios = struck(self._case, each, contingencies, np.array(positions), np.array(durations_ms))
+        scenarios = with_contingencies(
+            self._case, each, contingencies, np.array(positions), np.array(durations_ms)
+        )
         runs = simulate(self._case, scenarios, workers=1, strict=False)
         self._ahead |= (slipped := np.asarray(runs.ahead.any(axis=0)))
         return np.asarray(~runs.unstable & ~np.isnan(runs.max_spread_deg)), slipped

@@ -24,13 +24,13 @@ from tsadaemon.words import listed, name_machines
 
 _BLOCKS = 7
 SPAN_S = _BLOCKS * quiet_phasors.SPAN_S
-# How far a bus's angle may move against the others within the window: a short one averages nothing out.
+# How far a bus's angle may move against the others: in a short window, and in a full one.
 _STILL_DEG, _SWAYING_DEG = 0.5, 4.0
 _STILL_PU = 0.02
 _MOST_BAD = 0.15  # of the channels that report
 _STRAY_LOAD_PU = 0.4
 _LITTLE_LOAD = 0.025  # pu for each second of H on the system base: 15% of it moves a CCT by about 5 ms
-_RIVAL_COST = 9.0  # what the estimator charges for an outage: a rival counts if only that held it back
+_RIVAL_COST = 9.0  # the estimator's penalty for an outage: a topology within it of the best is a rival
 
 
 class NotKnown(Exception):

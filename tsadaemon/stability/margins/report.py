@@ -30,7 +30,7 @@ def margins_at(
     advance: Callable[[int], object] = lambda _: None,
     scheduler: str | None = None,
 ) -> Margins:
-    """Every contingency timed from nothing, with advice for each that would not hold."""
+    """Every contingency timed afresh, with advice for each that would not hold."""
     point, blindness = estimate.point.with_loads(site.loads), estimate.blindness
     searches = time_all(
         case, point, site.contingencies(case, point), scan_with_protection, advance, scheduler
@@ -73,6 +73,7 @@ def is_insecure(search: Search) -> bool:
 
 
 def guarded(ranked: Sequence[Search]) -> list[Search]:
+    """The worst of those that hold."""
     return [one for one in ranked if one.holds and not one.contingency.splits_grid][:MOST_GUARDED]
 
 
@@ -90,7 +91,7 @@ def margin_of(case: Case, search: Search, back_off: list[BackOff], as_of: str | 
 def summed_up(
     rows: list[Margin], screened: int, total: int, as_of: str | None, doubt: str | None, blindness: str | None
 ) -> Margins:
-    """`rows` have the worst first. A `doubt` rules out `secure`, and `blindness` `insecure` too."""
+    """`rows` have the worst first. A `doubt` rules out `secure`, and `blindness` means `unknown`."""
     deciding = [row for row in rows if not row.splits_grid]
     failing = [row for row in deciding if not row.holds]
     state: State

@@ -27,7 +27,7 @@ _SLOWER_ROUND = 7  # times that period
 _TOO_OLD_S = 900.0
 # The work of one step, in contingencies times buses.
 _TIMED_WORK, _JUDGED_WORK, _ADVISED_WORK = 32_000, 256_000, 2_000
-# Searches from nothing, in each step: following a known time could miss a shorter fault that now slips.
+# Fresh scans in each step: following a known time could miss a shorter fault that now slips.
 _RESCANS = 2
 _NEAR_HOPS = 2
 _MOVED = 0.05  # of a machine's rating
@@ -42,7 +42,7 @@ class _Item:
     as_of: str | None = None
     screened_s: float = -np.inf
     scanned_s: float = -np.inf
-    is_void: bool = True  # never screened, or not since a change that concerns it
+    is_stale: bool = True  # never screened, or not since a change that concerns it
     back_off: list[BackOff] = field(default_factory=list)
     advised_s: float = -np.inf
     advised_slips_ms: int = 0  # the search's, at that time
@@ -60,7 +60,9 @@ class Tracker:
         self._items: list[_Item] = []
         self.doubts_topology = False  # in the last step
         self._last: Scenarios | None = None
-        self._outputs = np.zeros(len(case.machines))  # each machine's, when its surroundings were last voided
+        self._outputs = np.zeros(
+            len(case.machines)
+        )  # each machine's, when the results near it were last made stale
 
     @property
     def oldest_s(self) -> float:
@@ -74,7 +76,7 @@ class Tracker:
     def disturbed(self) -> None:
         """After an event the worst must be screened again before the grid counts as secure."""
         for item in self._worst():
-            item.is_void = True
+            item.is_stale = True
 
     def step(self, estimate: Estimate, now_s: float, as_of: str | None = None) -> Margins:
         point = estimate.point.with_loads(self._site.loads)
@@ -82,10 +84,10 @@ class Tracker:
         due = self._due(now_s)
         run_searches(self._case, point, [(search, steps) for _, search, steps in due])
         for item, search, _ in due:
-            item.search, item.as_of, item.screened_s, item.is_void = search, as_of, now_s, False
+            item.search, item.as_of, item.screened_s, item.is_stale = search, as_of, now_s, False
         self._items.sort(key=lambda item: item.rank)
         self._advise(point, now_s, is_blind=estimate.blindness is not None)
-        current = [(item, item.search) for item in self._items if item.search and not item.is_void]
+        current = [(item, item.search) for item in self._items if item.search and not item.is_stale]
         timed = [(item, search) for item, search in current if search.is_timed and not search.failed]
         # Lines that split the grid come first, so they must not take all the room.
         splitting = [item for item, _ in timed if item.contingency.splits_grid][WORST:]
@@ -103,7 +105,7 @@ class Tracker:
         )
 
     def _take_up(self, point: Scenarios) -> None:
-        """Follow the topology, and void what lies near a change."""
+        """Follow the topology, and mark the results near a change as stale."""
         case, last, output = self._case, self._last or point, point.generation[0].real
         switched = (point.in_service != last.in_service)[0]
         started = (point.online != last.online)[0]
@@ -122,7 +124,7 @@ class Tracker:
             for item in self._items:
                 ahead = item.search.ahead if item.search else None
                 if is_near[item.contingency.buses(case)].any() or (ahead is not None and ahead[moved].any()):
-                    item.is_void, item.advised_s = True, -np.inf
+                    item.is_stale, item.advised_s = True, -np.inf
 
     def _worst(self) -> list[_Item]:
         if len(self._items) <= WORST:
@@ -140,7 +142,7 @@ class Tracker:
 
         def lateness(item: _Item) -> float:
             is_untimed = item in worst and not (item.search and item.search.is_timed)
-            return np.inf if item.is_void else (now_s - item.screened_s) / periods[item] + is_untimed
+            return np.inf if item.is_stale else (now_s - item.screened_s) / periods[item] + is_untimed
 
         late = sorted(
             (item for item in self._items if is_small or lateness(item) >= 1), key=lateness, reverse=True
@@ -165,7 +167,7 @@ class Tracker:
         due = []
         for item in self._items:
             at_s, slips_ms = item.advised_s, item.advised_slips_ms
-            if is_blind or not item.search or item.is_void or not report.is_insecure(item.search):
+            if is_blind or not item.search or item.is_stale or not report.is_insecure(item.search):
                 item.back_off, item.advised_s = [], -np.inf
             elif at_s == -np.inf or abs(item.search.slips_ms - slips_ms) >= _ADVICE_MOVES_MS:
                 if at_s == -np.inf or item.search.slips_ms < slips_ms:  # it may no longer be enough

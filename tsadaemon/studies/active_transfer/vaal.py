@@ -1,4 +1,9 @@
-"""Variational adversarial active learning: label the samples that look least like those already labelled."""
+"""Variational adversarial active learning: label the samples that look least like those already labelled.
+
+A variational autoencoder codes a window x as z, and a discriminator D(z) gives the chance that it is
+labelled. The autoencoder minimises |x − decoded(z)|² / 2 + KL(z) − ln D(z), and D its cross-entropy. The
+samples with the lowest D are chosen.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -57,10 +62,10 @@ class Vaal:
         mean, log_variance = self.encoder(windows).chunk(2, 1)
         log_variance = log_variance.clamp(-12, 4)
         rebuilt = self.decoder(mean + torch.randn_like(mean) * (log_variance / 2).exp())
-        misfit = (rebuilt - windows).square().sum((1, 2)) / 2
+        reconstruction = (rebuilt - windows).square().sum((1, 2)) / 2
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
-        exposure = softplus(-self.discriminator(mean))[:, 0]
-        _descend(self.coder_optimiser, (misfit + divergence + exposure).mean())
+        adversarial = softplus(-self.discriminator(mean))[:, 0]
+        _descend(self.coder_optimiser, (reconstruction + divergence + adversarial).mean())
         known, unknown = self.discriminator(mean.detach()).chunk(2)
         _descend(self.discriminator_optimiser, (softplus(-known) + softplus(unknown)).mean())
 

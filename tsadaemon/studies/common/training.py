@@ -22,7 +22,7 @@ _CACHED_BATCH = 128  # few enough windows for a layer's output to stay in the pr
 
 
 def adam(epochs: int, batch: int = 128, learning_rate: float = 3e-3) -> Recipe:
-    """Four of the papers use a constant rate on small batches. This gets further in less time."""
+    """With an annealed rate, which learns faster than the constant one that four of the papers use."""
     return Recipe(epochs, batch, learning_rate, "adam")
 
 

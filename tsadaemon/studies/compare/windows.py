@@ -49,7 +49,7 @@ def _source_impedance(case: Case) -> Phasors:
 
 
 def held(phasors: Phasors) -> Phasors:
-    """A lost value repeats the one before it, or at the start the first that came."""
+    """A lost value repeats the one before it. At the start it takes the first that arrives."""
     phasors, frames = phasors.copy(), list(range(phasors.shape[1]))
     for order in (frames, frames[::-1]):
         for source, frame in pairwise(order):

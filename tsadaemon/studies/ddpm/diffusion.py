@@ -1,4 +1,8 @@
-"""A denoising diffusion model of hue images. Coloured afterwards, every pixel is on the colour scale."""
+"""A denoising diffusion probabilistic model (DDPM) of hue images.
+
+At step t an image x₀ has become x = √ᾱ x₀ + √(1 − ᾱ) ε, with ε Gaussian noise; `kept` is ᾱ. A network learns
+x₀ from x and t. It works on hues and not on colours, so that every generated pixel is on the colour scale.
+"""
 
 import numpy as np
 import torch
@@ -10,7 +14,7 @@ from tsadaemon.learn.networks.layers import dense_head
 from tsadaemon.studies.common.training import seeded
 
 _WIDTH, _BLOCKS = 256, 3
-_PLAIN_PIXELS = 32  # more pixels than this give an image away under more noise, so they get more
+_PLAIN_PIXELS = 32  # an image with more pixels than this needs more noise to hide it
 
 
 class Diffusion(nn.Module):

@@ -14,7 +14,7 @@ def duplicated(samples: Samples, count: int, rng: np.random.Generator) -> Floats
 
 
 def smote(samples: Samples, count: int, rng: np.random.Generator) -> Floats:
-    """Points between an unstable sample and one of its nearest."""
+    """SMOTE: x + u (neighbour − x), for an unstable sample x and u uniform from 0 to 1."""
     rare = samples.inputs[samples.unstable]
     return _blends(rare, rng.integers(len(rare), size=count), rng)
 

@@ -1,4 +1,7 @@
-"""The extreme learning machine: one hidden layer that is not trained, and least squares on top."""
+"""The extreme learning machine: one hidden layer that is not trained, and least squares on top.
+
+H = logistic(X W + b),    output weights = (Hᵀ H)⁻¹ Hᵀ y
+"""
 
 from dataclasses import dataclass
 
@@ -32,7 +35,7 @@ def random_hidden(count: int, inputs: int, rng: np.random.Generator) -> Floats:
 
 
 def fitness(hidden: Floats, samples: Samples) -> float:
-    """The accuracy on each sample of a machine fitted to all the others, which least squares gives at once.
+    """The leave-one-out accuracy, which least squares gives without refitting (the PRESS residuals).
 
     The squared error breaks ties, and is worth less than one sample.
     """

@@ -11,7 +11,7 @@ from tsadaemon.studies.de_elm.elm import Elm, fitness, random_hidden
 from tsadaemon.studies.de_elm.search import Search, floating_backward_selection
 
 _COMPONENTS = 13
-_JUDGES = 5  # random machines whose mean fitness is a set of features' merit
+_JUDGES = 5  # a set of features is scored by the mean fitness of this many random ELMs
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def _all(fitness: Fitness, population: Floats) -> Floats:
 def differential_evolution(
     fitness: Fitness, population: Floats, generations: int, rng: np.random.Generator
 ) -> Floats:
-    """DE/rand/1/bin."""
+    """DE/rand/1/bin: each member is crossed with a + F (b − c), of three others, and the fitter is kept."""
     population, fit, size = population.copy(), _all(fitness, population), len(population)
     for _ in range(generations):
         others = rng.random((size, size)) + np.eye(size)

@@ -1,4 +1,8 @@
-"""The spatio-temporal graph network. Within it, values are [event, instant, bus, channel]."""
+"""The spatio-temporal graph convolutional network (STGCN).
+
+A graph convolution is Σ Tₖ(L) X Θₖ, over the first three Chebyshev polynomials Tₖ of the network's scaled
+Laplacian L. Each stands between two gated convolutions over time. Values are [event, instant, bus, channel].
+"""
 
 from collections.abc import Callable
 
