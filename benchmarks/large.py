@@ -4,42 +4,39 @@ No peer stands beside them: ANDES 2.0 cannot start the case, and DPsim 1.4 is st
 """
 
 import sys
+import tempfile
 import time
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.arithmetic import arithmetic_limit_us
 from benchmarks.report import Row, cpu_s, show
 from benchmarks.simulator import SAMPLES
-from tsadaemon.grid.case import Branch, Case
+from benchmarks.tiling import tiled
+from tsadaemon.grid.case import Case
 from tsadaemon.grid.psse import read_case
 from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
 
-_FAULTS, _TIES = 32, 8
+_FAULTS = 32
+_TIED_BUSES = (1079, 5033, 5204, 5394, 6062, 6292, 7130, 7400)  # at 500 kV, spread over the grid
+
+
+def texas_files(name: str) -> tuple[Path, Path]:
+    return SAMPLES / f"{name}.raw", SAMPLES / f"{name}.dyr"
 
 
 def texas(name: str) -> Case:
-    return read_case(SAMPLES / f"{name}.raw", SAMPLES / f"{name}.dyr", {"MISSING": "load"})
+    return read_case(*texas_files(name), {"MISSING": "load"})
 
 
-def chained(case: Case, copies: int) -> Case:
-    """Copies in a row, each tied to the next at some buses of the highest voltage."""
-    size, shifts = len(case.bus_numbers), range(0, copies * len(case.bus_numbers), len(case.bus_numbers))
-    highest = np.flatnonzero(case.base_kv == case.base_kv.max())
-    tied = highest[:: len(highest) // _TIES].tolist()
-    branches = [replace(b, start=b.start + by, end=b.end + by) for by in shifts for b in case.branches]
-    branches += [Branch(bus + by, bus + by + size, "1", 0.001 + 0.02j) for by in shifts[:-1] for bus in tied]
-    by_bus = ("base_kv", "voltage", "regulated", "load", "shunt")
-    return replace(
-        case,
-        **{name: np.tile(getattr(case, name), copies) for name in by_bus},
-        bus_numbers=np.concatenate([case.bus_numbers + 10_000 * copy for copy in range(copies)]),
-        branches=tuple(branches),
-        machines=tuple(replace(m, bus=m.bus + by) for by in shifts for m in case.machines),
-    )
+def texas_five_times(folder: Path) -> tuple[Path, Path]:
+    """The files of five copies in a row, each tied to the next."""
+    ties = [(bus, copy, copy + 1) for copy in range(4) for bus in _TIED_BUSES]
+    return tiled(texas_files("ACTIVSg2000"), 5, ties, folder)
 
 
 def costs(case: Case) -> tuple[float, float, float]:
@@ -61,7 +58,9 @@ def measure() -> list[Row]:
         return []
     case = texas("ACTIVSg2000")
     simulate(case, line_fault(case, case.lines[0], 0.08))  # so that compiling is not timed
-    one, five = costs(replace(case)), costs(chained(case, 5))
+    with tempfile.TemporaryDirectory() as folder:
+        five_times = read_case(*texas_five_times(Path(folder)), {"MISSING": "load"})
+    one, five = costs(replace(case)), costs(five_times)
     growth = zip(("Setting up", "A run", "Memory"), five, ("s", "ms", "MB"), one, strict=True)
     return [
         Row("One whole 5 s run of ACTIVSg2000, in a batch", one[1], "ms", target="40 ms"),

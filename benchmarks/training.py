@@ -1,11 +1,11 @@
 """`adapt` and `train` as whole processes: `python -m benchmarks.training [PART [OPTION...]]`.
 
-adapt   two lines out of 39 buses. This is the default, and takes a minute or two
+adapt   two lines out of 39 buses: a minute or two
 avx2    the same, with the libraries and the simulator held to AVX2. The first run compiles for that
 train   the 39-bus grid
-large   `train` on ACTIVSg2000, with 500 PMUs
+large   `train` on ACTIVSg2000, with 500 PMUs: about 25 minutes
 
-Options, such as `--events 5000`, go to the command.
+With no PART, all but `train` are run. Options, such as `--events 5000`, go to the command.
 """
 
 import json
@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.large import texas
+from benchmarks.large import texas, texas_files
 from benchmarks.process import run_command
 from benchmarks.report import Row, show
 from benchmarks.simulator import SAMPLES
@@ -85,19 +85,24 @@ def _train(folder: Path, *options: str) -> list[Row]:
 def texas_options(folder: Path) -> tuple[object, ...]:
     """What `train` needs for ACTIVSg2000 with 500 PMUs."""
     (folder / "pmus.txt").write_text("\n".join(map(str, sparse_pmus(texas("ACTIVSg2000"), 500))))
-    grid = ("--grid", SAMPLES / "ACTIVSg2000.raw", SAMPLES / "ACTIVSg2000.dyr", "--simplify", "MISSING=load")
+    grid = ("--grid", *texas_files("ACTIVSg2000"), "--simplify", "MISSING=load")
     return *grid, "--pmus", folder / "pmus.txt"
 
 
 def _train_large(folder: Path, *options: str) -> list[Row]:
+    if not SAMPLES.is_dir():
+        print("skipped: the ACTIVSg2000 files are not beside the checkout", file=sys.stderr)
+        return []
     command = ("train", *texas_options(folder), *options)
-    return _made("`train`, ACTIVSg2000 with 500 PMUs", "3,600 s", folder, *command)
+    return _made("`train`, ACTIVSg2000 with 500 PMUs", "3,600 s, 8 GB", folder, *command)
 
 
 _PARTS = {"adapt": _adapt, "avx2": partial(_adapt, **_AVX2_ALONE), "train": _train, "large": _train_large}
 
 
-def measure(part: str = "adapt", *options: str) -> list[Row]:
+def measure(part: str | None = None, *options: str) -> list[Row]:
+    if part is None:
+        return [*measure("adapt"), *measure("avx2"), *measure("large")]
     if part not in _PARTS:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:

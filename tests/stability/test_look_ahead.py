@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.grids import tiled
+from benchmarks.tiling import new_england_tiled
 from tests.assess.disturbances import START_S, machine, recorded, revisions_of, run_of, scenario
 from tests.assess.sites import shipped
 from tsadaemon.assess.bundle_detector import evidence_in
@@ -95,7 +95,7 @@ def test_plants_of_another_kind_than_filed_are_named():
 
 
 def test_hidden_machines_of_a_larger_grid_are_followed_through_their_nearest_neighbours(tmp_path):
-    case = read_case(*tiled(3, tmp_path))
+    case = read_case(*new_england_tiled(3, tmp_path))
     near = neighbours_of(case)
     assert near.nearest.shape == (MOST_GROUPS, 30)
     assert (near.nearest[near.group, np.arange(30)] == np.arange(30)).all()
