@@ -226,8 +226,8 @@ def _product(left: _Block, right: _Block) -> _Block:
 @kernel
 def _norm(values: Floats) -> float:
     total = 0.0
-    for value in values.ravel():
-        total += value * value
+    for bus in range(len(values)):
+        total += values[bus, 0] ** 2 + values[bus, 1] ** 2
     return float(np.sqrt(total))
 
 

@@ -51,7 +51,7 @@ class _Candidate:
         """Whole megawatts by machine."""
         further_mw = self.last_mw - self.first_mw
         share = (amount_mw - self.first_mw.sum()) / further_mw.sum()
-        return np.minimum(np.ceil(self.first_mw + share * further_mw - 1e-6), self.last_mw)
+        return np.asarray(np.minimum(np.ceil(self.first_mw + share * further_mw - 1e-6), self.last_mw))
 
     def next_amounts_mw(self) -> Floats:
         """Three, while none is known to be enough."""
