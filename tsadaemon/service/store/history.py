@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tsadaemon.errors import InputError
 from tsadaemon.service.store.database import FILE_NAME, has_table, index_for_reading, open_for_reading
-from tsadaemon.service.store.search import match_expression, matches_in, wanted_by
+from tsadaemon.service.store.search import holds_all, match_expression, matches_in, wanted_by
 from tsadaemon.words import printable
 
 if TYPE_CHECKING:
@@ -152,10 +152,10 @@ class History:
                 if as_json:
                     yield line + b"\n"
                     continue
-                event = _described(*whole)
+                matches = [] if holds_all(line, wanted) else matches_in(wanted, _described(*whole))
                 unseen = [
                     f"    revision {one['revision']}, {one['field']}: {printable(''.join(one['parts']))}"
-                    for one in matches_in(wanted, event)
+                    for one in matches
                     if "".join(one["parts"]) not in line
                 ]
                 yield "\n".join([line, *unseen, ""]).encode()

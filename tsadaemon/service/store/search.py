@@ -102,6 +102,11 @@ def matches_in(wanted: Sequence[Wanted], event: Mapping[str, Any]) -> list[dict[
     return matches
 
 
+def holds_all(text: str, wanted: Sequence[Wanted]) -> bool:
+    terms = _terms_in(text)
+    return all(one.is_among(terms) for one in wanted)
+
+
 def add_to_index(database: sqlite3.Connection, seq: int, text: str) -> None:
     (known,) = database.execute("SELECT terms FROM search WHERE rowid = ?", (seq,)).fetchone() or ("",)
     if new := set(_terms_in(text)).difference(known.split()):
@@ -128,7 +133,10 @@ def _branch(buses: Sequence[int], circuit: str | None) -> str:
 
 
 def _terms_in(text: str) -> list[str]:
-    return [term for found in _TERM.finditer(_folded(text)) for term in _terms(found)]
+    terms = []
+    for found in _TERM.finditer(_folded(text)):
+        terms += _terms(found) if found.lastgroup else [found[0]]
+    return terms
 
 
 def _terms(found: re.Match[str]) -> list[str]:
