@@ -16,12 +16,16 @@ def evaluate(
     seed: int = 0,
     conditions: Sequence[str] = ("standard",),
     *,
+    first_count: int | None = None,
     purpose: Purpose = Purpose.EVALUATE,
     workers: int | None = None,
     advance: Callable[[int], object] = lambda _: None,
 ) -> Iterator[Result]:
-    """Each condition's result as it is ready. `advance` is told how many more faults are done."""
+    """Each condition's result as it is ready, on `count` faults, or `first_count` for the first condition.
+
+    `advance` is told how many more faults are done.
+    """
     chosen = conditions_named(conditions, bundle.placement, bundle.ranges[0])
-    work = [(condition.name, range(count)) for condition in chosen]
+    work = [(one.name, range(count if k else first_count or count)) for k, one in enumerate(chosen)]
     for condition, grades in zip(chosen, graded(bundle, work, seed, purpose, workers, advance), strict=True):
         yield Result(condition.name, condition.description, summarise(grades), condition.marks)

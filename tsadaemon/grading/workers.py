@@ -18,7 +18,8 @@ from tsadaemon.grading.grade import Grade, grade
 from tsadaemon.grading.trials import BLOCK, Purpose, trials
 
 _Job = tuple[str, int, int]  # a condition's name, its first fault, and how many
-_WORTH_A_PROCESS = 20_000  # faults times buses: fewer are done before a process has started
+# In faults times buses. Less work than the first is done before a process has started.
+_WORTH_A_PROCESS, _JOB_SIZE = 8000, 5000
 _workers_bundle: Bundle
 
 
@@ -35,7 +36,7 @@ def graded(
     Other processes load the bundle from its folder, with the `fusion` and `ranges` that it has here.
     """
     buses = len(bundle.case.bus_numbers)
-    size = max(min(BLOCK, _WORTH_A_PROCESS // (4 * buses)), 16)  # a large grid's faults are slow, and large
+    size = max(min(BLOCK, _JOB_SIZE // buses), 16)
     jobs = [(name, n[k], len(n[k : k + size])) for name, n in work for k in range(0, len(n), size)]
     worthwhile = sum(len(numbers) for _, numbers in work) * buses // _WORTH_A_PROCESS
     workers = min(workers or os.cpu_count() or 1, worthwhile, len(jobs))

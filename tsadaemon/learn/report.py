@@ -58,17 +58,16 @@ class Report:
         With a `sampler`, random faults are hardly ever unstable, so more are drawn near the limit.
         """
         possible = conditions_named(["standard"], bundle.placement, bundle.ranges[0])
-        others = [condition.name for condition in possible[1:]]
+        names = [condition.name for condition in possible]
         fewer, seed = round(_DEGRADED_SHARE * count), bundle.manifest.seed
         close = round(_NEAR_LIMIT_SHARE * count) if sampler else 0
-        with progress("Grading", count + close + fewer * len(others)) as advance:
-            results = [*evaluate(bundle, count, seed, ["clean"], advance=advance)]
+        with progress("Grading", count + close + fewer * len(names[1:])) as advance:
+            results = [*evaluate(bundle, fewer, seed, names, first_count=count, advance=advance)]
             if sampler:
                 ranges = (near_limit(bundle.case, bundle.ranges[0], sampler), *bundle.ranges)
                 (result,) = evaluate(replace(bundle, ranges=ranges), close, seed, ["clean"], advance=advance)
                 description = "long bolted faults on the weakest lines"
-                results.append(Result(_NEAR_LIMIT, description, result.summary, _FIT_DEGRADED))
-            results += evaluate(bundle, fewer, seed, others, advance=advance)
+                results.insert(1, Result(_NEAR_LIMIT, description, result.summary, _FIT_DEGRADED))
         return cls(
             bundle, simulated, results, observability_of(bundle.placement, bundle.ranges[0], sampler), changes
         )
