@@ -1,6 +1,7 @@
 """What the look-ahead learns of a wrong model from the event itself."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -102,4 +103,16 @@ def test_hidden_machines_of_a_larger_grid_are_followed_through_their_nearest_nei
     placement = Placement(case, np.delete(case.bus_numbers, case.machine_buses)[::4])
     runs, evidence = looked_ahead(placement, line_fault(case, case.find_branch("21-22"), 0.1))
     assert evidence.observed.min() < 0.5
+    assert np.degrees(evidence.outlook.peak_rad) == pytest.approx(runs.max_spread_deg[0], abs=3)
+
+
+def test_the_load_models_of_the_files_are_used_where_they_cover_all_load(tmp_path):
+    raw, dyr = shipped_files()
+    constant_current = "0 'IEELAL' '*' 1 0 0 1 0 0 0 0 1 0 0 2 0 0 /"
+    (tmp_path / "loads.dyr").write_text(f"{dyr.read_text()}\n{constant_current}\n")
+    case = read_case(raw, tmp_path / "loads.dyr")
+    assert not case.plain_load.any()
+    with patch("tsadaemon.assess.evidence._suggests_motors", return_value=True):
+        runs, evidence = looked_ahead(Placement(case), line_fault(case, case.find_branch("16-17"), 0.1))
+    assert evidence.motors is None
     assert np.degrees(evidence.outlook.peak_rad) == pytest.approx(runs.max_spread_deg[0], abs=3)

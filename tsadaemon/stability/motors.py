@@ -39,6 +39,8 @@ def fit_motors(
     case: Case, course: Course, loads: Phasors, currents: Phasors, is_seen: Flags
 ) -> Motors | None:
     """`currents` [frame, bus] are what the `loads` drew beyond their admittances, where that `is_seen`."""
+    if not case.plain_load.any():  # the files give every load a model
+        return None
     buses, lanes = load_catalogue(case, False, True)[0].buses, 1 + len(MOTOR)
     voltage, quiet = course.voltages[course.frame_steps, 0][:, buses].astype(complex), course.voltages[0, 0]
     weights = is_seen[:, buses] / (LOAD_SHARE * abs(loads[buses]) + LOAD_FLOOR_PU)
