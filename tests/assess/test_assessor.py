@@ -19,6 +19,7 @@ from tsadaemon.grid.engine.dynamics import dynamics_of
 from tsadaemon.grid.pmu import EPOCH_NS, report
 from tsadaemon.grid.scenarios import line_fault
 from tsadaemon.grid.simulator import simulate
+from tsadaemon.stability.look_ahead import LADDER
 
 
 def event(line, duration_s, until_s=0.11, change=lambda scenario: scenario):
@@ -178,3 +179,15 @@ def test_work_done_ahead_of_the_last_frame_leaves_the_verdict_the_same(buses):
         early.prepare(until_ns, disturbances)
     found = early.assess(recording.t_ns[-1], disturbances)
     assert replace(found, forecast=None) == replace(at_once, forecast=None)
+
+
+def test_with_inverters_filed_as_machines_stable_needs_room_for_twice_the_swing():
+    decided = 0
+    for truth, recording in trials(shipped(), CONDITIONS["inverters"], 40, seed=11):
+        history, disturbances = replay(shipped(), recording)
+        assessor, end_ns = Assessor(shipped(), history), recording.t_ns[-1]
+        if assessor.assess(end_ns, disturbances).verdict == "stable":
+            assert not truth.unstable
+            assert not assessor.gather(end_ns, disturbances)[0].outlook.ladder[LADDER <= 1].any()
+            decided += 1
+    assert decided >= 3

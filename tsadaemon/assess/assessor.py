@@ -7,7 +7,7 @@ import numpy as np
 
 from tsadaemon.assess import reasons
 from tsadaemon.assess.bundle import Bundle
-from tsadaemon.assess.evidence import EventAnalysis, Evidence
+from tsadaemon.assess.evidence import POOR_MACHINE_RESIDUAL, EventAnalysis, Evidence
 from tsadaemon.assess.fusion import Fusion, indicators_of
 from tsadaemon.assess.message import Assessment, Forecast, Scores
 from tsadaemon.assess.wording import aftermath
@@ -18,8 +18,10 @@ from tsadaemon.estimation.observation import Observation
 from tsadaemon.estimation.pre_fault import TooLittleData
 from tsadaemon.frames.recording import NS
 from tsadaemon.grid.simulator import HORIZON_S
+from tsadaemon.stability.look_ahead import LADDER
 
 _LEAST_AHEAD_S = 3.0  # later looks reach past the horizon, since a slip just after it is as bad
+_MARGIN_IF_UNMODELLED = 1.0  # twice the swing must hold
 _MOST_LEARNT = 3  # disturbances in one event that training shows the networks
 
 
@@ -73,14 +75,15 @@ class Assessor:
 
     def _decide(self, evidence: Evidence, scores: Scores, disturbances: Sequence[Disturbance]) -> Assessment:
         case, seen, outlook = self._bundle.case, evidence.observation, evidence.outlook
+        poor_fit = reasons.poor_fit(case, evidence)
         if evidence.motors or evidence.fit.controls.argmax(axis=1).any():
             scores = Scores()  # the networks know the model as it is filed
-        judged = self._fusion.judge(
-            indicators_of(evidence, scores.ensemble), self._flaws(seen), reasons.poor_fit(case, evidence)
-        )
+        judged = self._fusion.judge(indicators_of(evidence, scores.ensemble), self._flaws(seen), poor_fit)
         verdict, doubts = judged.verdict, judged.doubts
         if evidence.may_be_on and verdict != "unstable":
             verdict, doubts = "uncertain", ["the fault may still be on, as with a stuck breaker", *doubts]
+        elif verdict == "stable" and self._needs_wider_margin(evidence):
+            verdict, doubts = "uncertain", [poor_fit]
 
         origin_ns = evidence.before.quiet.origin_ns
         after = "even if the fault is cleared now" if seen.fault_on else aftermath(disturbances, case)
@@ -109,6 +112,11 @@ class Assessor:
             ahead or None,
             Forecast(origin_ns + (outlook.times_s * NS).astype(np.int64), np.degrees(outlook.angles_rad)),
         )
+
+    def _needs_wider_margin(self, evidence: Evidence) -> bool:
+        """A machine that no parameters fit has the wrong kind of model, so later swings may grow."""
+        is_unmodelled = (evidence.fit.residuals[self._bundle.case.has_rotor] > POOR_MACHINE_RESIDUAL).any()
+        return bool(is_unmodelled and evidence.outlook.ladder[LADDER <= _MARGIN_IF_UNMODELLED].any())
 
     def _flaws(self, seen: Observation) -> list[str]:
         """What rules out `stable`, however small the probability."""

@@ -98,7 +98,8 @@ class Site:
         }
         chosen = sorted(set(range(len(in_service)) if branches is None else branches) - replaced - switches)
         found = branch_faults(case, chosen, self.clearing_ms, in_service, output)
-        found += [unit_loss(case, int(output.argmax()), self.clearing_ms)]
+        in_main_grid = case.ac_island[case.machine_buses] == 0  # only its rotor angles are judged
+        found += [unit_loss(case, int((output * in_main_grid).argmax()), self.clearing_ms)]
         return found + [with_what_is_cut_off(case, one, in_service, output) for one in own]
 
     def _contingency_of(self, case: Case, entry: Entry) -> Contingency:
