@@ -17,6 +17,7 @@ from tsadaemon.grid.scenarios import Ranges, draw, line_fault, own_point
 from tsadaemon.grid.signals_table import signals_of
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.grid.switching import add_shunt, timeline
+from tsadaemon.stability.margins.site import Site
 
 # 100 MW at the rectifier, at 250 kV through 10 ohms. It comes from a machine of its own, at bus 60.
 HEAD = "'POLE 1',1,10,100,250,0,0,0.1"
@@ -223,3 +224,9 @@ def test_damaged_records_give_a_finite_line_or_a_message(link, at, junk):
     else:
         assert np.isfinite(case.load).all()
         assert all(np.isfinite(line.device.values).all() for line in case.dc_lines)
+
+
+def test_the_unit_whose_loss_is_screened_is_of_the_main_grid(link):
+    case = link()
+    point = replace(own_point(case), generation=np.array([[0.2, 0.3, 1.0]], complex))
+    assert [one.trips for one in Site().contingencies(case, point) if one.kind == "unit"] == [(1,)]
