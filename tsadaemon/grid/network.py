@@ -36,7 +36,8 @@ class Networks:
         return np.asarray(self.sources[..., : len(self.case.machines)] != 0)
 
     def after_first(self) -> "Networks":
-        return self._rearranged(lambda array: np.ascontiguousarray(array[:, 1:]))
+        """Without the segment before the first switching. It shares these arrays, which are slow to copy."""
+        return self._rearranged(lambda array: array[:, 1:])
 
     def respond(self, sources: Phasors, channels: Ints) -> Phasors:
         """[scenario, frame, channel]: the sum over segments of what `sources` give on `channels`.
@@ -54,7 +55,7 @@ class Networks:
         count, segments, width = self.sources.shape
         terminals = np.zeros((width, 4), np.int64)
         terminals[:, 0], terminals[:, 1] = VOLTAGE, self.buses
-        apart = self._rearranged(lambda array: array.reshape(count * segments, 1, *array.shape[2:]))
+        apart = self._rearranged(lambda x: np.ascontiguousarray(x).reshape(count * segments, 1, *x.shape[2:]))
         each = np.tile(np.eye(width, dtype=np.complex64), (count * segments, 1, 1, 1))
         result = apart.respond(each, np.concatenate([terminals, channels])).reshape(
             count, segments, width, -1
@@ -86,7 +87,7 @@ def factorise(
     )
     branches = np.empty((*shape, len(case.branches), 4), complex)
     factors[:, :, : len(case.shunt)] = (load_admittance + case.shunt + _LEAK_PU)[:, None]
-    branches[:] = (case.admittances.reshape(-1, 4) * in_service[..., None])[:, None]
+    np.multiply(case.admittances.reshape(-1, 4), in_service[:, None, :, None], out=branches)
     sources[:] = source_admittance[:, None]
     kinds, indices, values = (np.ascontiguousarray(switchings[name]) for name in ("kind", "index", "y"))
     grid = (pattern, places, case.ends, buses, case.has_rotor)
