@@ -120,6 +120,21 @@ class Bundle:
         with reading(self.folder, REPORT) as path:
             return msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
 
+    @cached_property
+    def unfitness(self) -> str | None:
+        """Why its own report says not to rely on it, and what to do. None if it is fit, or has no report."""
+        try:
+            report = self.report
+        except InputError as error:
+            return f"It is not known whether the bundle is fit to use, as {error}. Restore that file."
+        if report.get("fit_to_use", True):
+            return None
+        why = "; ".join(report.get("objections", [])) or "its report says so"
+        return (
+            f"The bundle is not fit to use: {why}. Do not rely on its verdicts. Run `tsadaemon train` "
+            "with more `--events`, or with the further PMUs that its report.md suggests."
+        )
+
 
 def load_bundle(path: Path | str | None = None) -> Bundle:
     """The shipped bundle by default. One that does not reproduce its own stored scores is refused."""

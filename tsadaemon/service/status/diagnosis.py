@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tsadaemon.assess.bundle import Bundle
 from tsadaemon.assess.health import Health
 from tsadaemon.service.delivery.outbox import Outbox
 from tsadaemon.service.intake.intake import Intake
@@ -49,6 +50,12 @@ def of_intake(intake: Intake, now_s: float) -> Found:
     if cause := intake.counts.recent_cause("error", now_s):
         text = f"An internal error may have cost a verdict; the log has the details: {cause}"
         yield "error", Problem(text, blind=not intake.working(now_s), firm=True)
+
+
+def of_bundle(bundle: Bundle | None) -> Found:
+    """A problem of its own: it lasts as long as the bundle, and must not hide the data's coming and going."""
+    if bundle and (text := bundle.as_trained.unfitness):
+        yield "unfit-bundle", Problem(text, firm=True)
 
 
 def of_delivery(outbox: Outbox, now_s: float) -> Found:

@@ -113,6 +113,7 @@ class StatusReporter:
         present = [
             *diagnosis.of_intake(self._intake, now_s),
             *diagnosis.of_data(health, age_s, self._intake, now_s),
+            *diagnosis.of_bundle(self._intake.live.pipeline.bundle),
             *diagnosis.of_delivery(self._outbox, now_s),
             *((kind, Problem(cause)) for kind, cause in causes.items() if cause),
         ]
