@@ -6,6 +6,7 @@ waits for its marks never has more than a few messages queued at the broker, ahe
 
 import asyncio
 import contextlib
+import math
 import secrets
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -25,6 +26,7 @@ FRAMES_A_MESSAGE = 400
 _FRAMES_A_MARK = 800
 _MARKS_AHEAD = 2
 _PATIENCE_S = 30.0
+_ASK_EVERY_S = 0.5
 
 
 class Marked(msgspec.Struct):
@@ -72,10 +74,21 @@ class Link:
         return bool(condition())
 
     async def find_daemon(self, timeout_s: float, instance: str | None = None) -> bool:
-        """Whether a daemon answers: the one called `instance`, if that is given."""
+        """Whether a daemon answers: the one called `instance`, if that is given.
+
+        The question is repeated, since a daemon that is still connecting does not get it.
+        """
+
+        def has_answered() -> bool:
+            return instance in self.daemons if instance else bool(self.daemons)
+
+        tries = math.ceil(timeout_s / _ASK_EVERY_S)
         with self.run("probe") as run:
-            await run.mark(end=True)
-            return await self.until(lambda: instance in self.daemons if instance else self.daemons, timeout_s)
+            for _ in range(tries):
+                await run.mark(end=True)
+                if await self.until(has_answered, timeout_s / tries):
+                    return True
+        return False
 
     @contextlib.contextmanager
     def run(self, kind: str) -> Iterator["Run"]:

@@ -129,6 +129,13 @@ def answer_marks(listener, answer):
     listener.client.on_message = reply
 
 
+def test_a_daemon_that_connects_just_after_the_drill_began_is_found(broker, listen, drill):
+    missed = iter([None])  # the first mark is sent before it listens
+    answer_marks(listen("tsa/test/+/mark"), lambda run, mark: next(missed, mark))
+    outcome = json.loads(drill(CLEAR_CUT, broker.url, "--json").out)
+    assert (outcome["faults"], outcome["stopped"]) == (3, None)
+
+
 def test_when_the_daemon_dies_the_rest_counts_as_wrong(broker, listen, drill, monkeypatch):
     monkeypatch.setattr(link, "_PATIENCE_S", 0.2)
     answer_marks(listen("tsa/test/+/mark"), lambda run, mark: mark if "probe" in run else None)
