@@ -141,6 +141,14 @@ def test_a_broker_that_discards_the_frames_is_reported(pmu, broker, start_bridge
         bridge.wait_until(lambda: "check its access rules" in bridge.log, "the refusal")
 
 
+@pytest.mark.parametrize("transport", ["tcp", "udp"])
+def test_an_absent_device_is_reported_in_plain_words(start_bridge, transport):
+    bridge = start_bridge(f"{transport}://127.0.0.1:{free_port()}")
+    bridge.wait_until(lambda: "no data from" in bridge.log, "the warning")
+    assert "nothing listens there" in bridge.log
+    assert "Errno" not in bridge.log
+
+
 def test_commands_over_tcp_and_data_over_udp(pmu, start_bridge, subscribe):
     instants, port = subscribe(), free_port()
     start_bridge(url_of(pmu), "--data-port", port)

@@ -24,6 +24,7 @@ from tsadaemon.service.host.addresses import host_and_port
 from tsadaemon.service.logs import Throttle
 from tsadaemon.service.outputs.base import Refused
 from tsadaemon.service.tasks import end
+from tsadaemon.words import in_plain_words
 
 _DEFAULT_PORTS = {"tcp": 4712, "udp": 4713}
 _TICK_S = 0.1
@@ -139,7 +140,7 @@ async def _read(device: Device, frames: _Backlog) -> None:
         try:
             await connection.run()
         except (OSError, InputError) as error:
-            _warn(f"no data from {device.host}:{device.port}", str(error) or "timed out")
+            _warn(f"no data from {device.host}:{device.port}", in_plain_words(error) or "timed out")
         failures = 1 if connection.has_forwarded else failures + 1
         await asyncio.sleep(backoff.delay_s(failures, 0.1, _LONGEST_WAIT_S))
 
