@@ -103,6 +103,19 @@ def test_what_matched_is_shown_as_it_was_written(state_dir):
     assert json.loads(events(state_dir, "--search", "29-26", "--json").stdout)["revision"] == 2
 
 
+def test_a_long_listing_puts_under_each_event_the_matches_that_its_line_lacks(tmp_path):
+    names = [f"e{n}" for n in range(450)]
+    store(tmp_path, *map(message, names), notes=[(name, f"Line checked for {name}") for name in names[::2]])
+
+    def listed(text):
+        return b"".join(History(tmp_path).listing(False, text)).decode().splitlines()
+
+    every = listed("")
+    assert listed("line 29-28 2026-01") == every
+    assert listed("line checked")[::2] == every[::2]
+    assert listed("line checked")[1::2] == [f"    revision 1, note: Line checked for {n}" for n in names[::2]]
+
+
 def test_any_note_is_found_by_its_own_text_and_comes_back_whole(tmp_path):
     rng, letters = random.Random(0), 'ab12309-:._"*() \n\0éßİǆ½ﬁ\N{EM DASH}\N{COMBINING TILDE}東'
     notes = {f"e{n}": "x " + "".join(rng.choices(letters, k=20)) for n in range(200)}

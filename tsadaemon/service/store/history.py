@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tsadaemon.errors import InputError
 from tsadaemon.service.store.database import FILE_NAME, has_table, index_for_reading, open_for_reading
-from tsadaemon.service.store.search import holds_all, match_expression, matches_in, wanted_by
+from tsadaemon.service.store.search import Matcher, match_expression, wanted_by
 from tsadaemon.words import printable
 
 if TYPE_CHECKING:
@@ -22,10 +22,15 @@ if TYPE_CHECKING:
 
 HEADING = f"{'TIME':27} {'VERDICT':12} {'P':>5} {'LINE':11} {'OUTCOME':7} {'ID':22} REASON"
 MOST_SCORED = 200  # the latest events, on a scorecard
-_EVENTS_A_STEP = 60
+_EVENTS_A_STEP, _LINES_A_BLOCK = 60, 200
 _INDEXED = "search CROSS JOIN events INDEXED BY listing ON seq = search.rowid"
 # A replay of a live event on the live topics may share its id.
 _SEQ_OF_ID = "(SELECT seq FROM events WHERE id = ? ORDER BY test LIMIT 1)"
+_NOTES = (
+    "(SELECT json_group_array(json_object('revision', revision, 'time', time, 'note', note)) "
+    "FROM acknowledgements WHERE event = seq)"
+)
+_REVISIONS = "(SELECT group_concat(CAST(message AS TEXT)) FROM revisions WHERE event = seq)"
 
 
 class StoreError(InputError):
@@ -52,7 +57,7 @@ class History:
             return
         source = "message FROM events" if as_json else "CAST(summary AS BLOB) FROM events INDEXED BY listing"
         with self._cursor(f"SELECT {source} ORDER BY seq") as cursor:
-            while cursor and (rows := cursor.fetchmany(200)):
+            while cursor and (rows := cursor.fetchmany(_LINES_A_BLOCK)):
                 yield b"\n".join([line for (line,) in rows]) + b"\n"
 
     def search(
@@ -88,12 +93,11 @@ class History:
             f"WHERE {' AND '.join(conditions) or 1} ORDER BY {key} {'ASC' if after else 'DESC'} LIMIT ?"
         )
         sql = f"SELECT {_whole(is_search)} FROM events WHERE seq IN ({found}) ORDER BY seq DESC"
-        events = []
+        events, matcher = [], Matcher(wanted)
         for row in self._rows(sql, [*conditions.values(), limit]):
             events.append(event := _described(*row))
             if is_search:
-                event["matches"] = matches_in(wanted, event)
-                del event["revisions"]
+                event["matches"] = matcher.matches(event.pop("revisions"), event["acknowledgements"])
             if len(events) % _EVENTS_A_STEP == 0:
                 pause()
         return events
@@ -145,20 +149,14 @@ class History:
 
     def _found_lines(self, as_json: bool, text: str) -> Iterator[bytes]:
         wanted = wanted_by(text)
-        columns = "message" if as_json else f"summary, {_whole(True)}"
+        matcher, columns = Matcher(wanted), "message" if as_json else "seq, summary"
         sql = f"SELECT {columns} FROM {_INDEXED} WHERE search MATCH ? ORDER BY search.rowid"
         with self._cursor(sql, [match_expression(wanted)]) as cursor:
-            for line, *whole in cursor or ():
+            while cursor and (rows := cursor.fetchmany(_LINES_A_BLOCK)):
                 if as_json:
-                    yield line + b"\n"
-                    continue
-                matches = [] if holds_all(line, wanted) else matches_in(wanted, _described(*whole))
-                unseen = [
-                    f"    revision {one['revision']}, {one['field']}: {printable(''.join(one['parts']))}"
-                    for one in matches
-                    if "".join(one["parts"]) not in line
-                ]
-                yield "\n".join([line, *unseen, ""]).encode()
+                    yield b"\n".join([message for (message,) in rows]) + b"\n"
+                else:
+                    yield "".join(_lines_with_matches(cursor.connection, dict(rows), matcher)).encode()
 
     def _rows(self, sql: str, values: Sequence[object]) -> list[Any]:
         with self._cursor(sql, values) as cursor:
@@ -182,14 +180,30 @@ class History:
             raise StoreError(f"cannot read {self._state_dir / FILE_NAME}: {error}") from error
 
 
+def _lines_with_matches(
+    database: sqlite3.Connection, lines: dict[int, str], matcher: Matcher
+) -> Iterator[str]:
+    """`lines` are by `seq`. An event's revisions are read only if its line does not show all the words."""
+    unclear = [seq for seq, line in lines.items() if not matcher.holds_all(line)]
+    sql = f"SELECT seq, {_REVISIONS}, {_NOTES} FROM (SELECT value AS seq FROM json_each(?))"
+    matches = {
+        seq: matcher.matches(_in_order(revisions), json.loads(notes))
+        for seq, revisions, notes in database.execute(sql, [json.dumps(unclear)])
+    }
+    for seq, line in lines.items():
+        yield f"{line}\n"
+        for one in matches.get(seq, ()):
+            if (passage := "".join(one["parts"])) not in line:
+                yield f"    revision {one['revision']}, {one['field']}: {printable(passage)}\n"
+
+
+def _in_order(revisions: str) -> list[dict[str, Any]]:
+    return sorted(json.loads(f"[{revisions}]"), key=lambda one: one["revision"])
+
+
 def _whole(with_revisions: bool) -> str:
     """The columns that `_described` takes."""
-    notes = (
-        "SELECT json_group_array(json_object('revision', revision, 'time', time, 'note', note)) "
-        "FROM acknowledgements WHERE event = seq"
-    )
-    revisions = "SELECT group_concat(CAST(message AS TEXT)) FROM revisions WHERE event = seq"
-    return f"message, open, alarmed, ({notes}), ({revisions if with_revisions else 'NULL'})"
+    return f"message, open, alarmed, {_NOTES}, {_REVISIONS if with_revisions else 'NULL'}"
 
 
 def _described(
@@ -198,5 +212,5 @@ def _described(
     event: dict[str, Any] = json.loads(message)
     event |= {"open": bool(is_open), "alarmed": bool(alarmed), "acknowledgements": json.loads(notes)}
     if revisions:
-        event["revisions"] = sorted(json.loads(f"[{revisions}]"), key=lambda one: one["revision"])
+        event["revisions"] = _in_order(revisions)
     return event

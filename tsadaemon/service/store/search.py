@@ -15,6 +15,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 MOST_TERMS = 20  # of one query
+_MOST_REMEMBERED = 4096  # texts, in one search
+_Json = Mapping[str, Any]
 INDEX = """
 CREATE VIRTUAL TABLE {schema}.search USING fts5 (
     terms, tokenize = "ascii tokenchars '-:._'", detail = none, columnsize = 0
@@ -86,25 +88,43 @@ def passages_of(message: Mapping[str, Any]) -> dict[str, str]:
     return {field: text for field, text in passages.items() if text}
 
 
-def matches_in(wanted: Sequence[Wanted], event: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """For each term, the newest passage that holds it. Every second of its `parts` is what matched."""
-    passages = chain(
-        ((one, field, text) for one in event["revisions"][::-1] for field, text in passages_of(one).items()),
-        ((one, "note", one["note"]) for one in event["acknowledgements"][::-1]),
-    )
-    matches, missing = [], list(wanted)
-    for source, field, text in passages:
+class Matcher:
+    """Finds where a query's terms stand. Events share most of their words, so each text is examined once."""
+
+    def __init__(self, wanted: Sequence[Wanted]) -> None:
+        self._wanted = wanted
+        self._all = frozenset(range(len(wanted)))
+        self._held_by = lru_cache(_MOST_REMEMBERED)(self._find_held_by)
+        self._parts = lru_cache(_MOST_REMEMBERED)(lambda text: tuple(_cut(text, wanted)))
+
+    def holds_all(self, line: str) -> bool:
+        """For a line of a listing. It is read from the end, since its time and its id are never repeated."""
+        missing = self._all
+        for held in filter(None, map(self._held_by, reversed(line.split()))):
+            if not (missing := missing - held):
+                return True
+        return False
+
+    def matches(self, revisions: Sequence[_Json], notes: Sequence[_Json]) -> list[dict[str, Any]]:
+        """For each term, the newest passage that holds it. Every second of its `parts` is what matched."""
+        passages = chain(
+            ((one, field, text) for one in revisions[::-1] for field, text in passages_of(one).items()),
+            ((one, "note", one["note"]) for one in notes[::-1]),
+        )
+        matches, missing = [], self._all
+        for source, field, text in passages:
+            if found := missing & self._held_by(text):
+                matches.append(
+                    {"revision": source["revision"], "field": field, "parts": [*self._parts(text)]}
+                )
+                if not (missing := missing - found):
+                    break
+        return matches
+
+    def _find_held_by(self, text: str) -> frozenset[int]:
+        """The places in the query of the terms that `text` holds."""
         terms = _terms_in(text)
-        if found := [one for one in missing if one.is_among(terms)]:
-            matches.append({"revision": source["revision"], "field": field, "parts": [*_cut(text, wanted)]})
-            if not (missing := [one for one in missing if one not in found]):
-                break
-    return matches
-
-
-def holds_all(text: str, wanted: Sequence[Wanted]) -> bool:
-    terms = _terms_in(text)
-    return all(one.is_among(terms) for one in wanted)
+        return frozenset(place for place, one in enumerate(self._wanted) if one.is_among(terms))
 
 
 def add_to_index(database: sqlite3.Connection, seq: int, text: str) -> None:
