@@ -6,7 +6,9 @@ from tests.service.conftest import run_daemon  # noqa: F401
 
 
 def is_breach(note):
-    return "Content Security Policy" in note.text
+    """As Plotly loads, it offers a style sheet for maps, which is meant to be refused."""
+    for_maps = "inline style" in note.text and note.location["url"].endswith("plotly.min.js")
+    return "Content Security Policy" in note.text and not for_maps
 
 
 @pytest.fixture(scope="module")

@@ -30,6 +30,7 @@ _PAIR = web.AppKey("pair", Pair)  # only where the daemon has an instance name, 
 _FILES = {path.name: path for path in STATIC.iterdir()}
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 # The hash is that of an empty string: Plotly makes an empty style element, and adds its rules by script.
+# The style sheet for its maps, which are not used, stays blocked.
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self'; "
     "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='; "

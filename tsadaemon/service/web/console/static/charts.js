@@ -15,20 +15,11 @@ export const QUANTITIES = {
   frequency: { title: "Frequency", unit: "Hz", least: (usual) => (usual < 55 ? [49.9, 50.1] : [59.9, 60.1]) },
 };
 
-/** As it loads, Plotly adds an inline style sheet for maps. The page has no maps, and its security policy
- * would refuse the sheet and log an error, so the sheet is left out. Plotly has no setting for this. */
-async function loadPlotly() {
-  const { head } = document;
-  head.appendChild = (node) => {
-    if (!(node instanceof HTMLStyleElement && node.textContent)) head.append(node);
-    return node;
-  };
-  await new Promise((onload) => head.append(h("script", { src: "console/plotly.min.js", onload })));
-  delete head.appendChild;
-  return window.Plotly;
-}
-
-const plotly = window.Plotly ?? loadPlotly();
+const plotly =
+  window.Plotly ??
+  new Promise((resolve) => {
+    document.head.append(h("script", { src: "console/plotly.min.js", onload: () => resolve(window.Plotly) }));
+  });
 
 /** Plotly reads tags in its labels. */
 export const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
