@@ -133,6 +133,7 @@ def test_swapping_to_no_bundle_and_back():
     for start, bundle in ((0, None), (30, shipped()), (60, None)):
         list(stream(pipeline, recording[start : start + 30], start))
         pipeline.swap(bundle)
+        pipeline.tick(start / 60 + 0.5)
         assert (pipeline.bundle, pipeline.health(start / 60 + 0.5).state) == (bundle, "running")
     assert pipeline.health().instants == 90
 
@@ -153,3 +154,22 @@ def test_a_fault_in_the_last_rows_before_silence_is_reported():
         assert not list(stream(pipeline, recording[first_row:]))
         assert not pipeline.tick(1.7)
         assert messages(pipeline.tick(0.7 + STOPPED_S))[0].severity
+
+
+@pytest.mark.parametrize("first_row", range(4))
+def test_a_swap_just_after_a_faults_first_rows_leaves_its_verdict_to_the_old_bundle(first_row):
+    recording, pipeline = recorded(scenario(0.3), 1.1)[first_row:], Pipeline(shipped())
+    cut = round(START_S * 60) + 3 - first_row
+    assert not list(stream(pipeline, recording[:cut]))
+    pipeline.swap(None)
+    first = next(stream(pipeline, recording[cut:], cut))[0].message
+    assert (first.verdict, first.bundle) == ("unstable", shipped().label)
+
+
+@pytest.mark.parametrize("first_row", range(4))
+def test_taking_quiet_rows_in_blocks_delays_no_hazard(first_row):
+    recording, pipeline = quiet(rows=200)[first_row:], Pipeline(shipped())
+    recording = replace(recording, freq=recording.freq + 1.5 * (np.arange(len(recording)) > 60)[:, None])
+    revision, now_s = next(stream(pipeline, recording))
+    assert revision.message.hazards[0].kind == "frequency"
+    assert now_s == pipeline.arrival_s(revision)

@@ -126,7 +126,7 @@ class Bundle:
         try:
             report = self.report
         except InputError as error:
-            return f"It is not known whether the bundle is fit to use, as {error}. Restore that file."
+            return f"It is not known whether the bundle is fit to use, as {error}. Restore it and reload."
         if report.get("fit_to_use", True):
             return None
         why = "; ".join(report.get("objections", [])) or "its report says so"

@@ -213,7 +213,7 @@ class Pipeline:
         timeline.wait_for_slow_pmus(not (is_idle or self.verdict_due))
         is_small = len(self._aligner.roster.layout.channels) <= _MOST_CHANNELS_IN_BLOCKS
         from_ns = timeline.released_ns or 0
-        is_quiet = is_idle and self.inspection and not self.slipping
+        is_quiet = is_idle and self.inspection and not (self.slipping or self._monitor.watch.is_alert)
         self._quiet_block = range(
             from_ns, from_ns + _QUIET_BLOCK_NS * bool(is_quiet and is_small and not self._run)
         )
@@ -266,6 +266,9 @@ class Pipeline:
         if self._next_bundle is self.bundle and not self._leap_ns:
             return
         if self.slipping or not self._monitor.idle:  # a new monitor would report the same slip again
+            return
+        if self._aligned:  # these rows may begin an event, so they go to the old monitor first
+            self._quiet_block = range(0)
             return
         last_rows = self.recent(_PRIMING_S)
         if self._next_bundle is not self.bundle:

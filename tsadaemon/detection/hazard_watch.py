@@ -53,6 +53,11 @@ class HazardWatch:
     def usual_volts(self) -> Floats:
         return self._trends.usual_volts
 
+    @property
+    def is_alert(self) -> bool:
+        """Something abnormal has lately been sampled, so a hazard may be about to be raised."""
+        return self._looked_ns < self._alert_until_ns
+
     def update(self) -> None:
         self.skip(self._trends.newest_ns)  # those worth a look have had it
         self._trends.update()

@@ -189,6 +189,7 @@ def _lines_with_matches(
     matches = {
         seq: matcher.matches(_in_order(revisions), json.loads(notes))
         for seq, revisions, notes in database.execute(sql, [json.dumps(unclear)])
+        if revisions  # the daemon may have pruned the event since its line was read
     }
     for seq, line in lines.items():
         yield f"{line}\n"
