@@ -34,6 +34,7 @@ def test_a_concentrators_retained_configuration_counts_and_outlives_a_new_map():
     processor.swap(
         Config(channel_map={"topics": [{"topic": "tsa/frames/pdc/#", "format": "sogno"}]}), shipped()
     )
+    processor.tick(1.0)
     assert processor.pipeline.bundle is shipped() and counts.dropped["malformed"] == 1
 
 
