@@ -7,8 +7,9 @@ leaves room to skip remarks and totals, to read numbers as people spell them, an
 import io
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
@@ -27,6 +28,8 @@ from tsadaemon.formats.tables.table import Table, is_remark
 from tsadaemon.formats.tables.times import TimeColumns
 
 _MAX_FOOTER_ROWS = 10
+_PARSERS = 2
+_UNREADABLE = InputError, EOFError, OSError, zlib.error
 
 
 class Rows(NamedTuple):
@@ -61,16 +64,11 @@ class CellReader:
 
     def __iter__(self) -> Iterator[Rows]:
         is_empty = True
-        parsed = (
-            self._regular(b.data, self._usual_width) or self._irregular(b) for b in self._table.blocks()
-        )
-        with ThreadPoolExecutor(1) as worker:  # it parses the next block while this one is used
-            following = worker.submit(next, parsed, None)
-            while rows := following.result():
-                following = worker.submit(next, parsed, None)
-                if len(rows.t_ns):
-                    is_empty = False
-                    yield rows
+        for block, cells in self._parsed_ahead():
+            rows = self._regular(cells.result()) or self._irregular(block)
+            if len(rows.t_ns):
+                is_empty = False
+                yield rows
         if is_empty:
             raise self._footer_error() if self._footer else InputError("there are no rows of data")
         # Totals, a closing note, or a last line that was cut short. Two dated rows are more than that.
@@ -78,16 +76,30 @@ class CellReader:
         for line, _, cause in self._footer:
             self._reading.omit(f"left out line {line}: {cause}", could_hide_fault=dated > 1)
 
+    def _parsed_ahead(self) -> Iterator[tuple[Block, Future[Any]]]:
+        """Each block with its cells as numbers. The next ones are parsed while this one is used."""
+        pending = deque[tuple[Block, Future[Any]]]()
+        with ThreadPoolExecutor(_PARSERS) as parsers:
+            try:
+                for block in self._table.blocks():
+                    pending.append((block, parsers.submit(self._as_plain, block.data, self._usual_width)))
+                    if len(pending) > _PARSERS:
+                        yield pending.popleft()
+            except _UNREADABLE:
+                yield from pending  # the rows before the damage are still read
+                raise
+            yield from pending
+
     def steps_back(self) -> bool:
         """Whether any row is dated before the one above it. Only the start of each line is parsed."""
         last_ns, width, mark = -FURTHEST_NS, max(self._times.columns) + 1, re.escape(self._table.separator)
         start_of = re.compile(rf"(?:[^{mark}\n]*{mark}){{{width}}}".encode()).match
         self._as_numbers = {name: self._as_numbers[name] for name in map(str, self._times.columns)}
         # What cannot be read is reported when its turn comes, after the rows before it.
-        with suppress(InputError, EOFError, OSError, zlib.error), closing(self._table.look_ahead()) as blocks:
+        with suppress(*_UNREADABLE), closing(self._table.look_ahead()) as blocks:
             for block in blocks:
                 starts = b"\n".join(found[0] for found in map(start_of, io.BytesIO(block.data)) if found)
-                t_ns = (self._regular(starts, width + 1) or self._irregular(block)).t_ns
+                t_ns = (self._regular(self._as_plain(starts, width + 1)) or self._irregular(block)).t_ns
                 if (np.diff(t_ns, prepend=last_ns) < 0).any():
                     return True
                 last_ns = int(t_ns.max(initial=last_ns))
@@ -114,11 +126,16 @@ class CellReader:
             ),
         )
 
-    def _regular(self, data: bytes, width: int) -> Rows | None:
-        """None unless every row is one of data, with `width` cells and plain numbers."""
+    def _as_plain(self, data: bytes, width: int) -> Any:
+        """None unless every row has `width` cells and plain numbers. Any thread may call it."""
+        with suppress(pa.ArrowInvalid):
+            return self._parse(data, width, self._as_numbers)
+        return None
+
+    def _regular(self, cells: Any) -> Rows | None:
+        """None unless every row is one of data."""
         with suppress(pa.ArrowInvalid, InputError):
-            cells = self._parse(data, width, self._as_numbers)
-            if len(cells) and not self._footer:
+            if cells and not self._footer:
                 t_ns, unreadable = self._times.read(cells)
                 return None if unreadable else self._rows(cells, t_ns, np.zeros(len(cells), int))
         return None
