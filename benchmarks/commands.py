@@ -30,7 +30,7 @@ REPLAY = "tsadaemon_replay"
 
 
 def with_faults(bundle: Bundle, minutes: int) -> Iterator[Recording]:
-    """A quiet grid that rides through a fault every few minutes, and then has its line back."""
+    """A quiet grid that rides through a fault every few minutes, and has its line back as a further event."""
     fault = named_fault(bundle.case, "16-17", 0.06)
     swing = simulate(bundle.case, fault, bundle.placement, 6.0).phasors[0]
     exact = np.concatenate([swing[:1].repeat(FAULT_EVERY_MIN * 3600 - len(swing), axis=0), swing])
@@ -66,7 +66,8 @@ def row(work: str, ours: Finished, peer: str = "", theirs: Finished | None = Non
 
 def assessed(faults: int, *arguments: object) -> Finished:
     done = run_command("assess", "--json", *arguments)
-    assert sum(json.loads(line)["revision"] == 1 for line in done.stdout.splitlines()) == faults
+    messages = map(json.loads, done.stdout.splitlines())
+    assert sum(one["revision"] == 1 and bool(one["fault_time"]) for one in messages) == faults
     return done
 
 

@@ -80,7 +80,7 @@ def _month(daemon: Daemon, broker: Broker) -> Iterator[Row]:
     began_s = time.perf_counter()
     wait_until(lambda: not daemon.json("/api/scorecard")["waiting"], "the scores", 600)
     yield Row("The daemon's scoring of what was left of those", time.perf_counter() - began_s, "s")
-    yield _route(daemon, "/api/scorecard", f"`/api/scorecard`, {stored}")
+    yield time_route(daemon, "/api/scorecard", f"`/api/scorecard`, {stored}")
     yield Row("`events --scorecard`, with all scored", scorecard().wall_s, "s")
     yield _timed("`run` until stopped", daemon.stop)
 
@@ -103,7 +103,7 @@ def _served(daemon: Daemon, broker: Broker, stored: str, paths: Sequence[str]) -
         wait_until(lambda: daemon.json(f"/api/events/{event_id}")["outcome"])
         with streams.LiveStream(heard), _event_loop_waits_ms(daemon) as waits_ms:
             for path in paths:
-                yield _route(
+                yield time_route(
                     daemon, path.replace("OLD", old_id).replace("ID", event_id), f"`{path}`, {stored}"
                 )
     yield Row("The longest that the live stream's thread was held up meanwhile", max(waits_ms), "ms")
@@ -118,7 +118,7 @@ def _served(daemon: Daemon, broker: Broker, stored: str, paths: Sequence[str]) -
         yield Row(name, median(run.wall_s for run in runs), "s", target="0.3 s")
 
 
-def _route(daemon: Daemon, path: str, name: str) -> Row:
+def time_route(daemon: Daemon, path: str, name: str) -> Row:
     with _connection(daemon) as connection:
         times_ms = [_answer_ms(connection, path) for _ in range(6)]
     return Row(f"{name} (the first time, {times_ms[0]:.1f} ms)", median(times_ms[1:]), "ms")

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from benchmarks.endpoints import timings
+from benchmarks.endpoints import time_route
 from benchmarks.ingest import Instants, by_frame, by_instant, cpu_s, daemon_us, publisher
 from benchmarks.recordings import thousand_pmus
 from benchmarks.report import Row, show
@@ -60,7 +60,7 @@ def streams(folder: Path, broker: Broker) -> Iterator[Row]:
                 yield Row(f"1,000 PMUs at 60 fps, {shape}, {name}", 6 * spent_us, "% of a core")
             if not config:
                 for path in "/console/data/live/0", "/api/status", "/metrics":
-                    yield timings(daemon, path, f"`{path}` with 1,000 PMUs")
+                    yield time_route(daemon, path, f"`{path}` with 1,000 PMUs")
             yield Row(f"Resident, {name}", psutil.Process(daemon.process.pid).memory_info().rss / 1e6, "MB")
 
 
