@@ -167,6 +167,16 @@ def test_a_long_list_is_unknown_until_all_is_judged_and_then_times_the_worst_mos
     assert following.step(Estimate(point_with("38=950")), 4).state == "insecure"
 
 
+def test_one_that_moves_up_into_the_worst_has_been_timed_as_lately_as_they(monkeypatch):
+    monkeypatch.setattr(tracker, "WORST", 14)
+    following = Tracker(shipped().case, Site(clearing_ms=300))
+    before = following.step(Estimate(point_with()), 0.0, "0")
+    after = following.step(Estimate(point_with("36=535")), 1.0, "1")
+    was, now = ([row for row in one.contingencies if not row.splits_grid][:14] for one in (before, after))
+    assert {row.name for row in now} != {row.name for row in was}
+    assert {row.as_of for row in now} == {"1"}
+
+
 def test_the_state_does_not_flap_on_noise_at_the_limit():
     point, hysteresis = point_with(), Hysteresis()
     limit_ms = times_ms(true_margins(point))["28-29"]

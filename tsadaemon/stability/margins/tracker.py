@@ -22,6 +22,7 @@ from tsadaemon.stability.margins.operating_point import Estimate
 from tsadaemon.stability.margins.site import Site
 
 WORST, _VERY_WORST, MOST_LISTED = 50, 5, 200
+_RESERVE = 0.2  # more are timed than `WORST`, so that one which moves up among them has a recent time
 _BUSES_A_SECOND, _LONGEST_PERIOD_S = 50, 30.0  # the period of the worst grows with the grid, up to this
 _SLOWER_ROUND = 7  # times that period
 _TOO_OLD_S = 900.0
@@ -130,7 +131,7 @@ class Tracker:
         if len(self._items) <= WORST:
             return self._items
         deciding = [item for item in self._items if item.search and not item.contingency.splits_grid]
-        return deciding[:WORST]
+        return deciding[: round(WORST * (1 + _RESERVE))]
 
     def _due(self, now_s: float) -> list[tuple[_Item, Search, Steps]]:
         is_small = len(self._items) <= WORST
