@@ -135,6 +135,19 @@ def test_an_outage_that_the_pmus_can_barely_see_is_not_called_secure():
     assert (margins.state, "cannot tell whether 17-27 is in service" in margins.reason) == ("unknown", True)
 
 
+def test_the_advice_holds_on_an_outage_that_the_pmus_can_barely_see():
+    hidden = point_with("38=900", outages=["17-27"])
+    estimate = Estimate(point_with("38=900"), rivals=[hidden])
+
+    def holds_after_advice(estimate):
+        (advice,) = row_of(Tracker(shipped().case, Site()).step(estimate, 0.0), "28-29").back_off
+        followed = what_if(shipped().case, hidden, [], [f"{advice.bus}={900 - advice.mw}"])
+        return row_of(true_margins(followed), "28-29").holds
+
+    assert holds_after_advice(estimate)
+    assert not holds_after_advice(replace(estimate, rivals=[]))
+
+
 def test_a_swing_and_silence_give_no_estimate():
     with pytest.raises(NotQuiet):
         estimated(fault(until_s=3.0)[50:])

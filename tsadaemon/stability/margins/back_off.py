@@ -5,18 +5,20 @@
 A candidate is a plant, or a group of plants, that pulls ahead or stands by the fault. Each amount that is
 tried on it gets a power flow and a simulation. To save runs this is an active-set method: amounts are tried
 on the worst fault alone, and only the least is checked on all. A fault that fails the check joins those that
-are tried, and the machines that slipped in it join the candidates.
+are tried, and the machines that slipped in it join the candidates. Where the PMUs cannot tell which lines
+are in service, the contingency must hold on each topology that fits them.
 """
 
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tsadaemon.arrays import Flags, Floats
 from tsadaemon.grid.case import Case
-from tsadaemon.grid.contingencies import Contingency, with_contingencies
+from tsadaemon.grid.contingencies import Contingency, with_contingencies, with_what_is_cut_off
 from tsadaemon.grid.critical_clearing import Search
 from tsadaemon.grid.graph import hops_from
 from tsadaemon.grid.redispatch import redispatched
@@ -31,7 +33,12 @@ _LARGE = 1000  # buses: a larger grid cannot afford to try plants that do not pu
 _CLOSE = 0.03  # an amount is known well enough within this share of itself, or a megawatt
 _GUARD_MS = 3  # left to the other contingencies, where they have it, for the estimate's error
 
-_Fault = tuple[Contingency, float, int]  # with its position, and its duration in ms
+
+class _Fault(NamedTuple):
+    contingency: Contingency
+    position: float
+    duration_ms: int
+    topology: int = 0  # the estimate's own, or one of its rivals
 
 
 @dataclass(eq=False)
@@ -60,49 +67,67 @@ class _Candidate:
 
 
 class Adviser:
-    """For one operating point. `pick_up` is each machine's share of the output that is taken off."""
+    """For one operating point and its rivals. `pick_up` is each machine's share of what is taken off."""
 
-    def __init__(self, case: Case, point: Scenarios, pick_up: Floats, spare_ms: int = SPARE_MS) -> None:
-        self._case, self._point, self._pick_up, self._spare_ms = case, point, pick_up, spare_ms
+    def __init__(
+        self, case: Case, points: Sequence[Scenarios], pick_up: Floats, spare_ms: int = SPARE_MS
+    ) -> None:
+        self._case, self._points, self._pick_up, self._spare_ms = case, points, pick_up, spare_ms
         self._ahead = np.zeros(len(pick_up), bool)  # in any run so far for the contingency in hand
-        self._output_mw = point.generation[0].real.clip(0) * case.base_mva * (pick_up == 0)
+        self._output_mw = points[0].generation[0].real.clip(0) * case.base_mva * (pick_up == 0)
 
     def back_off(self, search: Search, others: Sequence[Search]) -> list[BackOff]:
         """Empty where nothing was found that makes it hold and keeps `others` holding."""
         if search.ahead is None:
             return []
-        self._ahead = search.ahead.copy()
-        taken_mw = self._least(search, search.ahead, others)
+        self._ahead, on_rivals = search.ahead.copy(), self._on_rivals(search.contingency)
+        taken_mw = self._least(search, search.ahead, others, on_rivals)
         # With the first machines backed off, others may slip in their place, and must go down with them.
         if taken_mw is None and (self._ahead & ~search.ahead & (self._output_mw > 0)).any():
-            taken_mw = self._least(search, self._ahead.copy(), others)
+            taken_mw = self._least(search, self._ahead.copy(), others, on_rivals)
         if taken_mw is None:
             return []
         buses = np.array(self._case.filed_buses)
         by_bus = {int(bus): round(taken_mw[buses == bus].sum()) for bus in buses[taken_mw > 0]}
         return [BackOff(*pair) for pair in sorted(by_bus.items(), key=lambda pair: -pair[1])]
 
-    def _least(self, search: Search, ahead: Flags, others: Sequence[Search]) -> Floats | None:
+    def _on_rivals(self, contingency: Contingency) -> list[_Fault]:
+        """An unseen outage is unlikely, so there the fault need hold only for the protection's time."""
+        faults, branch = [], contingency.branch
+        for topology, rival in enumerate(self._points[1:], 1):
+            in_service = rival.in_service[0]
+            one = with_what_is_cut_off(self._case, contingency, in_service, rival.generation[0].real)
+            if not one.splits_grid and (branch is None or in_service[branch]):
+                duration_ms = 0 if branch is None else one.clearing_ms
+                faults += [_Fault(one, at, duration_ms, topology) for at in one.positions]
+        return faults
+
+    def _least(
+        self, search: Search, ahead: Flags, others: Sequence[Search], on_rivals: list[_Fault]
+    ) -> Floats | None:
         """Megawatts by machine."""
         contingency, clearing_ms = search.contingency, search.contingency.clearing_ms
         longer_ms = 0 if contingency.branch is None else clearing_ms + self._spare_ms
         # A shorter fault can slip where a longer one holds.
         durations_ms = {longer_ms, clearing_ms + SPARE_MS, clearing_ms + SPARE_MS // 2, clearing_ms, 0}
         own = [
-            (contingency, at, ms)
+            _Fault(contingency, at, ms)
             for ms in sorted(durations_ms, reverse=True)
             for at in contingency.positions
             if ms <= longer_ms
+        ] + on_rivals
+        rest = [
+            _Fault(one.contingency, at, _guarded_ms(one))
+            for one in others
+            for at in one.contingency.positions
         ]
-        rest = [(one.contingency, at, _guarded_ms(one)) for one in others for at in one.contingency.positions]
-        active = [(contingency, search.position, longer_ms)]
+        active = [_Fault(contingency, search.position, longer_ms)]
         candidates = self._candidates(search, ahead, np.zeros_like(self._output_mw))
         while best := self._best(candidates, active):
             taken_mw = best.taken_mw(best.holds_mw)
-            point, _ = self._backed_off(taken_mw[None])
-            holds, slipped = self._run(point, own)
+            holds, slipped = self._run(taken_mw[None], own)
             if holds.all():
-                if not rest or self._run(point, rest)[0].all():
+                if not rest or self._run(taken_mw[None], rest)[0].all():
                     return taken_mw
                 candidates.remove(best)
             elif (failing := own[holds.argmin()]) in active:  # it held before, so is on the very edge
@@ -159,29 +184,31 @@ class Adviser:
             self._try(tries, faults)
 
     def _try(self, tries: list[tuple[_Candidate, float]], faults: list[_Fault]) -> None:
-        points, holds = self._backed_off(np.array([one.taken_mw(mw) for one, mw in tries]))
-        if holds.any():
-            holds[holds] = self._run(points[holds], faults)[0].reshape(-1, len(faults)).all(axis=1)
-        for (one, mw), held in zip(tries, holds, strict=True):
+        holds, _ = self._run(np.array([one.taken_mw(mw) for one, mw in tries]), faults)
+        for (one, mw), held in zip(tries, holds.all(axis=1), strict=True):
             if held:
                 one.holds_mw = min(one.holds_mw, mw)
             elif mw < one.holds_mw:
                 one.fails_mw = max(one.fails_mw, mw)
 
-    def _backed_off(self, taken_mw: Floats) -> tuple[Scenarios, Flags]:
-        changes = taken_mw.sum(axis=1, keepdims=True) * self._pick_up - taken_mw
-        return redispatched(self._case, self._point, changes / self._case.base_mva)
-
-    def _run(self, points: Scenarios, faults: list[_Fault]) -> tuple[Flags, Flags]:
-        """Every fault at each point in turn: whether it holds. And the machines that slipped in any."""
-        contingencies, positions, durations_ms = zip(*faults * len(points), strict=True)
-        each = points[np.arange(len(points)).repeat(len(faults))]
-        scenarios = with_contingencies(
-            self._case, each, contingencies, np.array(positions), np.array(durations_ms)
-        )
-        runs = simulate(self._case, scenarios, workers=1, strict=False)
-        self._ahead |= (slipped := np.asarray(runs.ahead.any(axis=0)))
-        return np.asarray(~runs.unstable & ~np.isnan(runs.max_spread_deg)), slipped
+    def _run(self, taken_mw: Floats, faults: list[_Fault]) -> tuple[Flags, Flags]:
+        """By back-off and fault: whether it has a power flow, and holds. And the machines that slipped."""
+        case = self._case
+        changes = (taken_mw.sum(axis=1, keepdims=True) * self._pick_up - taken_mw) / case.base_mva
+        contingencies, positions, durations_ms, topologies = map(np.array, zip(*faults, strict=True))
+        holds, slipped = np.zeros((len(taken_mw), len(faults)), bool), np.zeros_like(self._ahead)
+        for topology in np.unique(topologies):
+            points, solved = redispatched(case, self._points[topology], changes)
+            rows, each = np.nonzero(solved[:, None] & (topologies == topology))
+            if len(rows):
+                scenarios = with_contingencies(
+                    case, points[rows], contingencies[each], positions[each], durations_ms[each]
+                )
+                runs = simulate(case, scenarios, workers=1, strict=False)
+                holds[rows, each] = ~runs.unstable & ~np.isnan(runs.max_spread_deg)
+                slipped |= runs.ahead.any(axis=0)
+        self._ahead |= slipped
+        return holds, slipped
 
 
 def _guarded_ms(other: Search) -> int:

@@ -4,7 +4,7 @@ The phasors are averaged under a Hann window first, which takes out most of what
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tsadaemon.estimation.snapshot import Snapshot
 from tsadaemon.estimation.steady import SteadyState, estimate_steady
 from tsadaemon.frames.recording import MISSING, NS, Recording
 from tsadaemon.grid.engine.dynamics import dynamics_of
+from tsadaemon.grid.loads import LoadMix
 from tsadaemon.grid.placement import VOLTAGE, Placement
 from tsadaemon.grid.redispatch import given_point
 from tsadaemon.grid.scenarios import Scenarios
@@ -47,6 +48,10 @@ class Estimate:
     rivals: Sequence[Scenarios] = ()  # with other lines out, where no PMU sees them, and fitting as well
     blindness: str | None = None  # why some outputs are only a guess
     states: Sequence[SteadyState] = ()  # the estimator's, from which the next estimate may start
+
+    def with_loads(self, loads: LoadMix) -> "Estimate":
+        point, *rivals = (one.with_loads(loads) for one in (self.point, *self.rivals))
+        return replace(self, point=point, rivals=rivals)
 
 
 def estimate_point(

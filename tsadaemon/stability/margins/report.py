@@ -31,12 +31,14 @@ def margins_at(
     scheduler: str | None = None,
 ) -> Margins:
     """Every contingency timed afresh, with advice for each that would not hold."""
-    point, blindness = estimate.point.with_loads(site.loads), estimate.blindness
+    estimate = estimate.with_loads(site.loads)
+    point, blindness = estimate.point, estimate.blindness
     searches = time_all(
         case, point, site.contingencies(case, point), scan_with_protection, advance, scheduler
     )
     searches.sort(key=lambda search: search.rank)
-    adviser = Adviser(case, point, pick_up_shares(case, point.online[0], site.pick_up_units(case)))
+    pick_up = pick_up_shares(case, point.online[0], site.pick_up_units(case))
+    adviser = Adviser(case, [point, *estimate.rivals], pick_up)
     others = guarded(searches)
     rows = [
         margin_of(
@@ -61,7 +63,7 @@ def doubt_of_rivals(case: Case, estimate: Estimate, site: Site) -> str | None:
             for one in site.contingencies(case, rival, near)
             if not one.splits_grid
         ]
-        run_searches(case, rival.with_loads(site.loads), [(one, at_protection(one)) for one in searches])
+        run_searches(case, rival, [(one, at_protection(one)) for one in searches])
         if failing := next((one.contingency.name for one in searches if not one.holds), None):
             lines = listed([case.branch_name(branch) for branch in differing.tolist()])
             return f"The PMUs cannot tell whether {lines} is in service, and {failing} turns on that."

@@ -80,14 +80,15 @@ class Tracker:
             item.is_stale = True
 
     def step(self, estimate: Estimate, now_s: float, as_of: str | None = None) -> Margins:
-        point = estimate.point.with_loads(self._site.loads)
+        estimate = estimate.with_loads(self._site.loads)
+        point = estimate.point
         self._take_up(point)
         due = self._due(now_s)
         run_searches(self._case, point, [(search, steps) for _, search, steps in due])
         for item, search, _ in due:
             item.search, item.as_of, item.screened_s, item.is_stale = search, as_of, now_s, False
         self._items.sort(key=lambda item: item.rank)
-        self._advise(point, now_s, is_blind=estimate.blindness is not None)
+        self._advise(estimate, now_s)
         current = [(item, item.search) for item in self._items if item.search and not item.is_stale]
         timed = [(item, search) for item, search in current if search.is_timed and not search.failed]
         # Lines that split the grid come first, so they must not take all the room.
@@ -163,9 +164,9 @@ class Tracker:
             due.append((item, search, steps))
         return due
 
-    def _advise(self, point: Scenarios, now_s: float, is_blind: bool) -> None:
+    def _advise(self, estimate: Estimate, now_s: float) -> None:
         """Advice is worked out again when its contingency's time has moved, or it has grown old."""
-        due = []
+        due, point, is_blind = [], estimate.point, estimate.blindness is not None
         for item in self._items:
             at_s, slips_ms = item.advised_s, item.advised_slips_ms
             if is_blind or not item.search or item.is_stale or not report.is_insecure(item.search):
@@ -179,7 +180,7 @@ class Tracker:
         if not due:
             return
         pick_up = pick_up_shares(self._case, point.online[0], self._site.pick_up_units(self._case))
-        adviser = Adviser(self._case, point, pick_up, SPARE_MS + _ESTIMATE_ERROR_MS)
+        adviser = Adviser(self._case, [point, *estimate.rivals], pick_up, SPARE_MS + _ESTIMATE_ERROR_MS)
         others = report.guarded([item.search for item in self._items if item.search])
         oldest_first = sorted(due, key=lambda each: each[0])
         for _, item, search in oldest_first[: max(_ADVISED_WORK // self._buses, 1)]:
