@@ -33,7 +33,7 @@ from tsadaemon.learn.report import AccuracyChange, Report, described
 from tsadaemon.learn.survey import survey_lines
 from tsadaemon.learn.views import WindowMaker
 
-_FAULTS = 250_000
+_FAULTS = 180_000  # from 150,000 to 250,000, the networks end as accurate
 RECIPE = Recipe(epochs=3, learning_rate=1e-3)  # more epochs or a higher rate only forget more
 _NEW_SHARE = 0.7  # the rest rehearses the old conditions, so that they are not forgotten
 _TEST_SHARE, _TEST_BATCH = 1 / 30, 500  # of the faults simulated, for each set of conditions
