@@ -185,8 +185,8 @@ class Adviser:
 
     def _try(self, tries: list[tuple[_Candidate, float]], faults: list[_Fault]) -> None:
         holds, _ = self._run(np.array([one.taken_mw(mw) for one, mw in tries]), faults)
-        for (one, mw), held in zip(tries, holds.all(axis=1), strict=True):
-            if held:
+        for (one, mw), held in zip(tries, holds, strict=True):
+            if held.all():
                 one.holds_mw = min(one.holds_mw, mw)
             elif mw < one.holds_mw:
                 one.fails_mw = max(one.fails_mw, mw)
@@ -202,7 +202,7 @@ class Adviser:
             rows, each = np.nonzero(solved[:, None] & (topologies == topology))
             if len(rows):
                 scenarios = with_contingencies(
-                    case, points[rows], contingencies[each], positions[each], durations_ms[each]
+                    case, points[rows], list(contingencies[each]), positions[each], durations_ms[each]
                 )
                 runs = simulate(case, scenarios, workers=1, strict=False)
                 holds[rows, each] = ~runs.unstable & ~np.isnan(runs.max_spread_deg)
