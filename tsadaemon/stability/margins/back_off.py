@@ -21,10 +21,11 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.contingencies import Contingency, with_contingencies, with_what_is_cut_off
 from tsadaemon.grid.critical_clearing import Search
 from tsadaemon.grid.graph import hops_from
-from tsadaemon.grid.redispatch import redispatched
-from tsadaemon.grid.scenarios import Scenarios
+from tsadaemon.grid.redispatch import pick_up_shares, redispatched
 from tsadaemon.grid.simulator import simulate
 from tsadaemon.stability.margins.message import BackOff
+from tsadaemon.stability.margins.operating_point import Estimate
+from tsadaemon.stability.margins.site import Site
 
 SPARE_MS = 10
 _FIRST_TRIES = np.array([0.02, 0.06, 0.15, 0.35, 0.65, 1.0])  # shares of a candidate's output
@@ -67,24 +68,24 @@ class _Candidate:
 
 
 class Adviser:
-    """For one operating point and its rivals. `pick_up` is each machine's share of what is taken off."""
+    """For one estimate: its operating point and its rivals."""
 
-    def __init__(
-        self, case: Case, points: Sequence[Scenarios], pick_up: Floats, spare_ms: int = SPARE_MS
-    ) -> None:
-        self._case, self._points, self._pick_up, self._spare_ms = case, points, pick_up, spare_ms
-        self._ahead = np.zeros(len(pick_up), bool)  # in any run so far for the contingency in hand
-        self._output_mw = points[0].generation[0].real.clip(0) * case.base_mva * (pick_up == 0)
+    def __init__(self, case: Case, estimate: Estimate, site: Site, spare_ms: int = SPARE_MS) -> None:
+        point = estimate.point
+        self._case, self._points, self._spare_ms = case, [point, *estimate.rivals], spare_ms
+        self._pick_up = pick_up_shares(case, point.online[0], site.pick_up_units(case))
+        self._ahead = np.zeros(len(self._pick_up), bool)  # in any run so far for the contingency in hand
+        self._output_mw = point.generation[0].real.clip(0) * case.base_mva * (self._pick_up == 0)
 
     def back_off(self, search: Search, others: Sequence[Search]) -> list[BackOff]:
         """Empty where nothing was found that makes it hold and keeps `others` holding."""
         if search.ahead is None:
             return []
-        self._ahead, on_rivals = search.ahead.copy(), self._on_rivals(search.contingency)
-        taken_mw = self._least(search, search.ahead, others, on_rivals)
+        self._ahead = search.ahead.copy()
+        taken_mw = self._least(search, search.ahead, others)
         # With the first machines backed off, others may slip in their place, and must go down with them.
         if taken_mw is None and (self._ahead & ~search.ahead & (self._output_mw > 0)).any():
-            taken_mw = self._least(search, self._ahead.copy(), others, on_rivals)
+            taken_mw = self._least(search, self._ahead.copy(), others)
         if taken_mw is None:
             return []
         buses = np.array(self._case.filed_buses)
@@ -102,9 +103,7 @@ class Adviser:
                 faults += [_Fault(one, at, duration_ms, topology) for at in one.positions]
         return faults
 
-    def _least(
-        self, search: Search, ahead: Flags, others: Sequence[Search], on_rivals: list[_Fault]
-    ) -> Floats | None:
+    def _least(self, search: Search, ahead: Flags, others: Sequence[Search]) -> Floats | None:
         """Megawatts by machine."""
         contingency, clearing_ms = search.contingency, search.contingency.clearing_ms
         longer_ms = 0 if contingency.branch is None else clearing_ms + self._spare_ms
@@ -115,7 +114,7 @@ class Adviser:
             for ms in sorted(durations_ms, reverse=True)
             for at in contingency.positions
             if ms <= longer_ms
-        ] + on_rivals
+        ] + self._on_rivals(contingency)
         rest = [
             _Fault(one.contingency, at, _guarded_ms(one))
             for one in others

@@ -8,7 +8,6 @@ import numpy as np
 from tsadaemon.grid.case import Case
 from tsadaemon.grid.critical_clearing import Search, at_protection, run_searches, scan_with_protection
 from tsadaemon.grid.graph import hops_from
-from tsadaemon.grid.redispatch import pick_up_shares
 from tsadaemon.grid.screening import criticality, time_all
 from tsadaemon.stability.margins.back_off import Adviser
 from tsadaemon.stability.margins.message import BackOff, Margin, Margins, State
@@ -37,8 +36,7 @@ def margins_at(
         case, point, site.contingencies(case, point), scan_with_protection, advance, scheduler
     )
     searches.sort(key=lambda search: search.rank)
-    pick_up = pick_up_shares(case, point.online[0], site.pick_up_units(case))
-    adviser = Adviser(case, [point, *estimate.rivals], pick_up)
+    adviser = Adviser(case, estimate, site)
     others = guarded(searches)
     rows = [
         margin_of(

@@ -13,7 +13,6 @@ from tsadaemon.grid.case import Case
 from tsadaemon.grid.contingencies import Contingency
 from tsadaemon.grid.critical_clearing import Search, Steps, follow, judge, run_searches, scan_with_protection
 from tsadaemon.grid.graph import hops_from
-from tsadaemon.grid.redispatch import pick_up_shares
 from tsadaemon.grid.scenarios import Scenarios
 from tsadaemon.stability.margins import report
 from tsadaemon.stability.margins.back_off import SPARE_MS, Adviser
@@ -166,7 +165,7 @@ class Tracker:
 
     def _advise(self, estimate: Estimate, now_s: float) -> None:
         """Advice is worked out again when its contingency's time has moved, or it has grown old."""
-        due, point, is_blind = [], estimate.point, estimate.blindness is not None
+        due, is_blind = [], estimate.blindness is not None
         for item in self._items:
             at_s, slips_ms = item.advised_s, item.advised_slips_ms
             if is_blind or not item.search or item.is_stale or not report.is_insecure(item.search):
@@ -179,8 +178,7 @@ class Tracker:
                 due.append((at_s, item, item.search))
         if not due:
             return
-        pick_up = pick_up_shares(self._case, point.online[0], self._site.pick_up_units(self._case))
-        adviser = Adviser(self._case, [point, *estimate.rivals], pick_up, SPARE_MS + _ESTIMATE_ERROR_MS)
+        adviser = Adviser(self._case, estimate, self._site, SPARE_MS + _ESTIMATE_ERROR_MS)
         others = report.guarded([item.search for item in self._items if item.search])
         oldest_first = sorted(due, key=lambda each: each[0])
         for _, item, search in oldest_first[: max(_ADVISED_WORK // self._buses, 1)]:
